@@ -1,0 +1,80 @@
+{{/*
+One object that the API server admits and Go cannot decode stops the
+controller's informer for every tenant. So each scalar here admits only what
+decodes, which is less than its OpenAPI format does.
+*/}}
+
+{{/* `format: int32` is not enforced. Takes a dict with the optional keys min and max. */}}
+{{- define "schemas.int32" -}}
+type: integer
+format: int32
+minimum: {{ dig "min" -2147483648 . }}
+maximum: {{ dig "max" 2147483647 . }}
+{{- end }}
+
+{{/* Bounds are floats, which are exact up to 2^53. Takes a dict with the optional key min. */}}
+{{- define "schemas.int64" -}}
+type: integer
+format: int64
+minimum: {{ dig "min" -9007199254740991 . }}
+maximum: 9007199254740991
+{{- end }}
+
+{{- define "schemas.port" -}}
+{{ include "schemas.int32" (dict "min" 1 "max" 65535) }}
+{{- end }}
+
+{{/* Takes a dict with the optional keys min, max and pattern. */}}
+{{- define "schemas.intOrString" -}}
+x-kubernetes-int-or-string: true
+minimum: {{ dig "min" -2147483648 . }}
+maximum: {{ dig "max" 2147483647 . }}
+{{- with .pattern }}
+pattern: {{ squote . }}
+{{- end }}
+{{- end }}
+
+{{/*
+A Deployment takes `cpu: 0.5`, which int-or-string does not, so there is no
+type: the impossible bounds shut out maps and lists. The usual pattern would
+admit 1e-999999999, which hangs the decoder.
+*/}}
+{{- define "schemas.quantity" -}}
+x-kubernetes-preserve-unknown-fields: true
+pattern: '^\+?([0-9]{1,19}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+minimum: 0
+maximum: 1000000000000000000
+not: {anyOf: [{enum: [true, false]}]}
+minProperties: 1
+maxProperties: 0
+minItems: 1
+maxItems: 0
+{{- end }}
+
+{{/* The format alone admits more than Go parses. */}}
+{{- define "schemas.time" -}}
+type: string
+format: date-time
+pattern: '^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$'
+{{- end }}
+
+{{/* `format: duration` admits 1d, which Go refuses. Takes a dict with the key min. */}}
+{{- define "schemas.duration" -}}
+type: string
+maxLength: 44
+pattern: '^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$'
+x-kubernetes-validations:
+  - rule: duration(self) >= duration('{{ .min }}')
+    message: must be at least {{ .min }}
+{{- end }}
+
+{{- define "schemas.dnsLabel" -}}
+type: string
+maxLength: 63
+pattern: '^[a-z0-9]([-a-z0-9]*[a-z0-9])?$'
+{{- end }}
+
+{{- define "schemas.stringMap" -}}
+type: object
+additionalProperties: {type: string}
+{{- end }}

@@ -1,0 +1,73 @@
+// Package agent is the sidecar that holds a model server back until its models
+// verify, and takes its pod out of service when they stop verifying. It needs
+// neither the controller nor the API server: it only answers the kubelet's probes.
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"slices"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+)
+
+// Run runs the agent until ctx ends. It takes the arguments after the
+// program's name, and its settings from the environment that the controller renders.
+func Run(ctx context.Context, args []string) error {
+	if slices.Equal(args, []string{agentconfig.ArgExit}) {
+		return nil
+	}
+	if len(args) > 0 || os.Getenv(agentconfig.EnvConfig) == "" {
+		return errors.New("the agent is started by a ModelServer's pod; to check a model by hand, use `kubectl modelkeel verify`")
+	}
+	var config agentconfig.Config
+	if err := json.Unmarshal([]byte(os.Getenv(agentconfig.EnvConfig)), &config); err != nil {
+		return fmt.Errorf("reading %s: %w", agentconfig.EnvConfig, err)
+	}
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", config.Port))
+	if err != nil {
+		return fmt.Errorf("%w; choose a free port with spec.agent.port", err)
+	}
+	defer listener.Close()
+	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	return serve(ctx, listener, config, os.Getenv(agentconfig.EnvPodUID), log)
+}
+
+func serve(ctx context.Context, listener net.Listener, config agentconfig.Config, podUID string, log *slog.Logger) error {
+	judge := newJudge(config, podUID, log)
+	metrics := newMetrics(judge)
+	if err := startMonitors(ctx, config, judge, metrics, log); err != nil {
+		return err
+	}
+	server := &http.Server{Handler: endpoints(judge, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	stop := context.AfterFunc(ctx, func() { server.Close() })
+	defer stop()
+	if err := server.Serve(listener); ctx.Err() == nil {
+		return err
+	}
+	return nil
+}
+
+// startMonitors does not offer to wait for them: one may be stuck in a read of dead storage.
+func startMonitors(ctx context.Context, config agentconfig.Config, judge *judge, metrics *metrics, log *slog.Logger) error {
+	lanes := newLanes()
+	for i, model := range config.Models {
+		source, err := newSource(model, config.Mounts, metrics.hashed(model.Path))
+		if err != nil {
+			return err
+		}
+		m := newMonitor(source, config, lanes, judge.started, func(f finding) {
+			metrics.observe(model.Path, f)
+			judge.hear(i, f)
+		})
+		go m.run(ctx, log)
+	}
+	return nil
+}

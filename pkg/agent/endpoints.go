@@ -1,0 +1,37 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+)
+
+// startupHold ends just before the probe's own timeout, so that the kubelet sees a refusal and not a hang.
+const startupHold = (verdict.StartupWaitSeconds - 2) * time.Second
+
+func endpoints(judge *judge, metrics *metrics) http.Handler {
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET "+verdict.PathStartup, func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
+		defer cancel()
+		answerProbe(w, judge.await(ctx, standing.mayStart))
+	})
+	mux.HandleFunc("GET "+verdict.PathReady, func(w http.ResponseWriter, _ *http.Request) {
+		answerProbe(w, judge.verdict().Ready)
+	})
+	mux.HandleFunc("GET "+verdict.PathVerdict, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		_ = json.NewEncoder(w).Encode(judge.verdict()) // It fails only if the client has gone.
+	})
+	mux.Handle("GET "+verdict.PathMetrics, metrics.handler())
+	return mux
+}
+
+func answerProbe(w http.ResponseWriter, ok bool) {
+	if !ok {
+		http.Error(w, "the models are not verified; see "+verdict.PathVerdict, http.StatusServiceUnavailable)
+	}
+}

@@ -1,0 +1,45 @@
+package agent
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+// explain turns a failed check into its kind and a message that says what to do.
+func (s *source) explain(err error) verdict.Model {
+	var fault verdict.Fault
+	var remedy string
+	switch {
+	case errors.Is(err, oms.ErrUnsigned):
+		fault, remedy = verdict.Tampered, "remove it, or list it in ignorePaths"+s.writableAdvice(err)
+	case errors.Is(err, oms.ErrTampered):
+		fault, remedy = verdict.Tampered, "restore the signed model"
+	case errors.Is(err, oms.ErrNotFound):
+		fault, remedy = verdict.NotFound, "put the signed model there. The server starts only once it verifies, "+
+			"so a server that downloads its own model needs an init container for that"
+	case errors.Is(err, oms.ErrSignatureInvalid), errors.Is(err, oms.ErrUnsupported):
+		fault, remedy = verdict.Signature, "sign the model with the private half of signer.publicKey"
+	case errors.Is(err, fs.ErrPermission):
+		fault, remedy = verdict.Unreadable, fmt.Sprintf(
+			"the agent runs as uid %d: let that user read it, or set agent.securityContext.runAsUser", os.Getuid())
+	default:
+		fault, remedy = verdict.Unreadable, "if this lasts although the storage is well, delete the pod to mount the volume anew"
+	}
+	return verdict.Model{Path: s.model.Path, Fault: fault, Message: fmt.Sprintf("%v; %s", err, remedy)}
+}
+
+// writableAdvice covers the most common unsigned file: one that the server wrote itself.
+func (s *source) writableAdvice(err error) string {
+	var failure *oms.Error
+	if errors.As(err, &failure) {
+		if mount, _ := s.mounts.Holding(failure.Path); mount.Writable {
+			return fmt.Sprintf(". The server can write to %q and may have made it: mount that with readOnly: true", mount.Path)
+		}
+	}
+	return ""
+}

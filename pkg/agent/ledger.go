@@ -1,0 +1,228 @@
+package agent
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+// file is what is known of one signed file.
+type file struct {
+	// listed holds the stamp that the file had when it was last hashed, or else when first listed.
+	listed
+	// trusted is its stamp when the whole model last verified.
+	trusted stamp
+	// doubted is true from a sign of change until a reading has settled it.
+	doubted bool
+	// touched is true if there was such a sign after that reading began.
+	touched bool
+	// owed is true until the file is hashed in the current full check.
+	owed bool
+}
+
+// ledger is the bookkeeping of one model's files: which are bad, and which are to be read. It does no I/O.
+type ledger struct {
+	byName, byPath map[string]*file
+	bad            map[*file]error
+	blamed         *file
+	// queue holds the doubted files that are not being read; round, the files left for the full check.
+	queue, round  []*file
+	doubted, owed int
+	// verified is true once the model has verified; moved, if a stamp has changed since it last did.
+	verified, moved bool
+}
+
+func newLedger() *ledger {
+	return &ledger{byName: map[string]*file{}, byPath: map[string]*file{}, bad: map[*file]error{}}
+}
+
+// list takes in a complete scan, and doubts each file that is new or has changed.
+func (l *ledger) list(files []listed) {
+	queued := len(l.queue)
+	for _, found := range files {
+		f := l.byName[found.entry.Name]
+		if f == nil || f.entry != found.entry {
+			l.forget(f)
+			f = &file{listed: found}
+			l.byName[f.entry.Name], l.byPath[f.entry.Path] = f, f
+			l.doubt(f)
+		}
+		// The storage may be back, though nothing in the file has changed.
+		if !f.doubted && (f.stamp != found.stamp || errors.Is(l.bad[f], oms.ErrUnreadable)) {
+			l.doubt(f)
+		}
+		l.moved = l.moved || l.verified && found.stamp != f.trusted
+	}
+	if len(l.byName) > len(files) {
+		l.keepOnly(files)
+	}
+	if len(l.queue) > queued {
+		l.sortQueue()
+	}
+}
+
+// sortQueue puts the next file last. The first check ends soonest if it begins
+// with the largest files; a change is found soonest among the smallest.
+func (l *ledger) sortQueue() {
+	slices.SortFunc(l.queue, func(a, b *file) int { return cmp.Compare(a.stamp.size, b.stamp.size) })
+	if l.verified {
+		slices.Reverse(l.queue)
+	}
+}
+
+func (l *ledger) keepOnly(files []listed) {
+	gone := maps.Clone(l.byName)
+	for _, found := range files {
+		delete(gone, found.entry.Name)
+	}
+	for _, f := range gone {
+		l.forget(f)
+	}
+}
+
+func (l *ledger) forget(f *file) {
+	if f == nil {
+		return
+	}
+	l.undoubt(f)
+	l.paid(f)
+	delete(l.bad, f)
+	delete(l.byName, f.entry.Name)
+	if l.byPath[f.entry.Path] == f {
+		delete(l.byPath, f.entry.Path)
+	}
+}
+
+// doubt has the file read soon, or once more if it is being read.
+func (l *ledger) doubt(f *file) {
+	f.touched = true
+	if !f.doubted {
+		f.doubted = true
+		l.doubted++
+		l.queue = append(l.queue, f)
+	}
+}
+
+func (l *ledger) undoubt(f *file) {
+	if f.doubted {
+		f.doubted = false
+		l.doubted--
+	}
+}
+
+func (l *ledger) paid(f *file) {
+	if f.owed {
+		f.owed = false
+		l.owed--
+	}
+}
+
+// beginRound starts a full check. A bad file gets a new chance before it counts against the pod again.
+func (l *ledger) beginRound() {
+	l.round = slices.Collect(maps.Values(l.byName))
+	l.owed = len(l.round)
+	for _, f := range l.round {
+		f.owed = true
+		if !f.doubted && l.bad[f] != nil {
+			l.doubt(f)
+		}
+	}
+}
+
+// nextDoubted returns a file that is to be read now, or nil.
+func (l *ledger) nextDoubted() *file {
+	f := pop(&l.queue, func(f *file) bool { return f.doubted })
+	if f != nil {
+		f.touched = false
+	}
+	return f
+}
+
+// nextOwed returns the next file of the full check, or nil. A doubted file is read anyway.
+func (l *ledger) nextOwed() *file {
+	return pop(&l.round, func(f *file) bool { return f.owed && !f.doubted })
+}
+
+func pop(stack *[]*file, wanted func(*file) bool) *file {
+	for len(*stack) > 0 {
+		f := (*stack)[len(*stack)-1]
+		*stack = (*stack)[:len(*stack)-1]
+		if wanted(f) {
+			return f
+		}
+	}
+	return nil
+}
+
+// settle takes in the reading of a doubted file. It reports whether the file is still one of the model's.
+func (l *ledger) settle(f *file, r reading) bool {
+	if l.byName[f.entry.Name] != f {
+		return false
+	}
+	l.undoubt(f)
+	l.record(f, r)
+	if f.touched || r.moved {
+		l.doubt(f)
+		// Behind the others, so that steady writes to some files cannot starve the rest.
+		l.queue = slices.Insert(l.queue[:len(l.queue)-1], 0, f)
+	}
+	return true
+}
+
+// settleOwed takes in a reading of the full check. It reports whether the
+// reading stands: if the file changed meanwhile, a newer reading decides.
+func (l *ledger) settleOwed(f *file, r reading) bool {
+	if l.byName[f.entry.Name] != f || f.doubted {
+		return false
+	}
+	if r.moved || r.stamp != f.stamp {
+		l.doubt(f)
+		return false
+	}
+	l.record(f, r)
+	return true
+}
+
+func (l *ledger) record(f *file, r reading) {
+	f.stamp = r.stamp
+	l.paid(f)
+	delete(l.bad, f)
+	if r.err != nil {
+		l.bad[f] = r.err
+	}
+}
+
+// review blames the first bad file by name, so that all pods of a server come to say
+// the same. It reports whether some bad file is not about to be read again.
+func (l *ledger) review() (failing bool) {
+	l.blamed = nil
+	for f := range l.bad {
+		failing = failing || !f.doubted
+		if l.blamed == nil || f.entry.Name < l.blamed.entry.Name {
+			l.blamed = f
+		}
+	}
+	return failing
+}
+
+// fault returns the error of the blamed file, so that the message holds still while more are found.
+func (l *ledger) fault() error {
+	if l.bad[l.blamed] == nil {
+		l.review()
+	}
+	return l.bad[l.blamed]
+}
+
+// trust records that the whole model has verified as it is.
+func (l *ledger) trust() {
+	if l.verified && !l.moved {
+		return
+	}
+	l.verified, l.moved = true, false
+	for _, f := range l.byName {
+		f.trusted = f.stamp
+	}
+}

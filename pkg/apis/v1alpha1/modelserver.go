@@ -1,0 +1,184 @@
+package v1alpha1
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// ModelServer runs a model server that serves only signed models.
+//
+// +kubebuilder:object:root=true
+type ModelServer struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   ModelServerSpec   `json:"spec"`
+	Status ModelServerStatus `json:"status,omitzero"`
+}
+
+// ModelServerList is a list of ModelServers.
+//
+// +kubebuilder:object:root=true
+type ModelServerList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ModelServer `json:"items"`
+}
+
+// ModelServerSpec is a Deployment's spec, with a Service and the models to
+// verify. Only Template is required; the API server fills in the defaults.
+type ModelServerSpec struct {
+	// Template describes the pods, as in a Deployment.
+	Template corev1.PodTemplateSpec `json:"template"`
+	// Replicas is how many pods are wanted. It is never part of a revision. Default: 1.
+	Replicas *int32 `json:"replicas,omitempty"`
+	// Strategy says how old pods are replaced, as in a Deployment.
+	Strategy appsv1.DeploymentStrategy `json:"strategy,omitzero"`
+	// MinReadySeconds is how long a pod must be ready to count as available.
+	MinReadySeconds int32 `json:"minReadySeconds,omitempty"`
+	// ProgressDeadlineSeconds is how long a rollout may make no progress before it is stalled. Default: 1800.
+	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`
+	// RevisionHistoryLimit is how many earlier revisions are kept. Default: 5.
+	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
+	// Selector is accepted, so that a Deployment converts as it is, and ignored.
+	Selector *metav1.LabelSelector `json:"selector,omitempty"`
+
+	// Container names the container that is the server. Default: the first.
+	Container string `json:"container,omitempty"`
+	// Port is where the server listens. Default: its first port, else 8080.
+	Port int32 `json:"port,omitempty"`
+	// Service describes the Service in front of the pods.
+	Service Service `json:"service,omitzero"`
+	// Models must verify before the server starts, and for as long as it serves.
+	Models []Model `json:"models,omitempty"`
+	// ContinuousValidation says how the models are checked once the server runs.
+	ContinuousValidation ContinuousValidation `json:"continuousValidation,omitzero"`
+	// Agent adjusts the sidecar that verifies the models.
+	Agent Agent `json:"agent,omitzero"`
+	// Rollout says how revisions are applied.
+	Rollout Rollout `json:"rollout,omitzero"`
+}
+
+// ServiceType is the kind of Service that a server gets.
+type ServiceType string
+
+// The values of ServiceType.
+const (
+	ServiceClusterIP    ServiceType = "ClusterIP"
+	ServiceNodePort     ServiceType = "NodePort"
+	ServiceLoadBalancer ServiceType = "LoadBalancer"
+	// ServiceHeadless is a Service without a cluster IP.
+	ServiceHeadless ServiceType = "Headless"
+	// ServiceNone makes no Service.
+	ServiceNone ServiceType = "None"
+)
+
+// Service describes a server's Service. Fields without a comment are as in a Service.
+type Service struct {
+	// Name defaults to the ModelServer's, with dashes for dots.
+	Name string `json:"name,omitempty"`
+	// Type defaults to ClusterIP.
+	Type ServiceType `json:"type,omitempty"`
+	// Ports default to each port that the server declares, under its own number; else to the spec's port.
+	Ports []ServicePort `json:"ports,omitempty"`
+
+	Labels                   map[string]string                   `json:"labels,omitempty"`
+	Annotations              map[string]string                   `json:"annotations,omitempty"`
+	SessionAffinity          corev1.ServiceAffinity              `json:"sessionAffinity,omitempty"`
+	ExternalTrafficPolicy    corev1.ServiceExternalTrafficPolicy `json:"externalTrafficPolicy,omitempty"`
+	LoadBalancerSourceRanges []string                            `json:"loadBalancerSourceRanges,omitempty"`
+}
+
+// ServicePort is one port of the Service. Fields without a comment are as in a Service.
+type ServicePort struct {
+	Name string `json:"name,omitempty"`
+	Port int32  `json:"port"`
+	// TargetPort is a container's port, by number or name. It defaults to Port
+	// if a container declares that number, else to the spec's port.
+	TargetPort  *intstr.IntOrString `json:"targetPort,omitempty"`
+	Protocol    corev1.Protocol     `json:"protocol,omitempty"`
+	AppProtocol *string             `json:"appProtocol,omitempty"`
+	NodePort    int32               `json:"nodePort,omitempty"`
+}
+
+// Model is a signed folder or file on one of the server's volumes.
+type Model struct {
+	// Path is absolute, as the server sees it.
+	Path string `json:"path"`
+	// Signature is absolute, or relative to the model's folder (for a single
+	// file, to the folder that it lies in). Default: model.sig.
+	Signature string `json:"signature,omitempty"`
+	// Digest pins the model, as "sha256:<hex>".
+	Digest string `json:"digest,omitempty"`
+	// Signer is who must have signed.
+	Signer Signer `json:"signer"`
+	// IgnorePaths, relative to the model, may hold unsigned files.
+	IgnorePaths []string `json:"ignorePaths,omitempty"`
+	// IgnoreUnsignedFiles lets unsigned files lie anywhere in the model.
+	IgnoreUnsignedFiles bool `json:"ignoreUnsignedFiles,omitempty"`
+	// AllowSymlinks follows links in the model, as far as they stay on its volumes.
+	AllowSymlinks bool `json:"allowSymlinks,omitempty"`
+}
+
+// Signer is whose signature is trusted.
+type Signer struct {
+	// PublicKey holds one or more ECDSA public keys in PEM. Any of them may have signed.
+	PublicKey string `json:"publicKey,omitempty"`
+}
+
+// Recovery is what becomes of a revoked pod once its model verifies again.
+type Recovery string
+
+// The values of Recovery.
+const (
+	// RecoveryReplace deletes a pod that was revoked because its files changed.
+	RecoveryReplace Recovery = "Replace"
+	// RecoveryResume lets the same pod serve again.
+	RecoveryResume Recovery = "Resume"
+)
+
+// ContinuousValidation says how models are checked after the start.
+type ContinuousValidation struct {
+	// Enabled, if false, verifies only once, before the server starts. Default: true.
+	Enabled *bool `json:"enabled,omitempty"`
+	// Interval is the pause between two full checks. Default: 5m.
+	Interval *metav1.Duration `json:"interval,omitempty"`
+	// Watch checks a file as soon as it changes. Default: true.
+	Watch *bool `json:"watch,omitempty"`
+	// FailureThreshold is how many failed checks in a row revoke a pod; 0 never does. Default: 1.
+	FailureThreshold *int32 `json:"failureThreshold,omitempty"`
+	// Recovery defaults to Replace.
+	Recovery Recovery `json:"recovery,omitempty"`
+}
+
+// Agent adjusts the sidecar that verifies the models.
+type Agent struct {
+	// Resources override the agent's own, resource by resource.
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	// SecurityContext overrides the agent's own, field by field.
+	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
+	// Port is where the agent listens. Default: the first from 9913 that the pod does not use.
+	Port int32 `json:"port,omitempty"`
+}
+
+// CollisionProtection says what to do about a Service or Deployment that exists and is not the server's.
+type CollisionProtection string
+
+// The values of CollisionProtection.
+const (
+	// CollisionPrevent leaves it alone and reports ObjectCollision.
+	CollisionPrevent CollisionProtection = "Prevent"
+	// CollisionIfNoController adopts it if nothing controls it.
+	CollisionIfNoController CollisionProtection = "IfNoController"
+	// CollisionNone takes it.
+	CollisionNone CollisionProtection = "None"
+)
+
+// Rollout says how revisions are applied.
+type Rollout struct {
+	// CollisionProtection defaults to Prevent.
+	CollisionProtection CollisionProtection `json:"collisionProtection,omitempty"`
+}

@@ -1,0 +1,69 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+)
+
+// ModelServerRevision is the immutable set of objects that one state of a
+// ModelServer was rendered to. Only the controller writes revisions.
+//
+// +kubebuilder:object:root=true
+type ModelServerRevision struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitzero"`
+
+	Spec   ModelServerRevisionSpec   `json:"spec"`
+	Status ModelServerRevisionStatus `json:"status,omitzero"`
+}
+
+// ModelServerRevisionList is a list of ModelServerRevisions.
+//
+// +kubebuilder:object:root=true
+type ModelServerRevisionList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitzero"`
+
+	Items []ModelServerRevision `json:"items"`
+}
+
+// LifecycleState says whether a revision may still have something running.
+type LifecycleState string
+
+// The values of LifecycleState. A revision goes from Active to Archived, one way.
+const (
+	LifecycleActive   LifecycleState = "Active"
+	LifecycleArchived LifecycleState = "Archived"
+)
+
+// ModelServerRevisionSpec is immutable, except for LifecycleState.
+type ModelServerRevisionSpec struct {
+	// Revision is the revision's number. Numbers only rise.
+	Revision int64 `json:"revision"`
+	// InputHash identifies the inputs that the revision was made from.
+	InputHash string `json:"inputHash"`
+	// Phases are applied in order, each once the one before is ready.
+	Phases []Phase `json:"phases"`
+	// LifecycleState defaults to Active.
+	LifecycleState LifecycleState `json:"lifecycleState,omitempty"`
+}
+
+// PhaseName names a step of a rollout.
+type PhaseName string
+
+// PhaseDeploy holds the Deployments and the Service.
+const PhaseDeploy PhaseName = "deploy"
+
+// Phase is a set of objects that are applied together.
+type Phase struct {
+	// Name is the phase's.
+	Name PhaseName `json:"name"`
+	// Objects are whole manifests.
+	Objects []runtime.RawExtension `json:"objects"`
+}
+
+// ModelServerRevisionStatus says how far a revision got.
+type ModelServerRevisionStatus struct {
+	// Conditions are Progressing, Available and Succeeded.
+	Conditions []metav1.Condition `json:"conditions,omitempty"`
+}

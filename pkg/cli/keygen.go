@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+type keyPair struct {
+	PrivateKey string `json:"privateKey"`
+	PublicKey  string `json:"publicKey"`
+}
+
+func (p keyPair) String() string {
+	return fmt.Sprintf("Private key: %s (keep it secret)\nPublic key:  %s", p.PrivateKey, p.PublicKey)
+}
+
+func keygenCommand(out *output) *cobra.Command {
+	var pair keyPair
+	cmd := &cobra.Command{
+		Use:   "keygen",
+		Short: "Make an ECDSA P-256 key pair for signing models",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := pair.generate(); err != nil {
+				return err
+			}
+			return out.print(cmd.OutOrStdout(), pair)
+		},
+	}
+	cmd.Flags().StringVar(&pair.PrivateKey, "private-key", "modelkeel.key", "file to write the private key to")
+	cmd.Flags().StringVar(&pair.PublicKey, "public-key", "modelkeel.pub", "file to write the public key to")
+	return cmd
+}
+
+// generate writes both files or neither.
+func (p keyPair) generate() error {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return err
+	}
+	private, err := x509.MarshalPKCS8PrivateKey(key)
+	if err != nil {
+		return err
+	}
+	public, err := x509.MarshalPKIXPublicKey(key.Public())
+	if err != nil {
+		return err
+	}
+	if err := createPEM(p.PrivateKey, 0o600, &pem.Block{Type: "PRIVATE KEY", Bytes: private}); err != nil {
+		return err
+	}
+	if err := createPEM(p.PublicKey, 0o644, &pem.Block{Type: "PUBLIC KEY", Bytes: public}); err != nil {
+		return errors.Join(err, os.Remove(p.PrivateKey))
+	}
+	return nil
+}
+
+func createPEM(path string, mode fs.FileMode, block *pem.Block) error {
+	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
+	if errors.Is(err, fs.ErrExist) {
+		return fmt.Errorf("%q exists, and keygen never overwrites a file; choose other names with --private-key and --public-key", path)
+	}
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(pem.Encode(f, block), f.Close()); err != nil {
+		return errors.Join(err, os.Remove(path))
+	}
+	return nil
+}

@@ -1,0 +1,63 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+
+	"github.com/spf13/cobra"
+
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+var digestPattern = regexp.MustCompile(`^sha256:[0-9a-fA-F]{64}$`)
+
+func verifyCommand(out *output) *cobra.Command {
+	var keyFile string
+	var opts oms.Options
+	cmd := &cobra.Command{
+		Use:   "verify MODEL",
+		Short: "Check a model against its signature, offline, and print its digest",
+		Long: "Check a model against its signature, offline, and print its digest.\n" +
+			"The exit code is 0 if it verifies, 1 if it does not, and 2 if that could not be found out.",
+		Example: "  kubectl modelkeel verify ./llama --public-key modelkeel.pub",
+		Args:    oneArgument(modelArgument),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			model := args[0]
+			// An empty pin is an unset shell variable, not a wish to go without.
+			if cmd.Flags().Changed("digest") && !digestPattern.MatchString(opts.Digest) {
+				return fmt.Errorf("--digest %q is not sha256: and 64 hex digits", opts.Digest)
+			}
+			trust, err := readKey("public-key", keyFile, oms.PublicKeys)
+			if err != nil {
+				return err
+			}
+			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
+				return err
+			}
+			digest, err := oms.Verify(cmd.Context(), model, trust, opts)
+			switch {
+			case errors.Is(err, oms.ErrUnsigned):
+				return noError{fmt.Errorf("%w; remove it, or list it in --ignore-paths (ignorePaths in a ModelServer)", err)}
+			case errors.Is(err, oms.ErrTampered), errors.Is(err, oms.ErrSignatureInvalid):
+				return noError{err}
+			case err != nil:
+				return err
+			}
+			return out.print(cmd.OutOrStdout(), signedModel{model, oms.SignaturePath(model, opts.Signature), digest})
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&keyFile, "public-key", "", "PEM file with one or more ECDSA public keys (required)")
+	flags.StringVar(&opts.Signature, "signature", "", signatureUsage)
+	flags.StringVar(&opts.Digest, "digest", "", "accept only the model with this digest, as sha256:<hex>")
+	flags.StringSliceVar(&opts.IgnorePaths, "ignore-paths", nil, "paths that may hold unsigned files, relative to the model")
+	flags.BoolVar(&opts.IgnoreUnsignedFiles, "ignore-unsigned-files", false, "accept unsigned files anywhere")
+	flags.BoolVar(&opts.AllowSymlinks, "allow-symlinks", false, "follow symbolic links in the model")
+	const keyless = "keyless signatures"
+	refuseFlags(cmd, map[string]string{
+		"certificate-chain": "certificate signatures",
+		"identity":          keyless, "identity-provider": keyless, "trusted-root": keyless,
+	})
+	return cmd
+}

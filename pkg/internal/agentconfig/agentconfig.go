@@ -1,0 +1,91 @@
+// Package agentconfig is what the controller tells an agent, through its pod's spec.
+package agentconfig
+
+import (
+	"strings"
+	"time"
+)
+
+// The agent's environment.
+const (
+	// EnvConfig holds a [Config] as JSON.
+	EnvConfig = "MODELKEEL_CONFIG"
+	// EnvPodUID holds the pod's UID.
+	EnvPodUID = "MODELKEEL_POD_UID"
+)
+
+// ArgExit makes the agent exit at once, for a container that is run only to have its volumes mounted.
+const ArgExit = "--exit"
+
+// Config is all that an agent needs to know.
+type Config struct {
+	Port int32 `json:"port"`
+	// StateDir outlives the agent's container, but not the pod.
+	StateDir string  `json:"stateDir"`
+	Models   []Model `json:"models"`
+	Mounts   Mounts  `json:"mounts"`
+
+	// Continuous is false if checking ends with the first pass.
+	Continuous       bool          `json:"continuous"`
+	Interval         time.Duration `json:"interval"`
+	Watch            bool          `json:"watch"`
+	FailureThreshold int32         `json:"failureThreshold"`
+	// Replace is true if a pod that was revoked for changed files never serves again.
+	Replace bool `json:"replace"`
+}
+
+// Model is one model to verify.
+type Model struct {
+	Path      string `json:"path"`
+	Signature string `json:"signature"`
+	// FileSignature replaces Signature if the model turns out to be a single file.
+	FileSignature       string   `json:"fileSignature,omitempty"`
+	Digest              string   `json:"digest,omitempty"`
+	PublicKey           string   `json:"publicKey"`
+	IgnorePaths         []string `json:"ignorePaths,omitempty"`
+	IgnoreUnsignedFiles bool     `json:"ignoreUnsignedFiles,omitempty"`
+	AllowSymlinks       bool     `json:"allowSymlinks,omitempty"`
+}
+
+// Mount is a volume mount at or near the models.
+type Mount struct {
+	Path string `json:"path"`
+	// Hidden is true if only the server has the mount, so that the two see different bytes there.
+	Hidden bool `json:"hidden,omitempty"`
+	// Writable is true if the server may write to it.
+	Writable bool `json:"writable,omitempty"`
+	// Projected is true if the kubelet lays the volume out as it does a ConfigMap.
+	Projected bool `json:"projected,omitempty"`
+}
+
+// Mounts are the mounts of one container.
+type Mounts []Mount
+
+// Holding returns the mount that a clean, absolute path lies on.
+func (mounts Mounts) Holding(path string) (mount Mount, found bool) {
+	for _, m := range mounts {
+		if Contains(m.Path, path) && len(m.Path) >= len(mount.Path) {
+			mount, found = m, true
+		}
+	}
+	return mount, found
+}
+
+// Shared reports whether the agent and the server are sure to see the same at
+// path: it is on a mount that both have, or a folder on the way to one.
+func (mounts Mounts) Shared(path string) bool {
+	if mount, found := mounts.Holding(path); found {
+		return !mount.Hidden
+	}
+	for _, m := range mounts {
+		if Contains(path, m.Path) {
+			return true
+		}
+	}
+	return false
+}
+
+// Contains reports whether path is dir or lies below it. Both are clean and absolute.
+func Contains(dir, path string) bool {
+	return path == dir || strings.HasPrefix(path, strings.TrimSuffix(dir, "/")+"/")
+}

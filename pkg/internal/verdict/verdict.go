@@ -1,0 +1,64 @@
+// Package verdict is what an agent says of its pod's models, and where.
+//
+// A pod keeps its agent through an upgrade of the chart, so the controller
+// reads verdicts of every earlier release: fields are only ever added.
+package verdict
+
+import "slices"
+
+// The agent's endpoints.
+const (
+	PathStartup = "/startupz"
+	PathReady   = "/readyz"
+	PathVerdict = "/verdict"
+	PathMetrics = "/metrics"
+)
+
+// StartupWaitSeconds is how long the startup probe waits for an answer. The
+// agent keeps it waiting, since a failure each second would use up the pod's
+// budget of Events.
+const StartupWaitSeconds = 60
+
+// Verdict is the answer of [PathVerdict].
+type Verdict struct {
+	// PodUID tells this pod from another that has been given its address.
+	PodUID string `json:"podUID"`
+	// Ready is the answer to the readiness probe.
+	Ready bool `json:"ready"`
+	// Spoiled means that the pod never serves again, as its server may hold bytes that were not signed.
+	Spoiled bool `json:"spoiled,omitempty"`
+	// Models are in the order of the spec.
+	Models []Model `json:"models"`
+}
+
+// Model is the last check of one model. Before the first it has only its path.
+type Model struct {
+	Path string `json:"path"`
+	// Digest is set if the check passed.
+	Digest string `json:"digest,omitempty"`
+	// Fault and Message are set if it failed.
+	Fault   Fault  `json:"fault,omitempty"`
+	Message string `json:"message,omitempty"`
+}
+
+// Fault is the kind of a failed check.
+type Fault string
+
+// The values of Fault.
+const (
+	Signature  Fault = "signature"
+	Tampered   Fault = "tampered"
+	NotFound   Fault = "notFound"
+	Unreadable Fault = "unreadable"
+)
+
+// Verified reports whether the last check of every model passed.
+func (v Verdict) Verified() bool {
+	return len(v.Models) > 0 && !slices.ContainsFunc(v.Models, func(m Model) bool { return m.Digest == "" })
+}
+
+// Equal reports whether two verdicts say the same.
+func (v Verdict) Equal(other Verdict) bool {
+	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.Spoiled == other.Spoiled &&
+		slices.Equal(v.Models, other.Models)
+}

@@ -1,0 +1,199 @@
+package oms
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// DefaultSignature is the name of a model's signature unless another is given.
+const DefaultSignature = "model.sig"
+
+// Options adjust verification. The zero value is the strictest check of an unpinned model.
+type Options struct {
+	// Signature is the signature file, as [SignaturePath] reads it.
+	Signature string
+	// Digest pins the model, as "sha256:<hex>". Without it any model of the signer passes.
+	Digest string
+	// IgnorePaths are literal paths, relative to the model, at and below which unsigned files
+	// may lie. A file that the signature lists is checked all the same.
+	IgnorePaths []string
+	// IgnoreUnsignedFiles lets unsigned files lie anywhere.
+	IgnoreUnsignedFiles bool
+	// AllowSymlinks follows links in the model, though the signature does not allow them.
+	AllowSymlinks bool
+	// Workers is how many files [Verify] hashes at once. The default is one for each core.
+	Workers int
+
+	// Within, if set, confines links: it must accept every absolute path that one leads through.
+	Within func(path string) bool
+	// Projected, if set, says which folders may be laid out like a Kubernetes ConfigMap volume,
+	// with each name a link through "..data". By default any may.
+	Projected func(dir string) bool
+}
+
+// SignaturePath returns where a model's signature lies. A relative signature
+// is relative to the model's folder or, for a single file, to the folder that
+// it lies in. An empty one is [DefaultSignature].
+func SignaturePath(model, signature string) string {
+	if filepath.IsAbs(signature) {
+		return signature
+	}
+	if info, err := os.Stat(model); err == nil && !info.IsDir() {
+		model = filepath.Dir(model)
+	}
+	return filepath.Join(model, cmp.Or(signature, DefaultSignature))
+}
+
+// Verify checks the model at path, a folder or a single file, against its
+// signature and returns its digest. A model that does not verify gives an
+// [*Error]; any other error is a bad option or the context's.
+func Verify(ctx context.Context, path string, trust Trust, opts Options) (digest string, err error) {
+	model, err := Open(path, trust, opts)
+	if err != nil {
+		return "", err
+	}
+	var files []Entry
+	err = model.Walk(ctx, func(e Entry) {
+		if !e.Info.IsDir() {
+			files = append(files, e)
+		}
+	})
+	if err != nil {
+		return "", err
+	}
+	err = eachFile(ctx, files, opts.Workers, func(ctx context.Context, i int) error {
+		return model.Check(ctx, files[i], nil)
+	})
+	if err != nil {
+		return "", err
+	}
+	return model.Digest(), nil
+}
+
+// Model is a model whose signature is trusted and whose files are yet to be
+// checked. It is safe for concurrent use.
+type Model struct {
+	root    string
+	opts    Options
+	signed  *manifest
+	ignored ignoreSet
+}
+
+// Open reads and authenticates the signature of the model at root. It reads
+// none of the model's files: the model is verified only once [Model.Walk] has
+// succeeded and [Model.Check] has for each file.
+func Open(root string, trust Trust, opts Options) (*Model, error) {
+	if trust == nil {
+		return nil, errors.New("no signer is trusted")
+	}
+	signature := SignaturePath(root, opts.Signature)
+	ignored, err := newIgnoreSet(root, signature, opts.IgnorePaths)
+	if err != nil {
+		return nil, err
+	}
+	top, err := findModel(root, opts.Within)
+	if err != nil {
+		return nil, err
+	}
+	if isEmptyFolder(top) {
+		return nil, fault(ErrNotFound, "model", root, errors.New("is an empty folder"))
+	}
+	signed, err := readManifest(signature, trust, opts.Within)
+	if err != nil {
+		return nil, err
+	}
+	if opts.Digest != "" && !strings.EqualFold(opts.Digest, signed.digest) {
+		return nil, fault(ErrTampered, "model", root,
+			fmt.Errorf("is signed with the digest %s, not the pinned %.80s", signed.digest, opts.Digest))
+	}
+	for _, name := range signed.IgnorePaths {
+		ignored[path.Clean(name)] = true
+	}
+	return &Model{root: root, opts: opts, signed: signed, ignored: ignored}, nil
+}
+
+// Digest returns the model digest that was signed, as "sha256:<hex>".
+func (m *Model) Digest() string { return m.signed.digest }
+
+// Walk compares the model's file names with the signature, without reading a
+// file. It calls visit for each signed file, and for each folder before it is
+// listed, and stops at the first file that is unsigned, missing or irregular.
+func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
+	seen := make(map[string]bool, len(m.signed.files))
+	t := &tree{
+		root:          m.root,
+		links:         m.opts.Within,
+		allowSymlinks: m.opts.AllowSymlinks || m.signed.AllowSymlinks,
+		projected:     m.opts.Projected,
+		skip: func(name string) bool {
+			needed := m.signed.files[name] != "" || m.signed.folders[name]
+			return !needed && (m.opts.IgnoreUnsignedFiles || m.ignored.covers(name))
+		},
+	}
+	t.visit = func(e Entry, linked bool) error {
+		name := m.signedName(e)
+		e.Digest = m.signed.files[name]
+		if err := m.judge(e, linked, t.shown(e.Name)); err != nil {
+			return err
+		}
+		if e.Digest != "" {
+			seen[name] = true
+		}
+		visit(e)
+		return nil
+	}
+	if err := t.walk(ctx); err != nil || len(seen) == len(m.signed.files) {
+		return err
+	}
+	missing := slices.DeleteFunc(slices.Collect(maps.Keys(m.signed.files)), func(name string) bool { return seen[name] })
+	return fault(ErrTampered, "file", t.shown(slices.Min(missing)), errors.New("is signed but missing"))
+}
+
+// signedName allows for the two names of a single-file model: "." from
+// model_signing, and the file's base name in the specification.
+func (m *Model) signedName(e Entry) string {
+	if e.Name == "." && !e.Info.IsDir() && m.signed.files["."] == "" {
+		return filepath.Base(m.root)
+	}
+	return e.Name
+}
+
+// judge says whether the signature has room for the entry.
+func (m *Model) judge(e Entry, linked bool, shown string) error {
+	switch {
+	case e.Name == "." && !e.Info.IsDir() && len(m.signed.files) > 1:
+		return fault(ErrTampered, "model", shown, errors.New("is a single file, but a folder was signed"))
+	case e.Digest != "" && !e.Info.Mode().IsRegular():
+		return fault(ErrTampered, "file", shown, errNotRegular)
+	case e.Digest != "":
+		return nil
+	case e.Info.IsDir() && (!linked || m.signed.folders[e.Name]):
+		// Only signed names lead through links to folders, which bounds the walk.
+		return nil
+	}
+	return fault(ErrUnsigned, "file", shown, errors.New("is not in the signature"))
+}
+
+// Check hashes a file that [Model.Walk] visited and compares it with the
+// signature. If progress is not nil, it is told the size of each piece read.
+func (m *Model) Check(ctx context.Context, file Entry, progress func(bytes int64)) error {
+	shown := filepath.Join(m.root, filepath.FromSlash(file.Name))
+	digest, err := hashFile(ctx, file.Path, progress)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case err != nil:
+		return accessFault(ErrTampered, "file", shown, err)
+	case digest != m.signed.files[m.signedName(file)]:
+		return fault(ErrTampered, "file", shown, errors.New("differs from what was signed"))
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+{{- define "modelkeel.server.spec" -}}
+description: A Deployment's spec, with a Service and the models to verify. Only the template is required.
+type: object
+required: [template]
+properties:
+  template:
+    description: The pods, as in a Deployment. enableServiceLinks defaults to false.
+    {{- include "schemas.kubernetes" "PodTemplateSpec" | nindent 4 }}
+    x-kubernetes-validations:
+      - rule: "!has(self.metadata) || !has(self.metadata.labels) || self.metadata.labels.all(key, !key.startsWith('modelkeel.dev/'))"
+        fieldPath: .metadata.labels
+        message: the prefix modelkeel.dev/ is reserved
+      - rule: size(self.spec.containers) > 0
+        fieldPath: .spec.containers
+        message: needs at least one container
+  replicas:
+    description: How many pods are wanted. Never part of a revision.
+    default: 1
+    {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
+  strategy: {{- include "modelkeel.server.strategy" . | nindent 4 }}
+  minReadySeconds:
+    description: How long a new pod must be ready before it counts as available.
+    default: 0
+    {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
+  progressDeadlineSeconds:
+    description: How long a rollout may make no progress before the server is Stalled.
+    default: 1800
+    {{- include "schemas.int32" (dict "min" 1) | nindent 4 }}
+  revisionHistoryLimit:
+    description: How many revisions before the latest are kept.
+    default: 5
+    {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
+  selector:
+    description: Accepted, so that a Deployment converts as it is, and ignored.
+    {{- include "schemas.kubernetes" "LabelSelector" | nindent 4 }}
+  container:
+    description: The name of the container that is the server. By default the first.
+    {{- include "schemas.dnsLabel" . | nindent 4 }}
+  port:
+    description: The port that the server listens on. By default its first port, else 8080.
+    {{- include "schemas.port" . | nindent 4 }}
+  service: {{- include "modelkeel.server.service" . | nindent 4 }}
+  models: {{- include "modelkeel.server.models" . | nindent 4 }}
+  continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
+  agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
+  rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
+x-kubernetes-validations:
+  - rule: self.progressDeadlineSeconds > self.minReadySeconds
+    fieldPath: .progressDeadlineSeconds
+    message: must be greater than minReadySeconds
+{{- end }}
+
+{{- define "modelkeel.server.strategy" -}}
+description: How old pods are replaced by new ones, as in a Deployment.
+type: object
+properties:
+  type:
+    description: RollingUpdate, the default, or Recreate, which stops all old pods first.
+    type: string
+    enum: [RollingUpdate, Recreate]
+  rollingUpdate:
+    description: The pace of a rolling update.
+    type: object
+    properties:
+      maxSurge:
+        description: How many pods there may be over the wanted count, as a number or a percentage. By default 25%.
+        {{- include "schemas.intOrString" (dict "min" 0 "pattern" "^[0-9]{1,9}%$") | nindent 8 }}
+      maxUnavailable:
+        description: How many of the wanted pods may be unavailable, as a number or a percentage. By default 25%.
+        {{- include "schemas.intOrString" (dict "min" 0 "pattern" "^0*([0-9]{1,2}|100)%$") | nindent 8 }}
+x-kubernetes-validations:
+  - rule: "!has(self.rollingUpdate) || !has(self.type) || self.type == 'RollingUpdate'"
+    fieldPath: .rollingUpdate
+    message: may not be set when the type is Recreate
+{{- end }}
+
+{{- define "modelkeel.server.rollout" -}}
+description: How revisions are applied.
+type: object
+default: {}
+properties:
+  collisionProtection:
+    description: >-
+      What to do about a Service or Deployment that exists and is not this server's. Prevent reports
+      ObjectCollision, IfNoController adopts it if nothing controls it, and None takes it.
+    type: string
+    enum: [Prevent, IfNoController, None]
+    default: Prevent
+{{- end }}

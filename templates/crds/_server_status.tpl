@@ -1,0 +1,78 @@
+{{- define "modelkeel.server.status" -}}
+description: What runs, and what keeps the rest from running.
+type: object
+default: {}
+properties:
+  observedGeneration:
+    description: The generation that this status describes. It is -1 at first, so that Helm and Flux wait.
+    default: -1
+    {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
+  conditions:
+    description: Ready, Available, Reconciling, Stalled and, for a server with models, ModelVerified.
+    {{- include "schemas.conditions" . | nindent 4 }}
+  blockers:
+    description: All that keeps the server from being ready, the most actionable first.
+    type: array
+    maxItems: 20
+    items:
+      type: object
+      required: [reason, message, since]
+      properties:
+        reason:
+          description: The cause, as one word for programs.
+          type: string
+        message:
+          description: What is at fault, and what to do.
+          type: string
+        placement:
+          description: The placement that is blocked.
+          type: string
+        revision:
+          description: The revision that is blocked.
+          {{- include "schemas.int64" (dict "min" 0) | nindent 10 }}
+        since:
+          description: When the cause was first seen.
+          {{- include "schemas.time" . | nindent 10 }}
+        pods:
+          description: How many pods have this cause.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        podNames:
+          description: Up to five of those pods.
+          type: array
+          maxItems: 5
+          items: {type: string}
+  models:
+    description: The digest that each model last verified with.
+    type: array
+    items:
+      type: object
+      required: [path, digest]
+      properties:
+        path:
+          description: The model's path.
+          type: string
+        digest:
+          description: The model's digest, fit for a pin.
+          type: string
+  replicas:
+    description: How many pods there are.
+    {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
+  readyReplicas:
+    description: How many pods are ready.
+    {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
+  replicaSummary:
+    description: Ready and wanted pods, as kubectl's table shows them.
+    type: string
+  selector:
+    description: Selects the pods, for the scale subresource.
+    type: string
+  url:
+    description: The Service's address inside the cluster.
+    type: string
+  latestRevision:
+    description: The number of the newest revision.
+    {{- include "schemas.int64" (dict "min" 0) | nindent 4 }}
+  currentRevision:
+    description: The number of the last revision that succeeded.
+    {{- include "schemas.int64" (dict "min" 0) | nindent 4 }}
+{{- end }}

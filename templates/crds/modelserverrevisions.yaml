@@ -1,0 +1,88 @@
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: modelserverrevisions.modelkeel.dev
+  {{- include "modelkeel.crdMetadata" . | nindent 2 }}
+spec:
+  group: modelkeel.dev
+  scope: Namespaced
+  names:
+    kind: ModelServerRevision
+    listKind: ModelServerRevisionList
+    plural: modelserverrevisions
+    singular: modelserverrevision
+    shortNames: [msrev]
+    categories: [modelkeel]
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      subresources:
+        status: {}
+      additionalPrinterColumns:
+        - {name: Revision, type: integer, jsonPath: .spec.revision}
+        - {name: State, type: string, jsonPath: .spec.lifecycleState}
+        - {name: Available, type: string, jsonPath: '.status.conditions[?(@.type=="Available")].status'}
+        - {name: Succeeded, type: string, jsonPath: '.status.conditions[?(@.type=="Succeeded")].status'}
+        - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+      schema:
+        openAPIV3Schema:
+          description: >-
+            A ModelServerRevision is the immutable set of objects that one state of a ModelServer was
+            rendered to. The controller writes it.
+          type: object
+          required: [spec]
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            spec:
+              description: Immutable, except for lifecycleState.
+              type: object
+              # A rule does not run on a field that is removed.
+              required: [revision, inputHash, phases]
+              properties:
+                revision:
+                  description: The revision's number. Numbers only rise.
+                  {{- include "schemas.int64" (dict "min" 1) | nindent 18 }}
+                  x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
+                inputHash:
+                  description: Identifies the inputs that the revision was made from.
+                  type: string
+                  maxLength: 64
+                  x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
+                phases:
+                  description: Applied in order, each once the one before is ready.
+                  type: array
+                  maxItems: 5
+                  items:
+                    type: object
+                    required: [name, objects]
+                    properties:
+                      name:
+                        description: The phase's name.
+                        type: string
+                        enum: [deploy]
+                      objects:
+                        description: The manifests of the phase's objects.
+                        type: array
+                        maxItems: 64
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
+                lifecycleState:
+                  description: Active while something of the revision may run, then Archived.
+                  type: string
+                  enum: [Active, Archived]
+                  default: Active
+                  x-kubernetes-validations:
+                    - rule: oldSelf == 'Active' || self == 'Archived'
+                      message: an archived revision cannot become active again
+            status:
+              description: How far the revision got.
+              type: object
+              properties:
+                conditions:
+                  description: Progressing, Available and Succeeded.
+                  {{- include "schemas.conditions" . | nindent 18 }}
