@@ -62,3 +62,10 @@ func (v Verdict) Equal(other Verdict) bool {
 	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.Spoiled == other.Spoiled &&
 		slices.Equal(v.Models, other.Models)
 }
+
+// Report is what the controller has heard from one agent. It is empty if the agent is not running.
+type Report struct {
+	Verdict *Verdict
+	// Unreachable says why there is no verdict.
+	Unreachable string
+}

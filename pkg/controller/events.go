@@ -1,0 +1,58 @@
+package controller
+
+import (
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+)
+
+// The reasons of Events, beside those of the conditions.
+const (
+	eventRevisionCreated = "RevisionCreated"
+	eventDefaultProbe    = "DefaultProbe"
+	eventPodReplaced     = "PodReplaced"
+	eventDigestChanged   = "DigestChanged"
+)
+
+// event records an Event on the server. Events that differ only in their note
+// are merged, unless they are related to different objects.
+func (p *pass) event(related runtime.Object, kind, reason, note string) {
+	p.events.Eventf(p.server, related, kind, reason, "Reconcile", "%s", cause.Cut(note))
+}
+
+// announce makes Events of what is new in a status. A new message for the same reason is not.
+func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
+	changed := func(kind string) *metav1.Condition {
+		old, now := meta.FindStatusCondition(before.Conditions, kind), meta.FindStatusCondition(after.Conditions, kind)
+		if now == nil || old != nil && old.Reason == now.Reason {
+			return nil
+		}
+		return now
+	}
+	ready := changed(v1alpha1.ConditionReady)
+	if ready != nil {
+		kind := corev1.EventTypeNormal
+		if cause.Priority(ready.Reason) > cause.Routine {
+			kind = corev1.EventTypeWarning
+		}
+		p.event(nil, kind, ready.Reason, ready.Message)
+	}
+	// A failed check that does not revoke is no blocker, and must be heard of all the same.
+	if verified := changed(v1alpha1.ConditionModelVerified); verified != nil && verified.Status == metav1.ConditionFalse &&
+		(ready == nil || ready.Reason != verified.Reason) {
+		p.event(nil, corev1.EventTypeWarning, verified.Reason, verified.Message)
+	}
+	for _, old := range before.Models {
+		for _, now := range after.Models {
+			if old.Path == now.Path && old.Digest != now.Digest {
+				p.event(nil, corev1.EventTypeNormal, eventDigestChanged, fmt.Sprintf("model %q changed from %s to %s", now.Path, old.Digest, now.Digest))
+			}
+		}
+	}
+}

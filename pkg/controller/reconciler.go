@@ -1,0 +1,111 @@
+package controller
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/client-go/tools/events"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/poll"
+)
+
+const (
+	// retryPeriod is for causes whose end no watch tells of, such as a foreign Service being deleted.
+	retryPeriod = 5 * time.Second
+	// staleRetry is for a pass that lost a race. Mostly a watch event comes sooner.
+	staleRetry = 500 * time.Millisecond
+)
+
+// errStale ends a pass that finds that what it read is out of date.
+var errStale = errors.New("the cache is behind")
+
+type reconciler struct {
+	options
+	client   client.Client
+	uncached client.Reader
+	applier  *apply.Applier
+	agents   *poll.Agents
+	events   events.EventRecorder
+	clock    clock.PassiveClock
+}
+
+// pass is one reconcile of one server.
+type pass struct {
+	*reconciler
+	server *v1alpha1.ModelServer
+	world  *observe.World
+
+	// causes are those met on the way. They are collected, and end nothing.
+	causes []cause.Cause
+	// retry is true if one of them may clear without a watch telling.
+	retry bool
+	// latest is the revision to apply. It is nil if there is none, or if a newer one was deleted.
+	latest    *observe.Revision
+	rolledOut bool
+}
+
+func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	server := &v1alpha1.ModelServer{}
+	err := r.client.Get(ctx, request.NamespacedName, server)
+	if apierrors.IsNotFound(err) || server.DeletionTimestamp != nil {
+		// The garbage collector takes it from here.
+		r.agents.Reports(request.NamespacedName, nil)
+		r.applier.Forget(request.NamespacedName)
+		return reconcile.Result{}, nil
+	}
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	again, err := (&pass{reconciler: r, server: server}).run(ctx)
+	if isStale(err) {
+		return reconcile.Result{RequeueAfter: staleRetry}, nil
+	}
+	return reconcile.Result{RequeueAfter: again}, err
+}
+
+func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
+	if p.world, err = observe.Look(ctx, p.client, p.server); err != nil {
+		return 0, err
+	}
+	for _, step := range []func(context.Context) error{p.revise, p.rollOut, p.retire} {
+		if err := step(ctx); err != nil {
+			return 0, err
+		}
+	}
+	again, err = p.report(ctx)
+	if p.retry && (again == 0 || again > retryPeriod) {
+		again = retryPeriod
+	}
+	return again, err
+}
+
+func isStale(err error) bool { return errors.Is(err, errStale) || apierrors.IsConflict(err) }
+
+// absorb turns a failed write into a cause, so that the pass goes on and the
+// status says it. It returns only an error that makes the rest of the pass pointless.
+func (p *pass) absorb(ctx context.Context, err error, doing string) error {
+	var collision apply.CollisionError
+	switch {
+	case err == nil, isStale(err), ctx.Err() != nil:
+		return err
+	case errors.As(err, &collision):
+		p.causes = append(p.causes, cause.New(v1alpha1.ReasonObjectCollision, "%v", collision))
+	case strings.Contains(err.Error(), "field not declared in schema"): // The API server has no code for this.
+		p.causes = append(p.causes, cause.New(v1alpha1.ReasonInvalidSpec,
+			"the template has a field that this cluster does not know; remove it: %v", err))
+	default:
+		p.causes = append(p.causes, cause.New(v1alpha1.ReasonApplyFailed, "%s: %v", doing, err))
+	}
+	p.retry = true
+	return nil
+}

@@ -1,0 +1,92 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/render"
+)
+
+// report hears the agents, and writes the status if it has changed. It returns when to look again.
+func (p *pass) report(ctx context.Context) (time.Duration, error) {
+	reports, settled := p.agents.Reports(client.ObjectKeyFromObject(p.server), p.world.Pods)
+	var pods []diagnose.Pod
+	for i := range p.world.Pods {
+		pod := &p.world.Pods[i]
+		pods = append(pods, diagnose.Pod{Pod: pod, Revision: p.world.History.RevisionOf(pod), Agent: reports[pod.UID]})
+	}
+	if err := p.replaceSpoiled(ctx, pods); err != nil || !settled {
+		// Without the answer that is on its way, the status would show a wrong reason for a moment.
+		return 0, err
+	}
+
+	status, again := diagnose.Status(diagnose.Input{
+		Server: p.server, Now: p.clock.Now(), Causes: p.causes,
+		LatestRevision: p.highestNumber(), CurrentRevision: p.currentNumber(), RolledOut: p.rolledOut, URL: p.url(),
+		Deployments: p.world.Deployments(), Pods: pods,
+	})
+	before := p.server.Status
+	if equality.Semantic.DeepEqual(before, status) {
+		return again, nil
+	}
+	p.server.Status = status
+	if err := p.client.Status().Update(ctx, p.server); err != nil {
+		return 0, fmt.Errorf("writing the status: %w", staleIfGone(err))
+	}
+	p.announce(before, status)
+	return again, nil
+}
+
+// replaceSpoiled deletes each pod that never serves again, but only once its
+// model verifies: until then a new pod would not start, and this one says why.
+func (p *pass) replaceSpoiled(ctx context.Context, pods []diagnose.Pod) error {
+	for _, pod := range pods {
+		if v := pod.Agent.Verdict; v == nil || !v.Spoiled || !v.Verified() {
+			continue
+		}
+		err := p.client.Delete(ctx, pod.Pod, client.Preconditions{UID: &pod.UID})
+		if err == nil {
+			p.event(pod.Pod, corev1.EventTypeNormal, eventPodReplaced,
+				fmt.Sprintf("deleted pod %s: its models verify again, but its server may still hold bad bytes", pod.Name))
+		}
+		if err := p.absorb(ctx, client.IgnoreNotFound(err), "replacing pod "+pod.Name); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *pass) currentNumber() int64 {
+	current := p.server.Status.CurrentRevision
+	for _, revision := range p.world.History {
+		if revision.Succeeded() {
+			current = max(current, revision.Spec.Revision)
+		}
+	}
+	return current
+}
+
+// url is that of the latest revision's Service once that is applied; until then the one before holds.
+func (p *pass) url() string {
+	if p.latest == nil {
+		return p.server.Status.URL
+	}
+	services, deployments := manifest.All[*corev1.Service](p.latest.Phases), manifest.All[*appsv1.Deployment](p.latest.Phases)
+	if len(services) == 0 || len(deployments) == 0 {
+		return ""
+	}
+	for _, live := range p.world.Objects {
+		if manifest.ID(live) == manifest.ID(services[0]) && manifest.Mark(live) == p.latest.Spec.Revision {
+			return render.URL(services[0], &deployments[0].Spec.Template.Spec)
+		}
+	}
+	return p.server.Status.URL
+}

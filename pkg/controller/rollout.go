@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+)
+
+// rollOut applies the latest revision, each phase once the one before is ready.
+func (p *pass) rollOut(ctx context.Context) error {
+	if p.rolledOut = p.latest != nil; !p.rolledOut {
+		return p.scaleTheRest(ctx)
+	}
+	for _, phase := range p.latest.Phases {
+		for _, wanted := range phase.Objects {
+			ready, err := p.applyObject(ctx, wanted)
+			if err := p.absorb(ctx, err, "applying "+manifest.Describe(wanted)); err != nil {
+				return err
+			}
+			p.rolledOut = p.rolledOut && ready
+		}
+		if !p.rolledOut {
+			break
+		}
+	}
+	return p.scaleTheRest(ctx)
+}
+
+func (p *pass) applyObject(ctx context.Context, wanted manifest.Object) (ready bool, err error) {
+	live, err := p.applier.Live(ctx, wanted)
+	if err != nil {
+		return false, err
+	}
+	if err := p.applier.Claim(ctx, p.server, wanted, live); err != nil {
+		return false, err
+	}
+	switch typed := wanted.(type) {
+	case *appsv1.Deployment:
+		wanted = p.steered(typed)
+	case *corev1.Service:
+		if live, exists := live.(*corev1.Service); exists && p.mustWaitForPod(live, typed) {
+			return false, nil
+		}
+	}
+	if live, err = p.applier.Apply(ctx, p.server, p.latest.Spec.Revision, wanted, live); err != nil {
+		return false, err
+	}
+	p.world.Update(live)
+	deployment, isDeployment := live.(*appsv1.Deployment)
+	return live.GetDeletionTimestamp() == nil && (!isDeployment || rollout.RolledOut(deployment)), nil
+}
+
+// steered adds what the server says now and no revision holds.
+func (p *pass) steered(stored *appsv1.Deployment) *appsv1.Deployment {
+	d := stored.DeepCopy()
+	d.Spec.Replicas = new(p.replicas())
+	d.Spec.ProgressDeadlineSeconds = new(max(ptr.Deref(p.server.Spec.ProgressDeadlineSeconds, 0), d.Spec.MinReadySeconds+1))
+	return d
+}
+
+func (p *pass) replicas() int32 { return ptr.Deref(p.server.Spec.Replicas, 1) }
+
+// mustWaitForPod keeps a Service on the pods that serve until the latest revision has one to offer.
+func (p *pass) mustWaitForPod(live, wanted *corev1.Service) bool {
+	if p.replicas() == 0 || !rollout.Reroutes(live, wanted) {
+		return false
+	}
+	available := slices.ContainsFunc(p.world.Deployments(), func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas > 0 })
+	if manifest.Belongs(live, p.server) && !available {
+		return false // There is no traffic to lose.
+	}
+	return !available || !p.serves(p.latest)
+}
+
+// serves reports whether a pod with the revision's template is ready.
+func (p *pass) serves(revision *observe.Revision) bool {
+	return slices.ContainsFunc(p.world.Pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && revision.Runs(&pod) })
+}
+
+// scaleTheRest keeps scaling at work for Deployments that the latest revision could not be applied to.
+func (p *pass) scaleTheRest(ctx context.Context) error {
+	for _, d := range p.world.Deployments() {
+		if err := p.absorb(ctx, p.applier.Scale(ctx, d, p.replicas()), "scaling "+manifest.Describe(d)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

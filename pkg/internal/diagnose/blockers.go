@@ -1,0 +1,97 @@
+package diagnose
+
+import (
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+)
+
+const (
+	maxBlockers = 20
+	maxPodNames = 5
+)
+
+// blockers returns every cause, the most actionable first. Pods with the same cause share one.
+func (d *diagnosis) blockers() []v1alpha1.Blocker {
+	causes := slices.Clone(d.Causes)
+	for _, pod := range d.live {
+		causes = append(causes, pod.own(d.podCauses(pod))...)
+	}
+	if len(causes) == 0 && !d.RolledOut {
+		causes = d.provisioning()
+	}
+	slices.SortFunc(causes, cause.Compare)
+
+	var blockers []v1alpha1.Blocker
+	for _, c := range slices.Compact(causes) {
+		if last := len(blockers) - 1; last < 0 || !sameSubject(blockers[last], c) || blockers[last].Message != c.Message {
+			blockers = append(blockers, v1alpha1.Blocker{
+				Reason: c.Reason, Message: c.Message, Placement: c.Placement, Revision: c.Revision, Since: d.since(c),
+			})
+		}
+		if b := &blockers[len(blockers)-1]; c.Pod != "" {
+			if b.Pods++; len(b.PodNames) < maxPodNames {
+				b.PodNames = append(b.PodNames, c.Pod)
+			}
+		}
+	}
+	return blockers
+}
+
+// own marks causes as this pod's.
+func (p Pod) own(causes []cause.Cause) []cause.Cause {
+	for i := range causes {
+		causes[i].Placement, causes[i].Revision, causes[i].Pod = p.Labels[v1alpha1.LabelPlacement], p.Revision, p.Name
+	}
+	return causes
+}
+
+func sameSubject(b v1alpha1.Blocker, c cause.Cause) bool {
+	return b.Reason == c.Reason && b.Placement == c.Placement && b.Revision == c.Revision
+}
+
+// since keeps a blocker's time while only its message changes.
+func (d *diagnosis) since(c cause.Cause) metav1.Time {
+	for _, old := range d.Server.Status.Blockers {
+		if sameSubject(old, c) {
+			return old.Since
+		}
+	}
+	return d.stamp()
+}
+
+// stamp is the present, as precise as a stored time.
+func (d *diagnosis) stamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(time.Second)) }
+
+// provisioning explains a rollout that no pod explains.
+func (d *diagnosis) provisioning() []cause.Cause {
+	var causes []cause.Cause
+	for _, deployment := range d.Deployments {
+		if failure := deploymentCondition(deployment, appsv1.DeploymentReplicaFailure); failure.Status == corev1.ConditionTrue {
+			c := cause.New(v1alpha1.ReasonInstancesProvisioning, "no pod could be created: %s", failure.Message)
+			c.Placement, c.Revision = deployment.Labels[v1alpha1.LabelPlacement], d.LatestRevision
+			causes = append(causes, c)
+		}
+	}
+	if len(causes) == 0 {
+		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "waiting for revision %d to have %s available", d.LatestRevision, replicas(d.wanted()))
+		c.Revision = d.LatestRevision
+		causes = append(causes, c)
+	}
+	return causes
+}
+
+func deploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
+	for _, condition := range d.Status.Conditions {
+		if condition.Type == kind {
+			return condition
+		}
+	}
+	return appsv1.DeploymentCondition{}
+}

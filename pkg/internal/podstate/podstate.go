@@ -1,0 +1,48 @@
+// Package podstate answers the questions about a pod that several packages ask.
+package podstate
+
+import (
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// Dead reports whether the pod has ended for good. Such a pod may lie around for days.
+func Dead(pod *corev1.Pod) bool {
+	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
+}
+
+// Live reports whether the pod is meant to serve: it is neither dead nor on its way out.
+func Live(pod *corev1.Pod) bool { return !Dead(pod) && pod.DeletionTimestamp == nil }
+
+// Ready reports whether the pod is live and in the Service.
+func Ready(pod *corev1.Pod) bool {
+	return Live(pod) && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
+}
+
+// Condition returns one of the pod's conditions, or the zero value.
+func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
+	return find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+}
+
+// TemplateHash tells which rendered template the pod runs.
+func TemplateHash(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
+
+// Agent returns the agent's container. Its name is empty if the pod has no agent.
+func Agent(spec *corev1.PodSpec) corev1.Container {
+	return find(spec.InitContainers, func(c corev1.Container) bool { return c.Name == v1alpha1.AgentName })
+}
+
+// AgentStatus returns the status of the agent's container, or the zero value.
+func AgentStatus(pod *corev1.Pod) corev1.ContainerStatus {
+	return find(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.AgentName })
+}
+
+func find[T any](items []T, match func(T) bool) (found T) {
+	if i := slices.IndexFunc(items, match); i >= 0 {
+		return items[i]
+	}
+	return found
+}

@@ -1,0 +1,176 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+// modelView is what the agent needs in order to see the same bytes as the server.
+type modelView struct {
+	models []agentconfig.Model
+	// shared are the server's mounts at, above and below a model or signature, as the server has them.
+	shared []corev1.VolumeMount
+	// beside show the folder that a single file was mounted out of.
+	beside []corev1.VolumeMount
+	// mounts describes the shared mounts to the agent, and those below them that only the server has.
+	mounts agentconfig.Mounts
+}
+
+func (r *renderer) viewOfModels() modelView {
+	var view modelView
+	var needed []string
+	for i, wanted := range r.server.Spec.Models {
+		model := agentconfig.Model{
+			Path: path.Clean(wanted.Path), Signature: path.Clean(cmp.Or(wanted.Signature, oms.DefaultSignature)),
+			Digest: wanted.Digest, PublicKey: wanted.Signer.PublicKey, IgnorePaths: wanted.IgnorePaths,
+			IgnoreUnsignedFiles: wanted.IgnoreUnsignedFiles, AllowSymlinks: wanted.AllowSymlinks,
+		}
+		// Only the agent can tell a folder from a single file, so it gets the mounts for both.
+		signatures := []string{model.Signature}
+		if !path.IsAbs(model.Signature) {
+			signatures = []string{path.Join(model.Path, model.Signature), path.Join(path.Dir(model.Path), model.Signature)}
+			view.lookBeside(&model, i, r.main.VolumeMounts)
+		}
+		if !r.onVolume(model.Path) {
+			r.invalid("spec.models[%d].path %q is on no volume of container %q, whose mounts are %q; "+
+				"the agent can only verify files on a volume", i, wanted.Path, r.main.Name, r.mountPaths())
+		} else if !slices.ContainsFunc(signatures, r.onVolume) && model.FileSignature == "" {
+			r.invalid("spec.models[%d].signature %q is on no volume of container %q, whose mounts are %q; mount it there",
+				i, wanted.Signature, r.main.Name, r.mountPaths())
+		}
+		view.models = append(view.models, model)
+		needed = append(append(needed, model.Path), signatures...)
+	}
+	r.shareMounts(&view, needed)
+	return view
+}
+
+// lookBeside provides for a single file that is mounted by subPath: its signature lies beside it in the volume.
+func (view *modelView) lookBeside(model *agentconfig.Model, index int, mounts []corev1.VolumeMount) {
+	for _, mount := range mounts {
+		if mountPath(mount) != model.Path || mount.SubPath+mount.SubPathExpr == "" {
+			continue
+		}
+		mount.MountPath = fmt.Sprintf("%s/beside/%d", agentHome, index)
+		mount.SubPath, mount.SubPathExpr = parentInVolume(mount.SubPath), parentInVolume(mount.SubPathExpr)
+		view.beside = append(view.beside, mount)
+		model.FileSignature = path.Join(mount.MountPath, model.Signature)
+	}
+}
+
+func parentInVolume(subPath string) string {
+	if parent := path.Dir(path.Clean(subPath)); parent != "." {
+		return parent
+	}
+	return ""
+}
+
+func (r *renderer) shareMounts(view *modelView, needed []string) {
+	var hidden []string
+	for _, mount := range r.main.VolumeMounts {
+		at := mountPath(mount)
+		if !slices.ContainsFunc(needed, func(p string) bool { return nested(at, p) }) {
+			hidden = append(hidden, at)
+			continue
+		}
+		if nested(at, agentHome) || nested(at, tokenDir) {
+			r.invalid("the mount at %q would cover the agent's own files; mount the model elsewhere", at)
+		}
+		if mount.MountPropagation != nil && *mount.MountPropagation == corev1.MountPropagationBidirectional {
+			// Only a privileged container may have that, and the agent only needs to see new mounts.
+			mount.MountPropagation = new(corev1.MountPropagationHostToContainer)
+		}
+		view.shared = append(view.shared, mount)
+	}
+	for _, mount := range slices.Concat(view.shared, view.beside) {
+		view.mounts = append(view.mounts, r.describeMount(mount))
+	}
+	for _, at := range hidden {
+		if _, below := view.mounts.Holding(at); below {
+			view.mounts = append(view.mounts, agentconfig.Mount{Path: at, Hidden: true})
+		}
+	}
+}
+
+func (r *renderer) describeMount(mount corev1.VolumeMount) agentconfig.Mount {
+	described := agentconfig.Mount{Path: mountPath(mount), Writable: !mount.ReadOnly}
+	for _, v := range r.template.Spec.Volumes {
+		if v.Name == mount.Name && (v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil) {
+			described.Projected, described.Writable = true, false
+		}
+	}
+	return described
+}
+
+func (view *modelView) readOnly() []corev1.VolumeMount {
+	mounts := slices.Concat(view.shared, view.beside)
+	for i := range mounts {
+		mounts[i].ReadOnly = true
+	}
+	return mounts
+}
+
+// needsMountPoints reports whether one mount lies in another that the server
+// may write to. The runtime makes that mount point when it starts the server,
+// but cannot for the agent, whose mounts are read-only. So a container that
+// has the server's own mounts runs first, and does nothing.
+func (view *modelView) needsMountPoints() bool {
+	for _, inner := range view.shared {
+		if outer, _ := view.mounts.Holding(path.Dir(mountPath(inner))); outer.Writable {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *renderer) onVolume(file string) bool {
+	return slices.ContainsFunc(r.mountPaths(), func(at string) bool { return agentconfig.Contains(at, file) })
+}
+
+func (r *renderer) mountPaths() []string {
+	var paths []string
+	for _, mount := range r.main.VolumeMounts {
+		paths = append(paths, mountPath(mount))
+	}
+	return paths
+}
+
+// mountPath is clean and absolute; Kubernetes also takes paths that are neither.
+func mountPath(mount corev1.VolumeMount) string { return path.Join("/", mount.MountPath) }
+
+func nested(a, b string) bool { return agentconfig.Contains(a, b) || agentconfig.Contains(b, a) }
+
+var variable = regexp.MustCompile(`\$\(([^)]+)\)`)
+
+// envFor returns as much of the server's environment as the mounts' subPathExpr needs, and no other secret.
+func envFor(mounts []corev1.VolumeMount, main *corev1.Container) (env []corev1.EnvVar, from []corev1.EnvFromSource) {
+	missing := map[string]bool{}
+	need := func(text string) {
+		for _, match := range variable.FindAllStringSubmatch(text, -1) {
+			missing[match[1]] = true
+		}
+	}
+	for _, mount := range mounts {
+		need(mount.SubPathExpr)
+	}
+	// A variable may only refer to those before it.
+	for _, v := range slices.Backward(main.Env) {
+		if missing[v.Name] {
+			delete(missing, v.Name)
+			need(v.Value)
+			env = slices.Insert(env, 0, v)
+		}
+	}
+	if len(missing) > 0 {
+		from = main.EnvFrom
+	}
+	return env, from
+}

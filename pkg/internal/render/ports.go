@@ -1,0 +1,197 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+const (
+	defaultPort = 8080
+	// mainPortName does not hold the number, so that old and new pods can differ in it.
+	mainPortName = "modelkeel"
+)
+
+// route is a port of the Service and where it leads.
+type route struct {
+	v1alpha1.ServicePort
+	// target has a name that is declared on a regular container.
+	target corev1.ContainerPort
+	// container is the one that listens there.
+	container *corev1.Container
+	// guessed is true if the user never gave the target's number.
+	guessed bool
+}
+
+// routes resolves the Service's ports and gives each target a name. As far as
+// it can, it changes the pod in ways that do not depend on the Service, so
+// that a change to the Service alone restarts nothing.
+func (r *renderer) routes() []route {
+	r.port = corev1.ContainerPort{ContainerPort: cmp.Or(r.server.Spec.Port, defaultPort), Protocol: corev1.ProtocolTCP}
+	if r.server.Spec.Port == 0 && len(r.main.Ports) > 0 {
+		r.port = r.main.Ports[0]
+	}
+	guessed := r.server.Spec.Port == 0 && !r.declares(r.port)
+	wanted := r.server.Spec.Service.Ports
+	if len(wanted) == 0 {
+		wanted = r.defaultServicePorts()
+	}
+	for _, c := range r.template.Spec.Containers {
+		for i := range c.Ports {
+			c.Ports[i].Name = cmp.Or(c.Ports[i].Name, r.nameFor(c.Ports[i]))
+		}
+	}
+	r.locate(r.port)
+	if r.server.Spec.Service.Type == v1alpha1.ServiceNone {
+		return nil
+	}
+
+	var routes []route
+	for _, port := range wanted {
+		target, ok := r.targetOf(port)
+		if !ok {
+			continue
+		}
+		route := route{ServicePort: port, guessed: guessed && port.TargetPort == nil && same(target, r.port)}
+		route.container, route.target = r.locate(target)
+		r.checkNameIsUnique(route.target)
+		routes = append(routes, route)
+	}
+	return routes
+}
+
+func (r *renderer) defaultServicePorts() []v1alpha1.ServicePort {
+	if len(r.main.Ports) == 0 {
+		return []v1alpha1.ServicePort{{Port: r.port.ContainerPort}}
+	}
+	var ports []v1alpha1.ServicePort
+	for _, p := range r.main.Ports {
+		if p.Name == "" && len(r.main.Ports) > 1 {
+			p.Name = numberedName(p)
+		}
+		ports = append(ports, v1alpha1.ServicePort{Name: p.Name, Port: p.ContainerPort, Protocol: p.Protocol})
+	}
+	return ports
+}
+
+// targetOf returns the number and protocol that a port of the Service leads to.
+func (r *renderer) targetOf(port v1alpha1.ServicePort) (corev1.ContainerPort, bool) {
+	target := corev1.ContainerPort{ContainerPort: port.Port, Protocol: port.Protocol}
+	switch {
+	case port.TargetPort == nil:
+		if !r.declares(target) {
+			target.ContainerPort = r.port.ContainerPort
+		}
+	case port.TargetPort.Type == intstr.Int:
+		target.ContainerPort = port.TargetPort.IntVal
+	default:
+		name := port.TargetPort.StrVal
+		c, declared := r.findPort(func(p corev1.ContainerPort) bool { return p.Name == name && protocol(p) == protocol(target) })
+		if c == nil {
+			r.invalid("spec.service.ports: port %d has the targetPort %q, but no container declares a %s port of that name; "+
+				"declare it, or give a number", port.Port, name, protocol(target))
+		}
+		return declared, c != nil
+	}
+	return target, true
+}
+
+// locate returns the container that listens on a port, and the port's
+// declaration on a regular container. If there is none it adds one to the
+// server: before Kubernetes 1.33, a Service does not see a native sidecar's port names.
+func (r *renderer) locate(port corev1.ContainerPort) (*corev1.Container, corev1.ContainerPort) {
+	isPort := func(p corev1.ContainerPort) bool { return same(p, port) }
+	listener := r.main
+	for _, sidecar := range r.nativeSidecars() {
+		if slices.ContainsFunc(sidecar.Ports, isPort) {
+			listener = sidecar
+		}
+	}
+	for _, c := range r.regularContainers() {
+		if i := slices.IndexFunc(c.Ports, isPort); i >= 0 {
+			if listener == r.main {
+				listener = c
+			}
+			return listener, c.Ports[i]
+		}
+	}
+	declared := corev1.ContainerPort{Name: r.nameFor(port), ContainerPort: port.ContainerPort, Protocol: protocol(port)}
+	r.main.Ports = append(r.main.Ports, declared)
+	return listener, declared
+}
+
+// checkNameIsUnique is needed because a Service takes the first port of a name, in whichever container.
+func (r *renderer) checkNameIsUnique(target corev1.ContainerPort) {
+	for _, c := range r.template.Spec.Containers {
+		for _, p := range c.Ports {
+			if p.Name != target.Name || protocol(p) != protocol(target) {
+				continue
+			}
+			if !same(p, target) {
+				r.invalid("the Service leads to port %d by its name %q, but container %q has that name for port %d; rename one of them",
+					target.ContainerPort, target.Name, c.Name, p.ContainerPort)
+			}
+			return
+		}
+	}
+}
+
+func (r *renderer) declares(port corev1.ContainerPort) bool {
+	c, _ := r.findPort(func(p corev1.ContainerPort) bool { return same(p, port) })
+	return c != nil
+}
+
+func (r *renderer) findPort(match func(corev1.ContainerPort) bool) (*corev1.Container, corev1.ContainerPort) {
+	for _, c := range append(r.regularContainers(), r.nativeSidecars()...) {
+		if i := slices.IndexFunc(c.Ports, match); i >= 0 {
+			return c, c.Ports[i]
+		}
+	}
+	return nil, corev1.ContainerPort{}
+}
+
+// regularContainers returns the server first.
+func (r *renderer) regularContainers() []*corev1.Container {
+	containers := []*corev1.Container{r.main}
+	for i := range r.template.Spec.Containers {
+		if c := &r.template.Spec.Containers[i]; c != r.main {
+			containers = append(containers, c)
+		}
+	}
+	return containers
+}
+
+func (r *renderer) nativeSidecars() []*corev1.Container {
+	var sidecars []*corev1.Container
+	for i := range r.template.Spec.InitContainers {
+		if c := &r.template.Spec.InitContainers[i]; c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			sidecars = append(sidecars, c)
+		}
+	}
+	return sidecars
+}
+
+func (r *renderer) nameFor(port corev1.ContainerPort) string {
+	if same(port, r.port) {
+		return mainPortName
+	}
+	return "mk-" + numberedName(port)
+}
+
+func numberedName(port corev1.ContainerPort) string {
+	return fmt.Sprintf("%s-%d", strings.ToLower(string(protocol(port))), port.ContainerPort)
+}
+
+func protocol(port corev1.ContainerPort) corev1.Protocol {
+	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
+}
+
+func same(a, b corev1.ContainerPort) bool {
+	return a.ContainerPort == b.ContainerPort && protocol(a) == protocol(b)
+}

@@ -1,0 +1,165 @@
+// Package render turns a ModelServer into the objects of a revision.
+package render
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+)
+
+// Input is all that a revision's objects follow from.
+type Input struct {
+	// Server has the schema's defaults filled in.
+	Server     *v1alpha1.ModelServer
+	AgentImage string
+	// Running are the Deployments of the revision before. A template that would differ from
+	// one of theirs only in the agent's image keeps that image, so that its pods stay.
+	Running []*appsv1.Deployment
+}
+
+// Output is a revision's content, or why there can be none.
+type Output struct {
+	// Phases hold no replica count, owner or revision mark: those are added when they are applied.
+	Phases []manifest.Phase
+	// Invalid lists every fault of the spec. If there is one, there are no phases.
+	Invalid []cause.Cause
+	// DefaultProbe names the container that was given a TCP readiness probe, if one was.
+	DefaultProbe string
+}
+
+// renderer holds the pod template while it is completed.
+type renderer struct {
+	server   *v1alpha1.ModelServer
+	template corev1.PodTemplateSpec
+	// main is the container that is the server, inside template, and port is where it listens.
+	main *corev1.Container
+	port corev1.ContainerPort
+	out  Output
+}
+
+// Render is a pure function of its input.
+func Render(in Input) Output {
+	r := &renderer{server: in.Server, template: *in.Server.Spec.Template.DeepCopy()}
+	if !r.findMain() {
+		return r.out
+	}
+	routes := r.routes()
+	service := r.service(routes)
+	r.smoothRollouts(routes)
+	r.addAgent(in.AgentImage)
+	if len(r.out.Invalid) > 0 {
+		return Output{Invalid: r.out.Invalid}
+	}
+	objects := []manifest.Object{r.deployment(v1alpha1.DefaultPlacement, in.Running)}
+	if service != nil {
+		objects = append(objects, service)
+	}
+	r.out.Phases = []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}
+	return r.out
+}
+
+func (r *renderer) invalid(format string, args ...any) {
+	r.out.Invalid = append(r.out.Invalid, cause.New(v1alpha1.ReasonInvalidSpec, format, args...))
+}
+
+func (r *renderer) findMain() bool {
+	containers, wanted := r.template.Spec.Containers, r.server.Spec.Container
+	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return wanted == "" || c.Name == wanted })
+	if i < 0 {
+		var names []string
+		for _, c := range containers {
+			names = append(names, c.Name)
+		}
+		r.invalid("spec.container is %q, but the template's containers are %q; name one of them", wanted, names)
+		return false
+	}
+	r.main = &containers[i]
+	return true
+}
+
+func (r *renderer) deployment(placement string, running []*appsv1.Deployment) *appsv1.Deployment {
+	selector := map[string]string{v1alpha1.LabelServer: r.server.Name, v1alpha1.LabelPlacement: placement}
+	template := corev1.PodTemplateSpec{
+		ObjectMeta: metav1.ObjectMeta{
+			Labels:      merged(r.template.Labels, selector),
+			Annotations: merged(r.template.Annotations),
+			Finalizers:  r.template.Finalizers,
+		},
+		Spec: *r.template.Spec.DeepCopy(),
+	}
+	if at, ok := r.server.Annotations[v1alpha1.AnnotationRestartedAt]; ok {
+		template.Annotations[v1alpha1.AnnotationRestartedAt] = at
+	}
+	// A Service named vllm would set VLLM_PORT to a URL, which crashes vLLM.
+	template.Spec.EnableServiceLinks = cmp.Or(template.Spec.EnableServiceLinks, new(false))
+
+	return &appsv1.Deployment{
+		TypeMeta: manifest.DeploymentKind,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: DerivedName(r.server.Name, placement, r.server.Name+"/"+placement), Namespace: r.server.Namespace, Labels: selector,
+		},
+		Spec: appsv1.DeploymentSpec{
+			Selector:        &metav1.LabelSelector{MatchLabels: selector},
+			Template:        keepAgentImage(template, running),
+			Strategy:        fullStrategy(r.server.Spec.Strategy),
+			MinReadySeconds: r.server.Spec.MinReadySeconds,
+			// The history is in our revisions.
+			RevisionHistoryLimit: new(int32(0)),
+		},
+	}
+}
+
+// keepAgentImage returns the template with its hash, and with a running agent's image if that is all that differs.
+func keepAgentImage(template corev1.PodTemplateSpec, running []*appsv1.Deployment) corev1.PodTemplateSpec {
+	for _, old := range running {
+		same := template.DeepCopy()
+		for i := range same.Spec.InitContainers {
+			if c := &same.Spec.InitContainers[i]; slices.Contains(ourContainers, c.Name) {
+				c.Image = podstate.Agent(&old.Spec.Template.Spec).Image
+			}
+		}
+		if stampHash(same) == old.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash] {
+			return *same
+		}
+	}
+	stampHash(&template)
+	return template
+}
+
+func stampHash(template *corev1.PodTemplateSpec) string {
+	delete(template.Annotations, v1alpha1.AnnotationTemplateHash)
+	hash := fingerprint.Of(*template)
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.AnnotationTemplateHash, hash)
+	return hash
+}
+
+// fullStrategy spells out the defaults. Left to the API server they would have
+// no owner, and would stay behind to make a later change to Recreate invalid.
+func fullStrategy(strategy appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
+	if strategy.Type == appsv1.RecreateDeploymentStrategyType {
+		return appsv1.DeploymentStrategy{Type: strategy.Type}
+	}
+	pace := *cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
+	quarter := new(intstr.FromString("25%"))
+	pace.MaxSurge, pace.MaxUnavailable = cmp.Or(pace.MaxSurge, quarter), cmp.Or(pace.MaxUnavailable, quarter)
+	return appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &pace}
+}
+
+func merged(sources ...map[string]string) map[string]string {
+	all := map[string]string{}
+	for _, source := range sources {
+		maps.Copy(all, source)
+	}
+	return all
+}

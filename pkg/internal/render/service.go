@@ -1,0 +1,109 @@
+package render
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+	"k8s.io/apimachinery/pkg/util/validation"
+	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+)
+
+// drainSeconds is how long a pod that is told to stop goes on serving, while the nodes learn of it.
+const drainSeconds = 5
+
+// Selector selects all pods of a server.
+func Selector(server *v1alpha1.ModelServer) map[string]string {
+	return map[string]string{v1alpha1.LabelServer: server.Name}
+}
+
+func (r *renderer) service(routes []route) *corev1.Service {
+	wanted := r.server.Spec.Service
+	if wanted.Type == v1alpha1.ServiceNone {
+		return nil
+	}
+	name := serviceName(r.server)
+	if len(validation.IsDNS1035Label(name)) > 0 {
+		r.invalid("the Service cannot be named %q, as a Service's name starts with a letter; set spec.service.name", name)
+	}
+	service := &corev1.Service{
+		TypeMeta: manifest.ServiceKind,
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Namespace: r.server.Namespace,
+			Labels: merged(wanted.Labels, Selector(r.server)), Annotations: merged(wanted.Annotations),
+		},
+		Spec: corev1.ServiceSpec{
+			Type:                     corev1.ServiceType(cmp.Or(wanted.Type, v1alpha1.ServiceClusterIP)),
+			Selector:                 Selector(r.server),
+			SessionAffinity:          wanted.SessionAffinity,
+			ExternalTrafficPolicy:    wanted.ExternalTrafficPolicy,
+			LoadBalancerSourceRanges: wanted.LoadBalancerSourceRanges,
+		},
+	}
+	if wanted.Type == v1alpha1.ServiceHeadless {
+		service.Spec.Type, service.Spec.ClusterIP = corev1.ServiceTypeClusterIP, corev1.ClusterIPNone
+	}
+	for _, route := range routes {
+		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
+			Name: route.Name, Port: route.Port, NodePort: route.NodePort, AppProtocol: route.AppProtocol,
+			Protocol: protocol(route.target), TargetPort: intstr.FromString(route.target.Name),
+		})
+	}
+	return service
+}
+
+// smoothRollouts keeps requests from reaching a pod that is not yet listening, or no longer.
+func (r *renderer) smoothRollouts(routes []route) {
+	r.drain(r.main) // Also behind a proxy in the pod, or a Service of the user's own.
+	for _, route := range routes {
+		r.drain(route.container)
+	}
+	if len(routes) == 0 {
+		return
+	}
+	if first := routes[0]; first.container.ReadinessProbe == nil && !first.guessed && protocol(first.target) == corev1.ProtocolTCP {
+		first.container.ReadinessProbe = &corev1.Probe{
+			ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(first.target.ContainerPort)}},
+			PeriodSeconds: 2,
+		}
+		r.out.DefaultProbe = first.container.Name
+	}
+}
+
+// drain leaves the container at least half of the grace period to stop in.
+func (r *renderer) drain(c *corev1.Container) {
+	grace := ptr.Deref(r.template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	seconds := min(drainSeconds, grace/2)
+	if seconds <= 0 || c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
+		return
+	}
+	c.Lifecycle = cmp.Or(c.Lifecycle, &corev1.Lifecycle{})
+	c.Lifecycle.PreStop = &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}}
+}
+
+// URL returns the address of a rendered Service's first port, given the template of its pods.
+func URL(service *corev1.Service, pod *corev1.PodSpec) string {
+	if len(service.Spec.Ports) == 0 {
+		return ""
+	}
+	first := service.Spec.Ports[0]
+	scheme, port := "http", first.Port
+	if ptr.Deref(first.AppProtocol, first.Name) == "https" {
+		scheme = "https"
+	}
+	if service.Spec.ClusterIP == corev1.ClusterIPNone {
+		// Its name resolves to the pods, so nothing maps the port.
+		for _, c := range slices.Backward(pod.Containers) {
+			if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.Name == first.TargetPort.StrVal }); i >= 0 {
+				port = c.Ports[i].ContainerPort
+			}
+		}
+	}
+	return fmt.Sprintf("%s://%s.%s.svc:%d", scheme, service.Name, service.Namespace, port)
+}

@@ -1,0 +1,38 @@
+// Package rollout decides about revisions: when one is due, when it has rolled out, and when it may go.
+package rollout
+
+import (
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
+)
+
+// schemaDefaults lists each default of the schema that is not Go's zero value.
+// They stay out of the hash, so that a release that adds one makes no revision.
+var schemaDefaults = []string{
+	`spec.continuousValidation.enabled=true`,
+	`spec.continuousValidation.failureThreshold=1`,
+	`spec.continuousValidation.interval="5m0s"`,
+	`spec.continuousValidation.recovery="Replace"`,
+	`spec.continuousValidation.watch=true`,
+	`spec.models[].signature="model.sig"`,
+	`spec.service.ports[].protocol="TCP"`,
+	`spec.service.type="ClusterIP"`,
+	`spec.template.spec.containers[].ports[].protocol="TCP"`,
+	`spec.template.spec.initContainers[].ports[].protocol="TCP"`,
+}
+
+// inputs are what a revision is made from.
+type inputs struct {
+	Spec        v1alpha1.ModelServerSpec `json:"spec"`
+	RestartedAt string                   `json:"restartedAt"`
+}
+
+// InputHash changes exactly when a new revision is due.
+func InputHash(server *v1alpha1.ModelServer) string {
+	// These only steer the controller.
+	spec := server.Spec
+	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
+	spec.Rollout.CollisionProtection = ""
+
+	return fingerprint.Of(inputs{Spec: spec, RestartedAt: server.Annotations[v1alpha1.AnnotationRestartedAt]}, schemaDefaults...)
+}

@@ -1,0 +1,26 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
+)
+
+// RolledOut reports whether a Deployment has just the pods that it wants, all new and available.
+func RolledOut(d *appsv1.Deployment) bool {
+	wanted, is := ptr.Deref(d.Spec.Replicas, 1), d.Status
+	return d.DeletionTimestamp == nil && is.ObservedGeneration >= d.Generation &&
+		is.Replicas == wanted && is.UpdatedReplicas == wanted && is.AvailableReplicas == wanted
+}
+
+// Reroutes reports whether changing a Service could lose the pods behind it:
+// the new one selects other pods, or names a port that they may not have.
+func Reroutes(live, wanted *corev1.Service) bool {
+	return !maps.Equal(live.Spec.Selector, wanted.Spec.Selector) ||
+		slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool {
+			return !slices.ContainsFunc(live.Spec.Ports, func(old corev1.ServicePort) bool { return old.TargetPort == port.TargetPort })
+		})
+}

@@ -1,0 +1,73 @@
+// Command standin plays a model server in the demo and the tests. Like a real
+// one it reads its weights once, and drops what it is doing on SIGTERM.
+package main
+
+import (
+	"bufio"
+	"flag"
+	"fmt"
+	"log"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strconv"
+	"time"
+)
+
+func main() {
+	port := flag.Int("port", 8000, "port to listen on")
+	weights := flag.String("weights", "", "file whose first line is the answer")
+	loading := flag.Duration("loading", 0, "how long to answer 503 after the start")
+	healthy := flag.String("healthy-while", "", "file without which /health fails")
+	download := flag.String("download", "", "copy this folder to the first argument and exit, as an init container would")
+	flag.Parse()
+
+	if *download != "" {
+		if err := os.CopyFS(flag.Arg(0), os.DirFS(*download)); err != nil {
+			log.Fatal(err)
+		}
+		return
+	}
+	if text, set := os.LookupEnv("VLLM_PORT"); set {
+		if _, err := strconv.Atoi(text); err != nil {
+			log.Fatalf("VLLM_PORT %q is not a number", text)
+		}
+	}
+	answer := os.Getenv("ANSWER")
+	if *weights != "" {
+		answer = firstLine(*weights)
+	}
+	loaded := time.Now().Add(*loading)
+
+	http.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
+		_, err := os.Stat(*healthy)
+		if time.Now().Before(loaded) || r.URL.Path == "/health" && *healthy != "" && err != nil {
+			w.WriteHeader(http.StatusServiceUnavailable)
+			return
+		}
+		fmt.Fprintln(w, answer)
+	})
+	// Python compiles a model's code where it lies.
+	http.HandleFunc("/compile", func(w http.ResponseWriter, _ *http.Request) {
+		cache := filepath.Join(filepath.Dir(*weights), "__pycache__")
+		err := os.Mkdir(cache, 0o755)
+		if err == nil {
+			err = os.WriteFile(filepath.Join(cache, "model.pyc"), []byte("bytecode"), 0o644)
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
+		}
+	})
+	log.Fatal(http.ListenAndServe(fmt.Sprintf(":%d", *port), nil))
+}
+
+func firstLine(path string) string {
+	f, err := os.Open(path)
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer f.Close()
+	lines := bufio.NewScanner(f)
+	lines.Scan()
+	return lines.Text()
+}
