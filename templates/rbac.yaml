@@ -15,9 +15,8 @@ rules:
   - apiGroups: [modelkeel.dev]
     resources: [modelservers]
     verbs: [get, list, watch]
-  # No finalizer is ever set: an owner reference that blocks deletion needs this right.
   - apiGroups: [modelkeel.dev]
-    resources: [modelservers/status, modelservers/finalizers, modelserverrevisions/status]
+    resources: [modelservers/status, modelserverrevisions/status]
     verbs: [update]
   - apiGroups: [modelkeel.dev]
     resources: [modelserverrevisions]

@@ -67,7 +67,11 @@ func startMonitors(ctx context.Context, config agentconfig.Config, judge *judge,
 			metrics.observe(model.Path, f)
 			judge.hear(i, f)
 		})
-		go m.run(ctx, log)
+		var w *watches
+		if config.Continuous && config.Watch {
+			w = newWatches(log)
+		}
+		go m.run(ctx, w)
 	}
 	return nil
 }

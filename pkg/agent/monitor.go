@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"log/slog"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
@@ -68,16 +67,15 @@ func newMonitor(s *source, config agentconfig.Config, lanes lanes, started <-cha
 	}
 }
 
-func (m *monitor) run(ctx context.Context, log *slog.Logger) {
+// run returns when ctx ends, or when there is nothing more to check. It closes the watches, which may be nil.
+func (m *monitor) run(ctx context.Context, watches *watches) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	var events <-chan fsnotify.Event
 	var overflows <-chan error
-	if m.config.Continuous && m.config.Watch {
-		if m.watches = newWatches(log); m.watches != nil {
-			defer m.watches.Close()
-			events, overflows = m.watches.Events, m.watches.Errors
-		}
+	if m.watches = watches; watches != nil {
+		defer watches.Close()
+		events, overflows = watches.Events, watches.Errors
 	}
 	alarm, watchdog := time.NewTimer(0), time.NewTicker(time.Second)
 	defer alarm.Stop()

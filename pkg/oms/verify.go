@@ -139,7 +139,10 @@ func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
 		},
 	}
 	t.visit = func(e Entry, linked bool) error {
-		name := m.signedName(e)
+		name := e.Name
+		if !e.Info.IsDir() {
+			name = m.signedName(name)
+		}
 		e.Digest = m.signed.files[name]
 		if err := m.judge(e, linked, t.shown(e.Name)); err != nil {
 			return err
@@ -159,11 +162,11 @@ func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
 
 // signedName allows for the two names of a single-file model: "." from
 // model_signing, and the file's base name in the specification.
-func (m *Model) signedName(e Entry) string {
-	if e.Name == "." && !e.Info.IsDir() && m.signed.files["."] == "" {
+func (m *Model) signedName(file string) string {
+	if file == "." && m.signed.files["."] == "" {
 		return filepath.Base(m.root)
 	}
-	return e.Name
+	return file
 }
 
 // judge says whether the signature has room for the entry.
@@ -183,7 +186,8 @@ func (m *Model) judge(e Entry, linked bool, shown string) error {
 }
 
 // Check hashes a file that [Model.Walk] visited and compares it with the
-// signature. If progress is not nil, it is told the size of each piece read.
+// signature. Of the entry it needs only Name and Path. If progress is not nil,
+// it is told the size of each piece read.
 func (m *Model) Check(ctx context.Context, file Entry, progress func(bytes int64)) error {
 	shown := filepath.Join(m.root, filepath.FromSlash(file.Name))
 	digest, err := hashFile(ctx, file.Path, progress)
@@ -192,7 +196,7 @@ func (m *Model) Check(ctx context.Context, file Entry, progress func(bytes int64
 		return ctx.Err()
 	case err != nil:
 		return accessFault(ErrTampered, "file", shown, err)
-	case digest != m.signed.files[m.signedName(file)]:
+	case digest != m.signed.files[m.signedName(file.Name)]:
 		return fault(ErrTampered, "file", shown, errors.New("differs from what was signed"))
 	}
 	return nil

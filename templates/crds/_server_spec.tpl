@@ -45,6 +45,7 @@ properties:
   agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
   rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
 x-kubernetes-validations:
+  {{- include "schemas.wholeNumbers" . | nindent 2 }}
   - rule: self.progressDeadlineSeconds > self.minReadySeconds
     fieldPath: .progressDeadlineSeconds
     message: must be greater than minReadySeconds

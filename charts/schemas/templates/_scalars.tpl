@@ -20,6 +20,15 @@ minimum: {{ dig "min" -9007199254740991 . }}
 maximum: 9007199254740991
 {{- end }}
 
+{{/*
+A rule for a whole spec. The API server takes 1.0000000001 for an integer, and
+no keyword stops it; CEL does, as it must read every number to compare it.
+*/}}
+{{- define "schemas.wholeNumbers" -}}
+- rule: self == self
+  message: every count, port and number of seconds must be a whole number
+{{- end }}
+
 {{- define "schemas.port" -}}
 {{ include "schemas.int32" (dict "min" 1 "max" 65535) }}
 {{- end }}

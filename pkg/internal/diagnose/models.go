@@ -68,14 +68,15 @@ func (d *diagnosis) silentAgentCauses(pod Pod) []cause.Cause {
 	if agent.Ready {
 		return nil
 	}
-	if agent.State.Running == nil {
-		crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
-		if crash == nil {
-			return nil
-		}
+	// An agent in a crash loop runs for a moment now and then, which must not change the reason.
+	crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
+	if crash != nil && !ptr.Deref(agent.Started, false) {
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelVerificationFailed,
 			"the agent stopped (%s, exit code %d), so the pod is out of service; read %s, and raise spec.agent.resources if it ran out of memory",
 			crash.Reason, crash.ExitCode, readAgentLog)}
+	}
+	if agent.State.Running == nil {
+		return nil
 	}
 	initialized := podstate.Condition(pod.Pod, corev1.PodInitialized)
 	if initialized.Status == corev1.ConditionTrue && d.lasted(initialized.LastTransitionTime.Time, probeLag) {

@@ -130,7 +130,12 @@ func IsServer(owner *metav1.OwnerReference) bool {
 	return owner.Kind == v1alpha1.KindModelServer && owner.APIVersion == v1alpha1.GroupVersion.String()
 }
 
-// Owner returns the reference that everything made for the server carries.
+// Owner returns the reference that everything made for the server carries. It
+// does not block deletion: where owner references are policed, as on OpenShift,
+// that is refused for up to 30 s after the CRD is installed.
 func Owner(server *v1alpha1.ModelServer) metav1.OwnerReference {
-	return *metav1.NewControllerRef(server, v1alpha1.GroupVersion.WithKind(v1alpha1.KindModelServer))
+	return metav1.OwnerReference{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindModelServer,
+		Name: server.Name, UID: server.UID, Controller: new(true),
+	}
 }

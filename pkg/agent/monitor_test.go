@@ -1,0 +1,328 @@
+package agent
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+const interval = time.Minute
+
+func configFor(t *testing.T, m *model.Model) agentconfig.Config {
+	t.Helper()
+	return agentconfig.Config{
+		StateDir:   t.TempDir(),
+		Models:     []agentconfig.Model{{Path: m.Dir, PublicKey: m.Key.Public}},
+		Mounts:     agentconfig.Mounts{{Path: filepath.Dir(m.Dir)}},
+		Continuous: true, Watch: true, Interval: interval, FailureThreshold: 1,
+	}
+}
+
+// rig is a monitor on real files and a fake clock. It has no inotify, as on NFS.
+type rig struct {
+	*testing.T
+	*model.Model
+	config agentconfig.Config
+	judge  *judge
+
+	mu     sync.Mutex
+	reads  map[string]int
+	before func(name string, progress func(int64))
+}
+
+func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		m := model.New(t, filepath.Join(t.TempDir(), "llm"))
+		test(t, &rig{T: t, Model: m, config: configFor(t, m), reads: map[string]int{}})
+	})
+}
+
+func (r *rig) start() {
+	r.judge = newJudge(r.config, "uid", slog.New(slog.DiscardHandler))
+	s, err := newSource(r.config.Models[0], r.config.Mounts, func(int64) {})
+	require.NoError(r, err)
+	s.check = func(m *oms.Model, ctx context.Context, file oms.Entry, progress func(int64)) error {
+		r.mu.Lock()
+		r.reads[file.Name]++
+		before := r.before
+		r.mu.Unlock()
+		if before != nil {
+			before(file.Name, progress)
+		}
+		return m.Check(ctx, file, progress)
+	}
+	judge := r.judge
+	go newMonitor(s, r.config, newLanes(), judge.started, func(f finding) { judge.hear(0, f) }).run(r.Context(), nil)
+	r.after(0)
+}
+
+func (r *rig) beforeRead(hook func(name string, progress func(int64))) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.before = hook
+}
+
+// after moves the fake clock on, and returns the verdict then.
+func (r *rig) after(d time.Duration) verdict.Verdict {
+	<-time.After(d)
+	synctest.Wait()
+	return r.judge.verdict()
+}
+
+// soon is long enough for a scan, and for the one that confirms it.
+const soon = 3 * time.Second
+
+func (r *rig) expectReady(d time.Duration) {
+	r.Helper()
+	v := r.after(d)
+	require.True(r, v.Ready && v.Verified(), "%+v", v)
+}
+
+func (r *rig) expectFault(d time.Duration, ready bool, fault verdict.Fault, says string) {
+	r.Helper()
+	v := r.after(d)
+	require.Equal(r, fault, v.Models[0].Fault, "%+v", v)
+	assert.Contains(r, v.Models[0].Message, says)
+	assert.Equal(r, ready, v.Ready)
+}
+
+func TestAScanFindsWhatInotifyMissesAndRehashesOnlyThat(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.start()
+		r.expectReady(0)
+		r.Flip(model.Weights)
+		r.expectFault(scanPeriod, false, verdict.Tampered, model.Weights)
+		r.Flip(model.Weights)
+		r.expectReady(soon)
+		assert.Equal(t, map[string]int{model.Weights: 3, "config.json": 1, "tokenizer/vocab.txt": 1}, r.reads)
+	})
+}
+
+func TestWithoutWatchOnlyTheFullCheckLooks(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.config.Watch = false
+		r.start()
+		r.Write("extra", "")
+		r.expectReady(interval - time.Second)
+		r.expectFault(time.Second, false, verdict.Tampered, "extra")
+		r.Remove("extra")
+		r.expectFault(interval-time.Second, false, verdict.Tampered, "extra")
+		r.expectReady(soon)
+	})
+}
+
+func TestALastingFailureCountsOncePerInterval(t *testing.T) {
+	for _, watch := range []bool{true, false} {
+		withRig(t, func(_ *testing.T, r *rig) {
+			r.config.Watch, r.config.FailureThreshold = watch, 3
+			r.start()
+			r.Flip(model.Weights)
+			first := map[bool]time.Duration{true: scanPeriod, false: interval}[watch]
+			r.expectFault(first, true, verdict.Tampered, model.Weights)
+			r.expectFault(2*interval-time.Second, true, verdict.Tampered, model.Weights)
+			r.expectFault(2*soon, false, verdict.Tampered, model.Weights)
+		})
+	}
+}
+
+func TestWhenDisabledCheckingEndsWithTheStart(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.config.Continuous, r.config.Watch = false, false
+		r.Flip(model.Weights)
+		r.start()
+		r.expectFault(0, false, verdict.Tampered, model.Weights)
+		r.Flip(model.Weights)
+		r.expectReady(soon)
+		r.Flip(model.Weights)
+		r.expectReady(10 * interval)
+	})
+}
+
+func TestTheFullCheckFindsAWriteThroughAMapping(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		f, err := os.OpenFile(r.Path(model.Weights), os.O_RDWR, 0)
+		require.NoError(t, err)
+		defer f.Close()
+		mapped, err := syscall.Mmap(int(f.Fd()), 0, 1, syscall.PROT_READ|syscall.PROT_WRITE, syscall.MAP_SHARED)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, syscall.Munmap(mapped)) }()
+		mapped[0] ^= 1 // Only a page's first write moves the file's times.
+		mapped[0] ^= 1
+		r.start()
+		mapped[0] ^= 1
+		r.expectFault(interval, false, verdict.Tampered, model.Weights)
+		mapped[0] ^= 1
+		r.expectReady(interval + soon)
+	})
+}
+
+// slowly takes a while over a read, and makes progress all along.
+func slowly(ctx context.Context, d time.Duration, progress func(int64)) {
+	for range d / time.Second {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+			progress(stallBytes)
+		}
+	}
+}
+
+func TestFullChecksReadOneFileAtATimeAndRestForTheInterval(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		var running, most atomic.Int32
+		r.beforeRead(func(_ string, progress func(int64)) {
+			now := running.Add(1)
+			defer running.Add(-1)
+			for old := most.Load(); now > old && !most.CompareAndSwap(old, now); old = most.Load() {
+			}
+			slowly(r.Context(), 100*time.Second, progress)
+		})
+		r.start()
+		assert.False(t, r.after(99*time.Second).Ready)
+		r.expectReady(time.Second)
+		assert.EqualValues(t, 3, most.Swap(0), "the first check is parallel")
+
+		r.expectReady(interval + 300*time.Second + interval - time.Second)
+		assert.Equal(t, map[string]int{model.Weights: 2, "config.json": 2, "tokenizer/vocab.txt": 2}, r.reads)
+		assert.EqualValues(t, 1, most.Load())
+	})
+}
+
+func TestARunningFullCheckDoesNotDelayAVerdict(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.start()
+		var busy atomic.Pointer[string]
+		r.beforeRead(func(name string, progress func(int64)) {
+			if busy.CompareAndSwap(nil, &name) {
+				slowly(r.Context(), time.Hour, progress)
+			}
+		})
+		r.expectReady(interval + soon)
+		r.Flip(*busy.Load())
+		r.expectFault(scanPeriod, false, verdict.Tampered, *busy.Load())
+	})
+}
+
+func TestSteadyWritesDoNotDelayAVerdict(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.start()
+		var writes atomic.Int32
+		r.beforeRead(func(name string, _ func(int64)) {
+			<-time.After(100 * time.Millisecond)
+			if n := writes.Add(1); n < 50 {
+				assert.NoError(t, os.WriteFile(r.Path(name), fmt.Append(nil, n), 0o644))
+			}
+		})
+		r.Flip(model.Weights)
+		r.expectFault(scanPeriod+100*time.Millisecond, false, verdict.Tampered, model.Weights)
+		r.expectFault(10*time.Second, false, verdict.Tampered, model.Weights)
+	})
+}
+
+func TestAHungReadIsAFailureThatHealsAndSpoilsNothing(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.config.Replace = true
+		r.start()
+		storage := make(chan struct{})
+		r.beforeRead(func(string, func(int64)) { <-storage })
+		r.expectReady(interval + stallTime - time.Second)
+		r.expectFault(2*time.Second, false, verdict.Unreadable, "less than 1 MiB in 30s; if this lasts although the storage is well, delete the pod")
+		close(storage)
+		r.expectReady(soon)
+	})
+}
+
+func TestAFileAddedDuringTheFirstCheckHoldsTheStart(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.config.Watch = false
+		r.beforeRead(func(string, func(int64)) { assert.NoError(t, os.WriteFile(r.Path("late"), nil, 0o644)) })
+		r.start()
+		r.expectFault(0, false, verdict.Tampered, "late")
+	})
+}
+
+func TestASingleFileIsWatchedToo(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		_, err := oms.Sign(r.Context(), r.Path(model.Weights), r.Key.Private, oms.SignOptions{})
+		require.NoError(t, err)
+		r.config.Models[0].Path = r.Path(model.Weights)
+		r.start()
+		r.expectReady(0)
+		r.Flip(model.Weights)
+		r.expectFault(scanPeriod, false, verdict.Tampered, model.Weights)
+	})
+}
+
+func TestSwitchingTheModelsLink(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.config.Replace = true
+		point := func(target string) {
+			require.NoError(t, os.Symlink(target, r.Dir+".link"))
+			require.NoError(t, os.Rename(r.Dir+".link", r.Dir))
+		}
+		require.NoError(t, os.Rename(r.Dir, r.Dir+"-1"))
+		second := model.Of(t, r.Dir+"-2", map[string]string{model.Weights: "newer"})
+		second.Key = r.Key
+		second.Sign()
+		point("llm-1")
+		r.start()
+		r.expectReady(0)
+
+		point("llm-2")
+		r.expectReady(soon)
+		assert.Equal(t, second.Digest, r.after(0).Models[0].Digest, "any model of the signer passes")
+
+		point("/mnt/download-host/llm")
+		r.expectFault(soon, false, verdict.NotFound, "/mnt/download-host/llm")
+		point("llm-1")
+		v := r.after(soon)
+		assert.True(t, v.Verified() && v.Spoiled && !v.Ready, "%+v", v)
+	})
+}
+
+func TestSpoiledOutlivesTheAgent(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.config.Replace = true
+		r.start()
+		r.Flip(model.Weights)
+		r.after(soon)
+		r.Flip(model.Weights)
+		r.start()
+		v := r.after(soon)
+		assert.True(t, v.Verified() && v.Spoiled && !v.Ready, "%+v", v)
+	})
+}
+
+func TestALinkMayNotLeadWhereTheServerSeesOtherBytes(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		blobs := filepath.Join(filepath.Dir(r.Dir), "blobs")
+		require.NoError(t, os.Mkdir(blobs, 0o755))
+		require.NoError(t, os.Rename(r.Path(model.Weights), blobs+"/1"))
+		require.NoError(t, os.Symlink("../blobs/1", r.Path(model.Weights)))
+		r.config.Models[0].AllowSymlinks = true
+		r.start()
+		r.expectReady(0)
+
+		r.config.Mounts = append(r.config.Mounts, agentconfig.Mount{Path: blobs, Hidden: true})
+		r.start()
+		r.expectFault(0, false, verdict.Tampered, "leads out of the model's volumes")
+	})
+}

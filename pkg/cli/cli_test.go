@@ -1,0 +1,96 @@
+package cli_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/cli"
+)
+
+type result struct {
+	code           int
+	stdout, stderr string
+}
+
+func run(t *testing.T, args ...string) result {
+	t.Helper()
+	var stdout, stderr strings.Builder
+	code := cli.Run(t.Context(), args, &stdout, &stderr)
+	return result{code, stdout.String(), stderr.String()}
+}
+
+// signed makes a current folder with a key pair, and a model llm that is signed with it.
+func signed(t *testing.T) *model.Model {
+	t.Helper()
+	t.Chdir(t.TempDir())
+	m := model.New(t, "llm")
+	require.Zero(t, run(t, "keygen").code)
+	require.Equal(t, result{stdout: m.Digest + "\n"}, run(t, "sign", "llm", "--private-key", "modelkeel.key"))
+	return m
+}
+
+func TestKeygenSignVerify(t *testing.T) {
+	m := signed(t)
+	key, err := os.Stat("modelkeel.key")
+	require.NoError(t, err)
+	assert.EqualValues(t, 0o600, key.Mode())
+
+	assert.Equal(t, result{stdout: m.Digest + "\n"}, run(t, "verify", "llm/", "--public_key", "modelkeel.pub", "--digest", m.Digest))
+	assert.JSONEq(t, `{"model": "llm", "signature": "llm/model.sig", "digest": "`+m.Digest+`"}`,
+		run(t, "verify", "llm", "--public-key", "modelkeel.pub", "-o", "json").stdout)
+	assert.Contains(t, run(t, "verify", "llm", "--public-key", "modelkeel.pub", "-o", "yaml").stdout, "signature: llm/model.sig\n")
+
+	m.Write(".cache/huggingface/x", "")
+	got := run(t, "verify", "llm", "--public-key", "modelkeel.pub")
+	assert.Equal(t, 1, got.code)
+	assert.Empty(t, got.stdout)
+	assert.Regexp(t, `llm/.cache/huggingface/x.*ignorePaths`, got.stderr)
+}
+
+func TestFileFlagsAreRelativeToTheCurrentFolder(t *testing.T) {
+	m := signed(t)
+	m.Remove("model.sig")
+	require.Zero(t, run(t, "sign", "llm", "--private-key", "modelkeel.key", "--signature", "llm.sig").code)
+	assert.FileExists(t, "llm.sig")
+	assert.Zero(t, run(t, "verify", "llm", "--public-key", "modelkeel.pub", "--signature", "llm.sig").code)
+}
+
+func TestWhatCannotRunSaysWhyAndLosesNothing(t *testing.T) {
+	m := signed(t)
+	require.NoError(t, os.Mkdir("empty", 0o755))
+	require.NoError(t, os.WriteFile("big", make([]byte, 2<<20), 0o644))
+	const sign, verify = "sign llm --private-key modelkeel.key ", "verify llm --public-key modelkeel.pub "
+	for args, says := range map[string]string{
+		"keygen":                                  `"modelkeel.key" exists`,
+		"keygen --private-key new.key":            `"modelkeel.pub" exists`,
+		"sign llm":                                "--private-key is required",
+		"sign --private-key modelkeel.key":        "takes one argument",
+		"sign llm --private-key modelkeel.pub":    `"PRIVATE KEY" is needed`,
+		"sign . --private-key modelkeel.key":      "lies in the model's folder",
+		"sign empty --private-key modelkeel.key":  "no files to sign",
+		sign + "--signature llm/weights.bin":      "exists and is not a signature",
+		sign + "--signature modelkeel.key":        "exists and is not a signature",
+		sign + "--shard-size 100":                 "sharded signatures are not supported",
+		"verify gone --public-key modelkeel.pub":  `model "gone" is missing`,
+		"verify llm --public-key gone.pub":        "gone.pub: no such file",
+		"verify llm --public-key big":             "larger than 1 MiB",
+		"verify llm --certificate_chain ca.pem":   "certificate signatures are not supported",
+		"verify llm --identity me@example.com":    "keyless signatures are not supported",
+		verify + "--digest=":                      "64 hex digits",
+		verify + "--ignore-paths /llm/config.txt": "relative to it",
+		verify + "-o xml":                         "json or yaml",
+		"serve":                                   `unknown command "serve"`,
+	} {
+		got := run(t, strings.Fields(args)...)
+		assert.Equal(t, 2, got.code, args)
+		assert.Contains(t, got.stderr, says, args)
+	}
+	assert.NoFileExists(t, "new.key")
+	assert.Equal(t, m.Digest+"\n", run(t, strings.Fields(verify)...).stdout)
+	assert.Equal(t, m.Digest+"\n", run(t, strings.Fields(sign)...).stdout)
+}

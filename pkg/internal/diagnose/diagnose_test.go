@@ -1,0 +1,177 @@
+package diagnose_test
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"pgregory.net/rapid"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	_ "github.com/modelkeel/modelkeel/internal/test/property"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+)
+
+var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+const (
+	longAgo      = `"2026-01-01T11:00:00Z"`
+	agentRuns    = "name: modelkeel-agent, state: {running: {startedAt: " + longAgo + "}}"
+	inService    = "conditions: [{type: Ready, status: 'True'}], initContainerStatuses: [{" + agentRuns + ", ready: true}]"
+	held         = "initContainerStatuses: [{" + agentRuns + "}]"
+	outOfService = "conditions: [{type: Initialized, status: 'True', lastTransitionTime: " + longAgo + "}], " + held
+)
+
+func says(ready bool, model verdict.Model) verdict.Report {
+	model.Path = "/m"
+	return verdict.Report{Verdict: &verdict.Verdict{Ready: ready, Models: []verdict.Model{model}}}
+}
+
+var (
+	good     = verdict.Model{Digest: "sha256:1"}
+	tampered = verdict.Model{Fault: verdict.Tampered, Message: "weights.bin differs"}
+	silent   = verdict.Report{Unreachable: "no answer"}
+)
+
+// podKinds are pods in each state that matters: a status in YAML, and the agent's report.
+var podKinds = map[string]struct {
+	status string
+	report verdict.Report
+}{
+	"serving":        {inService, says(true, good)},
+	"tolerated":      {inService, says(true, tampered)},
+	"unheard":        {inService, silent},
+	"new":            {"", verdict.Report{}},
+	"verifying":      {held, says(false, verdict.Model{})},
+	"held-unheard":   {held, silent},
+	"unsigned":       {held, says(false, verdict.Model{Fault: verdict.Signature, Message: "no signature"})},
+	"revoked":        {outOfService, says(false, tampered)},
+	"revoked-silent": {outOfService, silent},
+	"spoiled":        {outOfService, verdict.Report{Verdict: &verdict.Verdict{Spoiled: true, Models: []verdict.Model{good}}}},
+	"agent-killed":   {"initContainerStatuses: [{name: modelkeel-agent, lastState: {terminated: {reason: OOMKilled, exitCode: 137}}}]", verdict.Report{}},
+	"agent-looping":  {"initContainerStatuses: [{" + agentRuns + ", lastState: {terminated: {exitCode: 1}}}]", silent},
+	"dead":           {"phase: Failed, " + outOfService, says(false, tampered)},
+}
+
+// input describes a server that wants one replica for each pod that is not dead.
+func input(t *testing.T, kinds ...string) diagnose.Input {
+	t.Helper()
+	in := diagnose.Input{
+		Server: &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Name: "llm", Generation: 7}},
+		Now:    now, LatestRevision: 1, Deployments: []*appsv1.Deployment{{}},
+	}
+	in.Server.Spec.Models = []v1alpha1.Model{{Path: "/m/"}}
+	var wanted int32
+	for i, name := range kinds {
+		kind, known := podKinds[name]
+		require.True(t, known, name)
+		pod := kube.Parse[corev1.Pod](t, fmt.Sprintf("{metadata: {name: pod-%d, labels: {modelkeel.dev/placement: default}}, status: {%s}}", i, kind.status))
+		in.Pods = append(in.Pods, diagnose.Pod{Pod: pod, Revision: 1, Agent: kind.report})
+		if name != "dead" {
+			wanted++
+		}
+		if kube.IsReady(pod) {
+			in.Deployments[0].Status.AvailableReplicas++
+		}
+	}
+	in.Server.Spec.Replicas, in.RolledOut = &wanted, in.Deployments[0].Status.AvailableReplicas == wanted
+	return in
+}
+
+func condition(status v1alpha1.ModelServerStatus, kind string) string {
+	c := meta.FindStatusCondition(status.Conditions, kind)
+	return string(c.Status[0]) + ":" + c.Reason
+}
+
+func TestConditionsFollowThePods(t *testing.T) {
+	for pods, want := range map[string]string{ // Ready, Available, ModelVerified
+		"":                   "T:ScaledToZero F:ScaledToZero U:ScaledToZero",
+		"serving dead":       "T:RolledOut T:StableInstanceFound T:Verified",
+		"unheard":            "T:RolledOut T:StableInstanceFound T:Verified",
+		"tolerated":          "T:RolledOut T:StableInstanceFound F:ModelTampered",
+		"new":                "F:InstancesProvisioning F:InstancesProvisioning U:ModelVerifying",
+		"verifying new":      "F:ModelVerifying F:ModelVerifying U:ModelVerifying",
+		"held-unheard":       "F:ModelVerifying F:ModelVerifying U:ModelVerifying",
+		"serving verifying":  "F:ModelVerifying T:StableInstanceFound T:Verified",
+		"serving revoked":    "F:ModelTampered T:StableInstanceFound F:ModelTampered",
+		"revoked unsigned":   "F:SignatureInvalid F:SignatureInvalid F:SignatureInvalid",
+		"spoiled":            "F:ModelTampered F:ModelTampered F:ModelTampered",
+		"revoked-silent new": "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
+		"agent-looping":      "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
+		"agent-killed":       "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
+	} {
+		status, _ := diagnose.Status(input(t, strings.Fields(pods)...))
+		assert.Equal(t, want, condition(status, "Ready")+" "+condition(status, "Available")+" "+condition(status, "ModelVerified"), pods)
+	}
+}
+
+func TestAnUnheardAgentIsNotTakenAsVerifiedWhereFailuresAreTolerated(t *testing.T) {
+	in := input(t, "unheard")
+	in.Server.Spec.ContinuousValidation.FailureThreshold = new(int32(0))
+	status, _ := diagnose.Status(in)
+	assert.Equal(t, "U:ModelVerificationFailed", condition(status, "ModelVerified"))
+}
+
+func TestPodsWithTheSameCauseShareABlocker(t *testing.T) {
+	status, _ := diagnose.Status(input(t, strings.Fields(strings.Repeat("revoked ", 7)+"serving")...))
+	assert.Equal(t, []v1alpha1.Blocker{{
+		Reason: "ModelTampered", Message: "weights.bin differs", Placement: "default", Revision: 1, Since: metav1.NewTime(now),
+		Pods: 7, PodNames: []string{"pod-0", "pod-1", "pod-2", "pod-3", "pod-4"},
+	}}, status.Blockers)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:1"}}, status.Models)
+}
+
+func TestASeriousCauseStallsAfterAMinuteAndAFatalOneAtOnce(t *testing.T) {
+	in := input(t, "revoked")
+	status, recheck := diagnose.Status(in)
+	assert.Equal(t, "F:ModelTampered", condition(status, "Stalled"))
+	assert.Equal(t, time.Minute, recheck)
+
+	in.Server.Status, in.Now = status, now.Add(recheck)
+	in.Pods[0].Agent = says(false, verdict.Model{Fault: verdict.Tampered, Message: "another file"})
+	status, recheck = diagnose.Status(in)
+	assert.Equal(t, "T:ModelTampered", condition(status, "Stalled"))
+	assert.Zero(t, recheck)
+
+	in = input(t, "serving")
+	for i := range 30 {
+		in.Causes = append(in.Causes, cause.New(v1alpha1.ReasonInvalidSpec, "fault %d", i))
+	}
+	status, _ = diagnose.Status(in)
+	assert.Equal(t, "T:InvalidSpec", condition(status, "Stalled"))
+	assert.Len(t, status.Blockers, 20)
+}
+
+func TestConditionsNeverContradictAndOrderNeverMatters(t *testing.T) {
+	kinds := rapid.SliceOfN(rapid.SampledFrom(slices.Sorted(maps.Keys(podKinds))), 0, 6)
+	rapid.Check(t, func(r *rapid.T) {
+		in := input(t, kinds.Draw(r, "pods")...)
+		for _, reason := range rapid.SliceOfN(rapid.SampledFrom(cause.Table[0].Reasons), 0, 2).Draw(r, "causes") {
+			in.Causes = append(in.Causes, cause.New(reason, "about %s", reason))
+		}
+		status, _ := diagnose.Status(in)
+		holds := func(kind string) bool { return meta.IsStatusConditionTrue(status.Conditions, kind) }
+		assert.Len(r, slices.DeleteFunc([]bool{holds("Ready"), holds("Reconciling"), holds("Stalled")}, func(b bool) bool { return !b }), 1)
+		assert.Equal(r, holds("Ready"), len(status.Blockers) == 0)
+		for _, c := range status.Conditions {
+			assert.EqualValues(r, 7, c.ObservedGeneration)
+		}
+
+		in.Pods, in.Causes = rapid.Permutation(in.Pods).Draw(r, "order"), rapid.Permutation(in.Causes).Draw(r, "order")
+		in.Server.Status, in.Now = status, now.Add(time.Second)
+		again, _ := diagnose.Status(in)
+		assert.Equal(r, status, again)
+	})
+}

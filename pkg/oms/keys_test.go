@@ -1,0 +1,77 @@
+package oms_test
+
+import (
+	"crypto/ed25519"
+	"crypto/elliptic"
+	"crypto/x509"
+	"encoding/pem"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+func block(t *testing.T, kind string) func(der []byte, err error) string {
+	t.Helper()
+	return func(der []byte, err error) string {
+		require.NoError(t, err)
+		return string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}))
+	}
+}
+
+func TestAPublicKeyWorksAsPeopleSaveIt(t *testing.T) {
+	m := newModel(t)
+	clean := m.Key.Public
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"text before":      "release key, 2026\n" + clean,
+		"byte order mark":  "\uFEFF" + clean,
+		"PowerShell":       utf16,
+		"indented":         "    " + strings.ReplaceAll(clean, "\n", "\n    "),
+		"no final newline": strings.TrimSpace(clean),
+	} {
+		m.Key.Public = text
+		assert.NoError(t, verify(t, m, oms.Options{}), name)
+	}
+}
+
+func TestWhatIsNotAUsablePublicKeyIsNamed(t *testing.T) {
+	key := model.NewKey(t)
+	edwards, _, err := ed25519.GenerateKey(nil)
+	require.NoError(t, err)
+	for says, text := range map[string]string{
+		"no line starts with":  "ssh-ed25519 AAAA",
+		"lost its line breaks": strings.ReplaceAll(key.Public, "\n", " "),
+		"cut short":            key.Public + key.Public[:80],
+		`type "PRIVATE KEY"`:   block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key.Private)),
+		"ed25519":              block(t, "PUBLIC KEY")(x509.MarshalPKIXPublicKey(edwards)),
+		"curve P-224":          model.NewKeyOn(t, elliptic.P224()).Public,
+		"key 2 is damaged":     key.Public + block(t, "PUBLIC KEY")([]byte("junk"), nil),
+	} {
+		_, err := oms.PublicKeys([]byte(text))
+		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestPrivateKeysAreReadAsOpenSSLWritesThem(t *testing.T) {
+	key := model.NewKey(t)
+	for _, text := range []string{
+		block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key.Private)),
+		block(t, "EC PARAMETERS")([]byte{6, 0}, nil) + block(t, "EC PRIVATE KEY")(x509.MarshalECPrivateKey(key.Private)),
+	} {
+		parsed, err := oms.ParsePrivateKey([]byte(text))
+		require.NoError(t, err)
+		assert.True(t, key.Private.Equal(parsed))
+	}
+	_, err := oms.ParsePrivateKey([]byte(key.Public))
+	require.ErrorContains(t, err, `type "PUBLIC KEY"`)
+	_, err = oms.ParsePrivateKey([]byte(block(t, "ENCRYPTED PRIVATE KEY")([]byte("x"), nil)))
+	assert.ErrorContains(t, err, "encrypted")
+}

@@ -1,0 +1,105 @@
+//go:build e2e
+
+package bench
+
+import (
+	"math/rand/v2"
+	"os"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+const (
+	trials       = 21
+	targetMedian = 1500 * time.Millisecond
+	targetWorst  = 3 * time.Second
+)
+
+// BenchmarkRevocation measures the time from tampering to the last new
+// connection that is served. The baseline is a plain pod whose readiness probe,
+// of period 1 s and threshold 1, is made to fail. The two take turns.
+func BenchmarkRevocation(b *testing.B) {
+	s := node.NewSpace(b, nil)
+	m := s.NewModel()
+	server := s.Server("llm", m)
+	server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume // It revokes as Replace does, and saves a start each trial.
+	url := s.Serve(server, model.Answer)
+	plainURL, togglePlain := plainPod(s)
+
+	random := rand.New(rand.NewPCG(1, 1))
+	var ours, plain []time.Duration
+	for range trials {
+		ours = append(ours, timeToLastServed(s, random, url, func() { m.Flip(model.Weights) }))
+		plain = append(plain, timeToLastServed(s, random, plainURL, togglePlain))
+	}
+	slices.Sort(ours)
+	slices.Sort(plain)
+	median, worst := ours[trials/2], ours[trials-1]
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median.Seconds(), "median-s")
+	b.ReportMetric(worst.Seconds(), "worst-s")
+	b.ReportMetric(plain[trials/2].Seconds(), "plain-median-s")
+	b.ReportMetric(plain[trials-1].Seconds(), "plain-worst-s")
+	b.ReportMetric(median.Seconds()/plain[trials/2].Seconds(), "median/plain")
+	assert.LessOrEqual(b, median, targetMedian, "median")
+	assert.LessOrEqual(b, worst, targetWorst, "worst")
+}
+
+func plainPod(s *node.Space) (url string, toggle func()) {
+	healthy := s.Dir + "/healthy"
+	toggle = func() {
+		if os.Remove(healthy) != nil {
+			require.NoError(s, os.WriteFile(healthy, nil, 0o644))
+		}
+	}
+	toggle()
+	like := s.Server("plain", nil)
+	main := node.Main(like)
+	main.Args, main.Env = []string{"--healthy-while", "/models/healthy"}, []corev1.EnvVar{{Name: "ANSWER", Value: model.Answer}}
+	main.ReadinessProbe.FailureThreshold = 1
+	labels := map[string]string{"app": "plain"}
+	like.Spec.Template.Labels = labels
+	s.Create(
+		&appsv1.Deployment{ObjectMeta: kube.Named("plain"), Spec: appsv1.DeploymentSpec{
+			Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: like.Spec.Template,
+		}},
+		&corev1.Service{ObjectMeta: kube.Named("plain"), Spec: corev1.ServiceSpec{Selector: labels, Ports: []corev1.ServicePort{{Port: node.Port}}}},
+	)
+	return s.URL("plain"), toggle
+}
+
+// timeToLastServed dials every 10 ms, breaks the pod with toggle, and then repairs it with toggle.
+func timeToLastServed(s *node.Space, random *rand.Rand, url string, toggle func()) time.Duration {
+	s.AwaitAnswer(url, model.Answer)
+	// The lead outlasts kube-proxy's pause after the last change, and meets the probes at any phase.
+	lead := 2*time.Second + time.Duration(random.Int64N(int64(time.Second)))
+	start := time.Now()
+	var broken, lastServed time.Time
+	for range time.Tick(10 * time.Millisecond) {
+		if broken.IsZero() && time.Since(start) > lead {
+			broken = time.Now()
+			toggle()
+		}
+		dialled := time.Now()
+		if _, err := node.Get(url); err != nil {
+			require.False(s, broken.IsZero(), "refused before it was broken: %v", err)
+			break
+		}
+		lastServed = dialled
+		require.Less(s, time.Since(start), time.Minute, "the pod never left the Service")
+	}
+	toggle()
+	return max(0, lastServed.Sub(broken))
+}

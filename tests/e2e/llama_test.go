@@ -1,0 +1,92 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"encoding/json"
+	"flag"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+var llamaBin = flag.String("llama", "", "the bin folder of conda-forge's llama.cpp")
+
+// llamaServer runs llama.cpp from the node's files, with the node's C library, in an otherwise empty image.
+func llamaServer(s *node.Space, m *model.Model) *v1alpha1.ModelServer {
+	require.FileExists(s, *llamaBin+"/llama-server")
+	server := s.Server("llama", m)
+	pod, main := &server.Spec.Template.Spec, node.Main(server)
+	for name, mount := range map[string][2]string{
+		"llama": {filepath.Dir(*llamaBin), "/llama"}, "lib": {"/lib/", "/lib"}, "lib64": {"/lib64/", "/lib64"},
+	} {
+		pod.Volumes = append(pod.Volumes, node.HostPath(name, mount[0]))
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mount[1], ReadOnly: true})
+	}
+	main.Command = []string{"/llama/bin/llama-server"}
+	main.Args = []string{"--model", node.ModelPath + "/tiny.gguf", "--host", "0.0.0.0", "--port", "8000", "--ctx-size", "256", "--threads", "1"}
+	return server
+}
+
+func complete(url string) (string, error) {
+	body, err := node.Request(http.MethodPost, url+"/completion", `{"prompt": "hello", "n_predict": 24, "temperature": 0, "cache_prompt": false}`)
+	if err != nil {
+		return "", err
+	}
+	var answer struct{ Content string }
+	err = json.Unmarshal([]byte(body), &answer)
+	return answer.Content, err
+}
+
+func awaitCompletion(s *node.Space, url string) (answer string) {
+	s.Helper()
+	s.Await("a completion", func(c *assert.CollectT) {
+		var err error
+		answer, err = complete(url)
+		assert.NoError(c, err)
+	})
+	require.Len(s, answer, 24)
+	return answer
+}
+
+func TestLlamaCppGivesTheOriginalAnswersAfterARepair(t *testing.T) {
+	t.Parallel()
+	for _, recovery := range []v1alpha1.Recovery{v1alpha1.RecoveryReplace, v1alpha1.RecoveryResume} {
+		t.Run(string(recovery), func(t *testing.T) {
+			t.Parallel()
+			s := node.NewSpace(t, nil)
+			good := string(model.GGUF(1))
+			m := model.Of(t, s.Dir+"/llm", map[string]string{"tiny.gguf": good})
+			server := llamaServer(s, m)
+			server.Spec.ContinuousValidation.Recovery = recovery
+			s.Create(server)
+			s.AwaitReady(server)
+			url := s.URL(server.Name)
+			original := awaitCompletion(s, url)
+
+			weights, err := os.OpenFile(m.Path("tiny.gguf"), os.O_WRONLY, 0)
+			require.NoError(t, err)
+			_, err = weights.Write(model.GGUF(2))
+			require.NoError(t, err)
+			require.NoError(t, weights.Close())
+			s.AwaitRefusal(url)
+			s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "tiny.gguf")
+
+			m.Replace("tiny.gguf", good)
+			if after := awaitCompletion(s, url); recovery == v1alpha1.RecoveryReplace {
+				assert.Equal(t, original, after)
+			} else {
+				assert.NotEqual(t, original, after, "the old process still maps the bad bytes, which is why Replace is the default")
+			}
+		})
+	}
+}

@@ -1,0 +1,186 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+type agentVerdict struct {
+	Ready, Spoiled bool
+	Models         []struct{ Digest, Fault string }
+}
+
+// awaitVerdict asks the agent itself, which the controller does only every few seconds.
+func awaitVerdict(s *node.Space, pod *corev1.Pod, check func(c *assert.CollectT, v agentVerdict)) (v agentVerdict) {
+	s.Helper()
+	s.Await("the agent's verdict", func(c *assert.CollectT) {
+		body, err := node.Get("http://" + pod.Status.PodIP + ":9913/verdict")
+		require.NoError(c, err)
+		v = agentVerdict{}
+		require.NoError(c, json.Unmarshal([]byte(body), &v))
+		check(c, v)
+	})
+	return v
+}
+
+func failing(c *assert.CollectT, v agentVerdict) { assert.NotEmpty(c, v.Models[0].Fault) }
+func passing(c *assert.CollectT, v agentVerdict) { assert.NotEmpty(c, v.Models[0].Digest) }
+
+// model.Flip keeps the file's size and mtime, here and everywhere.
+func TestTamperingRevokesAndARepairReplacesThePod(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m := s.NewModel()
+	server := s.Server("llm", m)
+	server.Spec.Replicas = new(int32(2))
+	url := s.Serve(server, model.Answer)
+	before := s.PodNames(server)
+
+	m.Flip(model.Weights)
+	s.AwaitRefusal(url)
+	s.AwaitCondition(server, v1alpha1.ConditionAvailable, metav1.ConditionFalse, v1alpha1.ReasonModelTampered, "weights.bin")
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		require.Len(c, server.Status.Blockers, 1)
+		assert.Equal(c, before, server.Status.Blockers[0].PodNames)
+	})
+	s.AwaitEvent(v1alpha1.ReasonModelTampered, "weights.bin")
+
+	m.Flip(model.Weights)
+	s.AwaitReady(server)
+	s.AwaitAnswer(url, model.Answer)
+	for _, name := range s.PodNames(server) {
+		assert.NotContains(t, before, name)
+	}
+}
+
+func TestThresholds(t *testing.T) {
+	t.Parallel()
+	const interval = 3 * time.Second
+	for _, watch := range []bool{true, false} {
+		start := func(t *testing.T, threshold int32) (*node.Space, *model.Model, *v1alpha1.ModelServer, string) {
+			t.Helper()
+			s := node.NewSpace(t, nil)
+			m := s.NewModel()
+			server := s.Server("llm", m)
+			server.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{
+				Watch: &watch, FailureThreshold: &threshold, Interval: &metav1.Duration{Duration: interval}, Recovery: v1alpha1.RecoveryResume,
+			}
+			return s, m, server, s.Serve(server, model.Answer)
+		}
+
+		t.Run(fmt.Sprintf("0 reports and never revokes, watch %v", watch), func(t *testing.T) {
+			t.Parallel()
+			s, m, server, url := start(t, 0)
+			stop := s.Traffic(url)
+			m.Flip(model.Weights)
+			s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionFalse, v1alpha1.ReasonModelTampered, "weights.bin")
+			s.AwaitEvent(v1alpha1.ReasonModelTampered, "weights.bin")
+			assert.Equal(t, metav1.ConditionTrue, kube.Condition(server, v1alpha1.ConditionReady).Status)
+			assert.Empty(t, server.Status.Blockers)
+
+			m.Flip(model.Weights)
+			s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified)
+			stop()
+		})
+
+		t.Run(fmt.Sprintf("1 revokes on the first failure and Resume keeps the pod, watch %v", watch), func(t *testing.T) {
+			t.Parallel()
+			s, m, server, url := start(t, 1)
+			pod := s.Pod(server)
+			m.Flip(model.Weights)
+			assert.False(t, awaitVerdict(s, pod, failing).Ready)
+			s.AwaitRefusal(url)
+
+			m.Flip(model.Weights)
+			s.AwaitAnswer(url, model.Answer)
+			s.AwaitReady(server)
+			assert.Equal(t, pod.UID, s.Pod(server).UID)
+		})
+
+		t.Run(fmt.Sprintf("3 revokes on the third failure in a row, watch %v", watch), func(t *testing.T) {
+			t.Parallel()
+			s, m, server, url := start(t, 3)
+			pod := s.Pod(server)
+			for range 3 { // Three failures, but a pass after each.
+				m.Flip(model.Weights)
+				assert.True(t, awaitVerdict(s, pod, failing).Ready)
+				m.Flip(model.Weights)
+				awaitVerdict(s, pod, passing)
+			}
+
+			tampered := time.Now()
+			m.Flip(model.Weights)
+			s.AwaitRefusal(url)
+			assert.GreaterOrEqual(t, time.Since(tampered), 2*interval, "three failures cannot count any sooner")
+			s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "weights.bin")
+		})
+	}
+}
+
+func TestASpoiledPodStaysOutOverARestartOfItsAgent(t *testing.T) {
+	s := node.NewSpace(t, nil)
+	m := s.NewModel()
+	server := s.Server("llm", m)
+	url := s.Serve(server, model.Answer)
+	pod := s.Pod(server)
+	resume := stopController(s)
+
+	m.Flip(model.Weights)
+	s.AwaitRefusal(url) // With no controller.
+	m.Flip(model.Weights)
+	awaitVerdict(s, pod, passing)
+
+	require.NoError(t, syscall.Kill(s.AgentPID(pod), syscall.SIGKILL))
+	s.AwaitObject(pod, func(c *assert.CollectT) {
+		agent := pod.Status.InitContainerStatuses[0]
+		assert.True(c, agent.RestartCount == 1 && agent.State.Running != nil)
+	})
+	awaitVerdict(s, pod, func(c *assert.CollectT, v agentVerdict) {
+		passing(c, v)
+		assert.True(c, v.Spoiled && !v.Ready)
+	})
+	s.AwaitRefusal(url)
+
+	resume()
+	s.AwaitAnswer(url, model.Answer)
+	assert.NotEqual(t, pod.UID, s.Pod(server).UID)
+}
+
+// stopController is for tests that do not run in parallel.
+func stopController(s *node.Space) (resume func()) {
+	s.Helper()
+	cluster, err := node.Connect()
+	require.NoError(s, err)
+	scale := func(replicas int) {
+		controller := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "modelkeel", Name: "modelkeel"}}
+		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas))
+		require.NoError(s, cluster.Patch(context.WithoutCancel(s.Context()), controller, patch, client.FieldOwner("helm")))
+	}
+	s.Cleanup(func() { scale(1) })
+	scale(0)
+	s.Await("the controller to go", func(c *assert.CollectT) {
+		var pods corev1.PodList
+		require.NoError(c, cluster.List(s.Context(), &pods, client.InNamespace("modelkeel")))
+		assert.Empty(c, pods.Items)
+	})
+	return func() { scale(1) }
+}

@@ -1,0 +1,167 @@
+//go:build integration
+
+package integration
+
+import (
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/yaml"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+func fromYAML(s *kube.Space, text string) *unstructured.Unstructured {
+	s.Helper()
+	object := &unstructured.Unstructured{}
+	require.NoError(s, yaml.Unmarshal([]byte(text), object))
+	return object
+}
+
+func serverWith(s *kube.Space, name, spec string) *unstructured.Unstructured {
+	if !strings.Contains(spec, "template:") {
+		spec = "template: {spec: {containers: [{name: a, image: a}]}}, " + spec
+	}
+	return fromYAML(s, fmt.Sprintf("{apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, metadata: {name: %s}, spec: {%s}}", name, spec))
+}
+
+func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
+	s := newSpace(t)
+	const signed = "models: [{signer: {publicKey: k}, "
+	for spec, field := range map[string]string{
+		"continuousValidation: {failureThreshold: -1}":                                          "spec.continuousValidation.failureThreshold",
+		"continuousValidation: {interval: 999ms}":                                               `spec.continuousValidation.interval: Invalid value`,
+		"continuousValidation: {interval: 1d}":                                                  "spec.continuousValidation.interval",
+		"continuousValidation: {recovery: Restart}":                                             "spec.continuousValidation.recovery",
+		"models: [{path: /m}]":                                                                  "spec.models[0].signer: Required",
+		"models: [{path: /m, signer: {}}]":                                                      "spec.models[0].signer.publicKey: Required",
+		"models: [{path: /m, signer: {publicKey: k, name: n}}]":                                 "spec.models[0].signer.name",
+		signed + "path: models/llm}]":                                                           "spec.models[0].path",
+		signed + "path: /m, digest: abc}]":                                                      "spec.models[0].digest",
+		signed + "path: /m, ignorePaths: [ok, /m/logs]}]":                                       "spec.models[0].ignorePaths[1]",
+		signed + "path: /m, ignorePaths: [a/../..]}]":                                           "spec.models[0].ignorePaths[0]",
+		signed + "path: /m, ignorePaths: [./]}]":                                                "spec.models[0].ignorePaths[0]",
+		signed + `path: /m, ignorePaths: [""]}]`:                                                "spec.models[0].ignorePaths[0]",
+		"replicas: -1":                                                                          "spec.replicas",
+		"replicas: 2147483648":                                                                  "spec.replicas",
+		"template: {spec: {containers: [{name: a, ports: [{containerPort: 80.00000000001}]}]}}": "spec",
+		"template: {spec: {containers: [{name: a, livenessProbe: {httpGet: {port: 80.00000000001}}}]}}": "whole number",
+		"template: {spec: {containers: [{name: a}], tolerations: [{tolerationSeconds: 1.0000000001}]}}": "spec",
+		"port: 65536":           "spec.port",
+		"minReadySeconds: 1800": "spec.progressDeadlineSeconds",
+		"strategy: {type: Recreate, rollingUpdate: {}}":                                                  "spec.strategy.rollingUpdate",
+		"service: {name: llama-3.1}":                                                                     "spec.service.name",
+		"service: {ports: [{port: 1}, {port: 2}]}":                                                       "spec.service.ports",
+		"service: {ports: [{port: 1, nodePort: 30001}]}":                                                 "spec.service.ports",
+		"template: {spec: {containers: []}}":                                                             "spec.template.spec.containers",
+		"template: {metadata: {labels: {modelkeel.dev/server: other}}, spec: {containers: [{name: a}]}}": "spec.template.metadata.labels",
+		"template: {spec: {containers: [{name: a, env: [{name: A}, {name: A}]}]}}":                       "spec.template.spec.containers[0].env[1]",
+		"template: {spec: {containers: [{name: a, resources: {limits: {cpu: '1e-999999999'}}}]}}":        "resources.limits.cpu",
+	} {
+		assert.ErrorContains(t, s.Client.Create(t.Context(), serverWith(s, "llm", spec), client.DryRunAll), field, spec)
+	}
+	assert.ErrorContains(t, s.Client.Create(t.Context(), serverWith(s, strings.Repeat("n", 64), ""), client.DryRunAll), "metadata.name")
+	assert.NoError(t, s.Client.Create(t.Context(), serverWith(s, "llm", signed+"path: /m, ignorePaths: [.cache, ./a/, ..data, a..b]}]"), client.DryRunAll))
+}
+
+func TestTheSchemaFillsInTheDefaults(t *testing.T) {
+	s := newSpace(t)
+	server := serverWith(s, "llm", "models: [{path: /m, signer: {publicKey: k}}]")
+	require.NoError(t, s.Client.Create(t.Context(), server, client.DryRunAll))
+	unstructured.RemoveNestedField(server.Object, "spec", "template")
+	got, err := json.Marshal(map[string]any{"spec": server.Object["spec"], "status": server.Object["status"]})
+	require.NoError(t, err)
+	assert.YAMLEq(t, `
+spec:
+  replicas: 1
+  minReadySeconds: 0
+  progressDeadlineSeconds: 1800
+  revisionHistoryLimit: 5
+  service: {type: ClusterIP}
+  models: [{path: /m, signature: model.sig, signer: {publicKey: k}, ignoreUnsignedFiles: false, allowSymlinks: false}]
+  continuousValidation: {enabled: true, interval: 5m, watch: true, failureThreshold: 1, recovery: Replace}
+  rollout: {collisionProtection: Prevent}
+status: {observedGeneration: -1}`, string(got))
+}
+
+func TestADeploymentConvertsByItsFirstTwoLines(t *testing.T) {
+	s := newSpace(t)
+	for _, grace := range []int{0, 3, 5} {
+		s.Create(fromYAML(s, fmt.Sprintf(`
+apiVersion: modelkeel.dev/v1alpha1
+kind: ModelServer
+metadata: {name: grace-%[1]d, creationTimestamp: null, labels: {app: llm}}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: llm}}
+  strategy: {}
+  template:
+    metadata: {name: llm, creationTimestamp: null, labels: {app: llm}}
+    spec:
+      terminationGracePeriodSeconds: %[1]d
+      imagePullSecrets: [{name: registry}]
+      containers:
+        - {name: vllm, image: vllm, resources: {requests: {cpu: 0.5, memory: 1e9}, limits: {nvidia.com/gpu: 1}}}
+status: {}`, grace)))
+		s.AwaitReady(&v1alpha1.ModelServer{ObjectMeta: kube.Named(fmt.Sprint("grace-", grace))})
+	}
+}
+
+func TestHeadlessAndOrdinaryServicesNeverChangeIntoEachOther(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	change := func(kind v1alpha1.ServiceType, name string) error {
+		return s.TryEdit(server, func() { server.Spec.Service = v1alpha1.Service{Type: kind, Name: name} })
+	}
+	const advice = "change service.name with it"
+	require.ErrorContains(t, change(v1alpha1.ServiceHeadless, ""), advice)
+	require.ErrorContains(t, change(v1alpha1.ServiceHeadless, "llm"), advice, "the same name, spelt out")
+
+	require.NoError(t, change(v1alpha1.ServiceHeadless, "pods"))
+	s.AwaitReady(server)
+	s.AwaitGone(service("llm"))
+	require.ErrorContains(t, change(v1alpha1.ServiceClusterIP, "pods"), advice)
+
+	// While a rollout is stuck the old Service stays, so two edits can lead back to it as the other kind.
+	setImage(s, server, stuckImage)
+	require.NoError(t, change(v1alpha1.ServiceNone, ""))
+	require.NoError(t, change(v1alpha1.ServiceClusterIP, "pods"))
+	setImage(s, server, "v2")
+	s.AwaitBlocked(server, v1alpha1.ReasonObjectCollision, `Service "pods"`, "change service.name")
+	s.Delete(service("pods"))
+	s.AwaitReady(server)
+}
+
+// tenant returns a client for a user with the built-in role edit in the namespace.
+func tenant(s *kube.Space) *kube.Space {
+	s.Helper()
+	s.Create(&rbacv1.RoleBinding{
+		ObjectMeta: kube.Named("tenant"),
+		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"},
+		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "tenant"}},
+	})
+	c, err := kube.NewClient(impersonating("tenant"))
+	require.NoError(s, err)
+	as := &kube.Space{TB: s.TB, Client: client.NewNamespacedClient(c, s.Namespace), Namespace: s.Namespace}
+	as.Await("the tenant's rights", func(c *assert.CollectT) {
+		assert.NoError(c, as.Client.Create(s.Context(), newServer(s), client.DryRunAll))
+	})
+	return as
+}
+
+func TestATenantWithEditRunsServersButWritesNoRevisionOrStatus(t *testing.T) {
+	s := tenant(newSpace(t))
+	server := serve(s, newServer(s))
+	assert.True(t, apierrors.IsForbidden(s.Client.Status().Update(t.Context(), server)))
+	first := revision(1)
+	assert.True(t, apierrors.IsForbidden(s.TryEdit(first, func() { first.Spec.LifecycleState = v1alpha1.LifecycleArchived })))
+}

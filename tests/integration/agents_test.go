@@ -1,0 +1,82 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// serveWithAgent makes a server whose one pod has a mock agent on loopback. say sets the
+// verdict's fields, as JSON that the first release's agent writes; with none, the mock hangs.
+func serveWithAgent(s *kube.Space) (server *v1alpha1.ModelServer, pod *corev1.Pod, say func(fields string)) {
+	s.Helper()
+	var body atomic.Value
+	body.Store("")
+	agent := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if text := body.Load().(string); text != "" {
+			fmt.Fprint(w, text)
+		} else {
+			<-r.Context().Done()
+		}
+	}))
+	s.Cleanup(agent.Close)
+	server = newServer(s)
+	addModel(s, server)
+	mainContainer(server).Image, server.Spec.Agent.Port = stuckImage, int32(agent.Listener.Addr().(*net.TCPAddr).Port)
+	s.Create(server)
+	pod = s.Pod(server)
+	// The polling ends before the mock's port is free for another.
+	s.Cleanup(func() {
+		_ = setPodStatus(context.WithoutCancel(s.Context()), pod, corev1.PodStatus{Phase: corev1.PodFailed})
+	})
+	return server, pod, func(fields string) { body.Store(fmt.Sprintf(`{"podUID": %q, %s}`, pod.UID, fields)) }
+}
+
+func verified(digit string) string {
+	return `"models": [{"path": "/models", "digest": "sha256:` + strings.Repeat(digit, 64) + `"}]`
+}
+
+func TestTheStatusFollowsTheAgentAndASpoiledPodGoesOnlyAfterTheRepair(t *testing.T) {
+	s := newSpace(t)
+	server, pod, say := serveWithAgent(s)
+	say(`"ready": true, ` + verified("1"))
+	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(true), true)))
+	s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified)
+	s.AwaitReady(server)
+
+	say(`"spoiled": true, "models": [{"path": "/models", "fault": "tampered", "message": "file \"%s\" differs"}]`)
+	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))
+	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, `file "%s" differs`)
+	assertAtRest(s, server)
+	assert.Equal(t, pod.UID, s.Pod(server).UID)
+
+	say(`"spoiled": true, ` + verified("2"))
+	s.AwaitGone(pod.DeepCopy())
+	s.AwaitEvent("PodReplaced", pod.Name)
+	s.AwaitEvent("DigestChanged", "to sha256:2222")
+}
+
+func TestARevocationIsReportedThoughTheAgentCannotBeReached(t *testing.T) {
+	s := newSpace(t)
+	server, pod, _ := serveWithAgent(s)
+	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(true), true)))
+	s.AwaitReady(server)
+
+	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))
+	s.AwaitBlocked(server, v1alpha1.ReasonModelVerificationFailed, "no answer in 2s", "kubectl logs")
+}

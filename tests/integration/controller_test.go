@@ -1,0 +1,138 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"k8s.io/client-go/rest"
+
+	"github.com/modelkeel/modelkeel/internal/test/chart"
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+)
+
+const (
+	controllerUser = "system:serviceaccount:" + chart.Namespace + ":" + chart.Release
+	agentImage     = "example.com/modelkeel:1"
+)
+
+// controller runs the controller's program behind a proxy on loopback, which
+// signs it in as the chart's service account and lets tests see and fail its requests.
+type controller struct {
+	proxy   *httptest.Server
+	process *process
+
+	mu sync.Mutex
+	// writes and hooks are by namespace.
+	writes map[string][]string
+	hooks  map[string]hook
+}
+
+// hook sees a request before the API server does. A status other than 0 is the answer in its place.
+type hook func(r *http.Request) (status int)
+
+var namespaceInPath = regexp.MustCompile(`/namespaces/([^/]+)/`)
+
+func newController(config *rest.Config) (*controller, error) {
+	target, err := url.Parse(config.Host)
+	if err != nil {
+		return nil, err
+	}
+	forward := httputil.NewSingleHostReverseProxy(target)
+	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0)
+	if forward.Transport, err = rest.TransportFor(impersonating(controllerUser)); err != nil {
+		return nil, err
+	}
+	c := &controller{writes: map[string][]string{}, hooks: map[string]hook{}}
+	c.proxy = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if status := c.intercept(r); status != 0 {
+			http.Error(w, "injected by the test", status)
+			return
+		}
+		forward.ServeHTTP(w, r)
+	}))
+	kubeconfig := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n", c.proxy.URL)
+	if err := os.WriteFile(filepath.Join(scratch, "controller.kubeconfig"), []byte(kubeconfig), 0o600); err != nil {
+		return nil, err
+	}
+	return c, c.start()
+}
+
+func (c *controller) intercept(r *http.Request) (status int) {
+	match := namespaceInPath.FindStringSubmatch(r.URL.Path)
+	if match == nil {
+		return 0
+	}
+	c.mu.Lock()
+	if isWrite(r) {
+		c.writes[match[1]] = append(c.writes[match[1]], r.Method+" "+r.URL.Path)
+	}
+	hook := c.hooks[match[1]]
+	c.mu.Unlock()
+	if hook == nil {
+		return 0
+	}
+	return hook(r)
+}
+
+// isWrite leaves out Events, which are sent in their own time.
+func isWrite(r *http.Request) bool {
+	return r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events")
+}
+
+// start takes flags that override the usual ones.
+func (c *controller) start(flags ...string) (err error) {
+	c.process, err = startProcess(filepath.Join(scratch, "controller"), append([]string{
+		"--kubeconfig", filepath.Join(scratch, "controller.kubeconfig"), "--agent-image", agentImage,
+		"--metrics-bind-address=0", "--health-probe-bind-address=0",
+	}, flags...)...)
+	return err
+}
+
+// restart runs the controller with other flags until the test ends.
+func (c *controller) restart(t *testing.T, flags ...string) {
+	t.Helper()
+	t.Cleanup(func() {
+		c.process.kill()
+		require.NoError(t, c.start())
+	})
+	c.process.kill()
+	require.NoError(t, c.start(flags...))
+}
+
+func (c *controller) close() {
+	c.process.kill()
+	c.proxy.Close()
+}
+
+func (c *controller) setHook(s *kube.Space, h hook) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hooks[s.Namespace] = h
+}
+
+// takeWrites returns the writes to the namespace since it was last asked.
+func (c *controller) takeWrites(s *kube.Space) []string {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	defer delete(c.writes, s.Namespace)
+	return c.writes[s.Namespace]
+}
+
+func (c *controller) errors() string {
+	text, _ := os.ReadFile(filepath.Join(scratch, "controller.log"))
+	return strings.Join(regexp.MustCompile(`(?m)^(.*"ERROR".{0,600}|panic.*)`).FindAllString(string(text), 20), "\n")
+}

@@ -1,0 +1,108 @@
+//go:build integration
+
+package integration
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// newSpace also lets the test run in parallel.
+func newSpace(t *testing.T) *kube.Space {
+	t.Helper()
+	t.Parallel()
+	return kube.NewSpace(t, admin, nil)
+}
+
+func newServer(s *kube.Space) *v1alpha1.ModelServer {
+	return kube.Parse[v1alpha1.ModelServer](s, `
+metadata: {name: llm}
+spec:
+  template:
+    spec:
+      containers:
+        - {name: server, image: v1, ports: [{containerPort: 8000}], volumeMounts: [{name: models, mountPath: /models}]}
+      volumes: [{name: models, emptyDir: {}}]
+`)
+}
+
+func addModel(s *kube.Space, server *v1alpha1.ModelServer) {
+	server.Spec.Models = []v1alpha1.Model{{Path: "/models", Signer: v1alpha1.Signer{PublicKey: model.NewKey(s).Public}}}
+}
+
+func serve(s *kube.Space, server *v1alpha1.ModelServer) *v1alpha1.ModelServer {
+	s.Helper()
+	s.Create(server)
+	s.AwaitReady(server)
+	return server
+}
+
+func mainContainer(server *v1alpha1.ModelServer) *corev1.Container {
+	return &server.Spec.Template.Spec.Containers[0]
+}
+
+func setImage(s *kube.Space, server *v1alpha1.ModelServer, image string) {
+	s.Helper()
+	s.Edit(server, func() { mainContainer(server).Image = image })
+}
+
+func service(name string) *corev1.Service { return &corev1.Service{ObjectMeta: kube.Named(name)} }
+
+func revision(number int64) *v1alpha1.ModelServerRevision {
+	return &v1alpha1.ModelServerRevision{ObjectMeta: kube.Named(fmt.Sprint("llm-", number))}
+}
+
+// deployment waits until the server has exactly one.
+func deployment(s *kube.Space) *appsv1.Deployment {
+	s.Helper()
+	var list appsv1.DeploymentList
+	s.Await("one Deployment", func(c *assert.CollectT) {
+		require.NoError(c, s.Client.List(s.Context(), &list, client.HasLabels{v1alpha1.LabelServer}))
+		assert.Len(c, list.Items, 1)
+	})
+	return &list.Items[0]
+}
+
+// awaitHistory waits until the revisions are just these: a number, with a * if it is active.
+func awaitHistory(s *kube.Space, want ...string) {
+	s.Helper()
+	s.Await("the revisions", func(c *assert.CollectT) {
+		var list v1alpha1.ModelServerRevisionList
+		require.NoError(c, s.Client.List(s.Context(), &list))
+		var got []string
+		for _, r := range list.Items {
+			got = append(got, strconv.FormatInt(r.Spec.Revision, 10)+map[bool]string{true: "*"}[r.Spec.LifecycleState == v1alpha1.LifecycleActive])
+		}
+		assert.ElementsMatch(c, want, got)
+	})
+}
+
+// assertAtRest has the server reconciled again and again, until ten times in a row have written nothing.
+func assertAtRest(s *kube.Space, server *v1alpha1.ModelServer) {
+	s.Helper()
+	pokes, quiet := 0, 0
+	var last []string
+	require.Eventually(s, func() bool {
+		pokes++
+		poke := fmt.Appendf(nil, `{"metadata": {"labels": {"poke": "%d"}}}`, pokes)
+		assert.NoError(s, s.Client.Patch(s.Context(), server.DeepCopy(), client.RawPatch(types.MergePatchType, poke)))
+		if writes := operator.takeWrites(s); len(writes) > 0 {
+			last, quiet = writes, 0
+		}
+		quiet++
+		return quiet > 10
+	}, kube.Patience, 100*time.Millisecond, "the controller never stops writing: %v", &last)
+}

@@ -1,0 +1,165 @@
+//go:build integration
+
+package integration
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"helm.sh/helm/v3/pkg/action"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/cli-runtime/pkg/genericclioptions"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/envtest"
+
+	"github.com/modelkeel/modelkeel/internal/test/chart"
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// What all tests share. A test that restarts the controller must not run in parallel.
+var (
+	scratch     string
+	environment *envtest.Environment
+	admin       client.WithWatch
+	operator    *controller
+)
+
+func TestMain(m *testing.M) {
+	code, err := run(m)
+	if err != nil {
+		log.Fatal(err)
+	}
+	os.Exit(code)
+}
+
+func run(m *testing.M) (code int, err error) {
+	if scratch, err = os.MkdirTemp("", "modelkeel-integration-"); err != nil {
+		return 0, err
+	}
+	defer os.RemoveAll(scratch)
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+
+	tools, err := output(ctx, repo.Path("hack/tools"), "kubernetes")
+	if err != nil {
+		return 0, err
+	}
+	if _, err := output(ctx, "go", "build", "-o", scratch+"/", repo.Path("cmd/controller")); err != nil {
+		return 0, err
+	}
+	environment = &envtest.Environment{BinaryAssetsDirectory: tools, UseExistingCluster: new(false), ControlPlaneStartTimeout: 2 * time.Minute}
+	environment.ControlPlane.GetAPIServer().Configure().
+		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
+		Set("service-cluster-ip-range", "10.96.0.0/16").
+		Disable("disable-admission-plugins")
+	config, err := environment.Start()
+	if err != nil {
+		return 0, err
+	}
+	defer func() {
+		cancel() // The API server waits for open watches.
+		err = errors.Join(err, environment.Stop())
+	}()
+	if admin, err = kube.NewClient(config); err != nil {
+		return 0, err
+	}
+	if err := os.WriteFile(adminKubeconfig(), environment.KubeConfig, 0o600); err != nil {
+		return 0, err
+	}
+	if err := installChart(ctx); err != nil {
+		return 0, fmt.Errorf("installing the chart: %w", err)
+	}
+
+	// It starts after the CRDs exist, or its garbage collector would take 30 s to hear of them.
+	manager, err := startProcess(filepath.Join(tools, "kube-controller-manager"), "--kubeconfig", adminKubeconfig(),
+		"--leader-elect=false", "--secure-port=0", "--kube-api-qps=1000", "--kube-api-burst=1000",
+		"--controllers=deployment,replicaset,garbagecollector,namespace,serviceaccount,resourcequota,clusterrole-aggregation")
+	if err != nil {
+		return 0, err
+	}
+	defer manager.kill()
+	go playKubelet(ctx, config)
+
+	if operator, err = newController(config); err != nil {
+		return 0, fmt.Errorf("starting the controller: %w", err)
+	}
+	defer operator.close()
+	if code = m.Run(); code != 0 {
+		log.Print("the controller's errors:\n", operator.errors())
+	}
+	return code, nil
+}
+
+func adminKubeconfig() string { return filepath.Join(scratch, "admin.kubeconfig") }
+
+func output(ctx context.Context, program string, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, program, args...)
+	cmd.Stderr = os.Stderr
+	out, err := cmd.Output()
+	if err != nil {
+		return "", fmt.Errorf("%s: %w", cmd, err)
+	}
+	return strings.TrimSpace(string(out)), nil
+}
+
+func installChart(ctx context.Context) error {
+	if err := admin.Create(ctx, &corev1.Namespace{ObjectMeta: kube.Named(chart.Namespace)}); err != nil {
+		return err
+	}
+	flags := genericclioptions.NewConfigFlags(false)
+	flags.KubeConfig, flags.Namespace, flags.CacheDir = new(adminKubeconfig()), new(chart.Namespace), new(filepath.Join(scratch, "cache"))
+	var helm action.Configuration
+	if err := helm.Init(flags, chart.Namespace, "secret", func(string, ...any) {}); err != nil {
+		return err
+	}
+	loaded, err := chart.Load()
+	if err != nil {
+		return err
+	}
+	install := action.NewInstall(&helm)
+	install.ReleaseName, install.Namespace = chart.Release, chart.Namespace
+	if _, err := install.Run(loaded, nil); err != nil {
+		return err
+	}
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kube.Patience, true, func(ctx context.Context) (bool, error) {
+		return admin.List(ctx, &v1alpha1.ModelServerList{}) == nil && admin.List(ctx, &v1alpha1.ModelServerRevisionList{}) == nil, nil
+	})
+}
+
+// impersonating returns the admin's configuration for acting as another user.
+func impersonating(user string) *rest.Config {
+	config := rest.CopyConfig(environment.Config)
+	config.Impersonate.UserName = user
+	return config
+}
+
+// process is a program that the tests started, with its log in the scratch folder.
+type process struct{ *exec.Cmd }
+
+func startProcess(program string, args ...string) (*process, error) {
+	logFile, err := os.OpenFile(filepath.Join(scratch, filepath.Base(program)+".log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	defer logFile.Close()
+	cmd := exec.CommandContext(context.Background(), program, args...)
+	cmd.Stdout, cmd.Stderr = logFile, logFile
+	return &process{cmd}, cmd.Start()
+}
+
+func (p *process) kill() {
+	_ = p.Process.Kill() // It may have ended by itself.
+	_ = p.Wait()
+}

@@ -1,0 +1,105 @@
+//go:build integration
+
+package integration
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+func TestNumbersOnlyRiseAndOldRevisionsAreRetired(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	for _, image := range []string{"v2", "v1"} {
+		setImage(s, server, image)
+		s.AwaitReady(server)
+	}
+	awaitHistory(s, "1", "2", "3*")
+
+	setImage(s, server, stuckImage)
+	s.Edit(server, func() { server.Spec.RevisionHistoryLimit = new(int32(0)) })
+	awaitHistory(s, "3*", "4*")
+	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning)
+	assert.Equal(t, []int64{4, 3}, []int64{server.Status.LatestRevision, server.Status.CurrentRevision})
+
+	setImage(s, server, "v5")
+	awaitHistory(s, "5*")
+}
+
+func TestDeletingEveryRevisionRestartsNothing(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	pods := s.PodNames(server)
+	require.NoError(t, s.Client.DeleteAllOf(t.Context(), &v1alpha1.ModelServerRevision{}))
+	awaitHistory(s, "2*")
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.EqualValues(c, 2, server.Status.CurrentRevision) })
+	assert.Equal(t, pods, s.PodNames(server))
+}
+
+func TestARenamedPortReachesTheServiceOnlyWithAPodThatHasIt(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	svc := service("llm")
+	require.NoError(t, s.Refresh(svc))
+	s.Edit(server, func() { mainContainer(server).Image, mainContainer(server).Ports[0].Name = stuckImage, "http" })
+	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning)
+	assertUnchanged(s, svc)
+
+	setImage(s, server, "v2")
+	s.AwaitReady(server)
+	require.NoError(t, s.Refresh(svc))
+	assert.Equal(t, "http", svc.Spec.Ports[0].TargetPort.StrVal)
+}
+
+func TestAnUpgradeRestartsNoPodUntilTheTemplateChanges(t *testing.T) {
+	s := kube.NewSpace(t, admin, nil)
+	server := newServer(s)
+	addModel(s, server)
+	serve(s, server)
+	pods := s.PodNames(server)
+
+	operator.restart(t, "--agent-image", "example.com/modelkeel:2")
+	s.Edit(server, func() { server.Spec.Service.Labels = map[string]string{"a": "b"} })
+	s.AwaitReady(server)
+	awaitHistory(s, "1", "2*")
+	assert.Equal(t, pods, s.PodNames(server))
+
+	setImage(s, server, "v2")
+	s.AwaitReady(server)
+	assert.Equal(t, "example.com/modelkeel:2", s.Pod(server).Spec.InitContainers[0].Image)
+}
+
+func TestARevisionCannotBeChangedEvenByTheController(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	setImage(s, server, "v2")
+	awaitHistory(s, "1", "2*")
+
+	c, err := kube.NewClient(impersonating(controllerUser))
+	require.NoError(t, err)
+	asController := &kube.Space{TB: t, Client: client.NewNamespacedClient(c, s.Namespace)}
+	for field, change := range map[string]func(*v1alpha1.ModelServerRevisionSpec){
+		"spec.revision":       func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Revision = 9 },
+		"spec.inputHash":      func(spec *v1alpha1.ModelServerRevisionSpec) { spec.InputHash = "other" },
+		"spec.lifecycleState": func(spec *v1alpha1.ModelServerRevisionSpec) { spec.LifecycleState = "" },
+		"spec.phases: Req":    func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Phases = nil },
+		"spec.phases: Inv": func(spec *v1alpha1.ModelServerRevisionSpec) {
+			spec.Phases[0].Objects[0] = runtime.RawExtension{Raw: bytes.ReplaceAll(spec.Phases[0].Objects[0].Raw, []byte(`"image":"v1"`), []byte(`"image":"v9"`))}
+		},
+	} {
+		first := revision(1)
+		s.Await("the refusal of "+field, func(c *assert.CollectT) { // The controller may still be writing its status.
+			require.NoError(c, s.Refresh(first))
+			change(&first.Spec)
+			assert.ErrorContains(c, asController.Client.Update(t.Context(), first), field)
+		})
+	}
+}
