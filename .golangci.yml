@@ -21,7 +21,6 @@ linters:
     - nolintlint
     - revive
     - testifylint
-    - thelper
     - unconvert
     - unparam
     - usetesting
@@ -31,6 +30,9 @@ linters:
     gosec:
       # Reading the files that a user names is the product, and signatures and public keys are public.
       excludes: [G301, G302, G304, G306, G703]
+    testifylint:
+      # A table reports every row that fails, not only the first.
+      disable: [require-error]
     nolintlint:
       require-explanation: true
       require-specific: true

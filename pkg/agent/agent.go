@@ -47,7 +47,7 @@ func serve(ctx context.Context, listener net.Listener, config agentconfig.Config
 		return err
 	}
 	server := &http.Server{Handler: endpoints(judge, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
-	stop := context.AfterFunc(ctx, func() { server.Close() })
+	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()
 	if err := server.Serve(listener); ctx.Err() == nil {
 		return err

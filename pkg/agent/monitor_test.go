@@ -191,8 +191,9 @@ func TestFullChecksReadOneFileAtATimeAndRestForTheInterval(t *testing.T) {
 		r.beforeRead(func(_ string, progress func(int64)) {
 			now := running.Add(1)
 			defer running.Add(-1)
-			for old := most.Load(); now > old && !most.CompareAndSwap(old, now); old = most.Load() {
-			}
+			r.mu.Lock()
+			most.Store(max(most.Load(), now))
+			r.mu.Unlock()
 			slowly(r.Context(), 100*time.Second, progress)
 		})
 		r.start()

@@ -5,6 +5,8 @@ package integration
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -17,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
@@ -164,4 +167,18 @@ func TestATenantWithEditRunsServersButWritesNoRevisionOrStatus(t *testing.T) {
 	assert.True(t, apierrors.IsForbidden(s.Client.Status().Update(t.Context(), server)))
 	first := revision(1)
 	assert.True(t, apierrors.IsForbidden(s.TryEdit(first, func() { first.Spec.LifecycleState = v1alpha1.LifecycleArchived })))
+}
+
+func TestEveryExampleRollsOut(t *testing.T) {
+	s := newSpace(t)
+	examples, err := filepath.Glob(repo.Path("examples/*.yaml"))
+	require.NoError(t, err)
+	require.NotEmpty(t, examples)
+	for _, example := range examples {
+		text, err := os.ReadFile(example)
+		require.NoError(t, err)
+		object := fromYAML(s, string(text))
+		s.Create(object)
+		s.AwaitReady(&v1alpha1.ModelServer{ObjectMeta: kube.Named(object.GetName())})
+	}
 }
