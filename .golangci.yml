@@ -48,12 +48,15 @@ linters:
             - {pkg: k8s.io, desc: this package stays free of Kubernetes}
             - {pkg: sigs.k8s.io, desc: this package stays free of Kubernetes}
         pure:
-          files: ["**/pkg/internal/render/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**", "!$test"]
+          files: ["**/pkg/internal/render/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
+            "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "!$test"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: a decision has no client}
             - {pkg: k8s.io/client-go, desc: a decision has no client}
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/render, desc: no decision imports another}
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollout, desc: no decision imports another}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/refdata, desc: no decision imports another}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/addon, desc: no decision imports another}
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/diagnose, desc: no decision imports another}
   exclusions:
     presets: [std-error-handling]

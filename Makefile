@@ -48,7 +48,7 @@ test-integration: ## Run the controller against a real API server
 
 test-e2e: test-images ## Run the tests on real pods
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
-	llama=$$(hack/tools llama) && tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 15m -test.parallel 6 -test.run '$(RUN)' -llama "$$llama"
+	llama=$$(hack/tools llama) && tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 15m -test.parallel 6 -test.run '$(RUN)' -llama "$$llama" -plugin $(LINUX)/kubectl-modelkeel
 
 test-images: image
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./tests/standin ./tests/pause
@@ -59,7 +59,8 @@ demo: ## Sign, serve, tamper and repair, on a throwaway cluster
 	@echo 'building (a few minutes the first time)' && $(MAKE) --silent test-images
 	@tests/cluster/cluster with hack/demo $(LINUX)
 
-bench: test-images ## Measure revocation and the agent's memory on real pods
+bench: test-images ## Measure the controller and the agent, each figure beside a baseline
+	go test -tags integration -count=1 -timeout 30m ./tests/integration -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
 	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 30m
 

@@ -21,9 +21,23 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" | 
 {{- end }}
 
 {{/* Deleting a CRD deletes every model server, so neither Helm nor Argo CD may. */}}
-{{- define "modelkeel.crdMetadata" -}}
+{{- define "modelkeel.keptMetadata" -}}
 labels: {{- include "modelkeel.labels" . | nindent 2 }}
 annotations:
   helm.sh/resource-policy: keep
   argocd.argoproj.io/sync-options: Prune=false,Delete=false
+{{- end }}
+
+{{/* The add-ons, less those that a null has withdrawn. */}}
+{{- define "modelkeel.addons" -}}
+{{- $addons := dict }}
+{{- range $name, $addon := .Values.addons }}
+{{- if $addon }}
+{{- if and (eq $addon.apiVersion "v1") (has $addon.resource (list "configmaps" "secrets" "persistentvolumeclaims")) }}
+{{- fail (printf "addons.%s: an add-on cannot be a ConfigMap, Secret or claim, whose data a teardown would lose" $name) }}
+{{- end }}
+{{- $_ := set $addons $name $addon }}
+{{- end }}
+{{- end }}
+{{- toYaml $addons }}
 {{- end }}

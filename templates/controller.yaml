@@ -11,6 +11,8 @@ spec:
   template:
     metadata:
       labels: {{- include "modelkeel.labels" . | nindent 8 }}
+      annotations:
+        checksum/addons: {{ include "modelkeel.addons" . | sha256sum | quote }}
     spec:
       serviceAccountName: {{ include "modelkeel.name" . | quote }}
       enableServiceLinks: false
@@ -29,7 +31,11 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy | default "IfNotPresent" }}
           args:
             - {{ printf "--agent-image=%s" (include "modelkeel.image" .) | quote }}
-            - {{ printf "--leader-election-namespace=%s" .Release.Namespace | quote }}
+            - --agent-rollout-on-upgrade={{ (.Values.agent).rolloutOnUpgrade | default false }}
+            - --referenced-data-max-bytes={{ (.Values.referencedData).maxBytes | default 4194304 | int64 }}
+            - --addons=/etc/modelkeel/addons.yaml
+            - {{ printf "--namespace=%s" .Release.Namespace | quote }}
+            - --leader-elect
           ports:
             - name: metrics
               containerPort: 8080
@@ -51,3 +57,9 @@ spec:
             capabilities:
               drop: [ALL]
           terminationMessagePolicy: FallbackToLogsOnError
+          volumeMounts:
+            - {name: addons, mountPath: /etc/modelkeel, readOnly: true}
+      volumes:
+        - name: addons
+          configMap:
+            name: {{ printf "%s-addons" (include "modelkeel.name" .) | quote }}

@@ -20,7 +20,7 @@ rules:
     verbs: [update]
   - apiGroups: [modelkeel.dev]
     resources: [modelserverrevisions]
-    verbs: [list, watch, create, update, delete]
+    verbs: [list, watch, create, update, patch, delete]
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -30,6 +30,10 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, patch, delete]
+  # Snapshots, and what they are made from.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, watch, create, patch, delete]
   # A pod that was revoked for changed files is deleted once its model verifies.
   - apiGroups: [""]
     resources: [pods]
@@ -37,6 +41,11 @@ rules:
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]
+  {{- range $addon := include "modelkeel.addons" . | fromYaml }}
+  - apiGroups: [{{ regexReplaceAll "/?[^/]*$" $addon.apiVersion "" | quote }}]
+    resources: [{{ $addon.resource | quote }}]
+    verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

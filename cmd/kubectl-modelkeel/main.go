@@ -1,4 +1,4 @@
-// Command kubectl-modelkeel is the kubectl plugin: it makes keys, and signs and verifies models.
+// Command kubectl-modelkeel is the kubectl plugin: it signs and verifies models, and works with ModelServers.
 package main
 
 import (

@@ -17,13 +17,15 @@ func (s *source) explain(err error) verdict.Model {
 	switch {
 	case errors.Is(err, oms.ErrUnsigned):
 		fault, remedy = verdict.Tampered, "remove it, or list it in ignorePaths"+s.writableAdvice(err)
+	case errors.Is(err, oms.ErrTampered) && pathAtFault(err) == s.model.Path:
+		fault, remedy = verdict.Tampered, "restore the signed model, or correct its path or digest"
 	case errors.Is(err, oms.ErrTampered):
 		fault, remedy = verdict.Tampered, "restore the signed model"
 	case errors.Is(err, oms.ErrNotFound):
 		fault, remedy = verdict.NotFound, "put the signed model there. The server starts only once it verifies, "+
 			"so a server that downloads its own model needs an init container for that"
 	case errors.Is(err, oms.ErrSignatureInvalid), errors.Is(err, oms.ErrUnsupported):
-		fault, remedy = verdict.Signature, "sign the model with the private half of signer.publicKey"
+		fault, remedy = verdict.Signature, "check the model's path, or sign it with the private half of signer.publicKey"
 	case errors.Is(err, fs.ErrPermission):
 		fault, remedy = verdict.Unreadable, fmt.Sprintf(
 			"the agent runs as uid %d: let that user read it, or set agent.securityContext.runAsUser", os.Getuid())
@@ -35,11 +37,15 @@ func (s *source) explain(err error) verdict.Model {
 
 // writableAdvice covers the most common unsigned file: one that the server wrote itself.
 func (s *source) writableAdvice(err error) string {
-	var failure *oms.Error
-	if errors.As(err, &failure) {
-		if mount, _ := s.mounts.Holding(failure.Path); mount.Writable {
-			return fmt.Sprintf(". The server can write to %q and may have made it: mount that with readOnly: true", mount.Path)
-		}
+	if mount, _ := s.mounts.Holding(pathAtFault(err)); mount.Writable {
+		return fmt.Sprintf(". The server can write to %q and may have made it: mount that with readOnly: true", mount.Path)
+	}
+	return ""
+}
+
+func pathAtFault(err error) string {
+	if failure, ok := errors.AsType[*oms.Error](err); ok {
+		return failure.Path
 	}
 	return ""
 }

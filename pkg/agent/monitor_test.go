@@ -262,6 +262,7 @@ func TestAFileAddedDuringTheFirstCheckHoldsTheStart(t *testing.T) {
 
 func TestASingleFileIsWatchedToo(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
+		r.Remove("model.sig")
 		_, err := oms.Sign(r.Context(), r.Path(model.Weights), r.Key.Private, oms.SignOptions{})
 		require.NoError(t, err)
 		r.config.Models[0].Path = r.Path(model.Weights)

@@ -41,7 +41,10 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	})
 	out := &output{}
 	root.PersistentFlags().VarP(out, "output", "o", "print the result as json or yaml")
-	root.AddCommand(keygenCommand(out), signCommand(out), verifyCommand(out))
+	root.AddCommand(
+		keygenCommand(out), signCommand(out), verifyCommand(out),
+		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out),
+	)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
 	root.SetOut(stdout)
 	root.SetErr(stderr)

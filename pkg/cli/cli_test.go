@@ -66,25 +66,26 @@ func TestWhatCannotRunSaysWhyAndLosesNothing(t *testing.T) {
 	require.NoError(t, os.WriteFile("big", make([]byte, 2<<20), 0o644))
 	const sign, verify = "sign llm --private-key modelkeel.key ", "verify llm --public-key modelkeel.pub "
 	for args, says := range map[string]string{
-		"keygen":                                  `"modelkeel.key" exists`,
-		"keygen --private-key new.key":            `"modelkeel.pub" exists`,
-		"sign llm":                                "--private-key is required",
-		"sign --private-key modelkeel.key":        "takes one argument",
-		"sign llm --private-key modelkeel.pub":    `"PRIVATE KEY" is needed`,
-		"sign . --private-key modelkeel.key":      "lies in the model's folder",
-		"sign empty --private-key modelkeel.key":  "no files to sign",
-		sign + "--signature llm/weights.bin":      "exists and is not a signature",
-		sign + "--signature modelkeel.key":        "exists and is not a signature",
-		sign + "--shard-size 100":                 "sharded signatures are not supported",
-		"verify gone --public-key modelkeel.pub":  `model "gone" is missing`,
-		"verify llm --public-key gone.pub":        "gone.pub: no such file",
-		"verify llm --public-key big":             "larger than 1 MiB",
-		"verify llm --certificate_chain ca.pem":   "certificate signatures are not supported",
-		"verify llm --identity me@example.com":    "keyless signatures are not supported",
-		verify + "--digest=":                      "64 hex digits",
-		verify + "--ignore-paths /llm/config.txt": "relative to it",
-		verify + "-o xml":                         "json or yaml",
-		"serve":                                   `unknown command "serve"`,
+		"keygen":                                           `"modelkeel.key" exists`,
+		"keygen --private-key new.key":                     `"modelkeel.pub" exists`,
+		"sign llm":                                         "--private-key is required",
+		"sign --private-key modelkeel.key":                 "takes one argument",
+		"sign llm --private-key modelkeel.pub":             `"PRIVATE KEY" is needed`,
+		"sign . --private-key modelkeel.key":               "lies in the model's folder",
+		"sign empty --private-key modelkeel.key":           "no files to sign",
+		sign + "--signature llm/weights.bin":               "exists and is not a signature",
+		sign + "--signature modelkeel.key":                 "exists and is not a signature",
+		"sign llm/config.json --private-key modelkeel.key": `the signature of another model, "llm"`,
+		sign + "--shard-size 100":                          "sharded signatures are not supported",
+		"verify gone --public-key modelkeel.pub":           `model "gone" is missing`,
+		"verify llm --public-key gone.pub":                 "gone.pub: no such file",
+		"verify llm --public-key big":                      "larger than 1 MiB",
+		"verify llm --certificate_chain ca.pem":            "certificate signatures are not supported",
+		"verify llm --identity me@example.com":             "keyless signatures are not supported",
+		verify + "--digest=":                               "64 hex digits",
+		verify + "--ignore-paths /llm/config.txt":          "relative to it",
+		verify + "-o xml":                                  "json or yaml",
+		"serve":                                            `unknown command "serve"`,
 	} {
 		got := run(t, strings.Fields(args)...)
 		assert.Equal(t, 2, got.code, args)
@@ -93,4 +94,21 @@ func TestWhatCannotRunSaysWhyAndLosesNothing(t *testing.T) {
 	assert.NoFileExists(t, "new.key")
 	assert.Equal(t, m.Digest+"\n", run(t, strings.Fields(verify)...).stdout)
 	assert.Equal(t, m.Digest+"\n", run(t, strings.Fields(sign)...).stdout)
+}
+
+func TestSigningOneFileKeepsItsNeighboursSignature(t *testing.T) {
+	signed(t).Remove("model.sig")
+	for range 2 {
+		require.Zero(t, run(t, "sign", "llm/weights.bin", "--private-key", "modelkeel.key").code)
+	}
+	assert.Contains(t, run(t, "sign", "llm/config.json", "--private-key", "modelkeel.key").stderr, `another model, "weights.bin"`)
+	assert.Zero(t, run(t, "verify", "llm/weights.bin", "--public-key", "modelkeel.pub").code)
+	assert.Contains(t, run(t, "verify", "llm", "--public-key", "modelkeel.pub").stderr, "is a folder, but a single file was signed")
+}
+
+func TestAnIgnoredPathThatMatchesNothingIsPointedOut(t *testing.T) {
+	signed(t)
+	got := run(t, "sign", "llm", "--private-key", "modelkeel.key", "--ignore-paths", "tokenizer,llm/config.json")
+	assert.Zero(t, got.code)
+	assert.Regexp(t, `^warning: "llm/config.json" is not in the model.*\n$`, got.stderr)
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -41,6 +42,11 @@ func signCommand(out *output) *cobra.Command {
 			}
 			if err := checkKeyIsOutside(model, keyFile, opts.IgnorePaths); err != nil {
 				return err
+			}
+			for _, ignored := range opts.IgnorePaths {
+				if _, err := os.Lstat(filepath.Join(model, ignored)); err != nil {
+					cmd.PrintErrf("warning: %q is not in the model now; ignored paths are literal, and relative to the model\n", ignored)
+				}
 			}
 			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err

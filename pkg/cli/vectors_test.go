@@ -98,6 +98,7 @@ func TestSignWritesWhatThePythonToolWrites(t *testing.T) {
 	unpack(t, "testdata/reference.tar.gz")
 	require.Zero(t, run(t, "keygen").code)
 	for _, path := range []string{"key-p256/model", "nested-order/model", "odd-names/model", "files-empty-file/model", "single-file/model.gguf"} {
+		require.NoError(t, os.RemoveAll("ours.sig"))
 		require.Zero(t, run(t, "sign", path, "--private-key", "modelkeel.key", "--signature", "ours.sig").code)
 		assert.Equal(t, shape(t, filepath.Dir(path)+"/model.sig"), shape(t, "ours.sig"), path)
 	}

@@ -1,5 +1,5 @@
-// Package controller reconciles ModelServers. One pass goes one way: render,
-// revision, apply in phases, observe, diagnose, and one write of the status.
+// Package controller reconciles ModelServers. One pass goes one way: resolve
+// references, render, revision, apply in phases, observe, diagnose, and one write of the status.
 // The decisions are pure functions in pkg/internal; this package fetches,
 // calls them and writes.
 package controller
@@ -26,6 +26,7 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/addon"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/version"
 )
@@ -34,8 +35,15 @@ import (
 const leaseName = "modelkeel"
 
 type options struct {
-	agentImage, kubeconfig, leaseNamespace string
-	metricsAddress, healthAddress          string
+	kubeconfig, metricsAddress, healthAddress string
+	// namespace is the controller's own.
+	namespace   string
+	leaderElect bool
+
+	agentImage       string
+	rolloutOnUpgrade bool
+	maxSourceBytes   int64
+	catalog          addon.Catalog
 }
 
 // Run runs the controller until ctx ends. It takes the arguments after the program's name.
@@ -67,7 +75,11 @@ func parseFlags(args []string) (options, error) {
 	flags := flag.NewFlagSet("controller", flag.ContinueOnError)
 	flags.StringVar(&opts.agentImage, "agent-image", "", "image of the agent (required)")
 	flags.StringVar(&opts.kubeconfig, "kubeconfig", "", "kubeconfig to use in place of the pod's service account")
-	flags.StringVar(&opts.leaseNamespace, "leader-election-namespace", "", "namespace of the leader's lease; without it, there is no election")
+	flags.BoolVar(&opts.rolloutOnUpgrade, "agent-rollout-on-upgrade", false, "restart pods whose agent has another image")
+	flags.Int64Var(&opts.maxSourceBytes, "referenced-data-max-bytes", 4<<20, "the most that the copies for one revision may hold")
+	addons := flags.String("addons", "", "YAML file that defines the add-ons")
+	flags.StringVar(&opts.namespace, "namespace", "", "the controller's own namespace")
+	flags.BoolVar(&opts.leaderElect, "leader-elect", false, "act only while holding the lease in that namespace")
 	flags.StringVar(&opts.metricsAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
 	flags.StringVar(&opts.healthAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
 	switch err := flags.Parse(args); {
@@ -78,7 +90,9 @@ func parseFlags(args []string) (options, error) {
 	case opts.agentImage == "":
 		return opts, errors.New("--agent-image is required")
 	}
-	return opts, nil
+	var err error
+	opts.catalog, err = readCatalog(*addons)
+	return opts, err
 }
 
 func newManager(opts options) (manager.Manager, error) {
@@ -104,8 +118,8 @@ func newManager(opts options) (manager.Manager, error) {
 		Client:                        client.Options{FieldOwner: apply.FieldOwner},
 		Metrics:                       metrics.Options{BindAddress: opts.metricsAddress},
 		HealthProbeBindAddress:        opts.healthAddress,
-		LeaderElection:                opts.leaseNamespace != "",
-		LeaderElectionNamespace:       opts.leaseNamespace,
+		LeaderElection:                opts.leaderElect,
+		LeaderElectionNamespace:       opts.namespace,
 		LeaderElectionID:              leaseName,
 		LeaderElectionReleaseOnCancel: true,
 		// Run may be called again in the same process.

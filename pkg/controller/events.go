@@ -16,6 +16,7 @@ import (
 const (
 	eventRevisionCreated = "RevisionCreated"
 	eventDefaultProbe    = "DefaultProbe"
+	eventServiceNarrowed = "ServiceNarrowed"
 	eventPodReplaced     = "PodReplaced"
 	eventDigestChanged   = "DigestChanged"
 )
@@ -38,7 +39,7 @@ func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
 	ready := changed(v1alpha1.ConditionReady)
 	if ready != nil {
 		kind := corev1.EventTypeNormal
-		if cause.Priority(ready.Reason) > cause.Routine {
+		if cause.Priority(ready.Reason) > cause.Routine || ready.Reason == v1alpha1.ReasonRolledBack {
 			kind = corev1.EventTypeWarning
 		}
 		p.event(nil, kind, ready.Reason, ready.Message)
@@ -51,7 +52,8 @@ func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
 	for _, old := range before.Models {
 		for _, now := range after.Models {
 			if old.Path == now.Path && old.Digest != now.Digest {
-				p.event(nil, corev1.EventTypeNormal, eventDigestChanged, fmt.Sprintf("model %q changed from %s to %s", now.Path, old.Digest, now.Digest))
+				p.event(nil, corev1.EventTypeNormal, eventDigestChanged, fmt.Sprintf(
+					"model %q changed from %s to %s; a server that loaded it before keeps the old one until it is restarted", now.Path, old.Digest, now.Digest))
 			}
 		}
 	}

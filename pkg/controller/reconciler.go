@@ -26,13 +26,12 @@ const (
 	staleRetry = 500 * time.Millisecond
 )
 
-// errStale ends a pass that finds that what it read is out of date.
-var errStale = errors.New("the cache is behind")
-
 type reconciler struct {
 	options
 	client   client.Client
 	uncached client.Reader
+	observer *observe.Observer
+	addons   *addonWatches
 	applier  *apply.Applier
 	agents   *poll.Agents
 	events   events.EventRecorder
@@ -44,6 +43,9 @@ type pass struct {
 	*reconciler
 	server *v1alpha1.ModelServer
 	world  *observe.World
+	inputs inputs
+	// unsure is why the inputs are not known. What runs is then looked after, and nothing is decided.
+	unsure error
 
 	// causes are those met on the way. They are collected, and end nothing.
 	causes []cause.Cause
@@ -60,6 +62,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if apierrors.IsNotFound(err) || server.DeletionTimestamp != nil {
 		// The garbage collector takes it from here.
 		r.agents.Reports(request.NamespacedName, nil)
+		r.observer.Forget(request.NamespacedName)
 		r.applier.Forget(request.NamespacedName)
 		return reconcile.Result{}, nil
 	}
@@ -70,11 +73,14 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if isStale(err) {
 		return reconcile.Result{RequeueAfter: staleRetry}, nil
 	}
-	return reconcile.Result{RequeueAfter: again}, err
+	if err != nil {
+		return reconcile.Result{}, err
+	}
+	return reconcile.Result{RequeueAfter: again}, nil
 }
 
 func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
-	if p.world, err = observe.Look(ctx, p.client, p.server); err != nil {
+	if p.world, err = p.observer.Look(ctx, p.server, p.addons.synced(ctx)); err != nil {
 		return 0, err
 	}
 	for _, step := range []func(context.Context) error{p.revise, p.rollOut, p.retire} {
@@ -89,7 +95,7 @@ func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
 	return again, err
 }
 
-func isStale(err error) bool { return errors.Is(err, errStale) || apierrors.IsConflict(err) }
+func isStale(err error) bool { return errors.Is(err, apply.ErrStale) || apierrors.IsConflict(err) }
 
 // absorb turns a failed write into a cause, so that the pass goes on and the
 // status says it. It returns only an error that makes the rest of the pass pointless.
@@ -98,11 +104,13 @@ func (p *pass) absorb(ctx context.Context, err error, doing string) error {
 	switch {
 	case err == nil, isStale(err), ctx.Err() != nil:
 		return err
+	case errors.As(err, new(clusterScopedError)):
+		p.causes = append(p.causes, cause.New(v1alpha1.ReasonInvalidSpec, "%s: %v", doing, err))
 	case errors.As(err, &collision):
 		p.causes = append(p.causes, cause.New(v1alpha1.ReasonObjectCollision, "%v", collision))
 	case strings.Contains(err.Error(), "field not declared in schema"): // The API server has no code for this.
 		p.causes = append(p.causes, cause.New(v1alpha1.ReasonInvalidSpec,
-			"the template has a field that this cluster does not know; remove it: %v", err))
+			"%s: it has a field that this cluster does not know; remove that: %v", doing, err))
 	default:
 		p.causes = append(p.causes, cause.New(v1alpha1.ReasonApplyFailed, "%s: %v", doing, err))
 	}

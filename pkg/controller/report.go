@@ -1,6 +1,7 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -23,14 +24,18 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 		pod := &p.world.Pods[i]
 		pods = append(pods, diagnose.Pod{Pod: pod, Revision: p.world.History.RevisionOf(pod), Agent: reports[pod.UID]})
 	}
-	if err := p.replaceSpoiled(ctx, pods); err != nil || !settled {
-		// Without the answer that is on its way, the status would show a wrong reason for a moment.
+	if err := cmp.Or(p.replaceSpoiled(ctx, pods), p.unsure); err != nil {
 		return 0, err
+	}
+	if !settled && !p.rollbackUnrecorded() {
+		// Without the answer that is on its way, the status would show a wrong reason for a moment.
+		return 0, nil
 	}
 
 	status, again := diagnose.Status(diagnose.Input{
 		Server: p.server, Now: p.clock.Now(), Causes: p.causes,
-		LatestRevision: p.highestNumber(), CurrentRevision: p.currentNumber(), RolledOut: p.rolledOut, URL: p.url(),
+		LatestRevision: p.highestNumber(), CurrentRevision: max(p.server.Status.CurrentRevision, p.world.History.LastSuccess()),
+		RolledOut: p.rolledOut, URL: p.url(), Rollback: p.rollback(),
 		Deployments: p.world.Deployments(), Pods: pods,
 	})
 	before := p.server.Status
@@ -64,16 +69,6 @@ func (p *pass) replaceSpoiled(ctx context.Context, pods []diagnose.Pod) error {
 	return nil
 }
 
-func (p *pass) currentNumber() int64 {
-	current := p.server.Status.CurrentRevision
-	for _, revision := range p.world.History {
-		if revision.Succeeded() {
-			current = max(current, revision.Spec.Revision)
-		}
-	}
-	return current
-}
-
 // url is that of the latest revision's Service once that is applied; until then the one before holds.
 func (p *pass) url() string {
 	if p.latest == nil {
@@ -83,10 +78,8 @@ func (p *pass) url() string {
 	if len(services) == 0 || len(deployments) == 0 {
 		return ""
 	}
-	for _, live := range p.world.Objects {
-		if manifest.ID(live) == manifest.ID(services[0]) && manifest.Mark(live) == p.latest.Spec.Revision {
-			return render.URL(services[0], &deployments[0].Spec.Template.Spec)
-		}
+	if live := p.world.Find(services[0]); live != nil && manifest.Mark(live) == p.latest.Spec.Revision {
+		return render.URL(services[0], &deployments[0].Spec.Template.Spec)
 	}
 	return p.server.Status.URL
 }

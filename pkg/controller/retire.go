@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
@@ -19,53 +20,57 @@ import (
 
 // retire records how far each revision got, and then clears away what the latest has replaced.
 func (p *pass) retire(ctx context.Context) error {
-	for _, revision := range p.world.History {
-		if err := p.absorb(ctx, p.updateConditions(ctx, revision), "writing the status of "+revision.Name); err != nil {
+	for i, revision := range p.world.History {
+		if revision.Closed {
+			continue
+		}
+		if err := p.absorb(ctx, p.updateConditions(ctx, i), "writing the status of "+revision.Name); err != nil {
 			return err
 		}
 	}
-	if p.latest == nil {
-		return nil
-	}
-	if p.latest.Succeeded() {
+	if p.latest != nil && p.latest.Succeeded {
 		if err := p.tearDown(ctx); err != nil {
 			return err
 		}
 	}
-	return p.absorb(ctx, p.collect(ctx), "retiring old revisions")
+	if err := p.absorb(ctx, p.collect(ctx), "retiring old revisions"); err != nil {
+		return err
+	}
+	return p.absorb(ctx, p.collectSnapshots(ctx), "deleting old snapshots")
 }
 
-func (p *pass) updateConditions(ctx context.Context, revision *observe.Revision) error {
+func (p *pass) updateConditions(ctx context.Context, index int) error {
+	revision := p.world.History[index]
 	isLatest := p.latest != nil && revision.Name == p.latest.Name
-	succeeded := revision.Succeeded() || isLatest && p.rolledOut
-	archived := revision.Spec.LifecycleState == v1alpha1.LifecycleArchived
-	updated, changed := revision.DeepCopy(), false
-	for _, c := range rollout.Conditions(isLatest, succeeded, !archived && p.serves(revision)) {
+	succeeded := revision.Succeeded || isLatest && p.rolledOut
+	conditions, changed := slices.Clone(revision.Status.Conditions), false
+	for _, c := range rollout.Conditions(isLatest, succeeded, !revision.Archived && p.serves(revision)) {
 		c.ObservedGeneration, c.LastTransitionTime = revision.Generation, metav1.NewTime(p.clock.Now())
-		changed = meta.SetStatusCondition(&updated.Status.Conditions, c) || changed
+		changed = meta.SetStatusCondition(&conditions, c) || changed
 	}
 	if !changed {
 		return nil
 	}
+	updated := revision.DeepCopy()
+	updated.Status.Conditions = conditions
 	if err := p.client.Status().Update(ctx, updated); err != nil {
 		return staleIfGone(err)
 	}
-	*revision.ModelServerRevision = *updated
+	if p.world.History[index] = observe.NewRevision(updated); isLatest {
+		p.latest = p.world.History[index]
+	}
 	return nil
 }
 
-// tearDown deletes what is the server's and not in the latest revision.
+// tearDown deletes what is the server's and not in the latest revision, in reverse order of phases.
 func (p *pass) tearDown(ctx context.Context) error {
-	wanted := map[string]bool{}
-	for _, object := range manifest.All[manifest.Object](p.latest.Phases) {
-		wanted[manifest.ID(object)] = true
-	}
-	for _, object := range slices.Backward(p.world.Objects) {
-		if wanted[manifest.ID(object)] || object.GetDeletionTimestamp() != nil {
-			continue
-		}
-		if err := p.absorb(ctx, p.applier.Delete(ctx, p.server, object), "deleting "+manifest.Describe(object)); err != nil {
-			return err
+	wanted := manifest.IDs(p.latest.Phases)
+	leftOver := slices.DeleteFunc(slices.Clone(p.world.Objects), func(o manifest.Object) bool {
+		return slices.Contains(wanted, manifest.ID(o)) || o.GetDeletionTimestamp() != nil
+	})
+	for _, object := range slices.Backward(manifest.All[manifest.Object](manifest.InPhases(leftOver))) {
+		if err := p.applier.Delete(ctx, p.server, object); err != nil {
+			return p.absorb(ctx, err, "deleting "+manifest.Describe(object))
 		}
 	}
 	return nil
@@ -73,7 +78,7 @@ func (p *pass) tearDown(ctx context.Context) error {
 
 // collect archives and deletes old revisions. The cache only tells whether there is anything to do.
 func (p *pass) collect(ctx context.Context) error {
-	if archive, remove := p.retirement(); len(archive)+len(remove) == 0 {
+	if archive, remove := p.retirement(); p.latest == nil || len(archive)+len(remove) == 0 {
 		return nil
 	}
 	if err := p.rereadHistory(ctx); err != nil {
@@ -81,7 +86,7 @@ func (p *pass) collect(ctx context.Context) error {
 	}
 	archive, remove := p.retirement()
 	for _, number := range archive {
-		revision := p.world.History.Find(number).ModelServerRevision
+		revision := p.world.History.Find(number).DeepCopy()
 		revision.Spec.LifecycleState = v1alpha1.LifecycleArchived
 		if err := p.client.Update(ctx, revision); err != nil {
 			return fmt.Errorf("archiving %s: %w", revision.Name, staleIfGone(err))
@@ -97,22 +102,24 @@ func (p *pass) collect(ctx context.Context) error {
 }
 
 func (p *pass) retirement() (archive, remove []int64) {
-	var revisions []rollout.Revision
-	for _, r := range p.world.History {
-		revisions = append(revisions, rollout.Revision{
-			Number:    r.Spec.Revision,
-			Archived:  r.Spec.LifecycleState == v1alpha1.LifecycleArchived,
-			Succeeded: r.Succeeded(),
-			Running:   slices.ContainsFunc(p.world.Pods, func(pod corev1.Pod) bool { return r.Runs(&pod) }),
-			Holding:   slices.ContainsFunc(p.world.Objects, func(o manifest.Object) bool { return manifest.Mark(o) == r.Spec.Revision }),
-		})
+	var marks []int64
+	for _, object := range p.world.Objects {
+		marks = append(marks, manifest.Mark(object))
+	}
+	revisions := make([]rollout.Revision, len(p.world.History))
+	for i, r := range p.world.History {
+		revisions[i] = rollout.Revision{
+			Number: r.Spec.Revision, Archived: r.Archived, Succeeded: r.Succeeded,
+			Running: !r.Archived && slices.ContainsFunc(p.world.Pods, func(pod corev1.Pod) bool { return r.Runs(&pod) }),
+			Holding: slices.Contains(marks, r.Spec.Revision),
+		}
 	}
 	return rollout.Retire(revisions, int(ptr.Deref(p.server.Spec.RevisionHistoryLimit, 0)))
 }
 
 func staleIfGone(err error) error {
 	if err != nil && client.IgnoreNotFound(err) == nil {
-		return errStale
+		return apply.ErrStale
 	}
 	return err
 }

@@ -3,49 +3,75 @@ package controller
 import (
 	"context"
 	"fmt"
-	"slices"
+	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
-// revise finds the revision to apply, and makes one if the inputs have changed.
+// maxRevisionBytes leaves room under etcd's usual limit of 1.5 MiB.
+const maxRevisionBytes = 1 << 20
+
+// draft is a revision that is due.
+type draft struct {
+	phases []manifest.Phase
+	// rollback is set if the phases are not what the inputs render to.
+	rollback *v1alpha1.Rollback
+	// defaultProbe names the container that was given a TCP readiness probe.
+	defaultProbe string
+}
+
+// revise finds the revision to apply, and makes one if one is due.
 // If none can be made, the one before stays the latest and goes on serving.
 func (p *pass) revise(ctx context.Context) error {
-	if err := p.absorb(ctx, p.adoptRevisions(ctx), "adopting restored revisions"); err != nil {
+	if err := p.absorb(ctx, p.reclaim(ctx), "taking back restored objects"); err != nil {
 		return err
 	}
-	hash := rollout.InputHash(p.server)
-	if p.findLatest(); p.latest != nil && p.latest.Spec.InputHash == hash {
+	p.findLatest()
+	if p.unsure = p.resolve(ctx); p.unsure != nil {
 		return nil
 	}
-	rendered := render.Render(render.Input{Server: p.server, AgentImage: p.agentImage, Running: p.running()})
-	if len(rendered.Invalid) > 0 {
-		p.causes = append(p.causes, rendered.Invalid...)
-		return nil
+	next, causes, err := p.nextDraft(ctx)
+	if next != nil {
+		// A revision cannot be taken back, so decide again on an uncached read.
+		if err := p.rereadHistory(ctx); err != nil {
+			return err
+		}
+		p.findLatest()
+		next, causes, err = p.nextDraft(ctx)
 	}
-	if err := p.rereadHistory(ctx); err != nil {
+	p.causes = append(p.causes, causes...)
+	if next != nil {
+		err = p.createRevision(ctx, next)
+	}
+	if err := p.absorb(ctx, err, "creating a revision"); err != nil {
 		return err
 	}
-	if p.findLatest(); p.latest != nil && p.latest.Spec.InputHash == hash {
-		return nil
+	return p.absorb(ctx, p.restoreSnapshots(ctx), "restoring a snapshot")
+}
+
+// nextDraft returns the revision that is due, if any, and what stands in the way of one.
+func (p *pass) nextDraft(ctx context.Context) (*draft, []cause.Cause, error) {
+	next, causes := p.requestedRollback()
+	switch held := p.server.Status.Rollback; {
+	case next != nil, p.latest != nil && p.latest.Spec.InputHash == p.inputs.hash:
+		return next, causes, nil
+	case p.latest == nil && held != nil && held.InputHash == p.inputs.hash:
+		next, err := p.redoRollback(ctx, held)
+		return next, causes, err
 	}
-	err := p.createRevision(ctx, hash, rendered.Phases)
-	if err == nil && rendered.DefaultProbe != "" {
-		p.event(p.latest.ModelServerRevision, corev1.EventTypeWarning, eventDefaultProbe, fmt.Sprintf(
-			"container %q has no readiness probe and gets a TCP probe, which cannot see a model that is still loading; give it an HTTP probe",
-			rendered.DefaultProbe))
-	}
-	return p.absorb(ctx, err, "creating a revision")
+	next, invalid := p.renderDraft()
+	return next, append(causes, invalid...), nil
 }
 
 // highestNumber is the highest that a revision is known to have had.
@@ -59,67 +85,96 @@ func (p *pass) highestNumber() int64 {
 
 func (p *pass) findLatest() {
 	p.latest = p.world.History.Find(p.highestNumber())
-	if p.latest != nil && (p.latest.Damage != nil || p.latest.Spec.LifecycleState == v1alpha1.LifecycleArchived) {
+	if p.latest != nil && (p.latest.Damage != nil || p.latest.Archived) {
 		p.latest = nil
 	}
 }
 
-// running returns the Deployments whose pods a new revision should leave alone if it can.
-func (p *pass) running() []*appsv1.Deployment {
-	if p.latest != nil {
-		return manifest.All[*appsv1.Deployment](p.latest.Phases)
-	}
-	return p.world.Deployments()
-}
-
-// rereadHistory goes past the cache, as a revision that is made, archived or
-// deleted on old news cannot be taken back.
+// rereadHistory goes past the cache, and ends the pass if the server has changed meanwhile.
 func (p *pass) rereadHistory(ctx context.Context) error {
 	var current v1alpha1.ModelServer
 	err := p.uncached.Get(ctx, client.ObjectKeyFromObject(p.server), &current)
 	if apierrors.IsNotFound(err) || err == nil && current.ResourceVersion != p.server.ResourceVersion {
-		return errStale
+		return apply.ErrStale
 	}
 	if err != nil {
 		return fmt.Errorf("reading the server: %w", err)
 	}
-	p.world.History, err = observe.ReadHistory(ctx, p.uncached, p.server)
+	history, err := observe.ReadHistory(ctx, p.uncached, p.server)
+	if err == nil {
+		p.world.History = history
+	}
 	return err
 }
 
-func (p *pass) createRevision(ctx context.Context, hash string, phases []manifest.Phase) error {
-	stored, err := manifest.Encode(phases)
+func (p *pass) createRevision(ctx context.Context, next *draft) error {
+	number := p.highestNumber() + 1
+	revision, size, err := p.newRevision(number, next)
 	if err != nil {
 		return err
 	}
-	number := p.highestNumber() + 1
-	revision := &v1alpha1.ModelServerRevision{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: observe.RevisionName(p.server.Name, number), Namespace: p.server.Namespace,
-			Labels: render.Selector(p.server), OwnerReferences: []metav1.OwnerReference{manifest.Owner(p.server)},
-		},
-		Spec: v1alpha1.ModelServerRevisionSpec{Revision: number, InputHash: hash, Phases: stored},
+	tooLarge := cause.New(v1alpha1.ReasonSourceTooLarge,
+		"a revision of %d KiB is too large to store; move long values out of the template, into a ConfigMap or a volume", size>>10)
+	if size > maxRevisionBytes {
+		p.causes = append(p.causes, tooLarge)
+		return nil
 	}
-	if err := p.client.Create(ctx, revision); err != nil {
+	if err := p.attachSnapshots(ctx, revision); err != nil {
+		return err
+	}
+	switch err := p.client.Create(ctx, revision); {
+	case apierrors.IsRequestEntityTooLargeError(err), err != nil && strings.Contains(err.Error(), "request is too large"):
+		p.causes = append(p.causes, tooLarge)
+		return nil
+	case err != nil:
 		return err
 	}
 	p.latest = observe.NewRevision(revision)
 	p.world.History = append(p.world.History, p.latest)
 	p.event(revision, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", number))
+	if next.defaultProbe != "" {
+		p.event(revision, corev1.EventTypeWarning, eventDefaultProbe, fmt.Sprintf(
+			"container %q has no readiness probe and gets a TCP probe, which cannot see a model that is still loading; give it an HTTP probe",
+			next.defaultProbe))
+	}
 	return nil
 }
 
-// adoptRevisions takes back revisions that a restore left without their owner.
-func (p *pass) adoptRevisions(ctx context.Context) error {
-	for _, revision := range p.world.History {
+func (p *pass) newRevision(number int64, next *draft) (revision *v1alpha1.ModelServerRevision, size int, err error) {
+	revision = &v1alpha1.ModelServerRevision{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: names.Revision(p.server.Name, number), Namespace: p.server.Namespace,
+			Labels: render.Selector(p.server), OwnerReferences: []metav1.OwnerReference{manifest.Owner(p.server)},
+		},
+		Spec: v1alpha1.ModelServerRevisionSpec{Revision: number, InputHash: p.inputs.hash},
+	}
+	for _, key := range []string{v1alpha1.AnnotationChangeCause, v1alpha1.AnnotationRollbackTo} {
+		if value, ok := p.server.Annotations[key]; ok {
+			metav1.SetMetaDataAnnotation(&revision.ObjectMeta, key, value)
+		}
+	}
+	if next.rollback != nil {
+		recordRollback(revision, next.rollback)
+	}
+	revision.Spec.Phases, size, err = manifest.Encode(next.phases)
+	return revision, size, err
+}
+
+// reclaim takes back the revisions and snapshots that a restore has left without their owner.
+func (p *pass) reclaim(ctx context.Context) error {
+	for i, revision := range p.world.History {
 		if metav1.IsControlledBy(revision, p.server) {
 			continue
 		}
-		revision.OwnerReferences = append(slices.DeleteFunc(revision.OwnerReferences, func(owner metav1.OwnerReference) bool {
-			return manifest.IsServer(&owner)
-		}), manifest.Owner(p.server))
-		if err := p.client.Update(ctx, revision.ModelServerRevision); client.IgnoreNotFound(err) != nil {
-			return err
+		owned := revision.DeepCopy()
+		if err := p.applier.Reown(ctx, p.server, owned); err != nil {
+			return staleIfGone(err)
+		}
+		p.world.History[i] = observe.NewRevision(owned)
+	}
+	for _, snapshot := range p.world.Snapshots {
+		if err := p.applier.Reown(ctx, p.server, snapshot); err != nil {
+			return staleIfGone(err)
 		}
 	}
 	return nil

@@ -2,12 +2,15 @@ package controller
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
@@ -16,26 +19,40 @@ import (
 
 // rollOut applies the latest revision, each phase once the one before is ready.
 func (p *pass) rollOut(ctx context.Context) error {
-	if p.rolledOut = p.latest != nil; !p.rolledOut {
+	if p.rolledOut = p.latest != nil && !p.rollbackUnrecorded(); !p.rolledOut {
 		return p.scaleTheRest(ctx)
 	}
 	for _, phase := range p.latest.Phases {
 		for _, wanted := range phase.Objects {
 			ready, err := p.applyObject(ctx, wanted)
-			if err := p.absorb(ctx, err, "applying "+manifest.Describe(wanted)); err != nil {
+			if err := p.absorb(ctx, explainAddon(wanted, err), "applying "+manifest.Describe(wanted)); err != nil {
 				return err
 			}
 			p.rolledOut = p.rolledOut && ready
 		}
-		if !p.rolledOut {
+		// Once it has succeeded, a pod that is down must not keep drift in a later phase from being repaired.
+		if !p.rolledOut && !p.latest.Succeeded {
 			break
 		}
 	}
 	return p.scaleTheRest(ctx)
 }
 
+// live returns the object that has wanted's kind and name, whoever's it is, or nil.
+func (p *pass) live(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
+	if known := p.world.Find(wanted); known != nil && manifest.IsAddon(known) == manifest.IsAddon(wanted) {
+		return known, nil
+	}
+	if manifest.IsAddon(wanted) {
+		if err := p.prepareAddon(ctx, wanted); err != nil {
+			return nil, err
+		}
+	}
+	return p.applier.Read(ctx, wanted)
+}
+
 func (p *pass) applyObject(ctx context.Context, wanted manifest.Object) (ready bool, err error) {
-	live, err := p.applier.Live(ctx, wanted)
+	live, err := p.live(ctx, wanted)
 	if err != nil {
 		return false, err
 	}
@@ -50,12 +67,37 @@ func (p *pass) applyObject(ctx context.Context, wanted manifest.Object) (ready b
 			return false, nil
 		}
 	}
+	var lost string
+	if live != nil && !manifest.Belongs(live, p.server) {
+		lost = apply.Losses(wanted, live)
+	}
 	if live, err = p.applier.Apply(ctx, p.server, p.latest.Spec.Revision, wanted, live); err != nil {
-		return false, err
+		return false, p.explainNodePort(wanted, err)
+	}
+	if lost != "" {
+		p.event(nil, corev1.EventTypeWarning, eventServiceNarrowed,
+			fmt.Sprintf("took over %s, which has lost %s; to get that back, give it under spec.service", manifest.Describe(live), lost))
 	}
 	p.world.Update(live)
 	deployment, isDeployment := live.(*appsv1.Deployment)
 	return live.GetDeletionTimestamp() == nil && (!isDeployment || rollout.RolledOut(deployment)), nil
+}
+
+// explainNodePort covers a renamed Service, whose predecessor goes only once the revision has succeeded.
+func (p *pass) explainNodePort(wanted manifest.Object, err error) error {
+	service, isService := wanted.(*corev1.Service)
+	if !isService || !apierrors.IsInvalid(err) {
+		return err
+	}
+	for _, old := range manifest.All[*corev1.Service]([]manifest.Phase{{Objects: p.world.Objects}}) {
+		for _, port := range old.Spec.Ports {
+			sameNodePort := func(p corev1.ServicePort) bool { return p.NodePort != 0 && p.NodePort == port.NodePort }
+			if old.Name != service.Name && slices.ContainsFunc(service.Spec.Ports, sameNodePort) {
+				return fmt.Errorf("this server's earlier Service %q still has the node port %d; delete it, or choose another port", old.Name, port.NodePort)
+			}
+		}
+	}
+	return err
 }
 
 // steered adds what the server says now and no revision holds.

@@ -43,7 +43,7 @@ func (within resolver) resolve(path string) (string, fs.FileInfo, error) {
 		todo = todo[1:]
 		ownSteps = min(ownSteps, len(todo))
 		if within != nil && links > 0 && !within(next) {
-			return refuse("leads out of the model's volumes")
+			return refuse("leads out of the model's volumes (make the link relative, and mount a folder that holds its target too)")
 		}
 		info, err := os.Lstat(next)
 		switch {

@@ -31,14 +31,14 @@ type SignOptions struct {
 
 // Sign signs the model at path, a folder or a single file, with an ECDSA key.
 // It writes the signature and returns the model's digest. An earlier signature
-// is replaced in one step; any other file in its place is left alone.
+// of it is replaced in one step; any other file in its place is left alone.
 func Sign(ctx context.Context, path string, key crypto.Signer, opts SignOptions) (digest string, err error) {
 	public, err := newPublicKey(key.Public())
 	if err != nil {
 		return "", err
 	}
 	output := SignaturePath(path, opts.Signature)
-	if err := checkReplaceable(output); err != nil {
+	if err := checkReplaceable(output, path); err != nil {
 		return "", err
 	}
 	s, digest, err := describe(ctx, path, output, opts)
@@ -143,18 +143,27 @@ func seal(s *statement, key crypto.Signer, public publicKey) ([]byte, error) {
 	return data, err
 }
 
-// checkReplaceable keeps a slip in the signature's path from destroying weights or a key.
-func checkReplaceable(path string) error {
+// checkReplaceable keeps a slip in the signature's path from destroying weights,
+// a key, or the signature of another model in the same folder.
+func checkReplaceable(path, model string) error {
 	data, err := readSignature(path, nil)
-	if absent(err) {
+	if absent(err) || err == nil && len(data) == 0 {
 		return nil
 	}
 	if err != nil {
 		return accessFault(ErrUnreadable, "signature", path, err)
 	}
 	var old bundle
-	if len(data) > 0 && (json.Unmarshal(data, &old) != nil || old.Envelope.PayloadType == "") {
+	var says statement
+	if json.Unmarshal(data, &old) != nil || json.Unmarshal(old.Envelope.Payload, &says) != nil || len(says.Subject) == 0 {
 		return fmt.Errorf("%q exists and is not a signature; remove it, or write the signature elsewhere", path)
+	}
+	// A folder may have been renamed since, so only a single file is told by its name.
+	info, err := os.Stat(model)
+	isFile := err == nil && !info.IsDir()
+	wasFile := len(says.Predicate.Resources) == 1 && says.Predicate.Resources[0].Name == "."
+	if isFile != wasFile || isFile && says.Subject[0].Name != filepath.Base(model) {
+		return fmt.Errorf("%q is the signature of another model, %.200q; remove it, or write this signature elsewhere", path, says.Subject[0].Name)
 	}
 	return nil
 }

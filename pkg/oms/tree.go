@@ -102,7 +102,7 @@ func (t *tree) inspect(name, location string, projected bool) (e Entry, linked b
 		linked = true
 		if !t.allowSymlinks && (!projected || !leadsIntoData(location)) {
 			return e, linked, fault(ErrTampered, "file", t.shown(name),
-				errors.New("is a symbolic link, which neither the signature nor the allowSymlinks option allows"))
+				errors.New("is a symbolic link, and those are followed only with --allow-symlinks (allowSymlinks in a ModelServer)"))
 		}
 		e.Path, e.Info, err = t.links.resolve(location)
 	}

@@ -174,6 +174,8 @@ func (m *Model) judge(e Entry, linked bool, shown string) error {
 	switch {
 	case e.Name == "." && !e.Info.IsDir() && len(m.signed.files) > 1:
 		return fault(ErrTampered, "model", shown, errors.New("is a single file, but a folder was signed"))
+	case e.Name == "." && e.Info.IsDir() && e.Digest != "":
+		return fault(ErrTampered, "model", shown, errors.New("is a folder, but a single file was signed"))
 	case e.Digest != "" && !e.Info.Mode().IsRegular():
 		return fault(ErrTampered, "file", shown, errNotRegular)
 	case e.Digest != "":

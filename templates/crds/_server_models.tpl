@@ -52,7 +52,7 @@ items:
       type: boolean
       default: false
     allowSymlinks:
-      description: Follow symbolic links in the model, as far as they stay on its volumes.
+      description: Follow symbolic links in the model, as far as they stay on its volumes. The signature can allow that too.
       type: boolean
       default: false
 {{- end }}

@@ -43,6 +43,7 @@ properties:
   models: {{- include "modelkeel.server.models" . | nindent 4 }}
   continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
   agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
+  addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
   rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
 x-kubernetes-validations:
   {{- include "schemas.wholeNumbers" . | nindent 2 }}
@@ -87,4 +88,29 @@ properties:
     type: string
     enum: [Prevent, IfNoController, None]
     default: Prevent
+  liveConfigMaps:
+    description: ConfigMaps that are not snapshotted. Pods use them directly, and an edit makes no revision.
+    type: array
+    maxItems: 256
+    items: {type: string, maxLength: 253}
+{{- end }}
+
+{{- define "modelkeel.server.addons" -}}
+description: Further objects, which the platform team has defined in the chart's values.
+type: array
+maxItems: 16
+x-kubernetes-list-type: map
+x-kubernetes-list-map-keys: [name]
+items:
+  type: object
+  required: [name]
+  properties:
+    name:
+      description: The add-on's name. The chart comes with pdb, networkpolicy, httproute and podmonitor.
+      {{- include "schemas.dnsLabel" . | nindent 6 }}
+    params:
+      description: Values for the add-on's template, as text.
+      type: object
+      maxProperties: 32
+      additionalProperties: {type: string, maxLength: 4096}
 {{- end }}

@@ -54,6 +54,26 @@ properties:
         digest:
           description: The model's digest, fit for a pin.
           type: string
+  rollback:
+    description: Set while a rollback holds, so that the spec is not what runs.
+    type: object
+    required: [to, from, inputHash, reason, message]
+    properties:
+      to:
+        description: The revision whose content runs.
+        {{- include "schemas.int64" (dict "min" 1) | nindent 8 }}
+      from:
+        description: The revision that was the latest before.
+        {{- include "schemas.int64" dict | nindent 8 }}
+      inputHash:
+        description: The inputs that are being held back. The rollback ends when they change.
+        type: string
+      reason:
+        description: Why, as one word for programs.
+        type: string
+      message:
+        description: Why, for people.
+        type: string
   replicas:
     description: How many pods there are.
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}

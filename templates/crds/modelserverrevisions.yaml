@@ -2,7 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: modelserverrevisions.modelkeel.dev
-  {{- include "modelkeel.crdMetadata" . | nindent 2 }}
+  {{- include "modelkeel.keptMetadata" . | nindent 2 }}
 spec:
   group: modelkeel.dev
   scope: Namespaced
@@ -24,6 +24,7 @@ spec:
         - {name: State, type: string, jsonPath: .spec.lifecycleState}
         - {name: Available, type: string, jsonPath: '.status.conditions[?(@.type=="Available")].status'}
         - {name: Succeeded, type: string, jsonPath: '.status.conditions[?(@.type=="Succeeded")].status'}
+        - {name: Rollback-Of, type: integer, jsonPath: .spec.rollbackOf}
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
@@ -41,6 +42,10 @@ spec:
               type: object
               # A rule does not run on a field that is removed.
               required: [revision, inputHash, phases]
+              x-kubernetes-validations:
+                - rule: has(self.rollbackOf) == has(oldSelf.rollbackOf)
+                  fieldPath: .rollbackOf
+                  message: is immutable
               properties:
                 revision:
                   description: The revision's number. Numbers only rise.
@@ -50,6 +55,10 @@ spec:
                   description: Identifies the inputs that the revision was made from.
                   type: string
                   maxLength: 64
+                  x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
+                rollbackOf:
+                  description: The revision whose content this one has, if it is a rollback.
+                  {{- include "schemas.int64" (dict "min" 1) | nindent 18 }}
                   x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
                 phases:
                   description: Applied in order, each once the one before is ready.
@@ -62,7 +71,7 @@ spec:
                       name:
                         description: The phase's name.
                         type: string
-                        enum: [deploy]
+                        enum: [policies, identity, configuration, deploy, publish]
                       objects:
                         description: The manifests of the phase's objects.
                         type: array

@@ -2,7 +2,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: modelservers.modelkeel.dev
-  {{- include "modelkeel.crdMetadata" . | nindent 2 }}
+  {{- include "modelkeel.keptMetadata" . | nindent 2 }}
 spec:
   group: modelkeel.dev
   scope: Namespaced

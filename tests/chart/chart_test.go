@@ -73,6 +73,8 @@ func TestTheControllerHasNoWildcardAndNoSecrets(t *testing.T) {
 func TestBadValuesAndOldClustersAreRefusedByName(t *testing.T) {
 	for values, says := range map[string]string{
 		"replica: 2": "replica", "image: {tag: 1.10}": "tag", "replicas: two": "replicas", "resources: {limit: {}}": "limit",
+		"addons: {pdb: {phase: last}}": "phase", "addons: {mine: {kind: Widget}}": "template",
+		"addons: {mine: {apiVersion: v1, kind: Secret, resource: secrets, phase: deploy, template: x}}": "addons.mine: an add-on cannot be",
 	} {
 		_, err := chart.Render(chart.Release, values, "1.30.0")
 		assert.ErrorContains(t, err, says)
@@ -81,4 +83,10 @@ func TestBadValuesAndOldClustersAreRefusedByName(t *testing.T) {
 	require.ErrorContains(t, err, ">=1.30")
 	_, err = chart.Render(chart.Release, "", "1.30.2-eks-1552ad0")
 	assert.NoError(t, err)
+}
+
+func TestAWithdrawnAddonTakesItsRightsWithIt(t *testing.T) {
+	role := func(values string) string { return chart.Manifests(t, values, "ClusterRole")[chart.Release] }
+	assert.Contains(t, role(""), "httproutes")
+	assert.NotContains(t, role("addons: {httproute: null}"), "httproutes")
 }

@@ -152,13 +152,11 @@ func tenant(s *kube.Space) *kube.Space {
 		RoleRef:    rbacv1.RoleRef{Kind: "ClusterRole", Name: "edit"},
 		Subjects:   []rbacv1.Subject{{Kind: "User", Name: "tenant"}},
 	})
-	c, err := kube.NewClient(impersonating("tenant"))
-	require.NoError(s, err)
-	as := &kube.Space{TB: s.TB, Client: client.NewNamespacedClient(c, s.Namespace), Namespace: s.Namespace}
-	as.Await("the tenant's rights", func(c *assert.CollectT) {
-		assert.NoError(c, as.Client.Create(s.Context(), newServer(s), client.DryRunAll))
+	tenant := as(s, "tenant")
+	tenant.Await("the tenant's rights", func(c *assert.CollectT) {
+		assert.NoError(c, tenant.Client.Create(s.Context(), newServer(s), client.DryRunAll))
 	})
-	return as
+	return tenant
 }
 
 func TestATenantWithEditRunsServersButWritesNoRevisionOrStatus(t *testing.T) {

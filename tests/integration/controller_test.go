@@ -3,6 +3,8 @@
 package integration
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"log"
@@ -13,12 +15,16 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/chart"
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -32,7 +38,10 @@ const (
 // controller runs the controller's program behind a proxy on loopback, which
 // signs it in as the chart's service account and lets tests see and fail its requests.
 type controller struct {
-	proxy   *httptest.Server
+	proxy *httptest.Server
+	flags []string
+
+	life    sync.Mutex
 	process *process
 
 	mu sync.Mutex
@@ -46,7 +55,7 @@ type hook func(r *http.Request) (status int)
 
 var namespaceInPath = regexp.MustCompile(`/namespaces/([^/]+)/`)
 
-func newController(config *rest.Config) (*controller, error) {
+func newController(ctx context.Context, config *rest.Config) (*controller, error) {
 	target, err := url.Parse(config.Host)
 	if err != nil {
 		return nil, err
@@ -68,7 +77,27 @@ func newController(config *rest.Config) (*controller, error) {
 	if err := os.WriteFile(filepath.Join(scratch, "controller.kubeconfig"), []byte(kubeconfig), 0o600); err != nil {
 		return nil, err
 	}
+	if c.flags, err = flagsFromChart(ctx); err != nil {
+		return nil, err
+	}
 	return c, c.start()
+}
+
+// flagsFromChart returns the arguments that the chart gives to the controller, with its add-ons in a local file.
+func flagsFromChart(ctx context.Context) ([]string, error) {
+	var installed appsv1.Deployment
+	var addons corev1.ConfigMap
+	file := filepath.Join(scratch, "addons.yaml")
+	err := errors.Join(
+		admin.Get(ctx, client.ObjectKey{Namespace: chart.Namespace, Name: chart.Release}, &installed),
+		admin.Get(ctx, client.ObjectKey{Namespace: chart.Namespace, Name: chart.Release + "-addons"}, &addons),
+	)
+	if err != nil {
+		return nil, err
+	}
+	// A killed leader would keep its lease for 15 s.
+	flags := append(installed.Spec.Template.Spec.Containers[0].Args, "--addons", file, "--leader-elect=false")
+	return flags, os.WriteFile(file, []byte(addons.Data["addons.yaml"]), 0o600)
 }
 
 func (c *controller) intercept(r *http.Request) (status int) {
@@ -95,22 +124,26 @@ func isWrite(r *http.Request) bool {
 
 // start takes flags that override the usual ones.
 func (c *controller) start(flags ...string) (err error) {
-	c.process, err = startProcess(filepath.Join(scratch, "controller"), append([]string{
+	c.process, err = startProcess(filepath.Join(scratch, "controller"), slices.Concat(c.flags, []string{
 		"--kubeconfig", filepath.Join(scratch, "controller.kubeconfig"), "--agent-image", agentImage,
 		"--metrics-bind-address=0", "--health-probe-bind-address=0",
-	}, flags...)...)
+	}, flags)...)
 	return err
 }
 
-// restart runs the controller with other flags until the test ends.
-func (c *controller) restart(t *testing.T, flags ...string) {
-	t.Helper()
-	t.Cleanup(func() {
-		c.process.kill()
-		require.NoError(t, c.start())
-	})
+// crash kills the controller wherever it is, and starts it again.
+func (c *controller) crash(flags ...string) error {
+	c.life.Lock()
+	defer c.life.Unlock()
 	c.process.kill()
-	require.NoError(t, c.start(flags...))
+	return c.start(flags...)
+}
+
+// restart runs the controller with other flags until the test ends.
+func (c *controller) restart(tb testing.TB, flags ...string) {
+	tb.Helper()
+	tb.Cleanup(func() { require.NoError(tb, c.crash()) })
+	require.NoError(tb, c.crash(flags...))
 }
 
 func (c *controller) close() {

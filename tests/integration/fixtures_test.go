@@ -5,6 +5,7 @@ package integration
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,12 +13,14 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/cli"
 )
 
 // newSpace also lets the test run in parallel.
@@ -105,4 +108,58 @@ func assertAtRest(s *kube.Space, server *v1alpha1.ModelServer) {
 		quiet++
 		return quiet > 10
 	}, kube.Patience, 100*time.Millisecond, "the controller never stops writing: %v", &last)
+}
+
+// as returns the same namespace, seen by another user.
+func as(s *kube.Space, user string) *kube.Space {
+	s.Helper()
+	c, err := kube.NewClient(impersonating(user))
+	require.NoError(s, err)
+	return &kube.Space{TB: s.TB, Client: client.NewNamespacedClient(c, s.Namespace), Namespace: s.Namespace}
+}
+
+// listKind takes "<apiVersion> <kind>".
+func listKind(s *kube.Space, kind string, opts ...client.ListOption) []unstructured.Unstructured {
+	s.Helper()
+	apiVersion, kind, _ := strings.Cut(kind, " ")
+	list := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": kind + "List"}}
+	assert.NoError(s, s.Client.List(s.Context(), list, opts...))
+	return list.Items
+}
+
+// configured makes the ConfigMap "config", and returns a server that takes its environment from it.
+func configured(s *kube.Space, value string) *v1alpha1.ModelServer {
+	s.Helper()
+	s.Create(&corev1.ConfigMap{ObjectMeta: kube.Named("config"), Data: map[string]string{"VALUE": value}})
+	server := newServer(s)
+	mainContainer(server).EnvFrom = []corev1.EnvFromSource{*kube.Parse[corev1.EnvFromSource](s, "configMapRef: {name: config}")}
+	return server
+}
+
+func configure(s *kube.Space, value string) {
+	s.Helper()
+	config := &corev1.ConfigMap{ObjectMeta: kube.Named("config")}
+	s.Edit(config, func() { config.Data["VALUE"] = value })
+}
+
+// configOf returns the value that a pod of [configured] gets.
+func configOf(s *kube.Space, pod *corev1.Pod) string {
+	s.Helper()
+	config := &corev1.ConfigMap{ObjectMeta: kube.Named(pod.Spec.Containers[0].EnvFrom[0].ConfigMapRef.Name)}
+	require.NoError(s, s.Refresh(config))
+	return config.Data["VALUE"]
+}
+
+// plugin runs `kubectl modelkeel` on the namespace, and returns its exit code and all that it printed.
+func plugin(s *kube.Space, args ...string) (int, string) {
+	var out strings.Builder
+	code := cli.Run(s.Context(), append(args, "--kubeconfig", adminKubeconfig(), "-n", s.Namespace), &out, &out)
+	return code, out.String()
+}
+
+func mustPlugin(s *kube.Space, args ...string) string {
+	s.Helper()
+	code, out := plugin(s, args...)
+	require.Zero(s, code, out)
+	return out
 }

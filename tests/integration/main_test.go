@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/chartutil"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -92,7 +93,7 @@ func run(m *testing.M) (code int, err error) {
 	defer manager.kill()
 	go playKubelet(ctx, config)
 
-	if operator, err = newController(config); err != nil {
+	if operator, err = newController(ctx, config); err != nil {
 		return 0, fmt.Errorf("starting the controller: %w", err)
 	}
 	defer operator.close()
@@ -114,6 +115,33 @@ func output(ctx context.Context, program string, args ...string) (string, error)
 	return strings.TrimSpace(string(out)), nil
 }
 
+// testValues add add-ons as a platform team would, with values alone.
+const testValues = `
+referencedData: {maxBytes: 100000}
+revisions: {restoreUsers: [velero]}
+addons:
+  account:
+    apiVersion: v1
+    kind: ServiceAccount
+    resource: serviceaccounts
+    phase: identity
+    params:
+      note: {pattern: "(?s).*", default: none}
+    template: |
+      apiVersion: v1
+      kind: ServiceAccount
+      metadata:
+        name: {{ .Name }}
+        annotations:
+          note: {{ .Params.note }}
+  class:
+    apiVersion: scheduling.k8s.io/v1
+    kind: PriorityClass
+    resource: priorityclasses
+    phase: policies
+    template: "{apiVersion: scheduling.k8s.io/v1, kind: PriorityClass, metadata: {name: urgent}, value: 1}"
+`
+
 func installChart(ctx context.Context) error {
 	if err := admin.Create(ctx, &corev1.Namespace{ObjectMeta: kube.Named(chart.Namespace)}); err != nil {
 		return err
@@ -130,7 +158,11 @@ func installChart(ctx context.Context) error {
 	}
 	install := action.NewInstall(&helm)
 	install.ReleaseName, install.Namespace = chart.Release, chart.Namespace
-	if _, err := install.Run(loaded, nil); err != nil {
+	values, err := chartutil.ReadValues([]byte(testValues))
+	if err != nil {
+		return err
+	}
+	if _, err := install.Run(loaded, values); err != nil {
 		return err
 	}
 	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kube.Patience, true, func(ctx context.Context) (bool, error) {

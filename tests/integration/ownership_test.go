@@ -11,7 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -42,7 +44,7 @@ func TestAnExistingServiceIsTakenOverOnlyOnRequestAndOnceAPodServes(t *testing.T
 	mainContainer(server).Image = stuckImage
 	s.Create(old, server)
 	address := old.Spec.ClusterIP
-	s.AwaitBlocked(server, v1alpha1.ReasonObjectCollision, `Service "llm"`, "IfNoController")
+	s.AwaitBlocked(server, v1alpha1.ReasonObjectCollision, `Service "llm"`, "IfNoController", "it loses port 9000, unless")
 	assert.Empty(t, server.Status.URL)
 
 	setProtection(s, server, v1alpha1.CollisionIfNoController)
@@ -56,6 +58,7 @@ func TestAnExistingServiceIsTakenOverOnlyOnRequestAndOnceAPodServes(t *testing.T
 	assert.Equal(t, map[string]string{v1alpha1.LabelServer: "llm"}, old.Spec.Selector)
 	assert.Equal(t, "true", old.Annotations["cloud/internal"])
 	assert.Len(t, old.Spec.Ports, 1)
+	s.AwaitEvent("ServiceNarrowed", "has lost port 9000")
 	assertAtRest(s, server)
 
 	// Nothing of its earlier owner holds on to a port.
@@ -120,22 +123,59 @@ func TestDriftIsRepairedAndOthersFieldsStay(t *testing.T) {
 	assertAtRest(s, server)
 }
 
-func TestAServerThatIsMadeAgainTakesBackWhatItLeft(t *testing.T) {
+func TestARenamedServiceSaysWhoHasItsNodePort(t *testing.T) {
 	s := newSpace(t)
-	server := serve(s, newServer(s))
-	setImage(s, server, "v2")
-	s.AwaitReady(server)
-	pods := s.PodNames(server)
-	s.Delete(server, client.PropagationPolicy(metav1.DeletePropagationOrphan))
-	s.AwaitGone(server)
-
-	server = newServer(s)
-	mainContainer(server).Image = "v2"
+	server := newServer(s)
+	server.Spec.Service = v1alpha1.Service{Type: v1alpha1.ServiceNodePort, Ports: []v1alpha1.ServicePort{{Port: 80, NodePort: 30001}}}
 	serve(s, server)
-	assert.Equal(t, pods, s.PodNames(server))
+	s.Edit(server, func() { server.Spec.Service.Name = "renamed" })
+	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, `earlier Service "llm" still has the node port 30001`)
+	s.Delete(service("llm"))
+	s.AwaitReady(server)
+}
+
+// A backup is taken, the namespace lost, and all restored elsewhere by a tool that drops statuses and owners.
+func TestARestoreFromBackupIsAdoptedWholeAndMakesNoRevision(t *testing.T) {
+	s := newSpace(t)
+	server := configured(s, "one")
+	server.Spec.Addons = []v1alpha1.Addon{{Name: "pdb"}}
+	serve(s, server)
+	configure(s, "two")
 	awaitHistory(s, "1", "2*")
-	for _, object := range []client.Object{deployment(s), service("llm"), revision(1), revision(2)} {
-		require.NoError(t, s.Refresh(object))
-		assert.True(t, metav1.IsControlledBy(object, server), object.GetName())
+	s.AwaitReady(server)
+
+	restored := kube.NewSpace(t, admin, nil)
+	restored.Create(&rbacv1.RoleBinding{
+		ObjectMeta: kube.Named("velero"), RoleRef: rbacv1.RoleRef{Kind: "ClusterRole", Name: "cluster-admin"},
+		Subjects: []rbacv1.Subject{{Kind: "User", Name: "velero"}},
+	})
+	velero := as(restored, "velero")
+	var objects []client.Object
+	for _, kind := range []string{"v1 ConfigMap", "v1 Service", "apps/v1 Deployment", "policy/v1 PodDisruptionBudget",
+		"modelkeel.dev/v1alpha1 ModelServerRevision", "modelkeel.dev/v1alpha1 ModelServer"} {
+		for _, object := range listKind(s, kind) {
+			metadata := map[string]any{"name": object.GetName()}
+			labels, annotations := object.GetLabels(), object.GetAnnotations()
+			object.Object["metadata"] = metadata
+			object.SetLabels(labels)
+			object.SetAnnotations(annotations)
+			for _, field := range [][]string{{"status"}, {"spec", "clusterIP"}, {"spec", "clusterIPs"}} {
+				unstructured.RemoveNestedField(object.Object, field...)
+			}
+			velero.Await("the restore", func(c *assert.CollectT) { assert.NoError(c, velero.Client.Create(t.Context(), &object)) })
+			objects = append(objects, &object)
+		}
 	}
+	restored.AwaitReady(server)
+	awaitHistory(restored, "1", "2*")
+	assert.Equal(t, s.Pod(server).Labels, restored.Pod(server).Labels, "the same template")
+	for _, object := range objects {
+		if object.GetLabels()[v1alpha1.LabelServer] != "" {
+			restored.Await("the adoption of "+object.GetName(), func(c *assert.CollectT) {
+				require.NoError(c, restored.Client.Get(t.Context(), client.ObjectKeyFromObject(object), object))
+				assert.True(c, metav1.IsControlledBy(object, server))
+			})
+		}
+	}
+	assertAtRest(restored, server)
 }

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -75,6 +74,27 @@ func TestAnUpgradeRestartsNoPodUntilTheTemplateChanges(t *testing.T) {
 	setImage(s, server, "v2")
 	s.AwaitReady(server)
 	assert.Equal(t, "example.com/modelkeel:2", s.Pod(server).Spec.InitContainers[0].Image)
+
+	operator.restart(t, "--agent-image", "example.com/modelkeel:3", "--agent-rollout-on-upgrade")
+	awaitHistory(s, "1", "2", "3", "4*")
+	assert.Equal(t, "example.com/modelkeel:3", s.Pod(server).Spec.InitContainers[0].Image)
+}
+
+func TestNotEvenAnAdminWritesARevisionButAnyMayLabelOrDeleteOne(t *testing.T) {
+	s := newSpace(t)
+	serve(s, newServer(s))
+	first := revision(1)
+	s.Edit(first, func() { first.Labels["team"] = "ml" })
+
+	const refusal = "only the controller and the chart's revisions.restoreUsers"
+	assert.ErrorContains(t, s.TryEdit(first, func() { first.Spec.LifecycleState = v1alpha1.LifecycleArchived }), refusal)
+	require.NoError(t, s.Refresh(first))
+	forged := revision(2)
+	forged.Spec = first.Spec
+	assert.ErrorContains(t, s.Client.Create(t.Context(), forged), refusal)
+	first.Status.Conditions = nil
+	assert.ErrorContains(t, s.Client.Status().Update(t.Context(), first), refusal)
+	s.Delete(first)
 }
 
 func TestARevisionCannotBeChangedEvenByTheController(t *testing.T) {
@@ -83,11 +103,10 @@ func TestARevisionCannotBeChangedEvenByTheController(t *testing.T) {
 	setImage(s, server, "v2")
 	awaitHistory(s, "1", "2*")
 
-	c, err := kube.NewClient(impersonating(controllerUser))
-	require.NoError(t, err)
-	asController := &kube.Space{TB: t, Client: client.NewNamespacedClient(c, s.Namespace)}
+	asController := as(s, controllerUser)
 	for field, change := range map[string]func(*v1alpha1.ModelServerRevisionSpec){
 		"spec.revision":       func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Revision = 9 },
+		"spec.rollbackOf":     func(spec *v1alpha1.ModelServerRevisionSpec) { spec.RollbackOf = 1 },
 		"spec.inputHash":      func(spec *v1alpha1.ModelServerRevisionSpec) { spec.InputHash = "other" },
 		"spec.lifecycleState": func(spec *v1alpha1.ModelServerRevisionSpec) { spec.LifecycleState = "" },
 		"spec.phases: Req":    func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Phases = nil },

@@ -45,7 +45,7 @@ func main() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
-		fmt.Fprintln(w, answer)
+		fmt.Fprintln(w, answer+os.Getenv("SUFFIX"))
 	})
 	// Python compiles a model's code where it lies.
 	http.HandleFunc("/compile", func(w http.ResponseWriter, _ *http.Request) {

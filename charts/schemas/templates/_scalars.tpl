@@ -74,7 +74,7 @@ maxLength: 44
 pattern: '^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$'
 x-kubernetes-validations:
   - rule: duration(self) >= duration('{{ .min }}')
-    message: must be at least {{ .min }}
+    message: must be at least {{ .min }}, in the units ms, s, m or h
 {{- end }}
 
 {{- define "schemas.dnsLabel" -}}

@@ -34,6 +34,9 @@ const (
 	ReasonModelUnreadable         = "ModelUnreadable"
 	ReasonModelVerificationFailed = "ModelVerificationFailed"
 
+	ReasonSourceNotFound = "SourceNotFound"
+	ReasonSourceTooLarge = "SourceTooLarge"
+
 	ReasonModelVerifying        = "ModelVerifying"
 	ReasonInstancesProvisioning = "InstancesProvisioning"
 )
@@ -45,8 +48,11 @@ const (
 	ReasonStableInstanceFound      = "StableInstanceFound"
 	ReasonNoAvailablePlacements    = "NoAvailablePlacements"
 	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
+	ReasonRolledBack               = "RolledBack"
 	ReasonVerified                 = "Verified"
 
+	// ReasonRequested is that of a rollback by hand.
+	ReasonRequested = "Requested"
 	// ReasonRollingOut is that of the latest revision until it has succeeded.
 	ReasonRollingOut = "RollingOut"
 	// ReasonSuperseded is that of a revision that is no longer the latest.

@@ -6,12 +6,23 @@ const (
 	LabelServer = "modelkeel.dev/server"
 	// LabelPlacement holds the placement's name, on Deployments and pods.
 	LabelPlacement = "modelkeel.dev/placement"
+	// LabelAddon holds the add-on's name, on the object that it yields.
+	LabelAddon = "modelkeel.dev/addon"
 )
 
 // Annotations.
 const (
 	// AnnotationRestartedAt is copied from a ModelServer to its pods, so changing it restarts them.
 	AnnotationRestartedAt = "modelkeel.dev/restarted-at"
+	// AnnotationRollbackTo on a ModelServer asks for a rollback, as "<revision>@<latest revision>".
+	// It acts only while that revision is the latest.
+	AnnotationRollbackTo = "modelkeel.dev/rollback-to"
+	// AnnotationChangeCause is copied from a ModelServer to each new revision, as it is for a Deployment.
+	AnnotationChangeCause = "kubernetes.io/change-cause"
+	// AnnotationSnapshotOf holds, on a snapshot, the name of the ConfigMap that it is a copy of.
+	AnnotationSnapshotOf = "modelkeel.dev/snapshot-of"
+	// AnnotationPhase holds the phase of an add-on's object.
+	AnnotationPhase = "modelkeel.dev/phase"
 	// AnnotationRevision marks an applied object with the number of the revision that holds it.
 	AnnotationRevision = "modelkeel.dev/revision"
 	// AnnotationTemplateHash tells which rendered template a pod runs.

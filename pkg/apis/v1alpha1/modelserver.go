@@ -58,6 +58,8 @@ type ModelServerSpec struct {
 	ContinuousValidation ContinuousValidation `json:"continuousValidation,omitzero"`
 	// Agent adjusts the sidecar that verifies the models.
 	Agent Agent `json:"agent,omitzero"`
+	// Addons are further objects, which the platform team has defined.
+	Addons []Addon `json:"addons,omitempty"`
 	// Rollout says how revisions are applied.
 	Rollout Rollout `json:"rollout,omitzero"`
 }
@@ -164,6 +166,14 @@ type Agent struct {
 	Port int32 `json:"port,omitempty"`
 }
 
+// Addon asks for an object that is defined in the chart's values.
+type Addon struct {
+	// Name is a key of the chart's value `addons`.
+	Name string `json:"name"`
+	// Params are given to its template, as text.
+	Params map[string]string `json:"params,omitempty"`
+}
+
 // CollisionProtection says what to do about a Service or Deployment that exists and is not the server's.
 type CollisionProtection string
 
@@ -181,4 +191,6 @@ const (
 type Rollout struct {
 	// CollisionProtection defaults to Prevent.
 	CollisionProtection CollisionProtection `json:"collisionProtection,omitempty"`
+	// LiveConfigMaps names ConfigMaps that are not snapshotted: pods use them directly, and an edit makes no revision.
+	LiveConfigMaps []string `json:"liveConfigMaps,omitempty"`
 }

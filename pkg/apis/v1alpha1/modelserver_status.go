@@ -12,6 +12,8 @@ type ModelServerStatus struct {
 	Blockers []Blocker `json:"blockers,omitempty"`
 	// Models are the digests that were last verified.
 	Models []ModelStatus `json:"models,omitempty"`
+	// Rollback is set while one holds, so that the spec is not what runs.
+	Rollback *Rollback `json:"rollback,omitempty"`
 
 	// Replicas is how many pods there are.
 	Replicas int32 `json:"replicas"`
@@ -53,4 +55,17 @@ type ModelStatus struct {
 	Path string `json:"path"`
 	// Digest is the model's, as "sha256:<hex>".
 	Digest string `json:"digest"`
+}
+
+// Rollback holds until the server's inputs change.
+type Rollback struct {
+	// To is the revision whose content runs.
+	To int64 `json:"to"`
+	// From is the revision that was the latest before.
+	From int64 `json:"from"`
+	// InputHash is that of the inputs which are being held back.
+	InputHash string `json:"inputHash"`
+	// Reason and Message say why.
+	Reason  string `json:"reason"`
+	Message string `json:"message"`
 }

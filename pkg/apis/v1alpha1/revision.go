@@ -42,6 +42,8 @@ type ModelServerRevisionSpec struct {
 	Revision int64 `json:"revision"`
 	// InputHash identifies the inputs that the revision was made from.
 	InputHash string `json:"inputHash"`
+	// RollbackOf is the revision whose content this one has, if it is a rollback.
+	RollbackOf int64 `json:"rollbackOf,omitempty"`
 	// Phases are applied in order, each once the one before is ready.
 	Phases []Phase `json:"phases"`
 	// LifecycleState defaults to Active.
@@ -51,8 +53,14 @@ type ModelServerRevisionSpec struct {
 // PhaseName names a step of a rollout.
 type PhaseName string
 
-// PhaseDeploy holds the Deployments and the Service.
-const PhaseDeploy PhaseName = "deploy"
+// The phases, in their order. PhaseDeploy holds the Deployments and the Service; add-ons may be in any.
+const (
+	PhasePolicies      PhaseName = "policies"
+	PhaseIdentity      PhaseName = "identity"
+	PhaseConfiguration PhaseName = "configuration"
+	PhaseDeploy        PhaseName = "deploy"
+	PhasePublish       PhaseName = "publish"
+)
 
 // Phase is a set of objects that are applied together.
 type Phase struct {

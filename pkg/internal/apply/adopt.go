@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -30,32 +31,58 @@ func (a *Applier) Claim(ctx context.Context, server *v1alpha1.ModelServer, wante
 	if live == nil {
 		return nil
 	}
-	if !manifest.Belongs(live, server) {
-		if err := a.mayTake(ctx, server, live); err != nil {
+	switch ours := manifest.Belongs(live, server); {
+	case !ours && manifest.IsAddon(wanted):
+		return collision(live, "exists and is not this server's, and an add-on adopts nothing; delete it, or go without the add-on %q",
+			wanted.GetLabels()[v1alpha1.LabelAddon])
+	case !ours:
+		if err := a.mayTake(ctx, server, wanted, live); err != nil {
 			return err
 		}
 	}
-	switch live := live.(type) {
+	switch wanted := wanted.(type) {
 	case *appsv1.Deployment:
-		if !equality.Semantic.DeepEqual(live.Spec.Selector, wanted.(*appsv1.Deployment).Spec.Selector) {
+		if !equality.Semantic.DeepEqual(live.(*appsv1.Deployment).Spec.Selector, wanted.Spec.Selector) {
 			return collision(live, "exists with another selector, which cannot be changed; delete it")
 		}
 	case *corev1.Service:
 		// The API server would let an ordinary spec be applied to a headless Service, and leave it headless.
-		if isHeadless(live) != isHeadless(wanted.(*corev1.Service)) {
+		if isHeadless(live.(*corev1.Service)) != isHeadless(wanted) {
 			return collision(live, "exists, and a Service cannot change between Headless and another type; change service.name, or delete it")
 		}
 	}
 	return nil
 }
 
+// Losses names what the clients of a Service would miss if it were made as wanted. It is empty if nothing.
+func Losses(wanted, live manifest.Object) string {
+	before, wasService := live.(*corev1.Service)
+	after, isService := wanted.(*corev1.Service)
+	if !wasService || !isService {
+		return ""
+	}
+	var lost []string
+	if before.Spec.Type != after.Spec.Type && before.Spec.Type != corev1.ServiceTypeClusterIP {
+		lost = append(lost, "the type "+string(before.Spec.Type))
+	}
+	for _, port := range before.Spec.Ports {
+		if !slices.ContainsFunc(after.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol }) {
+			lost = append(lost, fmt.Sprint("port ", port.Port))
+		}
+	}
+	return strings.Join(lost, " and ")
+}
+
 func isHeadless(s *corev1.Service) bool { return s.Spec.ClusterIP == corev1.ClusterIPNone }
 
-func (a *Applier) mayTake(ctx context.Context, server *v1alpha1.ModelServer, live manifest.Object) error {
+func (a *Applier) mayTake(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
 	mode, owner := server.Spec.Rollout.CollisionProtection, metav1.GetControllerOfNoCopy(live)
 	otherwise := "delete it"
 	if _, ok := live.(*corev1.Service); ok {
 		otherwise = "set another service.name"
+	}
+	if lost := Losses(wanted, live); lost != "" {
+		otherwise += ". If it is taken over it loses " + lost + ", unless you give those under spec.service first"
 	}
 	switch {
 	case owner == nil && (mode == v1alpha1.CollisionIfNoController || mode == v1alpha1.CollisionNone):
@@ -82,7 +109,10 @@ func (a *Applier) mayTake(ctx context.Context, server *v1alpha1.ModelServer, liv
 // ports and selector beside ours. Labels and annotations stay: a cloud's load
 // balancer may depend on them. The object is ours only after the apply that
 // follows, so a controller that stops in between starts over.
-func (a *Applier) adopt(ctx context.Context, wanted, live manifest.Object) error {
+func (a *Applier) adopt(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
+	if manifest.IsAddon(wanted) {
+		return a.Reown(ctx, server, live) // It can only be our own, restored.
+	}
 	switch live := live.(type) {
 	case *appsv1.Deployment:
 		live.Spec = wanted.(*appsv1.Deployment).Spec
@@ -95,9 +125,7 @@ func (a *Applier) adopt(ctx context.Context, wanted, live manifest.Object) error
 			live.Spec.LoadBalancerClass, live.Spec.LoadBalancerIP = old.LoadBalancerClass, old.LoadBalancerIP
 		}
 	}
-	live.SetOwnerReferences(slices.DeleteFunc(live.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
-		return owner.Controller != nil && *owner.Controller
-	}))
+	live.SetOwnerReferences(otherOwners(live))
 	// An empty list would mean "unchanged"; this entry replaces all earlier claims to fields.
 	live.SetManagedFields([]metav1.ManagedFieldsEntry{{
 		Manager: FieldOwner, Operation: metav1.ManagedFieldsOperationUpdate,
@@ -105,6 +133,23 @@ func (a *Applier) adopt(ctx context.Context, wanted, live manifest.Object) error
 		FieldsType: "FieldsV1", FieldsV1: metav1.NewFieldsV1(`{"f:metadata":{}}`),
 	}})
 	return a.client.Update(ctx, live)
+}
+
+// Reown makes the server the owner of an object that is its own but was restored from a backup.
+func (a *Applier) Reown(ctx context.Context, server *v1alpha1.ModelServer, object manifest.Object) error {
+	if metav1.IsControlledBy(object, server) {
+		return nil
+	}
+	before := object.DeepCopyObject().(manifest.Object)
+	object.SetOwnerReferences(append(otherOwners(object), manifest.Owner(server)))
+	return a.client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+}
+
+// otherOwners returns an object's owners less its controller.
+func otherOwners(object manifest.Object) []metav1.OwnerReference {
+	return slices.DeleteFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+		return owner.Controller != nil && *owner.Controller
+	})
 }
 
 // finishAdoption drops the claims that adopt's update made. They count as

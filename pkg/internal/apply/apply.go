@@ -11,7 +11,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -43,15 +42,13 @@ func New(c client.Client, uncached client.Reader) *Applier {
 	return &Applier{client: c, uncached: uncached, applied: map[types.NamespacedName]map[string]outcome{}}
 }
 
-// Live returns the object that has wanted's kind and name, whoever's it is, or nil.
-func (a *Applier) Live(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
-	for _, reader := range []client.Reader{a.client, a.uncached} {
-		live := blank(wanted)
-		if err := reader.Get(ctx, client.ObjectKeyFromObject(wanted), live); !apierrors.IsNotFound(err) {
-			return withKind(live, wanted), err
-		}
+// Read returns the object that has wanted's kind and name, whoever's it is, or nil. It goes past the cache.
+func (a *Applier) Read(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
+	live := blank(wanted)
+	if err := a.uncached.Get(ctx, client.ObjectKeyFromObject(wanted), live); err != nil {
+		return nil, client.IgnoreNotFound(err)
 	}
-	return nil, nil
+	return withKind(live, wanted), nil
 }
 
 // Apply makes the live object, which may be nil, as wanted and returns it.
@@ -59,7 +56,7 @@ func (a *Applier) Live(ctx context.Context, wanted manifest.Object) (manifest.Ob
 func (a *Applier) Apply(ctx context.Context, server *v1alpha1.ModelServer, revision int64, wanted, live manifest.Object) (manifest.Object, error) {
 	wanted = marked(wanted, server, revision)
 	if live != nil && !metav1.IsControlledBy(live, server) {
-		if err := a.adopt(ctx, wanted, live); err != nil {
+		if err := a.adopt(ctx, server, wanted, live); err != nil {
 			return nil, err
 		}
 	}
@@ -81,8 +78,10 @@ func (a *Applier) Apply(ctx context.Context, server *v1alpha1.ModelServer, revis
 	if err := a.client.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, patch), client.ForceOwnership); err != nil {
 		return nil, err
 	}
-	if err := a.finishAdoption(ctx, result); err != nil {
-		return nil, err
+	if !manifest.IsAddon(result) {
+		if err := a.finishAdoption(ctx, result); err != nil {
+			return nil, err
+		}
 	}
 	wanted.SetUID(result.GetUID())
 	wanted.SetResourceVersion("")
@@ -154,9 +153,13 @@ func marked(object manifest.Object, server *v1alpha1.ModelServer, revision int64
 	return object
 }
 
-// blank returns an object of the same type and name, for a response to be decoded into.
+// blank returns an object of the same kind and name, for a response to be
+// decoded into. Of an add-on, only the metadata is ever needed.
 func blank(like manifest.Object) manifest.Object {
-	object := reflect.New(reflect.TypeOf(like).Elem()).Interface().(manifest.Object)
+	var object manifest.Object = &metav1.PartialObjectMetadata{}
+	if !manifest.IsAddon(like) {
+		object = reflect.New(reflect.TypeOf(like).Elem()).Interface().(manifest.Object)
+	}
 	object.SetNamespace(like.GetNamespace())
 	object.SetName(like.GetName())
 	return withKind(object, like)

@@ -25,6 +25,7 @@ var Table = []Row{
 		v1alpha1.ReasonSignatureInvalid, v1alpha1.ReasonModelTampered, v1alpha1.ReasonModelNotFound,
 		v1alpha1.ReasonModelUnreadable, v1alpha1.ReasonModelVerificationFailed,
 	}},
+	{Serious, []string{v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceTooLarge}},
 	{Routine, []string{v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning}},
 }
 

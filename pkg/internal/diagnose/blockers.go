@@ -73,11 +73,17 @@ func (d *diagnosis) stamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(t
 func (d *diagnosis) provisioning() []cause.Cause {
 	var causes []cause.Cause
 	for _, deployment := range d.Deployments {
-		if failure := deploymentCondition(deployment, appsv1.DeploymentReplicaFailure); failure.Status == corev1.ConditionTrue {
-			c := cause.New(v1alpha1.ReasonInstancesProvisioning, "no pod could be created: %s", failure.Message)
-			c.Placement, c.Revision = deployment.Labels[v1alpha1.LabelPlacement], d.LatestRevision
-			causes = append(causes, c)
+		var c cause.Cause
+		switch failure := deploymentCondition(deployment, appsv1.DeploymentReplicaFailure); {
+		case failure.Status == corev1.ConditionTrue:
+			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "no pod could be created: %s", failure.Message)
+		case deployment.Spec.Paused:
+			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; go on with `kubectl rollout resume`", deployment.Name)
+		default:
+			continue
 		}
+		c.Placement, c.Revision = deployment.Labels[v1alpha1.LabelPlacement], d.LatestRevision
+		causes = append(causes, c)
 	}
 	if len(causes) == 0 {
 		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "waiting for revision %d to have %s available", d.LatestRevision, replicas(d.wanted()))

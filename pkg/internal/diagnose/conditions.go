@@ -43,6 +43,16 @@ func (d *diagnosis) conditions(blockers []v1alpha1.Blocker) []metav1.Condition {
 }
 
 func (d *diagnosis) ready(blockers []v1alpha1.Blocker) metav1.Condition {
+	if r := d.Rollback; r != nil {
+		// What it undid, and its own pods' start, are no news. Anything worse is.
+		blockers = slices.DeleteFunc(slices.Clone(blockers), func(b v1alpha1.Blocker) bool {
+			return cause.Priority(b.Reason) <= cause.Routine || b.Revision != 0 && b.Revision <= r.From
+		})
+		if len(blockers) == 0 {
+			return condition(metav1.ConditionFalse, v1alpha1.ReasonRolledBack, cause.Cut(fmt.Sprintf(
+				"went back from revision %d to %d, which holds until the spec or its ConfigMaps change (%s: %s)", r.From, r.To, r.Reason, r.Message)))
+		}
+	}
 	switch {
 	case len(blockers) > 0:
 		return condition(metav1.ConditionFalse, blockers[0].Reason, blockers[0].Message)
@@ -66,10 +76,16 @@ func (d *diagnosis) available(blockers []v1alpha1.Blocker) metav1.Condition {
 }
 
 func (d *diagnosis) stalled(blockers []v1alpha1.Blocker, ready metav1.Condition) metav1.Condition {
+	if ready.Reason == v1alpha1.ReasonRolledBack {
+		return condition(metav1.ConditionTrue, ready.Reason, ready.Message)
+	}
 	for _, b := range blockers {
 		if priority := cause.Priority(b.Reason); priority >= cause.Fatal || priority >= cause.Serious && d.lasted(b.Since.Time, patience) {
 			return condition(metav1.ConditionTrue, b.Reason, b.Message)
 		}
+	}
+	if d.Rollback != nil {
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledBack, ready.Message)
 	}
 	if len(blockers) > 0 && slices.ContainsFunc(d.Deployments, pastDeadline) {
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded,

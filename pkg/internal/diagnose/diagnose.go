@@ -29,6 +29,8 @@ type Input struct {
 	// RolledOut is true if every object of the latest revision is applied and ready.
 	RolledOut bool
 	URL       string
+	// Rollback is the one that holds, if any.
+	Rollback *v1alpha1.Rollback
 
 	Deployments []*appsv1.Deployment
 	Pods        []Pod
@@ -63,6 +65,7 @@ func Status(in Input) (status v1alpha1.ModelServerStatus, recheck time.Duration)
 		Blockers:           d.blockers(),
 		Models:             d.models(),
 		Selector:           labels.Set{v1alpha1.LabelServer: in.Server.Name}.String(),
+		Rollback:           in.Rollback,
 		URL:                in.URL,
 		LatestRevision:     in.LatestRevision,
 		CurrentRevision:    in.CurrentRevision,

@@ -133,6 +133,13 @@ func TestPodsWithTheSameCauseShareABlocker(t *testing.T) {
 	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:1"}}, status.Models)
 }
 
+func TestAModelThatOldPodsStillServeStaysInTheStatus(t *testing.T) {
+	in := input(t, "serving", "new")
+	in.Server.Spec.Models[0].Path = "/next"
+	status, _ := diagnose.Status(in)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:1"}}, status.Models)
+}
+
 func TestASeriousCauseStallsAfterAMinuteAndAFatalOneAtOnce(t *testing.T) {
 	in := input(t, "revoked")
 	status, recheck := diagnose.Status(in)

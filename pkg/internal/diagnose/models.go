@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"cmp"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -26,6 +27,9 @@ var faultReasons = map[verdict.Fault]string{
 // probeLag is how long after the startup probe has passed the readiness probe surely has run.
 const probeLag = 5 * time.Second
 
+// maxModels has room for those of two revisions.
+const maxModels = 32
+
 const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
 
 // agentCauses returns why the agent keeps its pod from serving. A failed check that does not revoke is no cause.
@@ -42,7 +46,7 @@ func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	}
 	if v.Spoiled {
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelTampered,
-			"the model's files changed under the server, which may still hold the bad bytes; the pod is being replaced")}
+			"the model verifies again, but it or its signature changed under the server, which may hold bad bytes; the pod is being replaced")}
 	}
 	return []cause.Cause{verifying()}
 }
@@ -133,15 +137,22 @@ func (d *diagnosis) models() []v1alpha1.ModelStatus {
 	oldestFirst := slices.SortedFunc(slices.Values(d.live), func(a, b Pod) int {
 		return cmp.Or(cmp.Compare(a.Revision, b.Revision), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
 	})
+	// An earlier revision's pods may serve a model that the spec no longer lists.
+	served := map[string]bool{}
 	for _, pod := range oldestFirst {
 		for _, model := range ptr.Deref(pod.Agent.Verdict, verdict.Verdict{}).Models {
-			digests[model.Path] = cmp.Or(model.Digest, digests[model.Path])
+			digests[model.Path], served[model.Path] = cmp.Or(model.Digest, digests[model.Path]), true
 		}
 	}
-	var models []v1alpha1.ModelStatus
+	var paths []string
 	for _, model := range d.Server.Spec.Models {
-		if digest := digests[path.Clean(model.Path)]; digest != "" {
-			models = append(models, v1alpha1.ModelStatus{Path: model.Path, Digest: digest})
+		paths = append(paths, model.Path)
+		delete(served, path.Clean(model.Path))
+	}
+	var models []v1alpha1.ModelStatus
+	for _, at := range append(paths, slices.Sorted(maps.Keys(served))...) {
+		if digest := digests[path.Clean(at)]; digest != "" && len(models) < maxModels {
+			models = append(models, v1alpha1.ModelStatus{Path: cause.Cut(at), Digest: digest})
 		}
 	}
 	return models

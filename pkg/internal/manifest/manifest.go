@@ -4,11 +4,12 @@ package manifest
 import (
 	"encoding/json"
 	"fmt"
-	"strconv"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -26,20 +27,60 @@ type Phase struct {
 	Objects []Object
 }
 
-// Encode returns phases as a revision stores them.
-func Encode(phases []Phase) ([]v1alpha1.Phase, error) {
-	stored := make([]v1alpha1.Phase, len(phases))
-	for i, phase := range phases {
-		stored[i].Name = phase.Name
-		for _, object := range phase.Objects {
-			raw, err := json.Marshal(object)
-			if err != nil {
-				return nil, fmt.Errorf("encoding %s: %w", Describe(object), err)
-			}
-			stored[i].Objects = append(stored[i].Objects, runtime.RawExtension{Raw: raw})
+// order is that in which phases are applied.
+var order = []v1alpha1.PhaseName{
+	v1alpha1.PhasePolicies, v1alpha1.PhaseIdentity, v1alpha1.PhaseConfiguration, v1alpha1.PhaseDeploy, v1alpha1.PhasePublish,
+}
+
+// InPhases sorts objects into their phases, and leaves out those that are empty.
+func InPhases(objects []Object) []Phase {
+	var phases []Phase
+	for _, name := range order {
+		phase := Phase{Name: name, Objects: slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return phaseOf(o) != name })}
+		if len(phase.Objects) > 0 {
+			phases = append(phases, phase)
 		}
 	}
-	return stored, nil
+	return phases
+}
+
+func phaseOf(object Object) v1alpha1.PhaseName {
+	if name := v1alpha1.PhaseName(object.GetAnnotations()[v1alpha1.AnnotationPhase]); IsAddon(object) && slices.Contains(order, name) {
+		return name
+	}
+	return v1alpha1.PhaseDeploy
+}
+
+// IsAddon reports whether an object is an add-on's.
+func IsAddon(object metav1.Object) bool { return object.GetLabels()[v1alpha1.LabelAddon] != "" }
+
+// Marshal returns each object as JSON.
+func Marshal(objects []Object) ([]string, error) {
+	var texts []string
+	for _, object := range objects {
+		data, err := json.Marshal(object)
+		if err != nil {
+			return nil, fmt.Errorf("encoding %s: %w", Describe(object), err)
+		}
+		texts = append(texts, string(data))
+	}
+	return texts, nil
+}
+
+// Encode returns phases as a revision stores them, and their size in bytes.
+func Encode(phases []Phase) (stored []v1alpha1.Phase, size int, err error) {
+	stored = make([]v1alpha1.Phase, len(phases))
+	for i, phase := range phases {
+		texts, err := Marshal(phase.Objects)
+		if err != nil {
+			return nil, 0, err
+		}
+		stored[i].Name = phase.Name
+		for _, text := range texts {
+			stored[i].Objects, size = append(stored[i].Objects, runtime.RawExtension{Raw: []byte(text)}), size+len(text)
+		}
+	}
+	return stored, size, nil
 }
 
 // Decode returns a revision's phases. Whatever a manifest says, its object is in the revision's namespace.
@@ -60,18 +101,20 @@ func Decode(revision *v1alpha1.ModelServerRevision) ([]Phase, error) {
 }
 
 func decode(raw []byte) (Object, error) {
-	var kind metav1.TypeMeta
-	if err := json.Unmarshal(raw, &kind); err != nil {
+	var header metav1.PartialObjectMetadata
+	if err := json.Unmarshal(raw, &header); err != nil {
 		return nil, err
 	}
 	var object Object
-	switch kind {
-	case DeploymentKind:
+	switch {
+	case IsAddon(&header):
+		object = &unstructured.Unstructured{} // An add-on may be of any kind.
+	case header.TypeMeta == DeploymentKind:
 		object = &appsv1.Deployment{}
-	case ServiceKind:
+	case header.TypeMeta == ServiceKind:
 		object = &corev1.Service{}
 	default:
-		return nil, fmt.Errorf("it holds a %s of %s", kind.Kind, kind.APIVersion)
+		return nil, fmt.Errorf("it holds a %s of %s", header.Kind, header.APIVersion)
 	}
 	return object, json.Unmarshal(raw, object)
 }
@@ -105,37 +148,11 @@ func ID(object Object) string {
 	return object.GetObjectKind().GroupVersionKind().GroupKind().String() + "/" + object.GetName()
 }
 
-// Mark returns the number of the revision that an object was last applied from, or 0.
-func Mark(object metav1.Object) int64 {
-	// The bound keeps a mark that was edited by hand from using up the revision numbers.
-	number, err := strconv.ParseUint(object.GetAnnotations()[v1alpha1.AnnotationRevision], 10, 40)
-	if err != nil {
-		return 0
+// IDs returns the [ID] of each object.
+func IDs(phases []Phase) []string {
+	var ids []string
+	for _, object := range All[Object](phases) {
+		ids = append(ids, ID(object))
 	}
-	return int64(number)
-}
-
-// Belongs reports whether an object was made for the server. That includes one
-// restored from a backup, whose owner reference is gone or names an earlier UID.
-func Belongs(object metav1.Object, server *v1alpha1.ModelServer) bool {
-	owner := metav1.GetControllerOfNoCopy(object)
-	if owner == nil {
-		return object.GetLabels()[v1alpha1.LabelServer] == server.Name && Mark(object) > 0
-	}
-	return owner.Name == server.Name && IsServer(owner)
-}
-
-// IsServer reports whether an owner is a ModelServer.
-func IsServer(owner *metav1.OwnerReference) bool {
-	return owner.Kind == v1alpha1.KindModelServer && owner.APIVersion == v1alpha1.GroupVersion.String()
-}
-
-// Owner returns the reference that everything made for the server carries. It
-// does not block deletion: where owner references are policed, as on OpenShift,
-// that is refused for up to 30 s after the CRD is installed.
-func Owner(server *v1alpha1.ModelServer) metav1.OwnerReference {
-	return metav1.OwnerReference{
-		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindModelServer,
-		Name: server.Name, UID: server.UID, Controller: new(true),
-	}
+	return ids
 }

@@ -5,70 +5,106 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Revision is a stored revision with its manifests decoded.
+// AnnotationSnapshots lists, on a revision, the snapshots that it names, separated by spaces.
+const AnnotationSnapshots = "modelkeel.dev/snapshots"
+
+// Revision is a stored revision with its manifests decoded. It is shared with the cache: copy before changing.
 type Revision struct {
 	*v1alpha1.ModelServerRevision
+	// Phases is nil once it is archived, to save memory.
 	Phases []manifest.Phase
 	// Damage is why the manifests could not be decoded.
 	Damage error
+	// ConfigMaps are those that its pods name.
+	ConfigMaps []string
+	// Snapshots are those of them that are snapshots.
+	Snapshots []string
+	// Succeeded is true if it has ever been rolled out whole.
+	Succeeded bool
+	Archived  bool
+	// Closed is true if it is archived and its status says so, after which nothing about it changes.
+	Closed bool
+
+	templates []string
 }
 
 // NewRevision decodes a stored revision.
 func NewRevision(stored *v1alpha1.ModelServerRevision) *Revision {
-	phases, err := manifest.Decode(stored)
-	return &Revision{ModelServerRevision: stored, Phases: phases, Damage: err}
-}
-
-// Succeeded reports whether the revision has ever been rolled out whole.
-func (r *Revision) Succeeded() bool {
-	return meta.IsStatusConditionTrue(r.Status.Conditions, v1alpha1.ConditionSucceeded)
+	r := &Revision{
+		ModelServerRevision: stored,
+		Succeeded:           meta.IsStatusConditionTrue(stored.Status.Conditions, v1alpha1.ConditionSucceeded),
+		Archived:            stored.Spec.LifecycleState == v1alpha1.LifecycleArchived,
+	}
+	r.Phases, r.Damage = manifest.Decode(stored)
+	for _, d := range manifest.All[*appsv1.Deployment](r.Phases) {
+		r.templates = append(r.templates, d.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
+		r.ConfigMaps = append(r.ConfigMaps, refdata.ConfigMaps(&d.Spec.Template.Spec)...)
+	}
+	r.Snapshots = strings.Fields(stored.Annotations[AnnotationSnapshots])
+	if r.Archived {
+		available := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionAvailable)
+		r.Phases, r.Closed = nil, available != nil && available.ObservedGeneration == stored.Generation
+	}
+	return r
 }
 
 // Runs reports whether a pod runs one of the revision's templates. A dead pod runs nothing.
 func (r *Revision) Runs(pod *corev1.Pod) bool { return !podstate.Dead(pod) && r.made(pod) }
 
 func (r *Revision) made(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(manifest.All[*appsv1.Deployment](r.Phases), func(d *appsv1.Deployment) bool {
-		return d.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash] == podstate.TemplateHash(pod)
-	})
+	return slices.Contains(r.templates, podstate.TemplateHash(pod))
 }
 
 // History holds a server's revisions, the oldest first.
 type History []*Revision
 
-// RevisionName returns the name of a server's revision.
-func RevisionName(server string, number int64) string { return fmt.Sprintf("%s-%d", server, number) }
-
 // ReadHistory lists a server's revisions by their label, so that it works without a cache.
 func ReadHistory(ctx context.Context, reader client.Reader, server *v1alpha1.ModelServer) (History, error) {
-	var list v1alpha1.ModelServerRevisionList
-	if err := reader.List(ctx, &list, client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}); err != nil {
-		return nil, fmt.Errorf("listing revisions: %w", err)
-	}
-	return newHistory(server, list.Items), nil
+	return listHistory(ctx, reader, server, &memory{}, client.MatchingLabels{v1alpha1.LabelServer: server.Name})
 }
 
-func newHistory(server *v1alpha1.ModelServer, stored []v1alpha1.ModelServerRevision) History {
-	var history History
-	for i := range stored {
-		// Unlike its label, a revision's name cannot be edited.
-		if stored[i].Name == RevisionName(server.Name, stored[i].Spec.Revision) {
-			history = append(history, NewRevision(&stored[i]))
+// cachedHistory neither copies nor decodes a revision that it has seen, so a long history costs little.
+func (o *Observer) cachedHistory(ctx context.Context, server *v1alpha1.ModelServer) (History, error) {
+	return listHistory(ctx, o.cache, server, o.memoryOf(server), client.MatchingFields{ServerIndex: server.Name}, client.UnsafeDisableDeepCopy)
+}
+
+func listHistory(ctx context.Context, reader client.Reader, server *v1alpha1.ModelServer, m *memory, opts ...client.ListOption) (History, error) {
+	var list v1alpha1.ModelServerRevisionList
+	if err := reader.List(ctx, &list, append(opts, client.InNamespace(server.Namespace))...); err != nil {
+		return nil, fmt.Errorf("listing revisions: %w", err)
+	}
+	history, news := make(History, 0, len(list.Items)), false
+	for i := range list.Items {
+		stored := &list.Items[i]
+		if known := m.revisions[stored.UID]; known != nil && known.ResourceVersion == stored.ResourceVersion {
+			history = append(history, known)
+		} else if stored.Name == names.Revision(server.Name, stored.Spec.Revision) { // Unlike its label, its name cannot be edited.
+			history, news = append(history, NewRevision(new(*stored))), true
+		}
+	}
+	if news || len(history) != len(m.revisions) {
+		m.revisions = make(map[types.UID]*Revision, len(history))
+		for _, r := range history {
+			m.revisions[r.UID] = r
 		}
 	}
 	slices.SortFunc(history, func(a, b *Revision) int { return cmp.Compare(a.Spec.Revision, b.Spec.Revision) })
-	return history
+	return history, nil
 }
 
 // Latest returns the newest revision, or nil.
@@ -81,12 +117,31 @@ func (h History) Latest() *Revision {
 
 // Find returns the revision of a number, or nil.
 func (h History) Find(number int64) *Revision {
-	for _, r := range h {
+	for _, r := range slices.Backward(h) {
 		if r.Spec.Revision == number {
 			return r
 		}
 	}
 	return nil
+}
+
+// Numbers returns the revisions' numbers.
+func (h History) Numbers() []int64 {
+	numbers := make([]int64, len(h))
+	for i, r := range h {
+		numbers[i] = r.Spec.Revision
+	}
+	return numbers
+}
+
+// LastSuccess returns the number of the newest revision that succeeded, or 0.
+func (h History) LastSuccess() int64 {
+	for _, r := range slices.Backward(h) {
+		if r.Succeeded {
+			return r.Spec.Revision
+		}
+	}
+	return 0
 }
 
 // RevisionOf returns the number of the newest revision with the pod's template, or 0.

@@ -4,13 +4,18 @@ package observe
 import (
 	"context"
 	"fmt"
+	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
 // ServerIndex is the name of the cache's index on the server label.
@@ -18,67 +23,86 @@ const ServerIndex = "server"
 
 // IndexByServer computes [ServerIndex].
 func IndexByServer(object client.Object) []string {
-	return []string{object.GetLabels()[v1alpha1.LabelServer]}
+	if server, ok := object.GetLabels()[v1alpha1.LabelServer]; ok {
+		return []string{server}
+	}
+	return nil
 }
 
-// World is what exists for one server.
-type World struct {
-	History History
-	// Objects are all that was applied for it, whichever revision holds them now.
-	Objects []manifest.Object
-	Pods    []corev1.Pod
+// Observer reads servers' worlds. Only one call at a time may be about any one server.
+type Observer struct {
+	cache, uncached client.Reader
+
+	mu       sync.Mutex
+	memories map[types.NamespacedName]*memory
 }
 
-// Look reads a server's world from the cache.
-func Look(ctx context.Context, cache client.Reader, server *v1alpha1.ModelServer) (*World, error) {
+// memory spares a server's next pass the work on what has not changed.
+type memory struct {
+	revisions map[types.UID]*Revision
+	sources   map[refdata.ID]versioned
+}
+
+// New returns an Observer.
+func New(cache, uncached client.Reader) *Observer {
+	return &Observer{cache: cache, uncached: uncached, memories: map[types.NamespacedName]*memory{}}
+}
+
+func (o *Observer) memoryOf(server *v1alpha1.ModelServer) *memory {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	key := client.ObjectKeyFromObject(server)
+	if o.memories[key] == nil {
+		o.memories[key] = &memory{revisions: map[types.UID]*Revision{}}
+	}
+	return o.memories[key]
+}
+
+// Forget drops what is remembered of a server that is gone.
+func (o *Observer) Forget(server types.NamespacedName) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	delete(o.memories, server)
+}
+
+// Look reads a server's world from the cache, which must hold the metadata of the add-ons' kinds.
+func (o *Observer) Look(ctx context.Context, server *v1alpha1.ModelServer, addonKinds []schema.GroupVersionKind) (*World, error) {
 	var (
-		revisions   v1alpha1.ModelServerRevisionList
 		deployments appsv1.DeploymentList
 		services    corev1.ServiceList
 		pods        corev1.PodList
+		configMaps  = metav1.PartialObjectMetadataList{TypeMeta: Metadata(refdata.ConfigMap).TypeMeta}
 	)
-	for _, list := range []client.ObjectList{&revisions, &deployments, &services, &pods} {
-		if err := cache.List(ctx, list, client.InNamespace(server.Namespace), client.MatchingFields{ServerIndex: server.Name}); err != nil {
+	for _, list := range []client.ObjectList{&deployments, &services, &pods, &configMaps} {
+		if err := o.cache.List(ctx, list, client.InNamespace(server.Namespace), client.MatchingFields{ServerIndex: server.Name}); err != nil {
 			return nil, fmt.Errorf("listing %T: %w", list, err)
 		}
 	}
-	w := &World{History: newHistory(server, revisions.Items), Pods: pods.Items}
+	history, err := o.cachedHistory(ctx, server)
+	if err != nil {
+		return nil, err
+	}
+	w := &World{History: history, Pods: pods.Items, Snapshots: map[string]manifest.Object{}}
 	for i := range deployments.Items {
 		w.add(server, &deployments.Items[i])
 	}
 	for i := range services.Items {
 		w.add(server, &services.Items[i])
 	}
-	return w, nil
-}
-
-func (w *World) add(server *v1alpha1.ModelServer, object manifest.Object) {
-	if manifest.Belongs(object, server) {
-		w.Objects = append(w.Objects, object)
-	}
-}
-
-// Update replaces what was read of an object with what a write returned.
-func (w *World) Update(object manifest.Object) {
-	for i, old := range w.Objects {
-		if manifest.ID(old) == manifest.ID(object) {
-			w.Objects[i] = object
-			return
+	for i := range configMaps.Items {
+		if c := &configMaps.Items[i]; c.Annotations[v1alpha1.AnnotationSnapshotOf] != "" && manifest.Belongs(c, server) {
+			w.Snapshots[c.Name] = c
 		}
 	}
-	w.Objects = append(w.Objects, object)
-}
-
-// Deployments returns the Deployments among the objects.
-func (w *World) Deployments() []*appsv1.Deployment {
-	return manifest.All[*appsv1.Deployment]([]manifest.Phase{{Objects: w.Objects}})
-}
-
-// HighestMark returns the highest revision number on an object.
-func (w *World) HighestMark() int64 {
-	var highest int64
-	for _, object := range w.Objects {
-		highest = max(highest, manifest.Mark(object))
+	for _, kind := range addonKinds {
+		var addons metav1.PartialObjectMetadataList
+		addons.SetGroupVersionKind(kind)
+		if err := o.cache.List(ctx, &addons, client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}); err != nil {
+			return nil, fmt.Errorf("listing %s: %w", kind.Kind, err)
+		}
+		for i := range addons.Items {
+			w.add(server, &addons.Items[i])
+		}
 	}
-	return highest
+	return w, nil
 }

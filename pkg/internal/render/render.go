@@ -15,6 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -77,11 +78,11 @@ func (r *renderer) findMain() bool {
 	containers, wanted := r.template.Spec.Containers, r.server.Spec.Container
 	i := slices.IndexFunc(containers, func(c corev1.Container) bool { return wanted == "" || c.Name == wanted })
 	if i < 0 {
-		var names []string
+		var all []string
 		for _, c := range containers {
-			names = append(names, c.Name)
+			all = append(all, c.Name)
 		}
-		r.invalid("spec.container is %q, but the template's containers are %q; name one of them", wanted, names)
+		r.invalid("spec.container is %q, but the template's containers are %q; name one of them", wanted, all)
 		return false
 	}
 	r.main = &containers[i]
@@ -107,7 +108,7 @@ func (r *renderer) deployment(placement string, running []*appsv1.Deployment) *a
 	return &appsv1.Deployment{
 		TypeMeta: manifest.DeploymentKind,
 		ObjectMeta: metav1.ObjectMeta{
-			Name: DerivedName(r.server.Name, placement, r.server.Name+"/"+placement), Namespace: r.server.Namespace, Labels: selector,
+			Name: names.Deployment(r.server.Name, placement), Namespace: r.server.Namespace, Labels: selector,
 		},
 		Spec: appsv1.DeploymentSpec{
 			Selector:        &metav1.LabelSelector{MatchLabels: selector},

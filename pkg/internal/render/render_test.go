@@ -12,10 +12,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
-	"pgregory.net/rapid"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
-	_ "github.com/modelkeel/modelkeel/internal/test/property"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
@@ -154,16 +152,6 @@ func TestTheURLLeadsToTheServer(t *testing.T) {
 		r := mustRender(t, "containers: [{name: a, ports: [{containerPort: 8000}]}]", "service: {"+service+"}")
 		assert.Equal(t, want, render.URL(r.service, r.pod))
 	}
-}
-
-func TestDerivedNamesFitAndDoNotCollide(t *testing.T) {
-	names := rapid.StringMatching(`[a-z0-9]([a-z0-9]{0,20}[-.][a-z0-9]){0,2}[a-z0-9]{0,18}`)
-	rapid.Check(t, func(r *rapid.T) {
-		a, b := names.Draw(r, "a"), names.Draw(r, "b")
-		name := render.DerivedName(a, "default", a)
-		assert.Empty(r, validation.IsDNS1123Label(name))
-		assert.Equal(r, a == b, name == render.DerivedName(a, "default", b))
-	})
 }
 
 func TestEveryFaultOfASpecIsNamed(t *testing.T) {

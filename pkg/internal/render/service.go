@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
 )
 
 // drainSeconds is how long a pod that is told to stop goes on serving, while the nodes learn of it.
@@ -28,7 +29,7 @@ func (r *renderer) service(routes []route) *corev1.Service {
 	if wanted.Type == v1alpha1.ServiceNone {
 		return nil
 	}
-	name := serviceName(r.server)
+	name := names.Service(r.server)
 	if len(validation.IsDNS1035Label(name)) > 0 {
 		r.invalid("the Service cannot be named %q, as a Service's name starts with a letter; set spec.service.name", name)
 	}

@@ -21,18 +21,26 @@ var schemaDefaults = []string{
 	`spec.template.spec.initContainers[].ports[].protocol="TCP"`,
 }
 
-// inputs are what a revision is made from.
-type inputs struct {
-	Spec        v1alpha1.ModelServerSpec `json:"spec"`
-	RestartedAt string                   `json:"restartedAt"`
+// Inputs are what a revision is made from, beside the server itself.
+type Inputs struct {
+	// Snapshots holds the snapshot's name for each ConfigMap.
+	Snapshots map[string]string `json:"snapshots"`
+	// Addons holds each add-on's object, as JSON.
+	Addons []string `json:"addons"`
+	// AgentImage is set only if a new image is to restart the pods.
+	AgentImage string `json:"agentImage"`
 }
 
 // InputHash changes exactly when a new revision is due.
-func InputHash(server *v1alpha1.ModelServer) string {
+func InputHash(server *v1alpha1.ModelServer, others Inputs) string {
 	// These only steer the controller.
 	spec := server.Spec
 	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
 	spec.Rollout.CollisionProtection = ""
 
-	return fingerprint.Of(inputs{Spec: spec, RestartedAt: server.Annotations[v1alpha1.AnnotationRestartedAt]}, schemaDefaults...)
+	return fingerprint.Of(struct {
+		Inputs
+		Spec        v1alpha1.ModelServerSpec `json:"spec"`
+		RestartedAt string                   `json:"restartedAt"`
+	}{others, spec, server.Annotations[v1alpha1.AnnotationRestartedAt]}, schemaDefaults...)
 }

@@ -21,7 +21,9 @@ spec:
 `
 
 func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
-	hash := func(more string) string { return InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal+more)) }
+	hash := func(more string) string {
+		return InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal+more), Inputs{})
+	}
 	// Stored revisions hold this. If it moves, an upgrade restarts every model server.
 	assert.Equal(t, "c3db3edad0b4de26", hash(""))
 
@@ -37,6 +39,9 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 		"  continuousValidation: {watch: false}", "metadata: {annotations: {modelkeel.dev/restarted-at: now}}",
 	} {
 		assert.NotEqual(t, hash(""), hash(input), input)
+	}
+	for _, others := range []Inputs{{Snapshots: map[string]string{"a": "b"}}, {Addons: []string{"{}"}}, {AgentImage: "new"}} {
+		assert.NotEqual(t, hash(""), InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal), others), others)
 	}
 }
 

@@ -19,7 +19,8 @@ type Revision struct {
 // Retire returns the numbers of the revisions to archive and to delete. One is
 // never in both: it is deleted only once it has been seen archived.
 func Retire(revisions []Revision, limit int) (archive, remove []int64) {
-	newestFirst := slices.SortedFunc(slices.Values(revisions), func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) })
+	newestFirst := slices.Clone(revisions)
+	slices.SortFunc(newestFirst, func(a, b Revision) int { return cmp.Compare(b.Number, a.Number) })
 	overtaken := false // whether a newer revision has succeeded
 	for place, r := range newestFirst {
 		lastSuccess := r.Succeeded && !overtaken

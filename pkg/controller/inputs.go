@@ -1,0 +1,96 @@
+package controller
+
+import (
+	"context"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/addon"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/render"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+)
+
+// inputs are what a revision would be made from now, beside the spec.
+type inputs struct {
+	// hash is that of as much as could be resolved.
+	hash string
+	// snapshots holds the snapshot's name for each ConfigMap that gets one.
+	snapshots map[string]string
+	addons    []manifest.Object
+	// causes stand in the way of a revision.
+	causes []cause.Cause
+}
+
+// resolve reads what the template refers to, and works out the inputs.
+func (p *pass) resolve(ctx context.Context) error {
+	sources, err := p.observer.Sources(ctx, p.server, refdata.Of(&p.server.Spec.Template.Spec))
+	if err != nil {
+		return err
+	}
+	in := &p.inputs
+	in.snapshots, in.causes = refdata.Snapshots(p.server, sources, p.maxSourceBytes)
+	if len(p.server.Spec.Addons) > 0 {
+		p.renderAddons()
+	}
+	others := rollout.Inputs{Snapshots: in.snapshots}
+	if others.Addons, err = manifest.Marshal(in.addons); err != nil {
+		return err
+	}
+	if p.rolloutOnUpgrade && len(p.server.Spec.Models) > 0 {
+		others.AgentImage = p.agentImage
+	}
+	in.hash = rollout.InputHash(p.server, others)
+	return nil
+}
+
+func (p *pass) render() render.Output {
+	server := p.server.DeepCopy()
+	refdata.Rename(&server.Spec.Template.Spec, p.inputs.snapshots)
+	in := render.Input{Server: server, AgentImage: p.agentImage}
+	switch {
+	case p.rolloutOnUpgrade:
+	case p.latest != nil:
+		in.Running = manifest.All[*appsv1.Deployment](p.latest.Phases)
+	default:
+		in.Running = p.world.Deployments()
+	}
+	return render.Render(in)
+}
+
+func (p *pass) renderAddons() {
+	phases := p.render().Phases
+	if len(phases) == 0 {
+		return // Its ports are not known.
+	}
+	view := addon.View{
+		Name: p.server.Name, Namespace: p.server.Namespace, Selector: render.Selector(p.server), ControllerNamespace: p.namespace,
+	}
+	for _, port := range podstate.Agent(&manifest.All[*appsv1.Deployment](phases)[0].Spec.Template.Spec).Ports {
+		view.AgentPort = port.ContainerPort
+	}
+	for _, service := range manifest.All[*corev1.Service](phases) {
+		view.Service = service.Name
+		for _, port := range service.Spec.Ports {
+			view.Ports = append(view.Ports, addon.Port{Name: port.Name, Port: port.Port, TargetPort: port.TargetPort.StrVal, Protocol: string(port.Protocol)})
+		}
+	}
+	var invalid []cause.Cause
+	p.inputs.addons, invalid = p.catalog.Render(p.server.Spec.Addons, view, manifest.IDs(phases))
+	p.inputs.causes = append(p.inputs.causes, invalid...)
+}
+
+// renderDraft returns the revision that the inputs give, or all that is wrong with them.
+func (p *pass) renderDraft() (*draft, []cause.Cause) {
+	rendered := p.render()
+	if causes := slices.Concat(p.inputs.causes, rendered.Invalid); len(causes) > 0 {
+		return nil, causes
+	}
+	objects := append(manifest.All[manifest.Object](rendered.Phases), p.inputs.addons...)
+	return &draft{phases: manifest.InPhases(objects), defaultProbe: rendered.DefaultProbe}, nil
+}

@@ -1,0 +1,120 @@
+package controller
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+)
+
+// annotationRollback holds, on a revision that is a rollback, what the server's status says of it.
+const annotationRollback = "modelkeel.dev/rollback"
+
+// requestedRollback returns the revision that the server's annotation asks for, or why it is refused.
+func (p *pass) requestedRollback() (*draft, []cause.Cause) {
+	text, asked := p.server.Annotations[v1alpha1.AnnotationRollbackTo]
+	if !asked {
+		return nil, nil
+	}
+	request, err := rollout.ParseRequest(text)
+	// A request that was there before its revision is a leftover from an earlier server of this name.
+	if err == nil && (request.Latest != p.highestNumber() || p.latest != nil && p.latest.Annotations[v1alpha1.AnnotationRollbackTo] == text) {
+		return nil, nil
+	}
+	if err == nil {
+		err = request.Check(p.world.History.Numbers())
+	}
+	var next *draft
+	if err == nil {
+		next, err = p.rollbackTo(p.world.History.Find(request.To), v1alpha1.ReasonRequested, "it was asked for")
+	}
+	if err != nil {
+		return nil, []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec,
+			"the annotation %s: %v. Correct or remove it", v1alpha1.AnnotationRollbackTo, err)}
+	}
+	return next, nil
+}
+
+// rollbackTo returns a draft with the target's content.
+func (p *pass) rollbackTo(target *observe.Revision, reason, message string) (*draft, error) {
+	phases, err := manifest.Decode(target.ModelServerRevision)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range target.Snapshots {
+		if p.world.Snapshots[name] == nil && !slices.Contains(slices.Collect(maps.Values(p.inputs.snapshots)), name) {
+			return nil, fmt.Errorf("revision %d needs the ConfigMap %q, a snapshot that has been deleted", target.Spec.Revision, name)
+		}
+	}
+	next := &draft{phases: phases}
+	// Going back to what the spec says ends a rollback.
+	if target.Spec.RollbackOf != 0 || target.Spec.InputHash != p.inputs.hash {
+		next.rollback = &v1alpha1.Rollback{
+			To: target.Spec.Revision, From: p.highestNumber(), InputHash: p.inputs.hash, Reason: reason, Message: message,
+		}
+	}
+	return next, nil
+}
+
+// redoRollback replaces a rollback's revision that was deleted by hand: from the
+// revision that it went back to or, if that is gone too, from the objects that run.
+// If the rollback had not reached those, there is no content, and they are left as they are.
+func (p *pass) redoRollback(ctx context.Context, held *v1alpha1.Rollback) (*draft, error) {
+	if target := p.world.History.Find(held.To); target != nil && target.Damage == nil {
+		phases, err := manifest.Decode(target.ModelServerRevision)
+		return &draft{phases: phases, rollback: held}, err
+	}
+	reached := func(object manifest.Object) bool { return manifest.Mark(object) > held.From }
+	if !slices.ContainsFunc(p.world.Deployments(), func(d *appsv1.Deployment) bool { return reached(d) }) {
+		return nil, nil
+	}
+	var objects []manifest.Object
+	for _, live := range p.world.Objects {
+		if !reached(live) && manifest.IsAddon(live) {
+			continue
+		}
+		object, err := p.applier.Salvage(ctx, live)
+		if err != nil {
+			return nil, fmt.Errorf("reading back %s: %w", manifest.Describe(live), staleIfGone(err))
+		}
+		objects = append(objects, object)
+	}
+	return &draft{phases: manifest.InPhases(objects), rollback: held}, nil
+}
+
+func recordRollback(revision *v1alpha1.ModelServerRevision, rollback *v1alpha1.Rollback) {
+	revision.Spec.RollbackOf = rollback.To
+	data, _ := json.Marshal(rollback) // Numbers and strings always encode.
+	metav1.SetMetaDataAnnotation(&revision.ObjectMeta, annotationRollback, string(data))
+}
+
+// rollback returns the one that holds, or nil.
+func (p *pass) rollback() *v1alpha1.Rollback {
+	if p.latest == nil {
+		return p.server.Status.Rollback
+	}
+	if p.latest.Spec.RollbackOf == 0 {
+		return nil
+	}
+	held := &v1alpha1.Rollback{From: p.latest.Spec.Revision - 1, Reason: v1alpha1.ReasonRequested}
+	_ = json.Unmarshal([]byte(p.latest.Annotations[annotationRollback]), held) // It only adds the why.
+	held.To, held.InputHash = p.latest.Spec.RollbackOf, p.latest.Spec.InputHash
+	return held
+}
+
+// rollbackUnrecorded reports whether the status does not yet hold the rollback. It is applied only
+// once it does: if its revision were deleted before, the spec that it undid would come back.
+func (p *pass) rollbackUnrecorded() bool {
+	held, recorded := p.rollback(), p.server.Status.Rollback
+	return held != nil && (recorded == nil || *recorded != *held)
+}

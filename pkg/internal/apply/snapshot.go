@@ -1,0 +1,54 @@
+package apply
+
+import (
+	"context"
+	"errors"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+)
+
+// ErrStale says that something has changed since it was read, so that what was decided from it is void.
+var ErrStale = errors.New("the cache is behind")
+
+// Snapshot makes sure that the immutable copy of a ConfigMap exists under its name, and returns it.
+func (a *Applier) Snapshot(ctx context.Context, server *v1alpha1.ModelServer, revision int64, source, name string) (manifest.Object, error) {
+	var original corev1.ConfigMap
+	if err := a.uncached.Get(ctx, client.ObjectKey{Namespace: server.Namespace, Name: source}, &original); client.IgnoreNotFound(err) != nil {
+		return nil, err
+	}
+	content := refdata.OfConfigMap(&original).Content
+	if original.Name == "" || names.Snapshot(server.Name, source, content) != name {
+		return nil, ErrStale
+	}
+	wanted := &corev1.ConfigMap{
+		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(refdata.ConfigMap)},
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: server.Namespace, Name: name,
+			Labels:      map[string]string{v1alpha1.LabelServer: server.Name},
+			Annotations: map[string]string{v1alpha1.AnnotationSnapshotOf: source},
+		},
+		Immutable: new(true), Data: original.Data, BinaryData: original.BinaryData,
+	}
+	snapshot := marked(wanted, server, revision)
+	if err := a.client.Create(ctx, snapshot); !apierrors.IsAlreadyExists(err) {
+		return withKind(snapshot, wanted), err
+	}
+	live, err := a.Read(ctx, wanted)
+	switch {
+	case err != nil:
+		return nil, err
+	case live == nil:
+		return nil, ErrStale
+	case !manifest.Belongs(live, server) || refdata.OfConfigMap(live.(*corev1.ConfigMap)).Content != content:
+		return nil, collision(live, "exists and is not this server's snapshot of %q; delete it", source)
+	}
+	return live, nil
+}

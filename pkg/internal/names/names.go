@@ -1,0 +1,42 @@
+// Package names derives the names of what is made for a server.
+package names
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
+)
+
+// Deployment returns "<server>-<placement>-<hash of the two>".
+func Deployment(server, placement string) string {
+	return derive(server, placement, server+"/"+placement)
+}
+
+// Snapshot returns "<server>-<configmap>-<hash of the two and the content>".
+func Snapshot(server, configMap, content string) string {
+	return derive(server, configMap, fmt.Sprintf("%s/%s/%s", server, configMap, content))
+}
+
+// derive cuts to 63 characters before the hash. It leaves no dots, as a name may end up in pods' host names.
+func derive(server, part, identity string) string {
+	suffix := "-" + fingerprint.Of(identity)[:8]
+	stem := strings.ReplaceAll(server+"-"+part, ".", "-")
+	stem = stem[:min(len(stem), validation.DNS1123LabelMaxLength-len(suffix))]
+	return strings.TrimRight(stem, "-") + suffix
+}
+
+// Service returns the name of the server's Service.
+func Service(server *v1alpha1.ModelServer) string {
+	return cmp.Or(server.Spec.Service.Name, strings.ReplaceAll(server.Name, ".", "-"))
+}
+
+// Revision returns "<server>-<number>".
+func Revision(server string, number int64) string {
+	return server + "-" + strconv.FormatInt(number, 10)
+}
