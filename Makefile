@@ -48,7 +48,7 @@ test-integration: ## Run the controller against a real API server
 
 test-e2e: test-images ## Run the tests on real pods
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
-	llama=$$(hack/tools llama) && tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 15m -test.parallel 6 -test.run '$(RUN)' -llama "$$llama" -plugin $(LINUX)/kubectl-modelkeel
+	llama=$$(hack/tools llama) && tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 15m -test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -plugin $(LINUX)/kubectl-modelkeel
 
 test-images: image
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./tests/standin ./tests/pause

@@ -24,8 +24,13 @@ agent:
   # agent. If false, a server takes the new agent with the next change to its pods.
   rolloutOnUpgrade: false
 
+imports:
+  # Lets a ModelServer copy a Secret or ConfigMap from a namespace that shares it.
+  # It gives the controller the right to write Secrets.
+  enabled: false
+
 referencedData:
-  # The most that the copies of ConfigMaps for one revision may hold together.
+  # The most that the snapshots and imports for one revision may hold together.
   maxBytes: 4194304
 
 revisions:

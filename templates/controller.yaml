@@ -32,6 +32,7 @@ spec:
           args:
             - {{ printf "--agent-image=%s" (include "modelkeel.image" .) | quote }}
             - --agent-rollout-on-upgrade={{ (.Values.agent).rolloutOnUpgrade | default false }}
+            - --imports={{ (.Values.imports).enabled | default false }}
             - --referenced-data-max-bytes={{ (.Values.referencedData).maxBytes | default 4194304 | int64 }}
             - --addons=/etc/modelkeel/addons.yaml
             - {{ printf "--namespace=%s" .Release.Namespace | quote }}

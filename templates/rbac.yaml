@@ -34,10 +34,29 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch, delete]
-  # A pod that was revoked for changed files is deleted once its model verifies.
+  # To say what is missing, and why a pod does not start. Of Secrets, only their keys' names are kept.
+  - apiGroups: [""]
+    resources: [secrets, persistentvolumeclaims, serviceaccounts]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [watch]
+  - apiGroups: [k8s.cni.cncf.io]
+    resources: [network-attachment-definitions]
+    verbs: [get]
+  {{- if (.Values.imports).enabled }}
+  - apiGroups: [""]
+    resources: [secrets, configmaps]
+    verbs: [create, update, patch, delete]
+  {{- end }}
+  # A pod is only ever created as a dry run, to hear why it would be refused.
+  # One that was revoked for changed files is deleted once its model verifies.
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, delete]
+    verbs: [list, watch, create, delete]
   - apiGroups: [events.k8s.io]
     resources: [events]
     verbs: [create, patch]

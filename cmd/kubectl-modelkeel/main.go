@@ -4,10 +4,13 @@ package main
 import (
 	"context"
 	"os"
+	"os/signal"
 
 	"github.com/modelkeel/modelkeel/pkg/cli"
 )
 
 func main() {
-	os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	context.AfterFunc(ctx, stop) // A second interrupt ends even a hung read.
+	os.Exit(cli.Run(ctx, os.Args[1:], os.Stdout, os.Stderr))
 }

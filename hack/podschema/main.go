@@ -102,6 +102,12 @@ func (g generator) properties(t reflect.Type) (lines, needed []string) {
 			needed = append(needed, name)
 		}
 		schema := g.schema(field.Type)
+		switch {
+		case field.Type == reflect.TypeFor[*corev1.Probe]():
+			schema = []string{fmt.Sprintf("%s%q %q", includePrefix, "schemas.probe", name)}
+		case id == "PodSpec.initContainers":
+			schema = append(schema, "  "+include("schemas.initContainerRules")[0])
+		}
 		if value, ok := defaults[id]; ok {
 			schema = append(schema, fmt.Sprintf("default: %q", value))
 		}

@@ -44,6 +44,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(
 		keygenCommand(out), signCommand(out), verifyCommand(out),
 		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out),
+		whyCommand(out), probeCommand(out),
 	)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
 	root.SetOut(stdout)
@@ -53,7 +54,9 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if err == nil {
 		return exitFine
 	}
-	fmt.Fprintln(stderr, "error:", err)
+	if !errors.Is(err, errNotReady) {
+		fmt.Fprintln(stderr, "error:", err)
+	}
 	if errors.As(err, new(noError)) {
 		return exitNo
 	}

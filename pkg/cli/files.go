@@ -9,25 +9,30 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// maxKeyBytes stops a weights file that was given as a key from being read whole.
-const maxKeyBytes = 1 << 20
+// maxFileBytes stops a weights file that was given in place of a key from being read whole.
+const maxFileBytes = 1 << 20
+
+func readSmallFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer f.Close()
+	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	if len(data) > maxFileBytes {
+		return nil, fmt.Errorf("%q is larger than 1 MiB, so it is not the right file", path)
+	}
+	return data, err
+}
 
 // readKey reads the file that a flag names and parses it.
 func readKey[Key any](flag, path string, parse func(pem []byte) (Key, error)) (key Key, err error) {
 	if path == "" {
 		return key, fmt.Errorf("--%s is required", flag)
 	}
-	f, err := os.Open(path)
+	data, err := readSmallFile(path)
 	if err != nil {
 		return key, fmt.Errorf("--%s: %w", flag, err)
-	}
-	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxKeyBytes+1))
-	if err != nil {
-		return key, fmt.Errorf("--%s: %w", flag, err)
-	}
-	if len(data) > maxKeyBytes {
-		return key, fmt.Errorf("--%s %q: larger than 1 MiB, so it is not a key", flag, path)
 	}
 	if key, err = parse(data); err != nil {
 		return key, fmt.Errorf("--%s %q: %w", flag, path, err)

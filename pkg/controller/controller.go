@@ -28,6 +28,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/addon"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/version"
 )
 
@@ -42,7 +43,7 @@ type options struct {
 
 	agentImage       string
 	rolloutOnUpgrade bool
-	maxSourceBytes   int64
+	limits           refdata.Limits
 	catalog          addon.Catalog
 }
 
@@ -76,7 +77,8 @@ func parseFlags(args []string) (options, error) {
 	flags.StringVar(&opts.agentImage, "agent-image", "", "image of the agent (required)")
 	flags.StringVar(&opts.kubeconfig, "kubeconfig", "", "kubeconfig to use in place of the pod's service account")
 	flags.BoolVar(&opts.rolloutOnUpgrade, "agent-rollout-on-upgrade", false, "restart pods whose agent has another image")
-	flags.Int64Var(&opts.maxSourceBytes, "referenced-data-max-bytes", 4<<20, "the most that the copies for one revision may hold")
+	flags.BoolVar(&opts.limits.ImportsEnabled, "imports", false, "copy Secrets and ConfigMaps that other namespaces share")
+	flags.Int64Var(&opts.limits.MaxBytes, "referenced-data-max-bytes", 4<<20, "the most that the copies for one revision may hold")
 	addons := flags.String("addons", "", "YAML file that defines the add-ons")
 	flags.StringVar(&opts.namespace, "namespace", "", "the controller's own namespace")
 	flags.BoolVar(&opts.leaderElect, "leader-elect", false, "act only while holding the lease in that namespace")

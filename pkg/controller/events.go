@@ -39,7 +39,7 @@ func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
 	ready := changed(v1alpha1.ConditionReady)
 	if ready != nil {
 		kind := corev1.EventTypeNormal
-		if cause.Priority(ready.Reason) > cause.Routine || ready.Reason == v1alpha1.ReasonRolledBack {
+		if cause.Priority(ready.Reason) > cause.Waiting || ready.Reason == v1alpha1.ReasonRolledBack {
 			kind = corev1.EventTypeWarning
 		}
 		p.event(nil, kind, ready.Reason, ready.Message)

@@ -19,26 +19,26 @@ import (
 // inputs are what a revision would be made from now, beside the spec.
 type inputs struct {
 	// hash is that of as much as could be resolved.
-	hash string
-	// snapshots holds the snapshot's name for each ConfigMap that gets one.
-	snapshots map[string]string
-	addons    []manifest.Object
+	hash   string
+	copies refdata.Copies
+	addons []manifest.Object
 	// causes stand in the way of a revision.
 	causes []cause.Cause
 }
 
 // resolve reads what the template refers to, and works out the inputs.
 func (p *pass) resolve(ctx context.Context) error {
-	sources, err := p.observer.Sources(ctx, p.server, refdata.Of(&p.server.Spec.Template.Spec))
+	err := p.readSources(ctx)
 	if err != nil {
 		return err
 	}
 	in := &p.inputs
-	in.snapshots, in.causes = refdata.Snapshots(p.server, sources, p.maxSourceBytes)
+	in.copies = refdata.Plan(p.server, p.sources, p.earlierSnapshots(), p.limits)
+	in.causes = slices.Clone(in.copies.Causes)
 	if len(p.server.Spec.Addons) > 0 {
 		p.renderAddons()
 	}
-	others := rollout.Inputs{Snapshots: in.snapshots}
+	others := rollout.Inputs{Snapshots: in.copies.Snapshots}
 	if others.Addons, err = manifest.Marshal(in.addons); err != nil {
 		return err
 	}
@@ -49,9 +49,12 @@ func (p *pass) resolve(ctx context.Context) error {
 	return nil
 }
 
+// upToDate reports whether the latest revision is the one that the inputs call for.
+func (p *pass) upToDate() bool { return p.latest != nil && p.latest.Spec.InputHash == p.inputs.hash }
+
 func (p *pass) render() render.Output {
 	server := p.server.DeepCopy()
-	refdata.Rename(&server.Spec.Template.Spec, p.inputs.snapshots)
+	refdata.Rename(&server.Spec.Template.Spec, p.inputs.copies.Snapshots)
 	in := render.Input{Server: server, AgentImage: p.agentImage}
 	switch {
 	case p.rolloutOnUpgrade:

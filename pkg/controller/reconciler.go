@@ -17,6 +17,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/poll"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
 const (
@@ -33,6 +34,7 @@ type reconciler struct {
 	observer *observe.Observer
 	addons   *addonWatches
 	applier  *apply.Applier
+	notes    *observe.Events
 	agents   *poll.Agents
 	events   events.EventRecorder
 	clock    clock.PassiveClock
@@ -41,9 +43,13 @@ type reconciler struct {
 // pass is one reconcile of one server.
 type pass struct {
 	*reconciler
-	server *v1alpha1.ModelServer
-	world  *observe.World
-	inputs inputs
+	server  *v1alpha1.ModelServer
+	world   *observe.World
+	sources refdata.Sources
+	inputs  inputs
+	needs   refdata.Needs
+	// refusals holds, by placement, why a pod would not be admitted.
+	refusals map[string]string
 	// unsure is why the inputs are not known. What runs is then looked after, and nothing is decided.
 	unsure error
 
@@ -54,6 +60,8 @@ type pass struct {
 	// latest is the revision to apply. It is nil if there is none, or if a newer one was deleted.
 	latest    *observe.Revision
 	rolledOut bool
+	// bridging is true while a placement has more than its share, for the time of a rollout.
+	bridging bool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -83,7 +91,7 @@ func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
 	if p.world, err = p.observer.Look(ctx, p.server, p.addons.synced(ctx)); err != nil {
 		return 0, err
 	}
-	for _, step := range []func(context.Context) error{p.revise, p.rollOut, p.retire} {
+	for _, step := range []func(context.Context) error{p.revise, p.checkReferences, p.rollOut, p.retire, p.tryAdmission} {
 		if err := step(ctx); err != nil {
 			return 0, err
 		}

@@ -22,7 +22,7 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 	var pods []diagnose.Pod
 	for i := range p.world.Pods {
 		pod := &p.world.Pods[i]
-		pods = append(pods, diagnose.Pod{Pod: pod, Revision: p.world.History.RevisionOf(pod), Agent: reports[pod.UID]})
+		pods = append(pods, diagnose.Pod{Pod: pod, Revision: p.world.History.RevisionOf(pod), Agent: reports[pod.UID], Notes: p.notes.Of(pod)})
 	}
 	if err := cmp.Or(p.replaceSpoiled(ctx, pods), p.unsure); err != nil {
 		return 0, err
@@ -32,12 +32,22 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 		return 0, nil
 	}
 
-	status, again := diagnose.Status(diagnose.Input{
-		Server: p.server, Now: p.clock.Now(), Causes: p.causes,
+	if p.upToDate() {
+		for i := range p.causes {
+			p.causes[i].Revision = p.latest.Spec.Revision
+		}
+	}
+	result := diagnose.Diagnose(diagnose.Input{
+		Server: p.server, Now: p.clock.Now(),
+		Causes: p.causes, Refusals: p.refusals, AbsentPullSecrets: p.needs.AbsentPullSecrets, Redact: p.sources.Redact,
 		LatestRevision: p.highestNumber(), CurrentRevision: max(p.server.Status.CurrentRevision, p.world.History.LastSuccess()),
-		RolledOut: p.rolledOut, URL: p.url(), Rollback: p.rollback(),
+		RolledOut: p.rolledOut && p.upToDate() && !p.bridging, URL: p.url(), Rollback: p.rollback(),
 		Deployments: p.world.Deployments(), Pods: pods,
 	})
+	if err := p.rollBackOnFailure(ctx, result.Failure); err != nil {
+		return 0, err
+	}
+	status, again := result.Status, result.Recheck
 	before := p.server.Status
 	if equality.Semantic.DeepEqual(before, status) {
 		return again, nil

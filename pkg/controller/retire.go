@@ -44,7 +44,9 @@ func (p *pass) updateConditions(ctx context.Context, index int) error {
 	isLatest := p.latest != nil && revision.Name == p.latest.Name
 	succeeded := revision.Succeeded || isLatest && p.rolledOut
 	conditions, changed := slices.Clone(revision.Status.Conditions), false
-	for _, c := range rollout.Conditions(isLatest, succeeded, !revision.Archived && p.serves(revision)) {
+	serving := !revision.Archived && p.serves(revision)
+	ran := revision.Ran || serving || isLatest && p.rolledOut && p.replicas() > 0
+	for _, c := range rollout.Conditions(isLatest, succeeded, serving, ran) {
 		c.ObservedGeneration, c.LastTransitionTime = revision.Generation, metav1.NewTime(p.clock.Now())
 		changed = meta.SetStatusCondition(&conditions, c) || changed
 	}

@@ -64,7 +64,7 @@ func (p *pass) revise(ctx context.Context) error {
 func (p *pass) nextDraft(ctx context.Context) (*draft, []cause.Cause, error) {
 	next, causes := p.requestedRollback()
 	switch held := p.server.Status.Rollback; {
-	case next != nil, p.latest != nil && p.latest.Spec.InputHash == p.inputs.hash:
+	case next != nil, p.upToDate():
 		return next, causes, nil
 	case p.latest == nil && held != nil && held.InputHash == p.inputs.hash:
 		next, err := p.redoRollback(ctx, held)

@@ -9,8 +9,10 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
@@ -36,7 +38,11 @@ func (p *pass) requestedRollback() (*draft, []cause.Cause) {
 	}
 	var next *draft
 	if err == nil {
-		next, err = p.rollbackTo(p.world.History.Find(request.To), v1alpha1.ReasonRequested, "it was asked for")
+		target := p.world.History.Find(request.To)
+		next, err = p.rollbackTo(target, v1alpha1.ReasonRequested, "it was asked for")
+		if err == nil && target.Spec.RollbackOf == 0 && target.Spec.InputHash == p.inputs.hash {
+			next.rollback = nil // Going back to what the spec says ends a rollback.
+		}
 	}
 	if err != nil {
 		return nil, []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec,
@@ -52,18 +58,42 @@ func (p *pass) rollbackTo(target *observe.Revision, reason, message string) (*dr
 		return nil, err
 	}
 	for _, name := range target.Snapshots {
-		if p.world.Snapshots[name] == nil && !slices.Contains(slices.Collect(maps.Values(p.inputs.snapshots)), name) {
+		if p.world.Snapshots[name] == nil && !slices.Contains(slices.Collect(maps.Values(p.inputs.copies.Snapshots)), name) {
 			return nil, fmt.Errorf("revision %d needs the ConfigMap %q, a snapshot that has been deleted", target.Spec.Revision, name)
 		}
 	}
-	next := &draft{phases: phases}
-	// Going back to what the spec says ends a rollback.
-	if target.Spec.RollbackOf != 0 || target.Spec.InputHash != p.inputs.hash {
-		next.rollback = &v1alpha1.Rollback{
-			To: target.Spec.Revision, From: p.highestNumber(), InputHash: p.inputs.hash, Reason: reason, Message: message,
+	return &draft{phases: phases, rollback: &v1alpha1.Rollback{
+		To: target.Spec.Revision, From: p.highestNumber(), InputHash: p.inputs.hash, Reason: reason, Message: message,
+	}}, nil
+}
+
+// rollBackOnFailure makes the rollback that `onFailure` asks for, and then ends the pass.
+// It acts on this pass's own diagnosis, since a stored status may be from before an outage.
+func (p *pass) rollBackOnFailure(ctx context.Context, failure *cause.Cause) error {
+	due := func() *draft {
+		current := p.world.History.Find(p.world.History.LastSuccess())
+		if !p.upToDate() || p.latest.Succeeded || p.latest.Spec.RollbackOf != 0 || current == nil || !current.Ran {
+			return nil
+		}
+		next, _ := p.rollbackTo(current, failure.Reason, failure.Message) // If it cannot be had, the rollout halts.
+		return next
+	}
+	if failure == nil || p.server.Spec.Rollout.OnFailure != v1alpha1.OnFailureRollback || due() == nil {
+		return nil
+	}
+	failed := p.latest.Name
+	if err := p.rereadHistory(ctx); err != nil {
+		return err
+	}
+	p.findLatest()
+	if next := due(); next != nil && p.latest.Name == failed {
+		if err := p.createRevision(ctx, next); err != nil {
+			log.FromContext(ctx).Error(err, "rolling back") // The status is written all the same, and says what has failed.
+			p.retry = true
+			return nil
 		}
 	}
-	return next, nil
+	return apply.ErrStale
 }
 
 // redoRollback replaces a rollback's revision that was deleted by hand: from the

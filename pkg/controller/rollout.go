@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/utils/ptr"
 
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
@@ -19,12 +20,14 @@ import (
 
 // rollOut applies the latest revision, each phase once the one before is ready.
 func (p *pass) rollOut(ctx context.Context) error {
+	counts, final := p.shares()
+	p.bridging = !final
 	if p.rolledOut = p.latest != nil && !p.rollbackUnrecorded(); !p.rolledOut {
-		return p.scaleTheRest(ctx)
+		return p.scaleTheRest(ctx, counts)
 	}
 	for _, phase := range p.latest.Phases {
 		for _, wanted := range phase.Objects {
-			ready, err := p.applyObject(ctx, wanted)
+			ready, err := p.applyObject(ctx, wanted, counts)
 			if err := p.absorb(ctx, explainAddon(wanted, err), "applying "+manifest.Describe(wanted)); err != nil {
 				return err
 			}
@@ -35,7 +38,7 @@ func (p *pass) rollOut(ctx context.Context) error {
 			break
 		}
 	}
-	return p.scaleTheRest(ctx)
+	return p.scaleTheRest(ctx, counts)
 }
 
 // live returns the object that has wanted's kind and name, whoever's it is, or nil.
@@ -51,7 +54,7 @@ func (p *pass) live(ctx context.Context, wanted manifest.Object) (manifest.Objec
 	return p.applier.Read(ctx, wanted)
 }
 
-func (p *pass) applyObject(ctx context.Context, wanted manifest.Object) (ready bool, err error) {
+func (p *pass) applyObject(ctx context.Context, wanted manifest.Object, counts map[string]int32) (ready bool, err error) {
 	live, err := p.live(ctx, wanted)
 	if err != nil {
 		return false, err
@@ -61,7 +64,10 @@ func (p *pass) applyObject(ctx context.Context, wanted manifest.Object) (ready b
 	}
 	switch typed := wanted.(type) {
 	case *appsv1.Deployment:
-		wanted = p.steered(typed)
+		if live, exists := live.(*appsv1.Deployment); exists && p.mustSpare(live, typed) {
+			return false, nil
+		}
+		wanted = p.steered(typed, counts[typed.Labels[v1alpha1.LabelPlacement]])
 	case *corev1.Service:
 		if live, exists := live.(*corev1.Service); exists && p.mustWaitForPod(live, typed) {
 			return false, nil
@@ -101,14 +107,18 @@ func (p *pass) explainNodePort(wanted manifest.Object, err error) error {
 }
 
 // steered adds what the server says now and no revision holds.
-func (p *pass) steered(stored *appsv1.Deployment) *appsv1.Deployment {
+func (p *pass) steered(stored *appsv1.Deployment, replicas int32) *appsv1.Deployment {
 	d := stored.DeepCopy()
-	d.Spec.Replicas = new(p.replicas())
+	d.Spec.Replicas = &replicas
 	d.Spec.ProgressDeadlineSeconds = new(max(ptr.Deref(p.server.Spec.ProgressDeadlineSeconds, 0), d.Spec.MinReadySeconds+1))
 	return d
 }
 
-func (p *pass) replicas() int32 { return ptr.Deref(p.server.Spec.Replicas, 1) }
+// mustSpare keeps running pods from being replaced by ones that lack their data.
+func (p *pass) mustSpare(live, wanted *appsv1.Deployment) bool {
+	const hash = v1alpha1.AnnotationTemplateHash
+	return (p.needs.Hold || p.unsure != nil) && live.Status.Replicas > 0 && live.Spec.Template.Annotations[hash] != wanted.Spec.Template.Annotations[hash]
+}
 
 // mustWaitForPod keeps a Service on the pods that serve until the latest revision has one to offer.
 func (p *pass) mustWaitForPod(live, wanted *corev1.Service) bool {
@@ -125,14 +135,4 @@ func (p *pass) mustWaitForPod(live, wanted *corev1.Service) bool {
 // serves reports whether a pod with the revision's template is ready.
 func (p *pass) serves(revision *observe.Revision) bool {
 	return slices.ContainsFunc(p.world.Pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && revision.Runs(&pod) })
-}
-
-// scaleTheRest keeps scaling at work for Deployments that the latest revision could not be applied to.
-func (p *pass) scaleTheRest(ctx context.Context) error {
-	for _, d := range p.world.Deployments() {
-		if err := p.absorb(ctx, p.applier.Scale(ctx, d, p.replicas()), "scaling "+manifest.Describe(d)); err != nil {
-			return err
-		}
-	}
-	return nil
 }

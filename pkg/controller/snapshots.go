@@ -31,8 +31,8 @@ func (p *pass) attachSnapshots(ctx context.Context, stored *v1alpha1.ModelServer
 
 // writeSnapshots makes those of the inputs' snapshots that the revision names and that do not exist.
 func (p *pass) writeSnapshots(ctx context.Context, revision *observe.Revision) error {
-	for _, source := range slices.Sorted(maps.Keys(p.inputs.snapshots)) {
-		name := p.inputs.snapshots[source]
+	for _, source := range slices.Sorted(maps.Keys(p.inputs.copies.Snapshots)) {
+		name := p.inputs.copies.Snapshots[source]
 		if p.world.Snapshots[name] != nil || !slices.Contains(revision.ConfigMaps, name) {
 			continue
 		}
@@ -82,7 +82,7 @@ func (p *pass) unusedSnapshots() map[string]manifest.Object {
 	if len(unused) == 0 {
 		return nil
 	}
-	keep(slices.Collect(maps.Values(p.inputs.snapshots))) // A revision that could not be stored is tried again.
+	keep(slices.Collect(maps.Values(p.inputs.copies.Snapshots))) // A revision that could not be stored is tried again.
 	for _, d := range p.world.Deployments() {
 		keep(refdata.ConfigMaps(&d.Spec.Template.Spec))
 	}

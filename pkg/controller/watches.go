@@ -1,15 +1,18 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -35,14 +38,14 @@ const workers = 8
 // cacheOnlyOurs makes memory follow our own objects, not the cluster's.
 func cacheOnlyOurs() (cache.Options, error) {
 	ours, err := labels.Parse(v1alpha1.LabelServer)
+	byObject := map[client.Object]cache.ByObject{&v1alpha1.ModelServer{}: {Label: labels.Everything()}}
+	for _, kind := range []client.Object{
+		&corev1.ConfigMap{}, &corev1.Secret{}, &corev1.PersistentVolumeClaim{}, &corev1.ServiceAccount{}, &corev1.ResourceQuota{},
+	} {
+		byObject[kind] = cache.ByObject{Label: labels.Everything(), Transform: keepOnlyVersion}
+	}
 	return cache.Options{
-		DefaultLabelSelector: ours,
-		DefaultTransform:     cache.TransformStripManagedFields(),
-		ByObject: map[client.Object]cache.ByObject{
-			&v1alpha1.ModelServer{}: {Label: labels.Everything()},
-			&corev1.ConfigMap{}:     {Label: labels.Everything(), Transform: keepOnlyVersion},
-		},
-		ReaderFailOnMissingInformer: true,
+		DefaultLabelSelector: ours, DefaultTransform: cache.TransformStripManagedFields(), ByObject: byObject, ReaderFailOnMissingInformer: true,
 	}, err
 }
 
@@ -50,7 +53,7 @@ func cacheOnlyOurs() (cache.Options, error) {
 // Even that can be large: kubectl keeps a copy of the whole object in an annotation.
 func keepOnlyVersion(object any) (any, error) {
 	if o, ok := object.(*metav1.PartialObjectMetadata); ok {
-		if o.ManagedFields = nil; o.Labels[v1alpha1.LabelServer] == "" {
+		if o.ManagedFields = nil; len(observe.IndexByServer(o)) == 0 {
 			o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}
 		}
 	}
@@ -58,16 +61,16 @@ func keepOnlyVersion(object any) (any, error) {
 }
 
 func watchServers(ctx context.Context, mgr manager.Manager, opts options) error {
-	verdicts := make(chan event.TypedGenericEvent[types.NamespacedName])
+	news := make(chan event.TypedGenericEvent[types.NamespacedName])
 	notify := func(server types.NamespacedName) {
 		select {
-		case verdicts <- event.TypedGenericEvent[types.NamespacedName]{Object: server}:
+		case news <- event.TypedGenericEvent[types.NamespacedName]{Object: server}:
 		case <-ctx.Done():
 		}
 	}
 	watches := builder.ControllerManagedBy(mgr).
 		For(&v1alpha1.ModelServer{}).
-		WatchesRawSource(source.Channel(verdicts, handler.TypedEnqueueRequestsFromMapFunc(
+		WatchesRawSource(source.Channel(news, handler.TypedEnqueueRequestsFromMapFunc(
 			func(_ context.Context, server types.NamespacedName) []reconcile.Request {
 				return []reconcile.Request{{NamespacedName: server}}
 			}))).
@@ -75,17 +78,34 @@ func watchServers(ctx context.Context, mgr manager.Manager, opts options) error 
 
 	// By label and not by owner: pods are a ReplicaSet's, and restored objects are nobody's.
 	for _, kind := range []client.Object{
-		&v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Pod{}, observe.Metadata(refdata.ConfigMap),
+		&v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Pod{},
+		observe.Metadata(refdata.ConfigMap), observe.Metadata(refdata.Secret),
 	} {
 		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, observe.ServerIndex, observe.IndexByServer); err != nil {
 			return fmt.Errorf("watching %T: %w", kind, err)
 		}
 		watches = watches.Watches(kind, handler.EnqueueRequestsFromMapFunc(labelledServer))
 	}
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelServer{}, refersToIndex, indexByReference); err != nil {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelServer{}, concernsIndex, indexByConcern); err != nil {
 		return fmt.Errorf("watching ModelServers: %w", err)
 	}
-	watches = watches.Watches(observe.Metadata(refdata.ConfigMap), referringServers(mgr.GetClient(), refdata.ConfigMap))
+	for _, kind := range observe.WatchedSources {
+		watches = watches.Watches(observe.Metadata(kind), serversBy(mgr.GetClient(), func(object client.Object) string {
+			return refdata.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}.String()
+		}))
+	}
+	watches = watches.Watches(observe.Metadata("ResourceQuota"), serversBy(mgr.GetClient(), func(quota client.Object) string {
+		return waitsForQuota(quota.GetNamespace())
+	}))
+
+	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	notes := observe.NewEvents(core, mgr.GetCache(), notify)
+	if err := mgr.Add(notes); err != nil {
+		return err
+	}
 
 	r := &reconciler{
 		options:  opts,
@@ -93,44 +113,50 @@ func watchServers(ctx context.Context, mgr manager.Manager, opts options) error 
 		uncached: mgr.GetAPIReader(),
 		observer: observe.New(mgr.GetCache(), mgr.GetAPIReader()),
 		applier:  apply.New(mgr.GetClient(), mgr.GetAPIReader()),
+		notes:    notes,
 		agents:   poll.NewAgents(ctx, notify),
 		addons:   &addonWatches{cache: mgr.GetCache(), catalog: opts.catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
 		events:   mgr.GetEventRecorder("modelkeel"),
 		clock:    clock.RealClock{},
 	}
-	var err error
 	r.addons.controller, err = watches.Build(r)
 	return err
 }
 
-func labelledServer(_ context.Context, object client.Object) []reconcile.Request {
-	name, ok := object.GetLabels()[v1alpha1.LabelServer]
-	if !ok {
-		return nil
+func labelledServer(_ context.Context, object client.Object) (requests []reconcile.Request) {
+	for _, name := range observe.IndexByServer(object) {
+		requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}})
 	}
-	return []reconcile.Request{{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}}}
+	return requests
 }
 
-// refersToIndex finds the servers whose template names an object.
-const refersToIndex = "refersTo"
+// concernsIndex finds the servers that someone else's object matters to.
+const concernsIndex = "concerns"
 
-func indexByReference(object client.Object) []string {
-	var ids []string
-	for _, ref := range refdata.Of(&object.(*v1alpha1.ModelServer).Spec.Template.Spec) {
-		ids = append(ids, ref.String())
+func indexByConcern(object client.Object) (concerns []string) {
+	server := object.(*v1alpha1.ModelServer)
+	ids := refdata.Imports(server)
+	for _, ref := range refdata.Of(&server.Spec.Template.Spec) {
+		ids = append(ids, ref.ID)
 	}
-	return ids
+	for _, id := range ids {
+		id.Namespace = cmp.Or(id.Namespace, server.Namespace)
+		concerns = append(concerns, id.String())
+	}
+	if meta.IsStatusConditionFalse(server.Status.Conditions, v1alpha1.ConditionQuotaGranted) {
+		concerns = append(concerns, waitsForQuota(server.Namespace))
+	}
+	return concerns
 }
 
-func referringServers(servers client.Reader, kind refdata.Kind) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) []reconcile.Request {
+func waitsForQuota(namespace string) string { return "quota of " + namespace }
+
+func serversBy(servers client.Reader, concern func(client.Object) string) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []reconcile.Request) {
 		var list v1alpha1.ModelServerList
-		err := servers.List(ctx, &list, client.InNamespace(object.GetNamespace()), client.UnsafeDisableDeepCopy,
-			client.MatchingFields{refersToIndex: refdata.ID{Kind: kind, Name: object.GetName()}.String()})
-		if err != nil {
-			log.FromContext(ctx).Error(err, "finding the servers that refer to an object")
+		if err := servers.List(ctx, &list, client.UnsafeDisableDeepCopy, client.MatchingFields{concernsIndex: concern(object)}); err != nil {
+			log.FromContext(ctx).Error(err, "finding the servers that an object concerns")
 		}
-		var requests []reconcile.Request
 		for i := range list.Items {
 			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
 		}

@@ -43,6 +43,8 @@ properties:
   models: {{- include "modelkeel.server.models" . | nindent 4 }}
   continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
   agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
+  placements: {{- include "modelkeel.server.placements" . | nindent 4 }}
+  imports: {{- include "modelkeel.server.imports" . | nindent 4 }}
   addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
   rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
 x-kubernetes-validations:
@@ -81,6 +83,13 @@ description: How revisions are applied.
 type: object
 default: {}
 properties:
+  onFailure:
+    description: >-
+      What to do when a new revision has had a serious blocker for 60 s, or passes its deadline. Halt
+      leaves it, and Rollback goes back to the last revision that succeeded.
+    type: string
+    enum: [Halt, Rollback]
+    default: Halt
   collisionProtection:
     description: >-
       What to do about a Service or Deployment that exists and is not this server's. Prevent reports
@@ -113,4 +122,28 @@ items:
       type: object
       maxProperties: 32
       additionalProperties: {type: string, maxLength: 4096}
+{{- end }}
+
+{{- define "modelkeel.server.imports" -}}
+description: Objects to copy from other namespaces, which their annotation modelkeel.dev/share-with must allow.
+type: array
+maxItems: 32
+x-kubernetes-list-type: map
+x-kubernetes-list-map-keys: [kind, name]
+items:
+  type: object
+  required: [kind, namespace, name]
+  properties:
+    kind:
+      description: Secret or ConfigMap.
+      type: string
+      enum: [Secret, ConfigMap]
+    namespace:
+      description: The source's namespace.
+      {{- include "schemas.dnsLabel" . | nindent 6 }}
+    name:
+      description: The name of both the source and the copy.
+      type: string
+      maxLength: 253
+      pattern: '^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$'
 {{- end }}

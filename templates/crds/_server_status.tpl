@@ -8,7 +8,7 @@ properties:
     default: -1
     {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
   conditions:
-    description: Ready, Available, Reconciling, Stalled and, for a server with models, ModelVerified.
+    description: Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, for a server with models, ModelVerified.
     {{- include "schemas.conditions" . | nindent 4 }}
   blockers:
     description: All that keeps the server from being ready, the most actionable first.
@@ -41,6 +41,31 @@ properties:
           type: array
           maxItems: 5
           items: {type: string}
+  placements:
+    description: How each placement fares.
+    type: array
+    items:
+      type: object
+      required: [name]
+      properties:
+        name:
+          description: The placement's name.
+          type: string
+        replicas:
+          description: Its share of the replicas.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        readyReplicas:
+          description: How many of its pods are ready.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        available:
+          description: Whether at least one of them serves.
+          type: boolean
+        reason:
+          description: That of its top blocker, if it has one.
+          type: string
+        message:
+          description: That of its top blocker.
+          type: string
   models:
     description: The digest that each model last verified with.
     type: array

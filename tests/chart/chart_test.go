@@ -62,11 +62,12 @@ func TestTheControllerIsRestrictedAndNamesItsOwnImageForTheAgent(t *testing.T) {
 	assert.Contains(t, pod.Spec.Containers[0].Args, "--agent-image=example.com/mk:1.10")
 }
 
-func TestTheControllerHasNoWildcardAndNoSecrets(t *testing.T) {
+func TestTheControllerHasNoWildcardAndWritesNoSecretByDefault(t *testing.T) {
 	for _, rule := range chart.Object[rbacv1.ClusterRole](t, "", "ClusterRole", chart.Release).Rules {
-		words := slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs)
-		assert.NotContains(t, strings.Join(words, " "), "*")
-		assert.NotContains(t, words, "secrets")
+		assert.NotContains(t, strings.Join(slices.Concat(rule.APIGroups, rule.Resources, rule.Verbs), " "), "*")
+		if slices.Contains(rule.Resources, "secrets") {
+			assert.Subset(t, []string{"get", "list", "watch"}, rule.Verbs)
+		}
 	}
 }
 

@@ -26,7 +26,7 @@ func setAddons(s *kube.Space, server *v1alpha1.ModelServer, text string) {
 }
 
 // installCRD makes a kind that takes anything.
-func installCRD(s *kube.Space, group, kind string) {
+func installCRD(s *kube.Space, group, kind, plural string) {
 	s.Helper()
 	require.NoError(s, admin.Create(s.Context(), fromYAML(s, fmt.Sprintf(`
 apiVersion: apiextensions.k8s.io/v1
@@ -37,7 +37,7 @@ spec:
   scope: Namespaced
   names: {kind: %[2]s, plural: %[3]s}
   versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}}]`,
-		group, kind, strings.ToLower(kind)+"s"))))
+		group, kind, plural))))
 }
 
 func assertSpec(s *kube.Space, kind, want string) {
@@ -63,8 +63,8 @@ func TestTheShippedAddonsRollOutInPhasesOnceTheirCRDsArriveAndGoInReverse(t *tes
 
 	require.NoError(t, setPodStatus(t.Context(), s.Pod(server), running(true)))
 	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, `add-on "httproute": the CRD of HTTPRoute in gateway.networking.k8s.io/v1 is not installed`)
-	installCRD(s, "gateway.networking.k8s.io", "HTTPRoute")
-	installCRD(s, "monitoring.coreos.com", "PodMonitor")
+	installCRD(s, "gateway.networking.k8s.io", "HTTPRoute", "httproutes")
+	installCRD(s, "monitoring.coreos.com", "PodMonitor", "podmonitors")
 	s.AwaitReady(server)
 
 	const selector = "{matchLabels: {modelkeel.dev/server: llm}}"

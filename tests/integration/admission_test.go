@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -92,7 +93,7 @@ spec:
   service: {type: ClusterIP}
   models: [{path: /m, signature: model.sig, signer: {publicKey: k}, ignoreUnsignedFiles: false, allowSymlinks: false}]
   continuousValidation: {enabled: true, interval: 5m, watch: true, failureThreshold: 1, recovery: Replace}
-  rollout: {collisionProtection: Prevent}
+  rollout: {collisionProtection: Prevent, onFailure: Halt}
 status: {observedGeneration: -1}`, string(got))
 }
 
@@ -172,6 +173,8 @@ func TestEveryExampleRollsOut(t *testing.T) {
 	examples, err := filepath.Glob(repo.Path("examples/*.yaml"))
 	require.NoError(t, err)
 	require.NotEmpty(t, examples)
+	claim := kube.Parse[corev1.PersistentVolumeClaim](t, "{metadata: {name: models}, spec: {accessModes: [ReadOnlyMany], resources: {requests: {storage: 1Gi}}}}")
+	s.Create(claim)
 	for _, example := range examples {
 		text, err := os.ReadFile(example)
 		require.NoError(t, err)

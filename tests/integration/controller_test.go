@@ -117,9 +117,9 @@ func (c *controller) intercept(r *http.Request) (status int) {
 	return hook(r)
 }
 
-// isWrite leaves out Events, which are sent in their own time.
+// isWrite leaves out dry runs, and Events, which are sent in their own time.
 func isWrite(r *http.Request) bool {
-	return r.Method != http.MethodGet && !strings.Contains(r.URL.Path, "/events")
+	return r.Method != http.MethodGet && !r.URL.Query().Has("dryRun") && !strings.Contains(r.URL.Path, "/events")
 }
 
 // start takes flags that override the usual ones.

@@ -118,6 +118,9 @@ func (h *history) step() {
 			setAddons(h.Space, h.server, []string{"[]", "[{name: pdb}]", "[{name: pdb}, {name: account}]"}[n])
 		}},
 		{"scale", func() { h.Edit(h.server, func() { spec.Replicas = new(int32(n)) }) }},
+		{"placements", func() {
+			setPlacements(h.Space, h.server, "v1", []string{"[]", "[{name: a}, {name: b}]", "[{name: a}, {name: b, weight: 3}]"}[n])
+		}},
 		{"limit", func() { h.Edit(h.server, func() { spec.RevisionHistoryLimit = new(int32(2 * n)) }) }},
 		{"rollback", func() { plugin(h.Space, "rollback", "llm") }},
 		{"delete some revisions", func() { deleteSome(kindRevision, false) }},

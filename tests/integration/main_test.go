@@ -117,6 +117,7 @@ func output(ctx context.Context, program string, args ...string) (string, error)
 
 // testValues add add-ons as a platform team would, with values alone.
 const testValues = `
+imports: {enabled: true}
 referencedData: {maxBytes: 100000}
 revisions: {restoreUsers: [velero]}
 addons:

@@ -44,7 +44,8 @@ func TestAServerBecomesADeploymentAndAServiceThroughARevision(t *testing.T) {
 	status.Conditions = nil
 	assert.Equal(t, v1alpha1.ModelServerStatus{
 		ObservedGeneration: 1, Replicas: 1, ReadyReplicas: 1, ReplicaSummary: "1/1", LatestRevision: 1, CurrentRevision: 1,
-		Selector: "modelkeel.dev/server=llm", URL: "http://llm." + s.Namespace + ".svc:8000",
+		Placements: []v1alpha1.PlacementStatus{{Name: "default", Replicas: 1, ReadyReplicas: 1, Available: true, Reason: "StableInstanceFound"}},
+		Selector:   "modelkeel.dev/server=llm", URL: "http://llm." + s.Namespace + ".svc:8000",
 	}, status)
 	assert.Empty(t, kube.Condition(server, v1alpha1.ConditionModelVerified), "it has no models")
 	assert.Equal(t, "default", s.Pod(server).Labels[v1alpha1.LabelPlacement])
@@ -96,13 +97,16 @@ func TestAFieldThatTheClusterDoesNotKnowIsInvalid(t *testing.T) {
 
 func TestAHugeApplyErrorIsCutAndScalingStillWorks(t *testing.T) {
 	s := newSpace(t)
-	server := serve(s, newServer(s))
+	server := newServer(s)
+	server.Spec.Placements = []v1alpha1.Placement{{Name: "a"}, {Name: "b"}, {Name: "c"}}
+	serve(s, server)
 	s.Edit(server, func() {
 		for i := range 400 {
 			mainContainer(server).Env = append(mainContainer(server).Env, corev1.EnvVar{Name: fmt.Sprint(strings.Repeat("模", 20), "=", i)})
 		}
 	})
-	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, `applying Deployment "llm-default-`, "env[0].name")
+	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, `applying Deployment "llm-a-`, "env[0].name")
+	assert.Len(t, server.Status.Blockers, 3)
 	message := server.Status.Blockers[0].Message
 	assert.True(t, len(message) <= 1024 && utf8.ValidString(message) && !strings.ContainsRune(message, utf8.RuneError), message)
 

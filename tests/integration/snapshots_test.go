@@ -115,9 +115,14 @@ func TestWhatServesGoesOnWhileNoRevisionCanBeMade(t *testing.T) {
 	configure(s, strings.Repeat("x", 100_000))
 	s.AwaitBlocked(server, v1alpha1.ReasonSourceTooLarge, "100005 bytes", "maxBytes is 100000", "liveConfigMaps")
 	s.Delete(&corev1.ConfigMap{ObjectMeta: kube.Named("config")})
-	s.AwaitBlocked(server, v1alpha1.ReasonSourceNotFound, `ConfigMap "config" does not exist (envFrom of container "server")`)
-	configured(s, "one")
+	s.AwaitCondition(server, v1alpha1.ConditionReferencedDataReady, "False", v1alpha1.ReasonSourceNotFound,
+		`ConfigMap "config" does not exist (envFrom of container "server")`)
 	s.AwaitReady(server)
+	setImage(s, server, "v2")
+	s.AwaitBlocked(server, v1alpha1.ReasonSourceNotFound)
+	setImage(s, server, "v1")
+	configured(s, "one")
+	s.AwaitCondition(server, v1alpha1.ConditionReferencedDataReady, "True", v1alpha1.ReasonResolved)
 
 	s.Edit(server, func() { mainContainer(server).Args = []string{strings.Repeat("x", 1<<20)} })
 	s.AwaitBlocked(server, v1alpha1.ReasonSourceTooLarge, "too large to store")

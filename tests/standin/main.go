@@ -20,8 +20,10 @@ func main() {
 	loading := flag.Duration("loading", 0, "how long to answer 503 after the start")
 	healthy := flag.String("healthy-while", "", "file without which /health fails")
 	download := flag.String("download", "", "copy this folder to the first argument and exit, as an init container would")
+	failure := flag.String("fail", "", "a way to fail: crash, memory, disk; or on SIGTERM, clean-exit or deaf")
 	flag.Parse()
 
+	fail(*failure)
 	if *download != "" {
 		if err := os.CopyFS(flag.Arg(0), os.DirFS(*download)); err != nil {
 			log.Fatal(err)
@@ -44,6 +46,9 @@ func main() {
 		if time.Now().Before(loaded) || r.URL.Path == "/health" && *healthy != "" && err != nil {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
+		}
+		if r.URL.Path == "/missing" {
+			w.WriteHeader(http.StatusNotFound)
 		}
 		fmt.Fprintln(w, answer+os.Getenv("SUFFIX"))
 	})

@@ -252,11 +252,11 @@ properties:
     x-kubernetes-list-type: map
     x-kubernetes-list-map-keys: [devicePath]
   livenessProbe:
-    {{- include "schemas.k8s.Probe" . | nindent 4 }}
+    {{- include "schemas.probe" "livenessProbe" | nindent 4 }}
   readinessProbe:
-    {{- include "schemas.k8s.Probe" . | nindent 4 }}
+    {{- include "schemas.probe" "readinessProbe" | nindent 4 }}
   startupProbe:
-    {{- include "schemas.k8s.Probe" . | nindent 4 }}
+    {{- include "schemas.probe" "startupProbe" | nindent 4 }}
   lifecycle:
     {{- include "schemas.k8s.Lifecycle" . | nindent 4 }}
   terminationMessagePath:
@@ -995,6 +995,7 @@ properties:
     type: array
     items:
       {{- include "schemas.k8s.Container" . | nindent 6 }}
+      {{- include "schemas.initContainerRules" . | nindent 6 }}
       required: [name]
     x-kubernetes-list-type: map
     x-kubernetes-list-map-keys: [name]

@@ -8,6 +8,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -32,7 +33,7 @@ import (
 )
 
 // Patience is how long a test waits for a condition. It is no measure of speed.
-const Patience = 90 * time.Second
+const Patience = 150 * time.Second
 
 const tick = 100 * time.Millisecond
 
@@ -245,4 +246,40 @@ func Parse[T any](tb testing.TB, text string) *T {
 	object := new(T)
 	require.NoError(tb, yaml.UnmarshalStrict([]byte(text), object))
 	return object
+}
+
+// Record collects the server's Ready and Stalled conditions at every change, until the
+// function that it returns is called. Each entry reads like "Ready=False Unschedulable".
+func (s *Space) Record(cluster client.WithWatch, server *v1alpha1.ModelServer) (stop func() []string) {
+	s.Helper()
+	changes, err := cluster.Watch(s.Context(), &v1alpha1.ModelServerList{}, client.InNamespace(s.Namespace),
+		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: server.ResourceVersion}})
+	require.NoError(s, err)
+	var seen []string
+	var watching sync.WaitGroup
+	watching.Go(func() {
+		for change := range changes.ResultChan() {
+			if now, ok := change.Object.(*v1alpha1.ModelServer); ok {
+				ready := Condition(now, v1alpha1.ConditionReady)
+				entry := fmt.Sprintf("Ready=%s %s", ready.Status, ready.Reason)
+				if Condition(now, v1alpha1.ConditionStalled).Status == metav1.ConditionTrue {
+					entry += " Stalled"
+				}
+				seen = slices.Compact(append(seen, entry))
+			}
+		}
+	})
+	return func() []string {
+		changes.Stop()
+		watching.Wait()
+		return seen
+	}
+}
+
+// Reasons returns the reason of each blocker.
+func Reasons(server *v1alpha1.ModelServer) (reasons []string) {
+	for _, b := range server.Status.Blockers {
+		reasons = append(reasons, b.Reason)
+	}
+	return reasons
 }

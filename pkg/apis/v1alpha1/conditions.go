@@ -12,6 +12,10 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionModelVerified is true when the last check of every running pod passed.
 	ConditionModelVerified = "ModelVerified"
+	// ConditionReferencedDataReady is true when all that the template needs is there.
+	ConditionReferencedDataReady = "ReferencedDataReady"
+	// ConditionQuotaGranted is true when no pod is refused for quota.
+	ConditionQuotaGranted = "QuotaGranted"
 )
 
 // Conditions of a ModelServerRevision, beside [ConditionAvailable].
@@ -34,8 +38,31 @@ const (
 	ReasonModelUnreadable         = "ModelUnreadable"
 	ReasonModelVerificationFailed = "ModelVerificationFailed"
 
-	ReasonSourceNotFound = "SourceNotFound"
-	ReasonSourceTooLarge = "SourceTooLarge"
+	ReasonNetworkNotFound       = "NetworkNotFound"
+	ReasonNetworkFailedToCreate = "NetworkFailedToCreate"
+
+	ReasonSourceNotFound     = "SourceNotFound"
+	ReasonSourceKeyNotFound  = "SourceKeyNotFound"
+	ReasonSourceUnauthorized = "SourceUnauthorized"
+	ReasonSourceTooLarge     = "SourceTooLarge"
+	ReasonPodRejected        = "PodRejected"
+	ReasonVolumeUnavailable  = "VolumeUnavailable"
+	ReasonImageUnavailable   = "ImageUnavailable"
+	ReasonConfigurationError = "ConfigurationError"
+	ReasonEvicted            = "Evicted"
+	ReasonOutOfMemory        = "OutOfMemory"
+	ReasonInstanceCrashing   = "InstanceCrashing"
+
+	ReasonQuotaNotGranted = "QuotaNotGranted"
+	ReasonNoRoomToSurge   = "NoRoomToSurge"
+	ReasonUnschedulable   = "Unschedulable"
+	ReasonSchedulingGated = "SchedulingGated"
+
+	ReasonProbeFailing = "ProbeFailing"
+
+	ReasonReferencedDataNotReady = "ReferencedDataNotReady"
+
+	ReasonNetworkProvisioning = "NetworkProvisioning"
 
 	ReasonModelVerifying        = "ModelVerifying"
 	ReasonInstancesProvisioning = "InstancesProvisioning"
@@ -49,6 +76,8 @@ const (
 	ReasonNoAvailablePlacements    = "NoAvailablePlacements"
 	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"
 	ReasonRolledBack               = "RolledBack"
+	ReasonResolved                 = "Resolved"
+	ReasonGranted                  = "Granted"
 	ReasonVerified                 = "Verified"
 
 	// ReasonRequested is that of a rollback by hand.

@@ -6,6 +6,8 @@ const (
 	LabelServer = "modelkeel.dev/server"
 	// LabelPlacement holds the placement's name, on Deployments and pods.
 	LabelPlacement = "modelkeel.dev/placement"
+	// LabelImportedFrom holds the source's namespace, on an imported copy.
+	LabelImportedFrom = "modelkeel.dev/imported-from"
 	// LabelAddon holds the add-on's name, on the object that it yields.
 	LabelAddon = "modelkeel.dev/addon"
 )
@@ -21,6 +23,12 @@ const (
 	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationSnapshotOf holds, on a snapshot, the name of the ConfigMap that it is a copy of.
 	AnnotationSnapshotOf = "modelkeel.dev/snapshot-of"
+	// AnnotationShareWith on a Secret or ConfigMap lists the namespaces that may import it, separated by commas, or is "*".
+	AnnotationShareWith = "modelkeel.dev/share-with"
+	// AnnotationWeight holds the placement's weight, on a Deployment, unless that is 1.
+	AnnotationWeight = "modelkeel.dev/weight"
+	// AnnotationDefaultProbe names, on a Deployment, the container that was given a TCP readiness probe.
+	AnnotationDefaultProbe = "modelkeel.dev/default-probe"
 	// AnnotationPhase holds the phase of an add-on's object.
 	AnnotationPhase = "modelkeel.dev/phase"
 	// AnnotationRevision marks an applied object with the number of the revision that holds it.

@@ -1,10 +1,14 @@
 package v1alpha1
 
 import (
+	"encoding/json"
+
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/probejson"
 )
 
 // ModelServer runs a model server that serves only signed models.
@@ -58,10 +62,21 @@ type ModelServerSpec struct {
 	ContinuousValidation ContinuousValidation `json:"continuousValidation,omitzero"`
 	// Agent adjusts the sidecar that verifies the models.
 	Agent Agent `json:"agent,omitzero"`
+	// Placements are the kinds of node that replicas are shared out over. Default: one, named "default".
+	Placements []Placement `json:"placements,omitempty"`
+	// Imports are copied from other namespaces, whose owners have shared them.
+	Imports []Import `json:"imports,omitempty"`
 	// Addons are further objects, which the platform team has defined.
 	Addons []Addon `json:"addons,omitempty"`
 	// Rollout says how revisions are applied.
 	Rollout Rollout `json:"rollout,omitzero"`
+}
+
+// MarshalJSON leaves out a probe's port that is not set. Kubernetes' own types would write it as 0, which the schema refuses.
+func (s ModelServerSpec) MarshalJSON() ([]byte, error) {
+	type plain ModelServerSpec
+	data, err := json.Marshal(plain(s))
+	return probejson.DropZeroPorts(data), err
 }
 
 // ServiceType is the kind of Service that a server gets.
@@ -166,6 +181,38 @@ type Agent struct {
 	Port int32 `json:"port,omitempty"`
 }
 
+// Placement is one Deployment of a server.
+type Placement struct {
+	// Name is also the value of its pods' placement label.
+	Name string `json:"name"`
+	// Weight is its part of the replicas. Default: 1.
+	Weight int32 `json:"weight,omitempty"`
+	// NodeSelector and Tolerations are added to the template's.
+	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
+	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
+	// Resources, unless empty, replace the server's.
+	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+}
+
+// Import names an object in another namespace, which is copied into the server's under the same name.
+type Import struct {
+	// Kind is Secret or ConfigMap.
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+// OnFailure says what to do about a revision that fails.
+type OnFailure string
+
+// The values of OnFailure.
+const (
+	// OnFailureHalt leaves it as it is.
+	OnFailureHalt OnFailure = "Halt"
+	// OnFailureRollback goes back to the last revision that succeeded.
+	OnFailureRollback OnFailure = "Rollback"
+)
+
 // Addon asks for an object that is defined in the chart's values.
 type Addon struct {
 	// Name is a key of the chart's value `addons`.
@@ -189,6 +236,8 @@ const (
 
 // Rollout says how revisions are applied.
 type Rollout struct {
+	// OnFailure defaults to Halt.
+	OnFailure OnFailure `json:"onFailure,omitempty"`
 	// CollisionProtection defaults to Prevent.
 	CollisionProtection CollisionProtection `json:"collisionProtection,omitempty"`
 	// LiveConfigMaps names ConfigMaps that are not snapshotted: pods use them directly, and an edit makes no revision.

@@ -6,10 +6,12 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 type ModelServerStatus struct {
 	// ObservedGeneration is the generation that this status describes; -1 before the first.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, Available, Reconciling, Stalled and, with models, ModelVerified.
+	// Conditions are Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, with models, ModelVerified.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Blockers are all that keeps the server from being ready, the most actionable first. At most 20.
 	Blockers []Blocker `json:"blockers,omitempty"`
+	// Placements are sorted by name.
+	Placements []PlacementStatus `json:"placements,omitempty"`
 	// Models are the digests that were last verified.
 	Models []ModelStatus `json:"models,omitempty"`
 	// Rollback is set while one holds, so that the spec is not what runs.
@@ -47,6 +49,19 @@ type Blocker struct {
 	Pods int32 `json:"pods,omitempty"`
 	// PodNames names up to five of them.
 	PodNames []string `json:"podNames,omitempty"`
+}
+
+// PlacementStatus is how one placement fares.
+type PlacementStatus struct {
+	Name string `json:"name"`
+	// Replicas is its share, and ReadyReplicas how many of its pods are ready.
+	Replicas      int32 `json:"replicas"`
+	ReadyReplicas int32 `json:"readyReplicas"`
+	// Available is true if at least one of them serves.
+	Available bool `json:"available"`
+	// Reason and Message are those of its top blocker, if it has one.
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
 }
 
 // ModelStatus is a model that verified.

@@ -16,6 +16,10 @@ type Cause struct {
 	Reason string
 	// Message names what is at fault and what to do. It holds no pod's name, so that pods can share it.
 	Message string
+	// Detail follows the message. It may differ between pods that share the cause, as their logs do.
+	Detail string
+	// Kills is true of a failing probe that kills its container, which makes it as serious as a crash.
+	Kills bool
 
 	// These say what is blocked, where that is less than the whole server.
 	Placement string
@@ -26,6 +30,14 @@ type Cause struct {
 // New makes a Cause. A long message is cut at its end, so put what matters first.
 func New(reason, format string, args ...any) Cause {
 	return Cause{Reason: reason, Message: Cut(fmt.Sprintf(format, args...))}
+}
+
+// With adds what Kubernetes or a container has said, if anything.
+func (c Cause) With(detail string) Cause {
+	if detail != "" {
+		c.Detail = Cut(". " + detail)
+	}
+	return c
 }
 
 // Cut makes text fit for a status or an Event: valid UTF-8 of at most [MaxMessage] bytes.
@@ -41,7 +53,7 @@ func Cut(text string) string {
 // Compare orders causes, the most actionable first. Ties go to the first
 // placement by name, then to the order in the table's row. The rest only makes the order total.
 func Compare(a, b Cause) int {
-	rankA, rankB := ranks[a.Reason], ranks[b.Reason]
+	rankA, rankB := a.rank(), b.rank()
 	return cmp.Or(
 		cmp.Compare(rankB.priority, rankA.priority),
 		cmp.Compare(a.Placement, b.Placement),
@@ -49,5 +61,6 @@ func Compare(a, b Cause) int {
 		cmp.Compare(b.Revision, a.Revision),
 		cmp.Compare(a.Message, b.Message),
 		cmp.Compare(a.Pod, b.Pod),
+		cmp.Compare(a.Detail, b.Detail),
 	)
 }

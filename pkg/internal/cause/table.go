@@ -8,8 +8,8 @@ const (
 	Fatal = 90
 	// Serious causes, and all above, stall a server once they have lasted.
 	Serious = 50
-	// Routine causes are part of every healthy start.
-	Routine = 10
+	// Waiting causes, and all below, can be part of a healthy start.
+	Waiting = 25
 )
 
 // Row holds the reasons of one priority, in the order that breaks ties.
@@ -25,12 +25,33 @@ var Table = []Row{
 		v1alpha1.ReasonSignatureInvalid, v1alpha1.ReasonModelTampered, v1alpha1.ReasonModelNotFound,
 		v1alpha1.ReasonModelUnreadable, v1alpha1.ReasonModelVerificationFailed,
 	}},
-	{Serious, []string{v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceTooLarge}},
-	{Routine, []string{v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning}},
+	{70, []string{v1alpha1.ReasonNetworkNotFound, v1alpha1.ReasonNetworkFailedToCreate}},
+	{Serious, []string{
+		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized, v1alpha1.ReasonSourceTooLarge,
+		v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonImageUnavailable, v1alpha1.ReasonConfigurationError,
+		v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
+	}},
+	{40, []string{
+		v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge, v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated,
+	}},
+	{30, []string{v1alpha1.ReasonProbeFailing}},
+	{Waiting, []string{v1alpha1.ReasonReferencedDataNotReady}},
+	{20, []string{v1alpha1.ReasonNetworkProvisioning}},
+	{10, []string{v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning}},
 }
 
 // Priority returns a reason's priority, or 0 if it is not in the table.
 func Priority(reason string) int { return ranks[reason].priority }
+
+// Priority returns the cause's priority, which is its reason's unless it kills.
+func (c Cause) Priority() int { return c.rank().priority }
+
+func (c Cause) rank() rank {
+	if c.Kills {
+		return rank{Serious, len(ranks)}
+	}
+	return ranks[c.Reason]
+}
 
 type rank struct{ priority, place int }
 

@@ -17,23 +17,30 @@ const (
 	maxPodNames = 5
 )
 
+// blocker is a Blocker and the first of the causes that share it.
+type blocker struct {
+	v1alpha1.Blocker
+	first cause.Cause
+}
+
 // blockers returns every cause, the most actionable first. Pods with the same cause share one.
-func (d *diagnosis) blockers() []v1alpha1.Blocker {
-	causes := slices.Clone(d.Causes)
+func (d *diagnosis) blockers() []blocker {
+	causes := slices.Concat(d.Causes, d.refusals(), d.evictions())
 	for _, pod := range d.live {
 		causes = append(causes, pod.own(d.podCauses(pod))...)
 	}
 	if len(causes) == 0 && !d.RolledOut {
 		causes = d.provisioning()
 	}
+	causes = withoutSymptoms(causes)
 	slices.SortFunc(causes, cause.Compare)
 
-	var blockers []v1alpha1.Blocker
+	var blockers []blocker
 	for _, c := range slices.Compact(causes) {
-		if last := len(blockers) - 1; last < 0 || !sameSubject(blockers[last], c) || blockers[last].Message != c.Message {
-			blockers = append(blockers, v1alpha1.Blocker{
-				Reason: c.Reason, Message: c.Message, Placement: c.Placement, Revision: c.Revision, Since: d.since(c),
-			})
+		if last := len(blockers) - 1; last < 0 || !sameSubject(blockers[last].Blocker, c) || blockers[last].first.Message != c.Message {
+			blockers = append(blockers, blocker{first: c, Blocker: v1alpha1.Blocker{
+				Reason: c.Reason, Message: cause.Cut(c.Message + c.Detail), Placement: c.Placement, Revision: c.Revision, Since: d.since(c),
+			}})
 		}
 		if b := &blockers[len(blockers)-1]; c.Pod != "" {
 			if b.Pods++; len(b.PodNames) < maxPodNames {
@@ -44,10 +51,26 @@ func (d *diagnosis) blockers() []v1alpha1.Blocker {
 	return blockers
 }
 
+// withoutSymptoms drops "the pod is starting" where something else says why it does not.
+func withoutSymptoms(causes []cause.Cause) []cause.Cause {
+	all := slices.Clone(causes)
+	return slices.DeleteFunc(causes, func(symptom cause.Cause) bool {
+		waiting := symptom.Reason == v1alpha1.ReasonInstancesProvisioning || symptom.Reason == v1alpha1.ReasonNetworkProvisioning
+		return waiting && slices.ContainsFunc(all, func(c cause.Cause) bool {
+			evicted := c.Reason == v1alpha1.ReasonEvicted && c.Placement == symptom.Placement
+			return evicted || c.Pod == "" && c.Placement == "" && aboutReferences(c.Reason)
+		})
+	})
+}
+
+func aboutReferences(reason string) bool {
+	return reason == v1alpha1.ReasonNetworkNotFound || aboutData(reason)
+}
+
 // own marks causes as this pod's.
 func (p Pod) own(causes []cause.Cause) []cause.Cause {
 	for i := range causes {
-		causes[i].Placement, causes[i].Revision, causes[i].Pod = p.Labels[v1alpha1.LabelPlacement], p.Revision, p.Name
+		causes[i].Placement, causes[i].Revision, causes[i].Pod = p.placement(), p.Revision, p.Name
 	}
 	return causes
 }
@@ -69,14 +92,14 @@ func (d *diagnosis) since(c cause.Cause) metav1.Time {
 // stamp is the present, as precise as a stored time.
 func (d *diagnosis) stamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(time.Second)) }
 
-// provisioning explains a rollout that no pod explains.
+// provisioning explains a rollout that nothing else explains.
 func (d *diagnosis) provisioning() []cause.Cause {
 	var causes []cause.Cause
 	for _, deployment := range d.Deployments {
 		var c cause.Cause
-		switch failure := deploymentCondition(deployment, appsv1.DeploymentReplicaFailure); {
-		case failure.Status == corev1.ConditionTrue:
-			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "no pod could be created: %s", failure.Message)
+		switch {
+		case deploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Status == corev1.ConditionTrue:
+			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod was refused earlier, and its ReplicaSet is about to try again")
 		case deployment.Spec.Paused:
 			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; go on with `kubectl rollout resume`", deployment.Name)
 		default:

@@ -6,17 +6,20 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // patience is how long a serious cause may last before the server is stalled: a repair may be seconds behind.
 const patience = time.Minute
 
-func (d *diagnosis) conditions(blockers []v1alpha1.Blocker) []metav1.Condition {
+func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
 	ready := d.ready(blockers)
 	stalled := d.stalled(blockers, ready)
 	reconciling := condition(metav1.ConditionFalse, stalled.Reason, "")
@@ -39,23 +42,29 @@ func (d *diagnosis) conditions(blockers []v1alpha1.Blocker) []metav1.Condition {
 	if len(d.Server.Spec.Models) > 0 {
 		add(v1alpha1.ConditionModelVerified, d.modelVerified())
 	}
+	add(v1alpha1.ConditionReferencedDataReady, referencedDataReady(blockers))
+	add(v1alpha1.ConditionQuotaGranted, quotaGranted(blockers))
 	return conditions
 }
 
-func (d *diagnosis) ready(blockers []v1alpha1.Blocker) metav1.Condition {
+func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
+	// What is rolled out is ready, though a Secret that its next pod would need has gone.
+	if d.RolledOut {
+		blockers = without(blockers, func(b blocker) bool { return b.Pods == 0 && aboutReferences(b.Reason) })
+	}
 	if r := d.Rollback; r != nil {
 		// What it undid, and its own pods' start, are no news. Anything worse is.
-		blockers = slices.DeleteFunc(slices.Clone(blockers), func(b v1alpha1.Blocker) bool {
-			return cause.Priority(b.Reason) <= cause.Routine || b.Revision != 0 && b.Revision <= r.From
+		blockers = without(blockers, func(b blocker) bool {
+			return b.first.Priority() <= cause.Waiting || b.Revision != 0 && b.Revision <= r.From
 		})
 		if len(blockers) == 0 {
 			return condition(metav1.ConditionFalse, v1alpha1.ReasonRolledBack, cause.Cut(fmt.Sprintf(
-				"went back from revision %d to %d, which holds until the spec or its ConfigMaps change (%s: %s)", r.From, r.To, r.Reason, r.Message)))
+				"went back from revision %d to %d, which holds until the spec or its ConfigMaps change. %s: %s", r.From, r.To, r.Reason, r.Message)))
 		}
 	}
 	switch {
 	case len(blockers) > 0:
-		return condition(metav1.ConditionFalse, blockers[0].Reason, blockers[0].Message)
+		return blockers[0].as(metav1.ConditionFalse)
 	case d.wanted() == 0:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonScaledToZero, "no replica is wanted")
 	}
@@ -63,40 +72,92 @@ func (d *diagnosis) ready(blockers []v1alpha1.Blocker) metav1.Condition {
 		fmt.Sprintf("revision %d has %s available", d.LatestRevision, replicas(d.wanted())))
 }
 
-func (d *diagnosis) available(blockers []v1alpha1.Blocker) metav1.Condition {
+func (d *diagnosis) available(blockers []blocker) metav1.Condition {
 	switch {
 	case slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas > 0 }):
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
 	case d.wanted() == 0:
 		return condition(metav1.ConditionFalse, v1alpha1.ReasonScaledToZero, "no replica is wanted")
 	case len(blockers) > 0:
-		return condition(metav1.ConditionFalse, blockers[0].Reason, blockers[0].Message)
+		return blockers[0].as(metav1.ConditionFalse)
 	}
 	return condition(metav1.ConditionFalse, v1alpha1.ReasonNoAvailablePlacements, "no replica serves")
 }
 
-func (d *diagnosis) stalled(blockers []v1alpha1.Blocker, ready metav1.Condition) metav1.Condition {
-	if ready.Reason == v1alpha1.ReasonRolledBack {
-		return condition(metav1.ConditionTrue, ready.Reason, ready.Message)
-	}
-	for _, b := range blockers {
-		if priority := cause.Priority(b.Reason); priority >= cause.Fatal || priority >= cause.Serious && d.lasted(b.Since.Time, patience) {
-			return condition(metav1.ConditionTrue, b.Reason, b.Message)
-		}
-	}
-	if d.Rollback != nil {
+func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
+	stalls := slices.IndexFunc(blockers, func(b blocker) bool { return b.first.Priority() >= cause.Fatal || d.hasLasted(b) })
+	switch {
+	case ready.Status == metav1.ConditionTrue:
+	case stalls >= 0 && ready.Reason != v1alpha1.ReasonRolledBack:
+		return blockers[stalls].as(metav1.ConditionTrue)
+	case d.Rollback != nil:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledBack, ready.Message)
-	}
-	if len(blockers) > 0 && slices.ContainsFunc(d.Deployments, pastDeadline) {
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded,
-			cause.Cut("the rollout made no progress within progressDeadlineSeconds: "+ready.Message))
+	case d.pastDeadline():
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded, cause.Cut(noProgress+ready.Message))
 	}
 	return condition(metav1.ConditionFalse, ready.Reason, "")
 }
 
-func pastDeadline(d *appsv1.Deployment) bool {
-	return d.Status.ObservedGeneration >= d.Generation &&
-		deploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
+const noProgress = "the rollout made no progress within progressDeadlineSeconds: "
+
+func (d *diagnosis) hasLasted(b blocker) bool {
+	return b.first.Priority() >= cause.Serious && d.lasted(b.Since.Time, patience)
+}
+
+// pastDeadline is the Deployment's word, except that time in a queue does not count.
+func (d *diagnosis) pastDeadline() bool {
+	exceeded := slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool {
+		return d.Status.ObservedGeneration >= d.Generation &&
+			deploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
+	})
+	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
+	return exceeded && !slices.ContainsFunc(d.live, func(pod Pod) bool {
+		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
+		return len(pod.Spec.SchedulingGates) > 0 ||
+			!podstate.Ready(pod.Pod) && scheduled.Status == corev1.ConditionTrue && !d.lasted(scheduled.LastTransitionTime.Time, deadline)
+	})
+}
+
+// failure looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.
+func (d *diagnosis) failure(blockers []blocker) *cause.Cause {
+	own := without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision })
+	if i := slices.IndexFunc(own, d.hasLasted); i >= 0 {
+		return &cause.Cause{Reason: own[i].Reason, Message: own[i].Message}
+	}
+	if len(own) > 0 && d.pastDeadline() {
+		return new(cause.New(own[0].Reason, "%s%s", noProgress, own[0].Message))
+	}
+	return nil
+}
+
+// aboutData reports whether a reason is one of the condition ReferencedDataReady.
+func aboutData(reason string) bool {
+	return slices.Contains([]string{
+		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized,
+		v1alpha1.ReasonSourceTooLarge, v1alpha1.ReasonReferencedDataNotReady,
+	}, reason)
+}
+
+func referencedDataReady(blockers []blocker) metav1.Condition {
+	if i := slices.IndexFunc(blockers, func(b blocker) bool { return aboutData(b.Reason) }); i >= 0 {
+		return blockers[i].as(metav1.ConditionFalse)
+	}
+	return condition(metav1.ConditionTrue, v1alpha1.ReasonResolved, "all that the template needs is there")
+}
+
+func quotaGranted(blockers []blocker) metav1.Condition {
+	if i := slices.IndexFunc(blockers, blocker.refusedForQuota); i >= 0 {
+		return condition(metav1.ConditionFalse, v1alpha1.ReasonQuotaNotGranted, blockers[i].Message)
+	}
+	return condition(metav1.ConditionTrue, v1alpha1.ReasonGranted, "no pod is refused for quota")
+}
+
+func without(blockers []blocker, drop func(blocker) bool) []blocker {
+	return slices.DeleteFunc(slices.Clone(blockers), drop)
+}
+
+func (b blocker) as(status metav1.ConditionStatus) metav1.Condition {
+	return condition(status, b.Reason, b.Message)
 }
 
 func condition(status metav1.ConditionStatus, reason, message string) metav1.Condition {

@@ -3,7 +3,11 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -22,11 +26,17 @@ type Input struct {
 	// Server holds the status before, from which times are carried over.
 	Server *v1alpha1.ModelServer
 	Now    time.Time
-	// Causes are those that were met while rendering and applying.
+	// Causes are those that were met while resolving, rendering and applying.
 	Causes []cause.Cause
+	// Refusals holds, by placement, why the API server would not admit a pod.
+	Refusals map[string]string
+	// AbsentPullSecrets are named by the template and do not exist.
+	AbsentPullSecrets []string
+	// Redact takes Secrets' values out of text that a container may have written.
+	Redact func(string) string
 
 	LatestRevision, CurrentRevision int64
-	// RolledOut is true if every object of the latest revision is applied and ready.
+	// RolledOut is true if the latest revision is the one that is due, and every object of it is applied and ready.
 	RolledOut bool
 	URL       string
 	// Rollback is the one that holds, if any.
@@ -42,6 +52,18 @@ type Pod struct {
 	// Revision is the newest one whose template it runs, or 0.
 	Revision int64
 	Agent    verdict.Report
+	Notes    []podstate.Note
+}
+
+func (p Pod) placement() string { return p.Labels[v1alpha1.LabelPlacement] }
+
+// Result is a diagnosis.
+type Result struct {
+	Status v1alpha1.ModelServerStatus
+	// Recheck is how soon time alone would change it; 0 for never.
+	Recheck time.Duration
+	// Failure is set if the latest revision has failed through a fault of its own, or by its deadline.
+	Failure *cause.Cause
 }
 
 // diagnosis is one evaluation of an Input.
@@ -52,32 +74,37 @@ type diagnosis struct {
 	recheck time.Duration
 }
 
-// Status returns the server's status, and how soon time alone would change it (0 for never).
-func Status(in Input) (status v1alpha1.ModelServerStatus, recheck time.Duration) {
+// Diagnose is a pure function of its input.
+func Diagnose(in Input) Result {
 	d := &diagnosis{Input: in}
-	for _, pod := range in.Pods {
+	d.Pods = slices.SortedFunc(slices.Values(in.Pods), func(a, b Pod) int { return cmp.Compare(a.Name, b.Name) })
+	for _, pod := range d.Pods {
 		if podstate.Live(pod.Pod) {
 			d.live = append(d.live, pod)
 		}
 	}
-	status = v1alpha1.ModelServerStatus{
+	blockers := d.blockers()
+	status := v1alpha1.ModelServerStatus{
 		ObservedGeneration: in.Server.Generation,
-		Blockers:           d.blockers(),
+		Conditions:         d.conditions(blockers),
+		Placements:         d.placements(blockers),
 		Models:             d.models(),
-		Selector:           labels.Set{v1alpha1.LabelServer: in.Server.Name}.String(),
 		Rollback:           in.Rollback,
+		Selector:           labels.Set{v1alpha1.LabelServer: in.Server.Name}.String(),
 		URL:                in.URL,
 		LatestRevision:     in.LatestRevision,
 		CurrentRevision:    in.CurrentRevision,
+	}
+	for _, b := range blockers[:min(len(blockers), maxBlockers)] {
+		status.Blockers = append(status.Blockers, b.Blocker)
 	}
 	for _, deployment := range in.Deployments {
 		status.Replicas += deployment.Status.Replicas
 		status.ReadyReplicas += deployment.Status.ReadyReplicas
 	}
 	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.wanted())
-	status.Conditions = d.conditions(status.Blockers)
-	status.Blockers = status.Blockers[:min(len(status.Blockers), maxBlockers)]
-	return status, d.recheck
+	failure := d.failure(blockers)
+	return Result{Status: status, Recheck: d.recheck, Failure: failure}
 }
 
 func (d *diagnosis) wanted() int32 { return ptr.Deref(d.Server.Spec.Replicas, 1) }
@@ -90,3 +117,13 @@ func (d *diagnosis) lasted(since time.Time, age time.Duration) bool {
 	}
 	return left <= 0
 }
+
+// quote makes text from a container fit for a message.
+func (d *diagnosis) quote(text string) string {
+	if d.Redact != nil {
+		text = d.Redact(text)
+	}
+	return strings.Join(strings.Fields(controls.ReplaceAllString(text, " ")), " ")
+}
+
+var controls = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]`)

@@ -90,6 +90,11 @@ func input(t *testing.T, kinds ...string) diagnose.Input {
 	return in
 }
 
+func statusOf(in diagnose.Input) (v1alpha1.ModelServerStatus, time.Duration) {
+	result := diagnose.Diagnose(in)
+	return result.Status, result.Recheck
+}
+
 func condition(status v1alpha1.ModelServerStatus, kind string) string {
 	c := meta.FindStatusCondition(status.Conditions, kind)
 	return string(c.Status[0]) + ":" + c.Reason
@@ -112,7 +117,7 @@ func TestConditionsFollowThePods(t *testing.T) {
 		"agent-looping":      "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
 		"agent-killed":       "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
 	} {
-		status, _ := diagnose.Status(input(t, strings.Fields(pods)...))
+		status, _ := statusOf(input(t, strings.Fields(pods)...))
 		assert.Equal(t, want, condition(status, "Ready")+" "+condition(status, "Available")+" "+condition(status, "ModelVerified"), pods)
 	}
 }
@@ -120,12 +125,12 @@ func TestConditionsFollowThePods(t *testing.T) {
 func TestAnUnheardAgentIsNotTakenAsVerifiedWhereFailuresAreTolerated(t *testing.T) {
 	in := input(t, "unheard")
 	in.Server.Spec.ContinuousValidation.FailureThreshold = new(int32(0))
-	status, _ := diagnose.Status(in)
+	status, _ := statusOf(in)
 	assert.Equal(t, "U:ModelVerificationFailed", condition(status, "ModelVerified"))
 }
 
 func TestPodsWithTheSameCauseShareABlocker(t *testing.T) {
-	status, _ := diagnose.Status(input(t, strings.Fields(strings.Repeat("revoked ", 7)+"serving")...))
+	status, _ := statusOf(input(t, strings.Fields(strings.Repeat("revoked ", 7)+"serving")...))
 	assert.Equal(t, []v1alpha1.Blocker{{
 		Reason: "ModelTampered", Message: "weights.bin differs", Placement: "default", Revision: 1, Since: metav1.NewTime(now),
 		Pods: 7, PodNames: []string{"pod-0", "pod-1", "pod-2", "pod-3", "pod-4"},
@@ -136,19 +141,19 @@ func TestPodsWithTheSameCauseShareABlocker(t *testing.T) {
 func TestAModelThatOldPodsStillServeStaysInTheStatus(t *testing.T) {
 	in := input(t, "serving", "new")
 	in.Server.Spec.Models[0].Path = "/next"
-	status, _ := diagnose.Status(in)
+	status, _ := statusOf(in)
 	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:1"}}, status.Models)
 }
 
 func TestASeriousCauseStallsAfterAMinuteAndAFatalOneAtOnce(t *testing.T) {
 	in := input(t, "revoked")
-	status, recheck := diagnose.Status(in)
+	status, recheck := statusOf(in)
 	assert.Equal(t, "F:ModelTampered", condition(status, "Stalled"))
 	assert.Equal(t, time.Minute, recheck)
 
 	in.Server.Status, in.Now = status, now.Add(recheck)
 	in.Pods[0].Agent = says(false, verdict.Model{Fault: verdict.Tampered, Message: "another file"})
-	status, recheck = diagnose.Status(in)
+	status, recheck = statusOf(in)
 	assert.Equal(t, "T:ModelTampered", condition(status, "Stalled"))
 	assert.Zero(t, recheck)
 
@@ -156,7 +161,7 @@ func TestASeriousCauseStallsAfterAMinuteAndAFatalOneAtOnce(t *testing.T) {
 	for i := range 30 {
 		in.Causes = append(in.Causes, cause.New(v1alpha1.ReasonInvalidSpec, "fault %d", i))
 	}
-	status, _ = diagnose.Status(in)
+	status, _ = statusOf(in)
 	assert.Equal(t, "T:InvalidSpec", condition(status, "Stalled"))
 	assert.Len(t, status.Blockers, 20)
 }
@@ -168,7 +173,7 @@ func TestConditionsNeverContradictAndOrderNeverMatters(t *testing.T) {
 		for _, reason := range rapid.SliceOfN(rapid.SampledFrom(cause.Table[0].Reasons), 0, 2).Draw(r, "causes") {
 			in.Causes = append(in.Causes, cause.New(reason, "about %s", reason))
 		}
-		status, _ := diagnose.Status(in)
+		status, _ := statusOf(in)
 		holds := func(kind string) bool { return meta.IsStatusConditionTrue(status.Conditions, kind) }
 		assert.Len(r, slices.DeleteFunc([]bool{holds("Ready"), holds("Reconciling"), holds("Stalled")}, func(b bool) bool { return !b }), 1)
 		assert.Equal(r, holds("Ready"), len(status.Blockers) == 0)
@@ -178,7 +183,7 @@ func TestConditionsNeverContradictAndOrderNeverMatters(t *testing.T) {
 
 		in.Pods, in.Causes = rapid.Permutation(in.Pods).Draw(r, "order"), rapid.Permutation(in.Causes).Draw(r, "order")
 		in.Server.Status, in.Now = status, now.Add(time.Second)
-		again, _ := diagnose.Status(in)
+		again, _ := statusOf(in)
 		assert.Equal(r, status, again)
 	})
 }

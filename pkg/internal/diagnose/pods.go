@@ -1,7 +1,11 @@
 package diagnose
 
 import (
+	"cmp"
+	"regexp"
 	"slices"
+	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -10,28 +14,110 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
+// sandboxTime is how long a healthy pod may take to get its network, before that is worth a word.
+const sandboxTime = 5 * time.Second
+
 // podCauses returns what keeps a live pod from serving.
 func (d *diagnosis) podCauses(pod Pod) []cause.Cause {
-	if causes := d.agentCauses(pod); len(causes) > 0 || podstate.Ready(pod.Pod) {
-		return causes
+	causes := slices.Concat(d.schedulingCauses(pod), d.sandboxCauses(pod), d.agentCauses(pod), d.containerCauses(pod))
+	if len(causes) == 0 && !podstate.Ready(pod.Pod) {
+		return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning, "the pod is starting")}
 	}
-	return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning, "%s", waitingFor(pod.Pod))}
+	return causes
 }
 
-// waitingFor passes on what Kubernetes says of a pod that is not ready.
-func waitingFor(pod *corev1.Pod) string {
-	if scheduled := podstate.Condition(pod, corev1.PodScheduled); scheduled.Status == corev1.ConditionFalse {
-		return "the pod has no node: " + scheduled.Message
-	}
-	for _, c := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
-		if waiting := c.State.Waiting; waiting != nil && waiting.Message != "" {
-			return "container \"" + c.Name + "\" is waiting (" + waiting.Reason + "): " + waiting.Message
+// note returns the latest note that matches, or the zero value.
+func (p Pod) note(match func(podstate.Note) bool) (latest podstate.Note) {
+	for _, n := range p.Notes {
+		if match(n) && cmp.Or(n.Time.Compare(latest.Time), cmp.Compare(n.Sort(), latest.Sort())) > 0 {
+			latest = n
 		}
 	}
-	for _, c := range pod.Status.ContainerStatuses {
-		if c.State.Running != nil && !c.Ready {
-			return "container \"" + c.Name + "\" runs and is not ready yet"
+	return latest
+}
+
+func (p Pod) statuses() []corev1.ContainerStatus {
+	return slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
+}
+
+// sandboxCauses covers a pod that has a node and no container yet. Only Events tell its volumes from its network.
+func (d *diagnosis) sandboxCauses(pod Pod) []cause.Cause {
+	sandbox := podstate.Condition(pod.Pod, corev1.PodReadyToStartContainers)
+	gotFurther := slices.ContainsFunc(pod.statuses(), func(s corev1.ContainerStatus) bool {
+		return s.State.Waiting == nil || s.State.Waiting.Message != ""
+	})
+	if sandbox.Status == corev1.ConditionTrue || gotFurther || podstate.Ready(pod.Pod) {
+		return nil
+	}
+	n := pod.note(func(n podstate.Note) bool {
+		return n.Reason == podstate.FailedMount || n.Reason == podstate.FailedAttach || n.Reason == podstate.FailedSandbox
+	})
+	var c cause.Cause
+	switch text := d.quote(n.Message); {
+	case n.Reason == "":
+		if sandbox.Status != corev1.ConditionFalse || !d.lasted(sandbox.LastTransitionTime.Time, sandboxTime) {
+			return nil
+		}
+		c = cause.New(v1alpha1.ReasonNetworkProvisioning, "the node is setting up the pod's network and volumes, or pulling its first image")
+	case n.Reason == podstate.FailedSandbox && strings.Contains(text, "network-attachment-definition"):
+		c = cause.New(v1alpha1.ReasonNetworkNotFound, "a network that the pod asks for does not exist; create it, or correct the name").With(text)
+		if slices.ContainsFunc(d.Causes, func(listed cause.Cause) bool { return listed.Reason == c.Reason }) {
+			return nil
+		}
+	case n.Reason == podstate.FailedSandbox:
+		c = cause.New(v1alpha1.ReasonNetworkFailedToCreate, "the node could not create the pod's sandbox; check its network plugin and runtime").With(text)
+	case d.isAboutSource(pod, text):
+		return nil
+	case strings.Contains(text, "Multi-Attach") && len(d.oldPods(pod.placement())) > 0:
+		c = cause.New(v1alpha1.ReasonVolumeUnavailable,
+			"an old pod holds the volume, which only one node can have; the strategy Recreate frees it first").With(text)
+	default:
+		c = cause.New(v1alpha1.ReasonVolumeUnavailable, "a volume could not be mounted; check it and its storage").With(text)
+	}
+	return []cause.Cause{c}
+}
+
+var missingSource = regexp.MustCompile(`(?i)(secret|configmap)s? "[^"]+" not found|non-existent (secret|config) key|couldn't find key`)
+
+// isAboutSource reports whether the kubelet only repeats, perhaps late, what the check of the references knows better.
+func (d *diagnosis) isAboutSource(pod Pod, text string) bool {
+	return pod.Revision == d.LatestRevision && missingSource.MatchString(text)
+}
+
+// evictions finds, for each placement, the kubelet's last refusal, unless a pod has become ready since.
+// A dead pod may lie around for days, and its replacement looks as if it were merely starting.
+func (d *diagnosis) evictions() []cause.Cause {
+	last := map[string]Pod{}
+	for _, pod := range d.Pods {
+		if podstate.Dead(pod.Pod) && pod.Status.Reason != "" && pod.Revision == d.LatestRevision {
+			if other, ok := last[pod.placement()]; !ok || other.CreationTimestamp.Before(&pod.CreationTimestamp) {
+				last[pod.placement()] = pod
+			}
 		}
 	}
-	return "the pod is starting"
+	var causes []cause.Cause
+	for _, dead := range last {
+		if !d.RolledOut && !d.overcame(dead) {
+			c := cause.New(v1alpha1.ReasonEvicted, "the kubelet ended or refused the last pod (%s); give it what it lacked", dead.Status.Reason)
+			causes = append(causes, dead.own([]cause.Cause{c.With(d.quote(dead.Status.Message))})...)
+		}
+	}
+	return causes
+}
+
+// overcame reports whether a dead pod is history: its successor is ready, or the pods that start now came much later.
+func (d *diagnosis) overcame(dead Pod) bool {
+	died := dead.CreationTimestamp.Time
+	for _, c := range dead.Status.Conditions {
+		died = slices.MaxFunc([]time.Time{died, c.LastTransitionTime.Time}, time.Time.Compare)
+	}
+	successors := slices.DeleteFunc(slices.Clone(d.live), func(pod Pod) bool {
+		return pod.placement() != dead.placement() || pod.Revision != dead.Revision || pod.CreationTimestamp.Before(&dead.CreationTimestamp)
+	})
+	if len(successors) == 0 {
+		return d.lasted(died, 2*time.Minute)
+	}
+	return !slices.ContainsFunc(successors, func(pod Pod) bool {
+		return !podstate.Ready(pod.Pod) && pod.CreationTimestamp.Sub(died) < 2*time.Minute
+	})
 }

@@ -38,7 +38,9 @@ func (f *flattener) add(path, pattern string, v reflect.Value, explicit bool) {
 	if v.IsZero() && (!explicit || v.Kind() == reflect.Pointer) {
 		return
 	}
+	// Kubernetes' quantities, times and the like are single values, though Go has them as structs.
 	_, custom := v.Interface().(json.Marshaler)
+	custom = custom && strings.HasPrefix(v.Type().PkgPath(), "k8s.io/")
 	switch kind := v.Kind(); {
 	case kind == reflect.Pointer:
 		f.add(path, pattern, v.Elem(), true)

@@ -36,7 +36,9 @@ type Revision struct {
 	Snapshots []string
 	// Succeeded is true if it has ever been rolled out whole.
 	Succeeded bool
-	Archived  bool
+	// Ran is true if it has succeeded and a pod of it has served.
+	Ran      bool
+	Archived bool
 	// Closed is true if it is archived and its status says so, after which nothing about it changes.
 	Closed bool
 
@@ -50,6 +52,7 @@ func NewRevision(stored *v1alpha1.ModelServerRevision) *Revision {
 		Succeeded:           meta.IsStatusConditionTrue(stored.Status.Conditions, v1alpha1.ConditionSucceeded),
 		Archived:            stored.Spec.LifecycleState == v1alpha1.LifecycleArchived,
 	}
+	r.Ran = r.Succeeded && meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionSucceeded).Reason == v1alpha1.ReasonRolledOut
 	r.Phases, r.Damage = manifest.Decode(stored)
 	for _, d := range manifest.All[*appsv1.Deployment](r.Phases) {
 		r.templates = append(r.templates, d.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])

@@ -4,6 +4,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -21,12 +22,17 @@ import (
 // ServerIndex is the name of the cache's index on the server label.
 const ServerIndex = "server"
 
-// IndexByServer computes [ServerIndex].
-func IndexByServer(object client.Object) []string {
+// IndexByServer computes [ServerIndex]: the label's value or, for an imported copy, its owners.
+func IndexByServer(object client.Object) (servers []string) {
 	if server, ok := object.GetLabels()[v1alpha1.LabelServer]; ok {
 		return []string{server}
 	}
-	return nil
+	for _, owner := range object.GetOwnerReferences() {
+		if manifest.IsServer(&owner) && object.GetLabels()[v1alpha1.LabelImportedFrom] != "" {
+			servers = append(servers, owner.Name)
+		}
+	}
+	return servers
 }
 
 // Observer reads servers' worlds. Only one call at a time may be about any one server.
@@ -72,8 +78,9 @@ func (o *Observer) Look(ctx context.Context, server *v1alpha1.ModelServer, addon
 		services    corev1.ServiceList
 		pods        corev1.PodList
 		configMaps  = metav1.PartialObjectMetadataList{TypeMeta: Metadata(refdata.ConfigMap).TypeMeta}
+		secrets     = metav1.PartialObjectMetadataList{TypeMeta: Metadata(refdata.Secret).TypeMeta}
 	)
-	for _, list := range []client.ObjectList{&deployments, &services, &pods, &configMaps} {
+	for _, list := range []client.ObjectList{&deployments, &services, &pods, &configMaps, &secrets} {
 		if err := o.cache.List(ctx, list, client.InNamespace(server.Namespace), client.MatchingFields{ServerIndex: server.Name}); err != nil {
 			return nil, fmt.Errorf("listing %T: %w", list, err)
 		}
@@ -82,16 +89,18 @@ func (o *Observer) Look(ctx context.Context, server *v1alpha1.ModelServer, addon
 	if err != nil {
 		return nil, err
 	}
-	w := &World{History: history, Pods: pods.Items, Snapshots: map[string]manifest.Object{}}
+	w := &World{History: history, Pods: pods.Items, Snapshots: map[string]manifest.Object{}, Imported: map[refdata.ID]manifest.Object{}}
 	for i := range deployments.Items {
 		w.add(server, &deployments.Items[i])
 	}
 	for i := range services.Items {
 		w.add(server, &services.Items[i])
 	}
-	for i := range configMaps.Items {
-		if c := &configMaps.Items[i]; c.Annotations[v1alpha1.AnnotationSnapshotOf] != "" && manifest.Belongs(c, server) {
-			w.Snapshots[c.Name] = c
+	for _, copied := range slices.Concat(configMaps.Items, secrets.Items) {
+		if from := copied.Labels[v1alpha1.LabelImportedFrom]; from != "" {
+			w.Imported[refdata.ID{Kind: refdata.Kind(copied.Kind), Namespace: from, Name: copied.Name}] = &copied
+		} else if copied.Kind == string(refdata.ConfigMap) && copied.Annotations[v1alpha1.AnnotationSnapshotOf] != "" && manifest.Belongs(&copied, server) {
+			w.Snapshots[copied.Name] = &copied
 		}
 	}
 	for _, kind := range addonKinds {

@@ -1,10 +1,12 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,9 +15,16 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Metadata returns an empty object for reading only the metadata of a core kind.
+// WatchedSources are the kinds whose metadata the cache holds, for the whole cluster.
+var WatchedSources = []refdata.Kind{refdata.ConfigMap, refdata.Secret, refdata.Claim, refdata.ServiceAccount}
+
+// Metadata returns an empty object for reading only the metadata of a kind.
 func Metadata(kind refdata.Kind) *metav1.PartialObjectMetadata {
-	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(kind)}}
+	version := "v1"
+	if kind == refdata.Network {
+		version = "k8s.cni.cncf.io/v1"
+	}
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: string(kind)}}
 }
 
 // versioned is a source as it was at one resource version, which is empty if it did not exist.
@@ -26,37 +35,68 @@ type versioned struct {
 
 // Sources reads what a server refers to. The cache holds only each object's
 // version, since most are other people's; one is read whole when that moves.
-func (o *Observer) Sources(ctx context.Context, server *v1alpha1.ModelServer, refs []refdata.Ref) (refdata.Sources, error) {
+func (o *Observer) Sources(ctx context.Context, server *v1alpha1.ModelServer, ids []refdata.ID) (refdata.Sources, error) {
 	memory := o.memoryOf(server)
 	sources, read := refdata.Sources{}, map[refdata.ID]versioned{}
-	for _, ref := range refs {
-		if _, done := sources[ref.ID]; done {
+	for _, id := range ids {
+		if _, done := sources[id]; done {
 			continue
 		}
-		key, cached := client.ObjectKey{Namespace: server.Namespace, Name: ref.Name}, Metadata(ref.Kind)
-		if err := o.cache.Get(ctx, key, cached); client.IgnoreNotFound(err) != nil {
-			return nil, fmt.Errorf("looking up %s: %w", ref.ID, err)
+		key, cached := client.ObjectKey{Namespace: cmp.Or(id.Namespace, server.Namespace), Name: id.Name}, Metadata(id.Kind)
+		source, known := memory.sources[id]
+		if id.Kind == refdata.Network {
+			known = false // Its CRD may not exist, so it is not watched.
+		} else if err := o.cache.Get(ctx, key, cached); client.IgnoreNotFound(err) != nil {
+			return nil, fmt.Errorf("looking up %s: %w", id, err)
 		}
-		source, known := memory.sources[ref.ID]
 		if !known || source.version != cached.ResourceVersion {
 			var err error
-			if source, err = o.readSource(ctx, key); err != nil {
-				return nil, fmt.Errorf("reading %s: %w", ref.ID, err)
+			if source, err = o.readSource(ctx, id.Kind, key); err != nil {
+				return nil, fmt.Errorf("reading %s: %w", id, err)
 			}
 		}
-		sources[ref.ID], read[ref.ID] = source.Source, source
+		sources[id], read[id] = source.Source, source
 	}
 	memory.sources = read
 	return sources, nil
 }
 
-func (o *Observer) readSource(ctx context.Context, key client.ObjectKey) (versioned, error) {
+func (o *Observer) readSource(ctx context.Context, kind refdata.Kind, key client.ObjectKey) (versioned, error) {
 	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
 		return versioned{}, nil // No object can have this name, and the client would refuse to ask.
 	}
-	var configMap corev1.ConfigMap
-	if err := o.uncached.Get(ctx, key, &configMap); err != nil {
+	object := Whole(kind)
+	if err := o.uncached.Get(ctx, key, object); meta.IsNoMatchError(err) {
+		return versioned{}, nil
+	} else if err != nil {
 		return versioned{}, client.IgnoreNotFound(err)
 	}
-	return versioned{refdata.OfConfigMap(&configMap), configMap.ResourceVersion}, nil
+	return versioned{Describe(object), object.GetResourceVersion()}, nil
+}
+
+// Whole returns an empty object for reading as much of a kind as matters.
+func Whole(kind refdata.Kind) client.Object {
+	switch kind {
+	case refdata.ConfigMap:
+		return &corev1.ConfigMap{}
+	case refdata.Secret:
+		return &corev1.Secret{}
+	case refdata.Claim:
+		return &corev1.PersistentVolumeClaim{}
+	default:
+		return Metadata(kind)
+	}
+}
+
+// Describe returns what matters of an object that exists.
+func Describe(object client.Object) refdata.Source {
+	switch object := object.(type) {
+	case *corev1.ConfigMap:
+		return refdata.OfConfigMap(object)
+	case *corev1.Secret:
+		return refdata.OfSecret(object)
+	case *corev1.PersistentVolumeClaim:
+		return refdata.Source{Found: true, Pending: object.Status.Phase != corev1.ClaimBound}
+	}
+	return refdata.Source{Found: true}
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
 // World is what exists for one server.
@@ -18,7 +19,9 @@ type World struct {
 	Objects []manifest.Object
 	// Snapshots holds the metadata of its snapshots, by name.
 	Snapshots map[string]manifest.Object
-	Pods      []corev1.Pod
+	// Imported holds the metadata of the copies that it owns, by their sources.
+	Imported map[refdata.ID]manifest.Object
+	Pods     []corev1.Pod
 }
 
 // add sorts out a Service or Deployment that is listed twice because an add-on has that kind too.

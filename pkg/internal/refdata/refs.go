@@ -1,7 +1,8 @@
-// Package refdata decides about the data that a pod template refers to: what is missing, and what is snapshotted.
+// Package refdata decides about the data that a pod template refers to: what is missing, and what is copied.
 package refdata
 
 import (
+	"cmp"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,16 +14,29 @@ type Kind string
 
 // The values of Kind.
 const (
-	ConfigMap Kind = "ConfigMap"
+	ConfigMap      Kind = "ConfigMap"
+	Secret         Kind = "Secret"
+	Claim          Kind = "PersistentVolumeClaim"
+	ServiceAccount Kind = "ServiceAccount"
+	Network        Kind = "NetworkAttachmentDefinition"
 )
 
-// ID names an object in the server's namespace.
+// ID names an object.
 type ID struct {
 	Kind Kind
-	Name string
+	// Namespace is empty for the server's own.
+	Namespace, Name string
 }
 
-func (id ID) String() string { return fmt.Sprintf("%s %q", id.Kind, id.Name) }
+func (id ID) String() string {
+	if id.Namespace != "" {
+		return fmt.Sprintf("%s %q of the namespace %q", id.Kind, id.Name, id.Namespace)
+	}
+	return fmt.Sprintf("%s %q", id.Kind, id.Name)
+}
+
+// Local returns the ID of the object of that name in the server's namespace.
+func (id ID) Local() ID { return ID{Kind: id.Kind, Name: id.Name} }
 
 // Ref is one place where a pod names an object.
 type Ref struct {
@@ -30,6 +44,8 @@ type Ref struct {
 	// Keys are those that the pod asks for by name.
 	Keys     []string
 	Optional bool
+	// Pull is true of an image pull Secret, which is also optional.
+	Pull bool
 	// Use says where, for a message.
 	Use string
 
@@ -41,7 +57,7 @@ type refs []Ref
 
 func (r *refs) add(kind Kind, name *string, optional *bool, use string, keys ...string) {
 	if *name != "" {
-		*r = append(*r, Ref{ID: ID{kind, *name}, Keys: keys, Optional: ptr.Deref(optional, false), Use: use, name: name})
+		*r = append(*r, Ref{ID: ID{Kind: kind, Name: *name}, Keys: keys, Optional: ptr.Deref(optional, false), Use: use, name: name})
 	}
 }
 
@@ -56,6 +72,12 @@ func Of(pod *corev1.PodSpec) []Ref {
 			r.addEnvironment(c)
 		}
 	}
+	r.add(ServiceAccount, new(cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount)), nil, "serviceAccountName")
+	for _, s := range pod.ImagePullSecrets {
+		if s.Name != "" {
+			r = append(r, Ref{ID: ID{Kind: Secret, Name: s.Name}, Optional: true, Pull: true})
+		}
+	}
 	return r
 }
 
@@ -64,9 +86,21 @@ func (r *refs) addVolume(v corev1.Volume) {
 	if s := v.ConfigMap; s != nil {
 		r.add(ConfigMap, &s.Name, s.Optional, use, keysOf(s.Items)...)
 	}
+	if s := v.Secret; s != nil {
+		r.add(Secret, &s.SecretName, s.Optional, use, keysOf(s.Items)...)
+	}
+	if s := v.PersistentVolumeClaim; s != nil {
+		r.add(Claim, &s.ClaimName, nil, use)
+	}
+	if v.CSI != nil && v.CSI.NodePublishSecretRef != nil {
+		r.add(Secret, &v.CSI.NodePublishSecretRef.Name, nil, use)
+	}
 	for _, source := range ptr.Deref(v.Projected, corev1.ProjectedVolumeSource{}).Sources {
 		if s := source.ConfigMap; s != nil {
 			r.add(ConfigMap, &s.Name, s.Optional, use, keysOf(s.Items)...)
+		}
+		if s := source.Secret; s != nil {
+			r.add(Secret, &s.Name, s.Optional, use, keysOf(s.Items)...)
 		}
 	}
 }
@@ -77,6 +111,9 @@ func (r *refs) addEnvironment(c corev1.Container) {
 		if s := from.ConfigMapRef; s != nil {
 			r.add(ConfigMap, &s.Name, s.Optional, use)
 		}
+		if s := from.SecretRef; s != nil {
+			r.add(Secret, &s.Name, s.Optional, use)
+		}
 	}
 	for _, v := range c.Env {
 		if v.ValueFrom == nil {
@@ -85,6 +122,9 @@ func (r *refs) addEnvironment(c corev1.Container) {
 		use := fmt.Sprintf("env %s of container %q", v.Name, c.Name)
 		if s := v.ValueFrom.ConfigMapKeyRef; s != nil {
 			r.add(ConfigMap, &s.Name, s.Optional, use, s.Key)
+		}
+		if s := v.ValueFrom.SecretKeyRef; s != nil {
+			r.add(Secret, &s.Name, s.Optional, use, s.Key)
 		}
 	}
 }

@@ -51,11 +51,10 @@ func (r *renderer) addAgent(image string) {
 	}
 	view, port := r.viewOfModels(), r.agentPort()
 	base := corev1.Container{
-		Image:                    image,
-		Command:                  []string{agentProgram},
-		Resources:                agentResources(pod, r.main, r.server.Spec.Agent.Resources),
-		SecurityContext:          agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
-		TerminationMessagePolicy: corev1.TerminationMessageFallbackToLogsOnError,
+		Image:           image,
+		Command:         []string{agentProgram},
+		Resources:       agentResources(pod, r.main, r.server.Spec.Agent.Resources),
+		SecurityContext: agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
 	}
 	base.Env, base.EnvFrom = envFor(view.shared, r.main)
 	// A mount at this path keeps Kubernetes from putting the pod's token there.

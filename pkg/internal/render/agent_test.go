@@ -115,7 +115,7 @@ func TestANewAgentImageComesOnlyWithANewTemplate(t *testing.T) {
 	const pod = "containers: [{name: a, image: v1, " + mounted + "}]"
 	running := []*appsv1.Deployment{mustRender(t, pod, oneModel).Deployment}
 	// Pods carry this. If it moves, a change to a Service restarts them after an upgrade.
-	assert.Equal(t, "f41bd7e8b107c312", running[0].Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
+	assert.Equal(t, "7a10970994bf50ae", running[0].Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 
 	next := server(t, pod, oneModel+", service: {name: other}")
 	assert.Equal(t, running[0], renderInput(t, render.Input{Server: next, AgentImage: "agent:2", Running: running}).Deployment)

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strconv"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -51,23 +52,43 @@ type renderer struct {
 
 // Render is a pure function of its input.
 func Render(in Input) Output {
-	r := &renderer{server: in.Server, template: *in.Server.Spec.Template.DeepCopy()}
-	if !r.findMain() {
-		return r.out
+	placements := in.Server.Spec.Placements
+	if len(placements) == 0 {
+		placements = []v1alpha1.Placement{{Name: v1alpha1.DefaultPlacement}}
 	}
-	routes := r.routes()
-	service := r.service(routes)
-	r.smoothRollouts(routes)
-	r.addAgent(in.AgentImage)
-	if len(r.out.Invalid) > 0 {
-		return Output{Invalid: r.out.Invalid}
+	var objects []manifest.Object
+	var service *corev1.Service
+	var out Output
+	// A placement changes only where and with what a pod runs, so each gives the same Service and the same faults.
+	for _, placement := range placements {
+		r := &renderer{server: in.Server, template: *in.Server.Spec.Template.DeepCopy()}
+		if r.findMain() {
+			r.place(placement)
+			routes := r.routes()
+			service = r.service(routes)
+			r.completeProbes()
+			r.smoothRollouts(routes)
+			r.addAgent(in.AgentImage)
+		}
+		if len(r.out.Invalid) > 0 {
+			return Output{Invalid: r.out.Invalid}
+		}
+		objects, out = append(objects, r.deployment(placement, in.Running)), r.out
 	}
-	objects := []manifest.Object{r.deployment(v1alpha1.DefaultPlacement, in.Running)}
 	if service != nil {
 		objects = append(objects, service)
 	}
-	r.out.Phases = []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}
-	return r.out
+	out.Phases = []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}
+	return out
+}
+
+func (r *renderer) place(placement v1alpha1.Placement) {
+	pod := &r.template.Spec
+	pod.NodeSelector = merged(pod.NodeSelector, placement.NodeSelector)
+	pod.Tolerations = append(pod.Tolerations, placement.Tolerations...)
+	if wanted := placement.Resources; len(wanted.Requests)+len(wanted.Limits)+len(wanted.Claims) > 0 {
+		r.main.Resources = *wanted.DeepCopy()
+	}
 }
 
 func (r *renderer) invalid(format string, args ...any) {
@@ -89,8 +110,8 @@ func (r *renderer) findMain() bool {
 	return true
 }
 
-func (r *renderer) deployment(placement string, running []*appsv1.Deployment) *appsv1.Deployment {
-	selector := map[string]string{v1alpha1.LabelServer: r.server.Name, v1alpha1.LabelPlacement: placement}
+func (r *renderer) deployment(placement v1alpha1.Placement, running []*appsv1.Deployment) *appsv1.Deployment {
+	selector := map[string]string{v1alpha1.LabelServer: r.server.Name, v1alpha1.LabelPlacement: placement.Name}
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
 			Labels:      merged(r.template.Labels, selector),
@@ -104,11 +125,24 @@ func (r *renderer) deployment(placement string, running []*appsv1.Deployment) *a
 	}
 	// A Service named vllm would set VLLM_PORT to a URL, which crashes vLLM.
 	template.Spec.EnableServiceLinks = cmp.Or(template.Spec.EnableServiceLinks, new(false))
+	// The tail of a crashed container's log then comes with its status.
+	for _, containers := range [][]corev1.Container{template.Spec.InitContainers, template.Spec.Containers} {
+		for i := range containers {
+			containers[i].TerminationMessagePolicy = cmp.Or(containers[i].TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
+		}
+	}
+	annotations := map[string]string{}
+	if placement.Weight > 1 {
+		annotations[v1alpha1.AnnotationWeight] = strconv.Itoa(int(placement.Weight))
+	}
+	if r.out.DefaultProbe != "" {
+		annotations[v1alpha1.AnnotationDefaultProbe] = r.out.DefaultProbe
+	}
 
 	return &appsv1.Deployment{
 		TypeMeta: manifest.DeploymentKind,
 		ObjectMeta: metav1.ObjectMeta{
-			Name: names.Deployment(r.server.Name, placement), Namespace: r.server.Namespace, Labels: selector,
+			Name: names.Deployment(r.server.Name, placement.Name), Namespace: r.server.Namespace, Labels: selector, Annotations: annotations,
 		},
 		Spec: appsv1.DeploymentSpec{
 			Selector:        &metav1.LabelSelector{MatchLabels: selector},

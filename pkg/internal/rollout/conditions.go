@@ -6,8 +6,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// Conditions returns a revision's three conditions, without their times.
-func Conditions(latest, succeeded, serving bool) []metav1.Condition {
+// Conditions returns a revision's three conditions, without their times. ran is true if a pod of it has ever served.
+func Conditions(latest, succeeded, serving, ran bool) []metav1.Condition {
 	progressing := condition(v1alpha1.ConditionProgressing, false, v1alpha1.ReasonSuperseded, "a newer revision has taken its place")
 	switch {
 	case latest && succeeded:
@@ -20,8 +20,11 @@ func Conditions(latest, succeeded, serving bool) []metav1.Condition {
 		available = condition(v1alpha1.ConditionAvailable, true, v1alpha1.ReasonStableInstanceFound, "a pod with its template serves")
 	}
 	success := condition(v1alpha1.ConditionSucceeded, false, progressing.Reason, progressing.Message)
-	if succeeded {
+	switch {
+	case succeeded && ran:
 		success = condition(v1alpha1.ConditionSucceeded, true, v1alpha1.ReasonRolledOut, "it has been rolled out whole")
+	case succeeded:
+		success = condition(v1alpha1.ConditionSucceeded, true, v1alpha1.ReasonScaledToZero, "it has been applied whole, and no pod has run it")
 	}
 	return []metav1.Condition{progressing, available, success}
 }

@@ -15,6 +15,7 @@ var schemaDefaults = []string{
 	`spec.continuousValidation.recovery="Replace"`,
 	`spec.continuousValidation.watch=true`,
 	`spec.models[].signature="model.sig"`,
+	`spec.placements[].weight=1`,
 	`spec.service.ports[].protocol="TCP"`,
 	`spec.service.type="ClusterIP"`,
 	`spec.template.spec.containers[].ports[].protocol="TCP"`,
@@ -36,7 +37,7 @@ func InputHash(server *v1alpha1.ModelServer, others Inputs) string {
 	// These only steer the controller.
 	spec := server.Spec
 	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
-	spec.Rollout.CollisionProtection = ""
+	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection = "", ""
 
 	return fingerprint.Of(struct {
 		Inputs

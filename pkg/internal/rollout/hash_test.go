@@ -29,7 +29,7 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 
 	for _, steering := range []string{
 		"  replicas: 7", "  selector: {matchLabels: {a: b}}", "  progressDeadlineSeconds: 5", "  revisionHistoryLimit: 0",
-		"  rollout: {collisionProtection: None}", "  continuousValidation: {interval: 300s, watch: true}",
+		"  rollout: {collisionProtection: None, onFailure: Rollback}", "  continuousValidation: {interval: 300s, watch: true}",
 		"metadata: {labels: {a: b}, annotations: {c: d}}",
 	} {
 		assert.Equal(t, hash(""), hash(steering), steering)
@@ -46,7 +46,7 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 }
 
 func TestEveryDefaultOfTheSchemaIsKeptOutOfTheHash(t *testing.T) {
-	steering := []string{"spec.replicas", "spec.progressDeadlineSeconds", "spec.revisionHistoryLimit", "spec.rollout.collisionProtection"}
+	steering := []string{"spec.replicas", "spec.progressDeadlineSeconds", "spec.revisionHistoryLimit", "spec.rollout.collisionProtection", "spec.rollout.onFailure"}
 	var defaults []string
 	chart.Walk("", chart.Schema(t, "modelservers"), func(path string, schema *apiextensionsv1.JSONSchemaProps) {
 		if schema.Default == nil || !strings.HasPrefix(path, "spec.") || slices.Contains(steering, path) {

@@ -1,0 +1,123 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/probejson"
+)
+
+var probeTypes = []string{"readiness", "liveness", "startup"}
+
+type probeResult struct {
+	Name      string `json:"name"`
+	Container string `json:"container"`
+	Type      string `json:"type"`
+	// Probe is absent after a delete.
+	Probe json.RawMessage `json:"probe,omitempty"`
+}
+
+func (r probeResult) String() string {
+	if r.Probe == nil {
+		return fmt.Sprintf("modelserver/%s: container %q has no %s probe", r.Name, r.Container, r.Type)
+	}
+	return fmt.Sprintf("modelserver/%s: container %q has the %s probe %s", r.Name, r.Container, r.Type, r.Probe)
+}
+
+func probeCommand(out *output) *cobra.Command {
+	var flags probeFlags
+	set := probeSubcommand(out, "set", "Replace a probe whole", flags.build)
+	set.Example = "  kubectl modelkeel probe set llm readiness --http-path /health --period-seconds 2\n" +
+		"  kubectl modelkeel probe set llm startup --config '{grpc: {}, failureThreshold: 360}'"
+	flags.addTo(set.Flags())
+	cmd := &cobra.Command{Use: "probe", Short: "Set or delete a container's probe", Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error {
+		return cmd.Help()
+	}}
+	cmd.AddCommand(set, probeSubcommand(out, "delete", "Delete a probe, if there is one", func() (*corev1.Probe, error) { return nil, nil }))
+	return cmd
+}
+
+func probeSubcommand(out *output, verb, short string, build func() (*corev1.Probe, error)) *cobra.Command {
+	var container string
+	cmd := &cobra.Command{Use: verb + " NAME readiness|liveness|startup", Short: short}
+	cmd.Flags().StringVarP(&container, "container", "c", "", "the container (default: the server)")
+	cmd.Args = func(_ *cobra.Command, args []string) error {
+		if len(args) != 2 || !slices.Contains(probeTypes, args[1]) {
+			return fmt.Errorf("probe %s takes %s and one of the types %q; got %q", verb, serverArgument, probeTypes, args)
+		}
+		return nil
+	}
+	return onServer(cmd, func(s *session, args []string) error {
+		probe, err := build()
+		if err != nil {
+			return err
+		}
+		result, err := s.putProbe(cmd.Context(), cmp.Or(container, s.server.Spec.Container), args[0], probe)
+		if err != nil {
+			return err
+		}
+		return out.print(cmd.OutOrStdout(), result)
+	})
+}
+
+// patchStep is one operation of a JSON patch.
+type patchStep struct {
+	Op    string          `json:"op"`
+	Path  string          `json:"path"`
+	Value json.RawMessage `json:"value,omitempty"`
+}
+
+// putProbe patches the one field, so that nothing else passes through this program's idea of a pod.
+func (s *session) putProbe(ctx context.Context, container, kind string, probe *corev1.Probe) (probeResult, error) {
+	path, c, err := findContainer(&s.server.Spec.Template.Spec, container)
+	if err != nil {
+		return probeResult{}, err
+	}
+	result := probeResult{Name: s.server.Name, Container: c.Name, Type: kind}
+	change := patchStep{Op: "remove", Path: path + "/" + kind + "Probe"}
+	if probe != nil {
+		data, err := json.Marshal(probe)
+		if err != nil {
+			return result, err
+		}
+		result.Probe = probejson.DropZeroPorts(data)
+		change.Op, change.Value = "add", result.Probe
+	} else if map[string]*corev1.Probe{"readiness": c.ReadinessProbe, "liveness": c.LivenessProbe, "startup": c.StartupProbe}[kind] == nil {
+		return result, nil
+	}
+	name, err := json.Marshal(c.Name)
+	if err != nil {
+		return result, err
+	}
+	patch, err := json.Marshal([]patchStep{{Op: "test", Path: path + "/name", Value: name}, change})
+	if err != nil {
+		return result, err
+	}
+	return result, s.client.Patch(ctx, s.server, client.RawPatch(types.JSONPatchType, patch))
+}
+
+// findContainer looks among those that can have probes. Without a name it returns the first.
+func findContainer(pod *corev1.PodSpec, name string) (path string, found corev1.Container, err error) {
+	var valid []string
+	for i, c := range slices.Concat(pod.Containers, pod.InitContainers) {
+		path = fmt.Sprint("/spec/template/spec/containers/", i)
+		if i >= len(pod.Containers) {
+			if path = fmt.Sprint("/spec/template/spec/initContainers/", i-len(pod.Containers)); c.RestartPolicy == nil {
+				continue
+			}
+		}
+		if name == "" || c.Name == name {
+			return path, c, nil
+		}
+		valid = append(valid, c.Name)
+	}
+	return "", found, fmt.Errorf("no container %q can have a probe; these can: %q", name, valid)
+}

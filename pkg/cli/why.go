@@ -1,0 +1,115 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+)
+
+// errNotReady needs no words, as the tree has said it all.
+var errNotReady = noError{errors.New("not ready")}
+
+// report is what `why` knows of a server.
+type report struct {
+	Name  string `json:"name"`
+	Ready bool   `json:"ready"`
+	// Current is false while the controller has not seen the latest change.
+	Current bool                       `json:"current"`
+	Status  v1alpha1.ModelServerStatus `json:"status"`
+	Pods    []podReport                `json:"pods"`
+	// DefaultProbe names the container that was given a TCP readiness probe.
+	DefaultProbe string `json:"defaultProbe,omitempty"`
+
+	colour bool
+}
+
+type podReport struct {
+	Name      string `json:"name"`
+	Placement string `json:"placement"`
+	Ready     bool   `json:"ready"`
+	Restarts  int32  `json:"restarts"`
+}
+
+func whyCommand(out *output) *cobra.Command {
+	var watch bool
+	cmd := &cobra.Command{
+		Use:   "why NAME",
+		Short: "Show all that keeps a ModelServer from being ready; exit 1 while it is not",
+		Args:  oneArgument(serverArgument),
+	}
+	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again at each change, until interrupted")
+	return onServer(cmd, func(s *session, _ []string) error {
+		ctx, last, answer := cmd.Context(), "", error(errNotReady)
+		for pause := time.Tick(time.Second); ; {
+			r, err := s.report(ctx)
+			if err != nil {
+				if ctx.Err() != nil {
+					return answer
+				}
+				return err
+			}
+			if answer = errNotReady; r.Ready {
+				answer = nil
+			}
+			if r.colour = isTerminal(cmd.OutOrStdout()); r.String() != last {
+				if last != "" && out.format != "json" {
+					fmt.Fprintln(cmd.OutOrStdout(), "---")
+				}
+				if err := out.print(cmd.OutOrStdout(), r); err != nil {
+					return err
+				}
+			}
+			if last = r.String(); !watch {
+				return answer
+			}
+			select {
+			case <-ctx.Done():
+				return answer
+			case <-pause:
+			}
+		}
+	})
+}
+
+func isTerminal(w io.Writer) bool {
+	f, ok := w.(*os.File)
+	return ok && term.IsTerminal(int(f.Fd())) && os.Getenv("NO_COLOR") == ""
+}
+
+func (s *session) report(ctx context.Context) (report, error) {
+	var server v1alpha1.ModelServer
+	var pods corev1.PodList
+	var deployments appsv1.DeploymentList
+	its := []client.ListOption{client.InNamespace(s.server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: s.server.Name}}
+	err := errors.Join(
+		s.client.Get(ctx, client.ObjectKeyFromObject(s.server), &server), s.client.List(ctx, &pods, its...), s.client.List(ctx, &deployments, its...),
+	)
+	r := report{Name: server.Name, Status: server.Status, Current: server.Status.ObservedGeneration == server.Generation, Pods: []podReport{}}
+	r.Ready = r.Current && meta.IsStatusConditionTrue(server.Status.Conditions, v1alpha1.ConditionReady)
+	for _, pod := range pods.Items {
+		if podstate.Live(&pod) {
+			p := podReport{Name: pod.Name, Placement: pod.Labels[v1alpha1.LabelPlacement], Ready: podstate.Ready(&pod)}
+			for _, c := range append(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses...) {
+				p.Restarts += c.RestartCount
+			}
+			r.Pods = append(r.Pods, p)
+		}
+	}
+	for _, d := range deployments.Items {
+		r.DefaultProbe = d.Annotations[v1alpha1.AnnotationDefaultProbe]
+	}
+	return r, err
+}

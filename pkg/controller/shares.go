@@ -1,0 +1,44 @@
+package controller
+
+import (
+	"context"
+	"maps"
+
+	appsv1 "k8s.io/api/apps/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+)
+
+func (p *pass) replicas() int32 { return ptr.Deref(p.server.Spec.Replicas, 1) }
+
+// shares returns each placement's count, and whether those are the latest revision's own yet.
+func (p *pass) shares() (counts map[string]int32, final bool) {
+	live := p.world.Deployments()
+	if p.latest == nil {
+		return rollout.WeightsOf(live).Share(p.replicas()), false
+	}
+	wanted := manifest.All[*appsv1.Deployment](p.latest.Phases)
+	next := rollout.WeightsOf(wanted).Share(p.replicas())
+	if p.latest.Succeeded || len(wanted) == 0 || rollout.ShrinksFirst(wanted[0].Spec.Strategy) && !p.needs.Hold {
+		return next, true
+	}
+	if current := p.world.History.Find(p.world.History.LastSuccess()); current != nil && !current.Archived {
+		live = manifest.All[*appsv1.Deployment](current.Phases)
+	}
+	counts = rollout.Bridge(rollout.WeightsOf(live).Share(p.replicas()), next)
+	return counts, maps.Equal(counts, next)
+}
+
+// scaleTheRest keeps scaling at work for Deployments that the latest revision was not applied to.
+func (p *pass) scaleTheRest(ctx context.Context, counts map[string]int32) error {
+	for _, d := range p.world.Deployments() {
+		err := p.applier.Scale(ctx, d, counts[d.Labels[v1alpha1.LabelPlacement]])
+		if err := p.absorb(ctx, staleIfGone(err), "scaling "+manifest.Describe(d)); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package observe
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/apimachinery/pkg/watch"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+)
+
+// Events keeps what the kubelet has said of our pods, for the causes that show nowhere else.
+// Events have no labels, so an informer would hold the whole cluster's; this
+// lets them stream past and keeps the last of each sort about each pod of ours.
+type Events struct {
+	api    typedcorev1.EventsGetter
+	cache  client.Reader
+	notify func(server types.NamespacedName)
+
+	mu    sync.Mutex
+	notes map[podKey]map[string]podstate.Note
+}
+
+type podKey struct {
+	client.ObjectKey
+	uid types.UID
+}
+
+// NewEvents calls notify when there is news of a server's pod. It does nothing until it is started.
+func NewEvents(api typedcorev1.EventsGetter, cache client.Reader, notify func(server types.NamespacedName)) *Events {
+	return &Events{api: api, cache: cache, notify: notify, notes: map[podKey]map[string]podstate.Note{}}
+}
+
+// Start follows the Events until ctx ends.
+func (e *Events) Start(ctx context.Context) error {
+	// A probe that kills is told of by a Normal Event.
+	for _, selector := range []string{"involvedObject.kind=Pod,type=Warning", "involvedObject.kind=Pod,reason=Killing"} {
+		var version string
+		go wait.UntilWithContext(ctx, func(ctx context.Context) { version = e.follow(ctx, selector, version) }, time.Second)
+	}
+	wait.UntilWithContext(ctx, e.forgetGonePods, time.Minute)
+	return nil
+}
+
+// follow returns the version to go on from. From none, a watch first replays all Events that exist.
+func (e *Events) follow(ctx context.Context, selector, version string) string {
+	events, err := e.api.Events("").Watch(ctx, metav1.ListOptions{FieldSelector: selector, ResourceVersion: version})
+	if err != nil {
+		if ctx.Err() == nil {
+			log.FromContext(ctx).Error(err, "watching Events")
+		}
+		return ""
+	}
+	defer events.Stop()
+	for change := range events.ResultChan() {
+		event, ok := change.Object.(*corev1.Event)
+		if !ok {
+			return ""
+		}
+		// The replay is in no order, so only a change is a place to go on from.
+		if change.Type != watch.Added || version != "" {
+			version = event.ResourceVersion
+		}
+		if change.Type != watch.Deleted {
+			e.keep(ctx, event)
+		}
+	}
+	return version
+}
+
+func (e *Events) keep(ctx context.Context, event *corev1.Event) {
+	note, matters := podstate.NoteOf(event)
+	key := podKey{client.ObjectKey{Namespace: event.Namespace, Name: event.InvolvedObject.Name}, event.InvolvedObject.UID}
+	if !matters {
+		return
+	}
+	server, ours := e.serverOf(ctx, key)
+	if !ours {
+		return
+	}
+	e.mu.Lock()
+	if e.notes[key] == nil {
+		e.notes[key] = map[string]podstate.Note{}
+	}
+	newer := !note.Time.Before(e.notes[key][note.Sort()].Time)
+	if newer && len(e.notes[key]) < 64 {
+		e.notes[key][note.Sort()] = note
+	}
+	e.mu.Unlock()
+	if newer {
+		e.notify(server)
+	}
+}
+
+func (e *Events) serverOf(ctx context.Context, key podKey) (server types.NamespacedName, found bool) {
+	var pod corev1.Pod
+	err := e.cache.Get(ctx, key.ObjectKey, &pod, client.UnsafeDisableDeepCopy)
+	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[v1alpha1.LabelServer]}, err == nil && pod.UID == key.uid
+}
+
+func (e *Events) forgetGonePods(ctx context.Context) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	maps.DeleteFunc(e.notes, func(key podKey, _ map[string]podstate.Note) bool {
+		_, found := e.serverOf(ctx, key)
+		return !found
+	})
+}
+
+// Of returns the notes about a pod.
+func (e *Events) Of(pod *corev1.Pod) []podstate.Note {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Collect(maps.Values(e.notes[podKey{client.ObjectKeyFromObject(pod), pod.UID}]))
+}
