@@ -20,7 +20,7 @@ import (
 
 // rollOut applies the latest revision, each phase once the one before is ready.
 func (p *pass) rollOut(ctx context.Context) error {
-	counts, final := p.shares()
+	counts, final := p.counts()
 	p.bridging = !final
 	if p.rolledOut = p.latest != nil && !p.rollbackUnrecorded(); !p.rolledOut {
 		return p.scaleTheRest(ctx, counts)

@@ -14,7 +14,22 @@ import (
 
 func (p *pass) replicas() int32 { return ptr.Deref(p.server.Spec.Replicas, 1) }
 
-// shares returns each placement's count, and whether those are the latest revision's own yet.
+// counts returns each placement's count for this pass, and whether those are the latest revision's own yet.
+func (p *pass) counts() (counts map[string]int32, final bool) {
+	counts, final = p.shares()
+	if p.latest == nil {
+		return counts, final
+	}
+	for _, wanted := range manifest.All[*appsv1.Deployment](p.latest.Phases) {
+		live, exists := p.world.Find(wanted).(*appsv1.Deployment)
+		if placement := wanted.Labels[v1alpha1.LabelPlacement]; exists && rollout.MustKeepCount(live, wanted) {
+			kept := ptr.Deref(live.Spec.Replicas, 1)
+			final, counts[placement] = final && counts[placement] == kept, kept
+		}
+	}
+	return counts, final
+}
+
 func (p *pass) shares() (counts map[string]int32, final bool) {
 	live := p.world.Deployments()
 	if p.latest == nil {

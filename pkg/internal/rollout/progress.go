@@ -24,3 +24,12 @@ func Reroutes(live, wanted *corev1.Service) bool {
 			return !slices.ContainsFunc(live.Spec.Ports, func(old corev1.ServicePort) bool { return old.TargetPort == port.TargetPort })
 		})
 }
+
+// MustKeepCount reports whether a Deployment may not be scaled just now. Kubernetes stops
+// working on one for good if its count changes while it has Recreate and two sets of pods.
+func MustKeepCount(live, wanted *appsv1.Deployment) bool {
+	// A ReplicaSet that is refused its pods has none to count.
+	refused := slices.ContainsFunc(live.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
+	mixed := live.Status.UpdatedReplicas != live.Status.Replicas || refused && live.Spec.Strategy.Type != wanted.Spec.Strategy.Type
+	return wanted.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && (mixed || live.Status.ObservedGeneration < live.Generation)
+}
