@@ -32,7 +32,7 @@ func (p *pass) tryAdmission(ctx context.Context) error {
 	var wanted []*appsv1.Deployment
 	if p.latest != nil {
 		wanted = manifest.All[*appsv1.Deployment](p.latest.Phases)
-	} else if len(p.world.Deployments()) == 0 && p.unsure == nil {
+	} else if len(p.world.Deployments()) == 0 && p.inputsKnown() {
 		wanted = manifest.All[*appsv1.Deployment](p.render().Phases)
 	}
 	shares := rollout.WeightsOf(wanted).Share(p.replicas())

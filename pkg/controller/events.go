@@ -36,18 +36,19 @@ func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
 		}
 		return now
 	}
-	ready := changed(v1alpha1.ConditionReady)
-	if ready != nil {
-		kind := corev1.EventTypeNormal
-		if cause.Priority(ready.Reason) > cause.Waiting || ready.Reason == v1alpha1.ReasonRolledBack {
-			kind = corev1.EventTypeWarning
+	// A blocker, or a failed check, can be news while the server stays ready.
+	told := map[string]bool{}
+	for _, kind := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionModelVerified, v1alpha1.ConditionReferencedDataReady} {
+		c := changed(kind)
+		if c == nil || told[c.Reason] || kind != v1alpha1.ConditionReady && c.Status != metav1.ConditionFalse {
+			continue
 		}
-		p.event(nil, kind, ready.Reason, ready.Message)
-	}
-	// A failed check that does not revoke is no blocker, and must be heard of all the same.
-	if verified := changed(v1alpha1.ConditionModelVerified); verified != nil && verified.Status == metav1.ConditionFalse &&
-		(ready == nil || ready.Reason != verified.Reason) {
-		p.event(nil, corev1.EventTypeWarning, verified.Reason, verified.Message)
+		severity := corev1.EventTypeNormal
+		if cause.Priority(c.Reason) > cause.Waiting || c.Reason == v1alpha1.ReasonRolledBack {
+			severity = corev1.EventTypeWarning
+		}
+		p.event(nil, severity, c.Reason, c.Message)
+		told[c.Reason] = true
 	}
 	for _, old := range before.Models {
 		for _, now := range after.Models {

@@ -50,8 +50,8 @@ type pass struct {
 	needs   refdata.Needs
 	// refusals holds, by placement, why a pod would not be admitted.
 	refusals map[string]string
-	// unsure is why the inputs are not known. What runs is then looked after, and nothing is decided.
-	unsure error
+	// readErr is why the inputs are not known. What runs is then looked after, nothing is decided, and the pass ends with it.
+	readErr error
 
 	// causes are those met on the way. They are collected, and end nothing.
 	causes []cause.Cause
@@ -102,6 +102,8 @@ func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
 	}
 	return again, err
 }
+
+func (p *pass) inputsKnown() bool { return p.readErr == nil }
 
 func isStale(err error) bool { return errors.Is(err, apply.ErrStale) || apierrors.IsConflict(err) }
 

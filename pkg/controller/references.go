@@ -47,10 +47,10 @@ func (p *pass) readSources(ctx context.Context) (err error) {
 // checkReferences keeps the imports in step, and finds what the pods that are to run still lack.
 func (p *pass) checkReferences(ctx context.Context) error {
 	// A rollback that this pass has made has references of its own.
-	if p.unsure == nil && p.rollbackUnrecorded() {
-		p.unsure = p.readSources(ctx)
+	if p.inputsKnown() && p.rollbackUnrecorded() {
+		p.readErr = p.readSources(ctx)
 	}
-	if p.unsure != nil {
+	if !p.inputsKnown() {
 		return nil
 	}
 	if err := p.syncImports(ctx); err != nil {

@@ -24,7 +24,7 @@ func (p *pass) report(ctx context.Context) (time.Duration, error) {
 		pod := &p.world.Pods[i]
 		pods = append(pods, diagnose.Pod{Pod: pod, Revision: p.world.History.RevisionOf(pod), Agent: reports[pod.UID], Notes: p.notes.Of(pod)})
 	}
-	if err := cmp.Or(p.replaceSpoiled(ctx, pods), p.unsure); err != nil {
+	if err := cmp.Or(p.replaceSpoiled(ctx, pods), p.readErr); err != nil {
 		return 0, err
 	}
 	if !settled && !p.rollbackUnrecorded() {

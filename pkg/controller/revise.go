@@ -38,7 +38,7 @@ func (p *pass) revise(ctx context.Context) error {
 		return err
 	}
 	p.findLatest()
-	if p.unsure = p.resolve(ctx); p.unsure != nil {
+	if p.readErr = p.resolve(ctx); !p.inputsKnown() {
 		return nil
 	}
 	next, causes, err := p.nextDraft(ctx)

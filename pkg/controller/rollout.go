@@ -117,7 +117,7 @@ func (p *pass) steered(stored *appsv1.Deployment, replicas int32) *appsv1.Deploy
 // mustSpare keeps running pods from being replaced by ones that lack their data.
 func (p *pass) mustSpare(live, wanted *appsv1.Deployment) bool {
 	const hash = v1alpha1.AnnotationTemplateHash
-	return (p.needs.Hold || p.unsure != nil) && live.Status.Replicas > 0 && live.Spec.Template.Annotations[hash] != wanted.Spec.Template.Annotations[hash]
+	return (p.needs.Hold || !p.inputsKnown()) && live.Status.Replicas > 0 && live.Spec.Template.Annotations[hash] != wanted.Spec.Template.Annotations[hash]
 }
 
 // mustWaitForPod keeps a Service on the pods that serve until the latest revision has one to offer.

@@ -55,7 +55,7 @@ func (p *pass) restoreSnapshots(ctx context.Context) error {
 
 // collectSnapshots deletes the snapshots that nothing names. The cache only tells whether there is anything to do.
 func (p *pass) collectSnapshots(ctx context.Context) error {
-	if p.unsure != nil || len(p.unusedSnapshots()) == 0 {
+	if !p.inputsKnown() || len(p.unusedSnapshots()) == 0 {
 		return nil
 	}
 	if err := p.rereadHistory(ctx); err != nil {

@@ -8,8 +8,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
@@ -34,31 +32,6 @@ import (
 
 // workers is how many servers are reconciled at once, so that one slow admission webhook does not hold up all.
 const workers = 8
-
-// cacheOnlyOurs makes memory follow our own objects, not the cluster's.
-func cacheOnlyOurs() (cache.Options, error) {
-	ours, err := labels.Parse(v1alpha1.LabelServer)
-	byObject := map[client.Object]cache.ByObject{&v1alpha1.ModelServer{}: {Label: labels.Everything()}}
-	for _, kind := range []client.Object{
-		&corev1.ConfigMap{}, &corev1.Secret{}, &corev1.PersistentVolumeClaim{}, &corev1.ServiceAccount{}, &corev1.ResourceQuota{},
-	} {
-		byObject[kind] = cache.ByObject{Label: labels.Everything(), Transform: keepOnlyVersion}
-	}
-	return cache.Options{
-		DefaultLabelSelector: ours, DefaultTransform: cache.TransformStripManagedFields(), ByObject: byObject, ReaderFailOnMissingInformer: true,
-	}, err
-}
-
-// keepOnlyVersion reduces the metadata of other people's objects to what tells of a change.
-// Even that can be large: kubectl keeps a copy of the whole object in an annotation.
-func keepOnlyVersion(object any) (any, error) {
-	if o, ok := object.(*metav1.PartialObjectMetadata); ok {
-		if o.ManagedFields = nil; len(observe.IndexByServer(o)) == 0 {
-			o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}
-		}
-	}
-	return object, nil
-}
 
 func watchServers(ctx context.Context, mgr manager.Manager, opts options) error {
 	news := make(chan event.TypedGenericEvent[types.NamespacedName])

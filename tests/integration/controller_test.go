@@ -96,7 +96,7 @@ func flagsFromChart(ctx context.Context) ([]string, error) {
 		return nil, err
 	}
 	// A killed leader would keep its lease for 15 s.
-	flags := append(installed.Spec.Template.Spec.Containers[0].Args, "--addons", file, "--leader-elect=false")
+	flags := slices.Concat(installed.Spec.Template.Spec.Containers[0].Args, []string{"--addons", file, "--leader-elect=false"})
 	return flags, os.WriteFile(file, []byte(addons.Data["addons.yaml"]), 0o600)
 }
 

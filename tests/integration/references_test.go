@@ -48,6 +48,8 @@ func TestRunningPodsAreLeftAloneWhileASecretIsMissing(t *testing.T) {
 	s.Delete(token(""))
 	awaitData(s, server, v1alpha1.ReasonSourceNotFound)
 	assert.Equal(t, metav1.ConditionTrue, kube.Condition(server, v1alpha1.ConditionReady).Status, "Ready follows its own row")
+	s.Create(&corev1.Secret{ObjectMeta: kube.Named("token")})
+	s.AwaitEvent(v1alpha1.ReasonSourceKeyNotFound, `has no key "token"`)
 }
 
 func TestASecretThatAppearsOnlyWithAPodIsNoDeadlock(t *testing.T) {

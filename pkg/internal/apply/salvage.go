@@ -19,7 +19,7 @@ import (
 // Salvage recovers from a live object the manifest that it was applied from.
 func (a *Applier) Salvage(ctx context.Context, known manifest.Object) (manifest.Object, error) {
 	// The cache does not hold who owns which field.
-	var live manifest.Object = withKind(&unstructured.Unstructured{}, known)
+	live := withKind(&unstructured.Unstructured{}, known)
 	if !manifest.IsAddon(known) {
 		live = blank(known)
 	}

@@ -84,7 +84,7 @@ func podOf(t *testing.T, name, placement string, revision int64, s signal) diagn
 func rollingOut(t *testing.T, pods ...diagnose.Pod) diagnose.Input {
 	t.Helper()
 	in := diagnose.Input{Server: &v1alpha1.ModelServer{}, Now: now, LatestRevision: 2, CurrentRevision: 1}
-	in.Pods = append(pods, podOf(t, "old", "a", 1, signal{status: "conditions: [{type: Ready, status: 'True'}]"}))
+	in.Pods = append(slices.Clone(pods), podOf(t, "old", "a", 1, signal{status: "conditions: [{type: Ready, status: 'True'}]"}))
 	for placement, available := range map[string]int{"a": 1, "b": 0} {
 		in.Deployments = append(in.Deployments, kube.Parse[appsv1.Deployment](t, fmt.Sprintf(
 			"{metadata: {labels: {modelkeel.dev/placement: %s}}, spec: {strategy: {rollingUpdate: {maxUnavailable: 25%%}}}, status: {availableReplicas: %d}}",
