@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -21,6 +22,9 @@ import (
 
 const serverArgument = "the ModelServer's name"
 
+// kindPrefix lets a name be given as kubectl prints it.
+var kindPrefix = regexp.MustCompile(`^(msrv|modelservers?(\.modelkeel\.dev)?)/`)
+
 // session is a command's hold on one ModelServer.
 type session struct {
 	client client.Client
@@ -32,7 +36,7 @@ func onServer(cmd *cobra.Command, run func(s *session, args []string) error) *co
 	flags := genericclioptions.NewConfigFlags(false)
 	flags.AddFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		s, err := connect(cmd.Context(), flags, args[0])
+		s, err := connect(cmd.Context(), flags, kindPrefix.ReplaceAllString(args[0], ""))
 		if err != nil {
 			return err
 		}

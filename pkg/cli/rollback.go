@@ -39,6 +39,9 @@ func rollbackCommand(out *output) *cobra.Command {
 		}
 		request := rollout.Request{To: to, Latest: max(s.server.Status.LatestRevision, history.Latest().Spec.Revision)}
 		if !cmd.Flags().Changed("to") {
+			if held := s.server.Status.Rollback; held != nil {
+				return noError{fmt.Errorf("a rollback to revision %d holds already; choose one of %v with --to", held.To, history.Numbers())}
+			}
 			if request.To = history[:len(history)-1].LastSuccess(); request.To == 0 {
 				return noError{fmt.Errorf("no earlier revision has succeeded; choose one of %v with --to", history.Numbers())}
 			}
@@ -67,6 +70,11 @@ func restartCommand(out *output) *cobra.Command {
 		if held := s.server.Status.Rollback; held != nil {
 			return noError{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
 				"correct the spec first, or delete the pods", held.To)}
+		}
+		for _, b := range s.server.Status.Blockers {
+			if b.Reason == v1alpha1.ReasonInvalidSpec && s.server.Status.ObservedGeneration == s.server.Generation {
+				return noError{fmt.Errorf("nothing is rolled out while the spec is invalid: %s", oneLine(b.Message))}
+			}
 		}
 		now := time.Now().UTC().Format(time.RFC3339Nano)
 		if err := s.annotate(cmd.Context(), v1alpha1.AnnotationRestartedAt, now); err != nil {

@@ -75,6 +75,9 @@ func (r report) tree() node {
 	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && !listed(c) {
 		add(bad, c.Reason, c.Message)
 	}
+	if held := r.Status.Rollback; held != nil && !slices.ContainsFunc(root.children, func(n node) bool { return n.head == v1alpha1.ReasonRolledBack }) {
+		add(warning, v1alpha1.ReasonRolledBack, fmt.Sprintf("revision %d runs in place of the spec. %s: %s", held.To, held.Reason, held.Message))
+	}
 	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionModelVerified); c != nil && c.Status == metav1.ConditionFalse && !listed(c) {
 		add(warning, c.Reason, c.Message)
 	}

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
@@ -114,17 +113,4 @@ func (p *pass) releaseImports(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// earlierSnapshots returns the latest revision's snapshots, by their sources' names.
-func (p *pass) earlierSnapshots() map[string]string {
-	earlier := map[string]string{}
-	if p.latest != nil {
-		for _, name := range p.latest.Snapshots {
-			if snapshot := p.world.Snapshots[name]; snapshot != nil {
-				earlier[snapshot.GetAnnotations()[v1alpha1.AnnotationSnapshotOf]] = name
-			}
-		}
-	}
-	return earlier
 }

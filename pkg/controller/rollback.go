@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -58,7 +57,7 @@ func (p *pass) rollbackTo(target *observe.Revision, reason, message string) (*dr
 		return nil, err
 	}
 	for _, name := range target.Snapshots {
-		if p.world.Snapshots[name] == nil && !slices.Contains(slices.Collect(maps.Values(p.inputs.copies.Snapshots)), name) {
+		if p.world.Snapshots[name] == nil && !p.restorable(name) {
 			return nil, fmt.Errorf("revision %d needs the ConfigMap %q, a snapshot that has been deleted", target.Spec.Revision, name)
 		}
 	}

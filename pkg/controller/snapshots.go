@@ -2,6 +2,7 @@ package controller
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -16,6 +17,27 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
+// annotationInputs holds, on a revision, the snapshots among the inputs that it was made at, as
+// JSON by their sources' names. For a rollback those are not the ones that its pods use.
+const annotationInputs = "modelkeel.dev/input-snapshots"
+
+func (p *pass) earlierSnapshots() (earlier map[string]string) {
+	if p.latest != nil && json.Unmarshal([]byte(p.latest.Annotations[annotationInputs]), &earlier) == nil {
+		return earlier
+	}
+	return nil
+}
+
+// restorable reports whether a snapshot can be made again from its source.
+func (p *pass) restorable(snapshot string) bool {
+	for source, name := range p.inputs.copies.Snapshots {
+		if name == snapshot {
+			return p.sources[refdata.ID{Kind: refdata.ConfigMap, Name: source}].Found
+		}
+	}
+	return false
+}
+
 // attachSnapshots writes a new revision's snapshots and lists them on it, so that it can be told later whether one is gone.
 func (p *pass) attachSnapshots(ctx context.Context, stored *v1alpha1.ModelServerRevision) error {
 	revision := observe.NewRevision(stored)
@@ -26,6 +48,10 @@ func (p *pass) attachSnapshots(ctx context.Context, stored *v1alpha1.ModelServer
 	if len(snapshots) > 0 {
 		metav1.SetMetaDataAnnotation(&stored.ObjectMeta, observe.AnnotationSnapshots, strings.Join(snapshots, " "))
 	}
+	if inputs := p.inputs.copies.Snapshots; len(inputs) > 0 {
+		data, _ := json.Marshal(inputs) // Strings always encode.
+		metav1.SetMetaDataAnnotation(&stored.ObjectMeta, annotationInputs, string(data))
+	}
 	return nil
 }
 
@@ -33,7 +59,7 @@ func (p *pass) attachSnapshots(ctx context.Context, stored *v1alpha1.ModelServer
 func (p *pass) writeSnapshots(ctx context.Context, revision *observe.Revision) error {
 	for _, source := range slices.Sorted(maps.Keys(p.inputs.copies.Snapshots)) {
 		name := p.inputs.copies.Snapshots[source]
-		if p.world.Snapshots[name] != nil || !slices.Contains(revision.ConfigMaps, name) {
+		if p.world.Snapshots[name] != nil || !slices.Contains(revision.ConfigMaps, name) || !p.restorable(name) {
 			continue
 		}
 		snapshot, err := p.applier.Snapshot(ctx, p.server, revision.Spec.Revision, source, name)

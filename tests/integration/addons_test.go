@@ -158,5 +158,8 @@ func TestABadAddonIsInvalidAndWhatServesGoesOn(t *testing.T) {
 		s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, says)
 		assert.Equal(t, pods, s.PodNames(server))
 	}
+	code, out := plugin(s, "restart", "llm")
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "while the spec is invalid")
 	assert.Error(t, admin.Get(t.Context(), client.ObjectKey{Name: "urgent"}, &schedulingv1.PriorityClass{}))
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -52,6 +53,27 @@ func TestARollbackBringsBackTheConfigurationAndHoldsUntilTheInputsChange(t *test
 	awaitHistory(s, "1", "2", "3", "4*")
 	s.AwaitReady(server)
 	assert.Nil(t, server.Status.Rollback)
+}
+
+func TestARollbackNeedsOnlyTheSnapshotAndNotItsSource(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, configured(s, "good"))
+	configure(s, "bad")
+	awaitHistory(s, "1", "2*")
+	s.Delete(&corev1.ConfigMap{ObjectMeta: kube.Named("config")})
+	awaitData(s, server, v1alpha1.ReasonSourceNotFound)
+
+	mustPlugin(s, "rollback", "msrv/llm")
+	awaitHistory(s, "1", "2", "3*")
+	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack)
+	assert.Equal(t, "good", configOf(s, s.Pod(server)))
+	code, out := plugin(s, "rollback", "llm")
+	assert.Equal(t, 1, code)
+	assert.Contains(t, out, "holds already")
+
+	configured(s, "bad")
+	assertAtRest(s, server)
+	awaitHistory(s, "1", "2", "3*")
 }
 
 func TestGoingBackToWhatTheSpecSaysEndsARollback(t *testing.T) {

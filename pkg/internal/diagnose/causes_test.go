@@ -45,8 +45,9 @@ func probe(reason, kind, message string) podstate.Note {
 }
 
 var (
-	noSandbox = "conditions: [{type: PodReadyToStartContainers, status: 'False', lastTransitionTime: " + ago(30) + "}]"
-	signals   = map[string]signal{
+	noSandbox   = "conditions: [{type: PodReadyToStartContainers, status: 'False', lastTransitionTime: " + ago(30) + "}]"
+	longAgoKill = podstate.Note{Reason: podstate.Killing, Container: "server", Probe: "liveness", Time: now.Add(-time.Hour)}
+	signals     = map[string]signal{
 		"sandbox pending": {noSandbox, podstate.Note{}, "NetworkProvisioning", "network"},
 		"no address":      {noSandbox, podstate.Note{Reason: podstate.FailedSandbox, Message: "no IP addresses available", Time: now}, "NetworkFailedToCreate", "no IP addresses"},
 		"no network": {noSandbox, podstate.Note{Reason: podstate.FailedSandbox, Message: "cannot find a network-attachment-definition (rdma)", Time: now},
@@ -66,16 +67,18 @@ var (
 		"refusing at first": {server("started: false, " + runs(600)), probe(podstate.Unhealthy, "startup", "connect: connection refused"), "InstancesProvisioning", "loading"},
 		"refusing later": {"conditions: [{type: ContainersReady, status: 'False', lastTransitionTime: " + ago(5) + "}], " + server(runs(600)),
 			probe(podstate.Unhealthy, "readiness", "connect: connection refused"), "ProbeFailing", "connection refused"},
-		"killed by its probe": {server("restartCount: 1, state: " + ended(20, 1, "exitCode: 137")), probe(podstate.Killing, "liveness", ""), "ProbeFailing", "startup probe"},
-		"out of memory":       {server("restartCount: 1, state: " + ended(20, 1, "exitCode: 137, reason: OOMKilled")), probe(podstate.Killing, "liveness", ""), "OutOfMemory", "2Gi"},
-		"device refused":      {"phase: Failed, reason: UnexpectedAdmissionError, message: 'Allocate failed for nvidia.com/gpu'", podstate.Note{}, "Evicted", "Allocate failed"},
+		"killed by its probe":            {server("restartCount: 1, state: " + ended(20, 1, "exitCode: 137")), probe(podstate.Killing, "liveness", ""), "ProbeFailing", "startup probe"},
+		"killed, and the Event rationed": {server("restartCount: 6, state: " + ended(13, 1, "exitCode: 2")), longAgoKill, "ProbeFailing", "liveness"},
+		"crashing after an old kill":     {server("restartCount: 6, state: " + ended(2, 1, "exitCode: 2")), longAgoKill, "InstanceCrashing", " new -c server --previous"},
+		"out of memory":                  {server("restartCount: 1, state: " + ended(20, 1, "exitCode: 137, reason: OOMKilled")), probe(podstate.Killing, "liveness", ""), "OutOfMemory", "2Gi"},
+		"device refused":                 {"phase: Failed, reason: UnexpectedAdmissionError, message: 'Allocate failed for nvidia.com/gpu'", podstate.Note{}, "Evicted", "Allocate failed"},
 	}
 )
 
 func podOf(t *testing.T, name, placement string, revision int64, s signal) diagnose.Pod {
 	t.Helper()
 	pod := kube.Parse[corev1.Pod](t, fmt.Sprintf(`{metadata: {name: %q, creationTimestamp: %s, labels: {modelkeel.dev/placement: %s}}, status: {%s},
-		spec: {containers: [{name: server, resources: {requests: {nvidia.com/gpu: 1, memory: %dGi}, limits: {memory: 2Gi}}}]}}`,
+		spec: {containers: [{name: server, livenessProbe: {periodSeconds: 5, failureThreshold: 3}, resources: {requests: {nvidia.com/gpu: 1, memory: %dGi}, limits: {memory: 2Gi}}}]}}`,
 		name, ago(60), placement, s.status, revision))
 	return diagnose.Pod{Pod: pod, Revision: revision, Notes: []podstate.Note{s.note}}
 }

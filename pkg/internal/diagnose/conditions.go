@@ -58,8 +58,7 @@ func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
 			return b.first.Priority() <= cause.Waiting || b.Revision != 0 && b.Revision <= r.From
 		})
 		if len(blockers) == 0 {
-			return condition(metav1.ConditionFalse, v1alpha1.ReasonRolledBack, cause.Cut(fmt.Sprintf(
-				"went back from revision %d to %d, which holds until the spec or its ConfigMaps change. %s: %s", r.From, r.To, r.Reason, r.Message)))
+			return rolledBack(metav1.ConditionFalse, r)
 		}
 	}
 	switch {
@@ -91,11 +90,16 @@ func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.C
 	case stalls >= 0 && ready.Reason != v1alpha1.ReasonRolledBack:
 		return blockers[stalls].as(metav1.ConditionTrue)
 	case d.Rollback != nil:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledBack, ready.Message)
+		return rolledBack(metav1.ConditionTrue, d.Rollback)
 	case d.pastDeadline():
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded, cause.Cut(noProgress+ready.Message))
 	}
 	return condition(metav1.ConditionFalse, ready.Reason, "")
+}
+
+func rolledBack(status metav1.ConditionStatus, r *v1alpha1.Rollback) metav1.Condition {
+	return condition(status, v1alpha1.ReasonRolledBack, cause.Cut(fmt.Sprintf(
+		"went back from revision %d to %d, which holds until the spec or its ConfigMaps change. %s: %s", r.From, r.To, r.Reason, r.Message)))
 }
 
 const noProgress = "the rollout made no progress within progressDeadlineSeconds: "

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
@@ -107,8 +108,8 @@ func (d *diagnosis) killedByProbe(c container) *cause.Cause {
 	case c.State.Running != nil && kill.Time.After(c.State.Running.StartedAt.Time):
 	case last == nil, last.Reason == "OOMKilled":
 		return nil
-	case kill.Time.Before(last.StartedAt.Time) && !slices.Contains([]int32{0, 137, 143}, last.ExitCode):
-		return nil // Events are rationed, so a death by signal is put down to the last that was heard.
+	case kill.Time.Before(last.StartedAt.Time) && !c.looksKilled(last, kill.Probe):
+		return nil
 	}
 	advice := "if it is only slow to load, give it a startup probe"
 	if kill.Probe == "startup" {
@@ -120,6 +121,19 @@ func (d *diagnosis) killedByProbe(c container) *cause.Cause {
 	found := cause.New(v1alpha1.ReasonProbeFailing, "the %s probe kills container %q; %s", kill.Probe, c.Name, advice).With(d.quote(failure.Message))
 	found.Kills = true
 	return &found
+}
+
+// looksKilled reports whether a run ended as a probe would have ended it: by a signal, or
+// after just the time that the probe allows. Events are rationed, so most kills are never told of.
+func (c container) looksKilled(last *corev1.ContainerStateTerminated, kind string) bool {
+	probe := map[string]*corev1.Probe{"liveness": c.spec.LivenessProbe, "startup": c.spec.StartupProbe}[kind]
+	if probe == nil || slices.Contains([]int32{0, 137, 143}, last.ExitCode) {
+		return probe != nil
+	}
+	lived, tries := last.FinishedAt.Sub(last.StartedAt.Time).Seconds(), float64(probe.FailureThreshold)
+	soonest := float64(probe.InitialDelaySeconds) + (tries-1)*float64(probe.PeriodSeconds)
+	grace := float64(ptr.Deref(c.pod.Spec.TerminationGracePeriodSeconds, 0))
+	return soonest <= lived && lived <= soonest+2*float64(probe.PeriodSeconds)+tries*float64(probe.TimeoutSeconds)+grace
 }
 
 // restartTime is how soon the kubelet restarts a container that has ended for the first time, at the latest.
@@ -139,9 +153,11 @@ func (d *diagnosis) crashing(c container) *cause.Cause {
 		return new(cause.New(v1alpha1.ReasonInstanceCrashing,
 			"container %q ended with exit code %d, and the kubelet does not restart it; delete the pod", c.Name, last.ExitCode).With(d.tail(last.Message)))
 	}
-	return new(cause.New(v1alpha1.ReasonInstanceCrashing,
-		"container %q keeps ending with exit code %d; for its whole log run `kubectl logs -n %s -l %s=%s -c %s --previous --tail=-1`",
-		c.Name, last.ExitCode, d.Server.Namespace, v1alpha1.LabelServer, d.Server.Name, c.Name).With(d.tail(last.Message)))
+	whole := fmt.Sprintf("`kubectl logs -n %s %s -c %s --previous` prints its whole log", c.pod.Namespace, c.pod.Name, c.Name)
+	if tail := d.tail(last.Message); tail != "" {
+		whole += ", which ends: " + tail
+	}
+	return new(cause.New(v1alpha1.ReasonInstanceCrashing, "container %q keeps ending with exit code %d", c.Name, last.ExitCode).With(whole))
 }
 
 var errorLine = regexp.MustCompile(`(?i)error|fatal|panic|exception`)
@@ -191,7 +207,8 @@ func (d *diagnosis) failingProbe(c container) *cause.Cause {
 	isLoading := failure.Reason == "" || loading.MatchString(failure.Message) ||
 		!httpStatus.MatchString(failure.Message) && !d.lasted(started, firstAnswer)
 	if !wasReady && isLoading {
-		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs and is not ready yet; it may be loading", c.Name))
+		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs and is not ready yet; it may be loading, or listen on another port than its probe's", c.Name).
+			With(d.quote(failure.Message)))
 	}
 	return new(cause.New(v1alpha1.ReasonProbeFailing, "container %q fails its %s probe; check the probe, and the container's log", c.Name, probe).
 		With(d.quote(failure.Message)))

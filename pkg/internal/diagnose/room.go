@@ -19,6 +19,8 @@ import (
 
 var (
 	insufficient = regexp.MustCompile(`Insufficient ([\w./-]*\w)`)
+	// schedulerAfterword is long, and changes nothing.
+	schedulerAfterword = regexp.MustCompile(`(?s) (no new claims to deallocate|preemption:).*`)
 	// forbidden begins a refusal, and holds the name of a pod that never was.
 	forbidden = regexp.MustCompile(`^(?i:pods?) "[^"]*" is (forbidden|invalid): `)
 	quota     = regexp.MustCompile(`^(exceeded|failed|insufficient|status unknown for) quota`)
@@ -32,8 +34,7 @@ func noRoomToSurge(detail string) cause.Cause {
 
 func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
-	// What the scheduler adds about preemption is long, and changes nothing.
-	text, _, _ := strings.Cut(scheduled.Message, " preemption:")
+	text := schedulerAfterword.ReplaceAllString(scheduled.Message, "")
 	switch {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return []cause.Cause{cause.New(v1alpha1.ReasonSchedulingGated,
@@ -47,7 +48,7 @@ func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return makesRoom(old, pod, text) }):
 		return []cause.Cause{noRoomToSurge(text)}
 	}
-	return []cause.Cause{cause.New(v1alpha1.ReasonUnschedulable, "no node can take the pod; add one, or ask for less").With(text)}
+	return []cause.Cause{cause.New(v1alpha1.ReasonUnschedulable, "no node can take the pod; add one that fits, or change what the pod asks for").With(text)}
 }
 
 // makesRoom reports whether the old pod holds all that the scheduler says the new one lacks.
@@ -83,7 +84,12 @@ func (d *diagnosis) refusals() []cause.Cause {
 	var causes []cause.Cause
 	for placement, text := range d.Refusals {
 		var c cause.Cause
+		malformed := strings.HasSuffix(forbidden.FindString(text), "invalid: ")
 		switch text = forbidden.ReplaceAllString(text, ""); {
+		case malformed && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }):
+			continue // Its Deployment was refused for the same.
+		case quota.MatchString(text) && strings.Contains(text, "must specify"):
+			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota counts what the pod does not declare; set it for each container").With(text)
 		case strings.HasPrefix(text, "error looking up service account"):
 			continue // The check of the references names it.
 		case !quota.MatchString(text):

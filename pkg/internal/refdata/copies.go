@@ -42,8 +42,8 @@ func isImported(server *v1alpha1.ModelServer, id ID) bool {
 	return slices.ContainsFunc(Imports(server), func(source ID) bool { return source.Local() == id })
 }
 
-// Plan decides what is copied. earlier holds the latest revision's snapshots, by their sources'
-// names: one stands in for a source that has gone, so that its loss is no change of the inputs.
+// Plan decides what is copied. earlier holds the snapshots among the latest revision's inputs, by
+// their sources' names: one stands in for a source that has gone, so that its loss is no change of the inputs.
 func Plan(server *v1alpha1.ModelServer, sources Sources, earlier map[string]string, limits Limits) Copies {
 	c := Copies{Snapshots: map[string]string{}}
 	total := c.planImports(server, sources, limits)
@@ -79,7 +79,7 @@ func (c *Copies) planImports(server *v1alpha1.ModelServer, sources Sources, limi
 		case !source.Shares(server.Namespace):
 			// The same words whether or not it exists, which is not this tenant's to know.
 			c.Refused = append(c.Refused, cause.New(v1alpha1.ReasonSourceUnauthorized,
-				"%s is not shared with this namespace; its owner can annotate it with %s=%s", id, v1alpha1.AnnotationShareWith, server.Namespace))
+				"%s does not exist or is not shared with this namespace; its owner can annotate it with %s=%s", id, v1alpha1.AnnotationShareWith, server.Namespace))
 		default:
 			c.Imports, bytes = append(c.Imports, id), bytes+source.Bytes
 		}
