@@ -35,6 +35,8 @@ verify: ## Fail if a generated file is out of date
 	go tool -modfile=hack/tools.mod controller-gen object paths=./pkg/apis/... output:stdout | diff -u pkg/apis/v1alpha1/zz_generated.deepcopy.go -
 	go run ./hack/podschema | diff -u charts/schemas/templates/_kubernetes.gen.tpl -
 
+# A cache that clones share would report paths in another clone, which no exclusion matches.
+lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/dist/lint-cache
 lint: ## Run golangci-lint on all code
 	tools=$$(hack/tools lint) && "$$tools/golangci-lint" run
 
