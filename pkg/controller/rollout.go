@@ -69,8 +69,11 @@ func (p *pass) applyObject(ctx context.Context, wanted manifest.Object, counts m
 		}
 		wanted = p.steered(typed, counts[typed.Labels[v1alpha1.LabelPlacement]])
 	case *corev1.Service:
-		if live, exists := live.(*corev1.Service); exists && p.mustWaitForPod(live, typed) {
-			return false, nil
+		if live, exists := live.(*corev1.Service); exists {
+			if p.mustWaitForPod(live, typed) {
+				return false, nil
+			}
+			wanted = rollout.KeepPortNames(live, typed, p.server.Spec.Service.Ports)
 		}
 	}
 	var lost string

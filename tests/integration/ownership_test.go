@@ -57,7 +57,8 @@ func TestAnExistingServiceIsTakenOverOnlyOnRequestAndOnceAPodServes(t *testing.T
 	assert.Equal(t, address, old.Spec.ClusterIP)
 	assert.Equal(t, map[string]string{v1alpha1.LabelServer: "llm"}, old.Spec.Selector)
 	assert.Equal(t, "true", old.Annotations["cloud/internal"])
-	assert.Len(t, old.Spec.Ports, 1)
+	require.Len(t, old.Spec.Ports, 1)
+	assert.Equal(t, "web", old.Spec.Ports[0].Name, "a rename would refuse connections for a moment")
 	s.AwaitEvent("ServiceNarrowed", "has lost port 9000")
 	assertAtRest(s, server)
 

@@ -7,6 +7,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
 // RolledOut reports whether a Deployment has just the pods that it wants, all new and available.
@@ -32,4 +34,23 @@ func MustKeepCount(live, wanted *appsv1.Deployment) bool {
 	refused := slices.ContainsFunc(live.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
 	mixed := live.Status.UpdatedReplicas != live.Status.Replicas || refused && live.Spec.Strategy.Type != wanted.Spec.Strategy.Type
 	return wanted.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && (mixed || live.Status.ObservedGeneration < live.Generation)
+}
+
+// KeepPortNames returns wanted with the names that its ports already have, except where the user
+// has chosen one. kube-proxy matches endpoints by that name, so a rename refuses connections for a moment.
+func KeepPortNames(live, wanted *corev1.Service, chosen []v1alpha1.ServicePort) *corev1.Service {
+	kept := wanted.DeepCopy()
+	ports := kept.Spec.Ports
+	for i, port := range ports {
+		at := slices.IndexFunc(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol })
+		if at < 0 || port.Name != "" && slices.ContainsFunc(chosen, func(p v1alpha1.ServicePort) bool { return p.Name == port.Name }) {
+			continue
+		}
+		// Among several ports, each needs a name of its own.
+		name := live.Spec.Ports[at].Name
+		if (name != "" || len(ports) == 1) && !slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Name == name }) {
+			ports[i].Name = name
+		}
+	}
+	return kept
 }
