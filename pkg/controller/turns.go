@@ -2,10 +2,10 @@ package controller
 
 import (
 	"context"
-	"slices"
 	"sync"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -26,11 +26,16 @@ type turns struct {
 	// enqueue does nothing until the controller starts, and then it reconciles everything anyway.
 	enqueue func(reconcile.Request)
 	running map[string]int
-	waiting map[string][]reconcile.Request
+	lines   map[string][]reconcile.Request
+	// waiting holds all that are in a line.
+	waiting sets.Set[reconcile.Request]
 }
 
 func newTurns() *turns {
-	return &turns{enqueue: func(reconcile.Request) {}, running: map[string]int{}, waiting: map[string][]reconcile.Request{}}
+	return &turns{
+		enqueue: func(reconcile.Request) {},
+		running: map[string]int{}, lines: map[string][]reconcile.Request{}, waiting: sets.New[reconcile.Request](),
+	}
 }
 
 // build begins the controller.
@@ -70,8 +75,9 @@ func (t *turns) take(request reconcile.Request) bool {
 		t.running[request.Namespace]++
 		return true
 	}
-	if line := t.waiting[request.Namespace]; !slices.Contains(line, request) {
-		t.waiting[request.Namespace] = append(line, request)
+	if !t.waiting.Has(request) {
+		t.waiting.Insert(request)
+		t.lines[request.Namespace] = append(t.lines[request.Namespace], request)
 	}
 	return false
 }
@@ -82,10 +88,11 @@ func (t *turns) handOn(namespace string) {
 	if t.running[namespace]--; t.running[namespace] == 0 {
 		delete(t.running, namespace)
 	}
-	if line := t.waiting[namespace]; len(line) > 0 {
+	if line := t.lines[namespace]; len(line) > 0 {
+		t.waiting.Delete(line[0])
 		t.enqueue(line[0])
-		if t.waiting[namespace] = line[1:]; len(line) == 1 {
-			delete(t.waiting, namespace)
+		if t.lines[namespace] = line[1:]; len(line) == 1 {
+			delete(t.lines, namespace)
 		}
 	}
 }

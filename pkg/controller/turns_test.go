@@ -59,6 +59,7 @@ func TestNoNamespaceExceedsItsShareAndNoRequestIsLost(t *testing.T) {
 		}
 		require.Empty(t, owed)
 		require.Empty(t, turns.waiting)
+		require.Empty(t, turns.lines)
 		require.Empty(t, turns.running)
 	})
 }
