@@ -67,7 +67,12 @@ func (f *flattener) add(path, pattern string, v reflect.Value, explicit bool) {
 }
 
 func (f *flattener) addFields(path, pattern string, v reflect.Value) {
-	for field, value := range v.Fields() {
+	for i := range v.NumField() {
+		value := v.Field(i)
+		if value.IsZero() {
+			continue // Most are, and their paths would be most of the work.
+		}
+		field := v.Type().Field(i)
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
 		switch {
 		case field.Anonymous && name == "":
