@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
@@ -39,7 +40,7 @@ func (p *pass) tryAdmission(ctx context.Context) error {
 	for _, d := range wanted {
 		placement := d.Labels[v1alpha1.LabelPlacement]
 		live, _ := p.world.Find(d).(*appsv1.Deployment)
-		if shares[placement] == 0 || live != nil && !cannotCreatePods(live) {
+		if shares[placement] == 0 || live != nil && !podstate.Refused(live) {
 			continue
 		}
 		p.retry()
@@ -57,12 +58,6 @@ func (p *pass) tryAdmission(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func cannotCreatePods(d *appsv1.Deployment) bool {
-	return slices.ContainsFunc(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool {
-		return c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate"
-	})
 }
 
 // wake ends the back-off of a ReplicaSet, which reaches 1000 s.

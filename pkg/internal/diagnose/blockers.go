@@ -4,12 +4,11 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 const (
@@ -98,7 +97,7 @@ func (d *diagnosis) provisioning() []cause.Cause {
 	for _, deployment := range d.Deployments {
 		var c cause.Cause
 		switch {
-		case deploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Status == corev1.ConditionTrue:
+		case podstate.Refused(deployment):
 			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod was refused earlier, and its ReplicaSet is about to try again")
 		case deployment.Spec.Paused:
 			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; go on with `kubectl rollout resume`", deployment.Name)
@@ -114,13 +113,4 @@ func (d *diagnosis) provisioning() []cause.Cause {
 		causes = append(causes, c)
 	}
 	return causes
-}
-
-func deploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
-	for _, condition := range d.Status.Conditions {
-		if condition.Type == kind {
-			return condition
-		}
-	}
-	return appsv1.DeploymentCondition{}
 }

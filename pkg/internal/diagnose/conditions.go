@@ -112,7 +112,7 @@ func (d *diagnosis) hasLasted(b blocker) bool {
 func (d *diagnosis) pastDeadline() bool {
 	exceeded := slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool {
 		return d.Status.ObservedGeneration >= d.Generation &&
-			deploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
+			podstate.DeploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
 	})
 	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 	return exceeded && !slices.ContainsFunc(d.live, func(pod Pod) bool {

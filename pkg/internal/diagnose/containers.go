@@ -32,8 +32,8 @@ type container struct {
 
 func (d *diagnosis) containerCauses(pod Pod) []cause.Cause {
 	var causes []cause.Cause
+	statuses := pod.statuses()
 	for i, spec := range slices.Concat(pod.Spec.InitContainers, pod.Spec.Containers) {
-		statuses := pod.statuses()
 		at := slices.IndexFunc(statuses, func(s corev1.ContainerStatus) bool { return s.Name == spec.Name })
 		if at < 0 {
 			continue

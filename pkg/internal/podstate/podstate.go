@@ -1,9 +1,10 @@
-// Package podstate answers the questions about a pod that several packages ask.
+// Package podstate answers the questions about a pod, or its Deployment, that several packages ask.
 package podstate
 
 import (
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -25,6 +26,17 @@ func Ready(pod *corev1.Pod) bool {
 // Condition returns one of the pod's conditions, or the zero value.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	return find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+}
+
+// DeploymentCondition returns one of the Deployment's conditions, or the zero value.
+func DeploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
+	return find(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind })
+}
+
+// Refused reports whether the Deployment's last try to create a pod was refused.
+func Refused(d *appsv1.Deployment) bool {
+	failure := DeploymentCondition(d, appsv1.DeploymentReplicaFailure)
+	return failure.Status == corev1.ConditionTrue && failure.Reason == "FailedCreate"
 }
 
 // TemplateHash tells which rendered template the pod runs.

@@ -9,6 +9,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // RolledOut reports whether a Deployment has just the pods that it wants, all new and available.
@@ -31,8 +32,7 @@ func Reroutes(live, wanted *corev1.Service) bool {
 // working on one for good if its count changes while it has Recreate and two sets of pods.
 func MustKeepCount(live, wanted *appsv1.Deployment) bool {
 	// A ReplicaSet that is refused its pods has none to count.
-	refused := slices.ContainsFunc(live.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == appsv1.DeploymentReplicaFailure })
-	mixed := live.Status.UpdatedReplicas != live.Status.Replicas || refused && live.Spec.Strategy.Type != wanted.Spec.Strategy.Type
+	mixed := live.Status.UpdatedReplicas != live.Status.Replicas || podstate.Refused(live) && live.Spec.Strategy.Type != wanted.Spec.Strategy.Type
 	return wanted.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && (mixed || live.Status.ObservedGeneration < live.Generation)
 }
 
