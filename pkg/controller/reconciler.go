@@ -63,8 +63,8 @@ type pass struct {
 	rolledOut bool
 	// bridging is true while a placement has more than its share, for the time of a rollout.
 	bridging bool
-	// tooEarly is set if there is nothing to record yet, and is how long that may last.
-	tooEarly time.Duration
+	// newborn is true in the pass that makes the first revision.
+	newborn bool
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
@@ -96,17 +96,27 @@ func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
 	if p.world, err = p.observer.Look(ctx, p.server, p.addons.synced(ctx)); err != nil {
 		return 0, err
 	}
-	for _, step := range []func(context.Context) error{p.syncSigners, p.revise, p.checkReferences, p.rollOut, p.retire, p.tryAdmission} {
-		if err := step(ctx); err != nil {
-			return 0, err
-		}
-		if p.tooEarly > 0 {
-			return p.tooEarly, nil
-		}
+	if err := inTurn(ctx, p.syncSigners, p.revise, p.checkReferences, p.rollOut); err != nil {
+		return 0, err
+	}
+	if wait := p.untilFirstStatus(); wait > 0 {
+		return wait, nil
+	}
+	if err := inTurn(ctx, p.retire, p.tryAdmission); err != nil {
+		return 0, err
 	}
 	again, err = p.report(ctx)
 	p.lookAgainIn(again)
 	return p.again, err
+}
+
+func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
+	for _, step := range steps {
+		if err := step(ctx); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (p *pass) lookAgainIn(wait time.Duration) {

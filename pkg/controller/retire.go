@@ -14,7 +14,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
@@ -58,7 +57,7 @@ func (p *pass) updateConditions(ctx context.Context, index int) error {
 	if err := p.client.Status().Update(ctx, updated); err != nil {
 		return staleIfGone(err)
 	}
-	if p.world.History[index] = observe.NewRevision(updated); isLatest {
+	if p.world.History[index] = revision.Updated(updated); isLatest {
 		p.latest = p.world.History[index]
 	}
 	return nil

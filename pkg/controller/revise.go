@@ -3,6 +3,7 @@ package controller
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,12 +44,15 @@ func (p *pass) revise(ctx context.Context) error {
 	}
 	next, causes, err := p.nextDraft(ctx)
 	if next != nil {
-		// A revision cannot be taken back, so decide again on an uncached read.
+		// A revision cannot be taken back, so the decision must hold on an uncached read.
+		cached := p.world.History
 		if err := p.rereadHistory(ctx); err != nil {
 			return err
 		}
-		p.findLatest()
-		next, causes, err = p.nextDraft(ctx)
+		if !slices.Equal(cached, p.world.History) {
+			p.findLatest()
+			next, causes, err = p.nextDraft(ctx)
+		}
 	}
 	p.causes = append(p.causes, causes...)
 	if next != nil {
@@ -129,7 +133,7 @@ func (p *pass) createRevision(ctx context.Context, next *draft) error {
 	case err != nil:
 		return err
 	}
-	p.latest = observe.NewRevision(revision)
+	p.latest, p.newborn = observe.NewRevision(revision), number == 1
 	p.world.History = append(p.world.History, p.latest)
 	p.event(revision, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", number))
 	if next.defaultProbe != "" {
@@ -170,7 +174,7 @@ func (p *pass) reclaim(ctx context.Context) error {
 		if err := p.applier.Reown(ctx, p.server, owned); err != nil {
 			return staleIfGone(err)
 		}
-		p.world.History[i] = observe.NewRevision(owned)
+		p.world.History[i] = revision.Updated(owned)
 	}
 	for _, snapshot := range p.world.Snapshots {
 		if err := p.applier.Reown(ctx, p.server, snapshot); err != nil {

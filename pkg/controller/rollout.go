@@ -39,7 +39,6 @@ func (p *pass) rollOut(ctx context.Context) error {
 			break
 		}
 	}
-	p.tooEarly = p.untilFirstStatus()
 	return p.scaleTheRest(ctx, counts)
 }
 
@@ -47,7 +46,7 @@ func (p *pass) rollOut(ctx context.Context) error {
 // What could be said before that would be outdated as it was written.
 func (p *pass) untilFirstStatus() time.Duration {
 	unseen := slices.ContainsFunc(p.world.Deployments(), func(d *appsv1.Deployment) bool { return d.Status.ObservedGeneration < d.Generation })
-	if !unseen || len(p.server.Status.Conditions) > 0 || len(p.causes) > 0 {
+	if !unseen || p.latest == nil || len(p.server.Status.Conditions) > 0 || len(p.causes) > 0 {
 		return 0
 	}
 	const moment = 2 * time.Second
@@ -63,6 +62,8 @@ func (p *pass) live(ctx context.Context, wanted manifest.Object) (manifest.Objec
 		if err := p.prepareAddon(ctx, wanted); err != nil {
 			return nil, err
 		}
+	} else if p.newborn {
+		return nil, nil // If the name is taken after all, the write is a conflict, and the next pass asks.
 	}
 	return p.applier.Read(ctx, wanted)
 }

@@ -32,10 +32,14 @@ func (p *pass) earlierSnapshots() (earlier map[string]string) {
 func (p *pass) restorable(snapshot string) bool {
 	for source, name := range p.inputs.copies.Snapshots {
 		if name == snapshot {
-			return p.sources[refdata.ID{Kind: refdata.ConfigMap, Name: source}].Found
+			return p.hasConfigMap(source)
 		}
 	}
 	return false
+}
+
+func (p *pass) hasConfigMap(name string) bool {
+	return p.sources[refdata.ID{Kind: refdata.ConfigMap, Name: name}].Found
 }
 
 // attachSnapshots writes a new revision's snapshots and lists them on it, so that it can be told later whether one is gone.
@@ -59,7 +63,7 @@ func (p *pass) attachSnapshots(ctx context.Context, stored *v1alpha1.ModelServer
 func (p *pass) writeSnapshots(ctx context.Context, revision *observe.Revision) error {
 	for _, source := range slices.Sorted(maps.Keys(p.inputs.copies.Snapshots)) {
 		name := p.inputs.copies.Snapshots[source]
-		if p.world.Snapshots[name] != nil || !slices.Contains(revision.ConfigMaps, name) || !p.restorable(name) {
+		if p.world.Snapshots[name] != nil || !slices.Contains(revision.ConfigMaps, name) || !p.hasConfigMap(source) {
 			continue
 		}
 		snapshot, err := p.applier.Snapshot(ctx, p.server, revision.Spec.Revision, source, name)

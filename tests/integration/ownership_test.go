@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -104,6 +105,29 @@ func TestAServiceThatAppearsJustBeforeOursIsLeftAlone(t *testing.T) {
 
 	s.Delete(foreign)
 	s.AwaitReady(server)
+}
+
+// A new server writes its Deployment without asking for it first, and in another way if the template repeats a key.
+func TestADeploymentThatHasTheNameOfANewServersIsLeftAlone(t *testing.T) {
+	t.Parallel()
+	for name, env := range map[string][]corev1.EnvVar{"applied": nil, "overwritten": {{Name: "A"}, {Name: "A"}}} {
+		t.Run(name, func(t *testing.T) {
+			s := newSpace(t)
+			foreign, server := kube.Parse[appsv1.Deployment](s, `
+metadata: {name: llm-default-73dcf5c4}
+spec: {replicas: 0, selector: {matchLabels: {app: a}}, template: {metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}]}}}`), newServer(s)
+			mainContainer(server).Env = env
+			s.Create(foreign, server)
+			spec := foreign.Spec.DeepCopy()
+			s.AwaitBlocked(server, v1alpha1.ReasonObjectCollision, foreign.Name)
+			require.NoError(t, s.Refresh(foreign))
+			assert.Equal(t, spec, &foreign.Spec)
+			assert.Empty(t, foreign.OwnerReferences)
+
+			s.Delete(foreign)
+			s.AwaitReady(server)
+		})
+	}
 }
 
 func TestDriftIsRepairedAndOthersFieldsStay(t *testing.T) {

@@ -47,19 +47,34 @@ type Revision struct {
 
 // NewRevision decodes a stored revision.
 func NewRevision(stored *v1alpha1.ModelServerRevision) *Revision {
-	r := &Revision{
-		ModelServerRevision: stored,
-		Succeeded:           meta.IsStatusConditionTrue(stored.Status.Conditions, v1alpha1.ConditionSucceeded),
-		Archived:            stored.Spec.LifecycleState == v1alpha1.LifecycleArchived,
-	}
-	r.Ran = r.Succeeded && meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionSucceeded).Reason == v1alpha1.ReasonRolledOut
+	var r Revision
 	r.Phases, r.Damage = manifest.Decode(stored)
 	for _, d := range r.Deployments() {
 		r.templates = append(r.templates, d.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 		r.ConfigMaps = append(r.ConfigMaps, refdata.ConfigMaps(&d.Spec.Template.Spec)...)
 	}
+	return r.withState(stored)
+}
+
+// Updated is [NewRevision] for what may be another version of r, which may be nil. It does not decode the same spec again.
+func (r *Revision) Updated(stored *v1alpha1.ModelServerRevision) *Revision {
+	switch {
+	case r == nil || r.UID != stored.UID || r.Generation != stored.Generation:
+		return NewRevision(stored)
+	case r.ResourceVersion != stored.ResourceVersion:
+		return r.withState(stored)
+	}
+	return r
+}
+
+// withState returns a copy that has all but its manifests from stored.
+func (r *Revision) withState(stored *v1alpha1.ModelServerRevision) *Revision {
+	r = new(*r)
+	r.ModelServerRevision = new(*stored) // Or it would keep alive the list that it came in.
 	r.Snapshots = strings.Fields(stored.Annotations[AnnotationSnapshots])
-	if r.Archived {
+	r.Succeeded = meta.IsStatusConditionTrue(stored.Status.Conditions, v1alpha1.ConditionSucceeded)
+	r.Ran = r.Succeeded && meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionSucceeded).Reason == v1alpha1.ReasonRolledOut
+	if r.Archived = stored.Spec.LifecycleState == v1alpha1.LifecycleArchived; r.Archived {
 		available := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionAvailable)
 		r.Phases, r.Closed = nil, available != nil && available.ObservedGeneration == stored.Generation
 	}
@@ -91,13 +106,14 @@ func ReadHistory(ctx context.Context, reader client.Reader, server *v1alpha1.Mod
 
 // Reread returns the history as it is now, past the cache. highest is the highest number that a revision is known to have had.
 // It asks for each by name, since a list by label can cost the API server a read of every revision in the namespace.
+// One that has not changed is the very one in known.
 func (o *Observer) Reread(ctx context.Context, server *v1alpha1.ModelServer, known History, highest int64) (History, error) {
 	var history History
 	read := func(number int64) (found bool, err error) {
 		stored := &v1alpha1.ModelServerRevision{}
 		err = o.uncached.Get(ctx, client.ObjectKey{Namespace: server.Namespace, Name: names.Revision(server.Name, number)}, stored)
-		if found = err == nil && stored.Labels[v1alpha1.LabelServer] == server.Name && stored.Spec.Revision == number; found {
-			history = append(history, NewRevision(stored))
+		if found = err == nil && isOf(server, stored); found {
+			history = append(history, known.Find(number).Updated(stored))
 		}
 		return found, client.IgnoreNotFound(err)
 	}
@@ -135,8 +151,8 @@ func listHistory(ctx context.Context, reader client.Reader, server *v1alpha1.Mod
 		stored := &list.Items[i]
 		if known := m.revisions[stored.UID]; known != nil && known.ResourceVersion == stored.ResourceVersion {
 			history = append(history, known)
-		} else if stored.Name == names.Revision(server.Name, stored.Spec.Revision) { // Unlike its label, its name cannot be edited.
-			history, news = append(history, NewRevision(new(*stored))), true
+		} else if isOf(server, stored) {
+			history, news = append(history, known.Updated(stored)), true
 		}
 	}
 	if news || len(history) != len(m.revisions) {
@@ -147,6 +163,11 @@ func listHistory(ctx context.Context, reader client.Reader, server *v1alpha1.Mod
 	}
 	slices.SortFunc(history, func(a, b *Revision) int { return cmp.Compare(a.Spec.Revision, b.Spec.Revision) })
 	return history, nil
+}
+
+// isOf goes by the name too, which unlike the label cannot be edited.
+func isOf(server *v1alpha1.ModelServer, stored *v1alpha1.ModelServerRevision) bool {
+	return stored.Labels[v1alpha1.LabelServer] == server.Name && stored.Name == names.Revision(server.Name, stored.Spec.Revision)
 }
 
 // Latest returns the newest revision, or nil.
