@@ -269,13 +269,13 @@ func (m *monitor) startReading(ctx context.Context, batch []*file, lane, helpers
 		return func() {
 			m.files.putBack(batch[len(readings):])
 			for i, r := range readings {
-				m.read(batch[i], r, settle)
+				m.settleReading(batch[i], r, settle)
 			}
 		}
 	})
 }
 
-func (m *monitor) read(f *file, r reading, settle func(*file, reading) bool) {
+func (m *monitor) settleReading(f *file, r reading, settle func(*file, reading) bool) {
 	doubted, owed := m.files.doubted, m.files.owed
 	if !settle(f, r) {
 		return
