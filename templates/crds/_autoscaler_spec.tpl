@@ -70,7 +70,7 @@ properties:
     items:
       type: string
       maxLength: 256
-      pattern: '^[A-Za-z_:][A-Za-z0-9_:]*$'
+      {{- include "schemas.matches" (list "^[A-Za-z_:][A-Za-z0-9_:]*$" "must be a metric's name, without labels") | nindent 6 }}
   path:
     description: Where the pods serve their metrics, over http.
     default: /metrics

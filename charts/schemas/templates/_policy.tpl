@@ -16,7 +16,7 @@ properties:
     description: The entry's name in the status and in metrics. It begins with a letter; by default it is the entry's index.
     type: string
     maxLength: 63
-    pattern: '^[A-Za-z][-A-Za-z0-9_.]*$'
+    {{- include "schemas.matches" (list "^[A-Za-z][-A-Za-z0-9_.]*$" "must begin with a letter, and hold only letters, digits, -, _ and .") | nindent 4 }}
   {{- end }}
   type:
     description: Which block is set. Chain, Schedule, Webhook and fallback nest in that order only.
@@ -70,6 +70,10 @@ properties:
   bufferSize:
     description: The spare {{ . }}, as a number or as 1% to 99% of the total.
     {{- include "schemas.intOrString" (dict "min" 0 "pattern" "^[1-9][0-9]?%$") | nindent 4 }}
+    {{- /* Only for its message. A match on a string of unknown length would exceed the budget of CEL. */}}
+    x-kubernetes-validations:
+      - rule: type(self) == int || self.endsWith('%') && size(self) <= 3 && !self.startsWith('0')
+        message: must be a number without quotes, or a percentage from 1% to 99%
 {{- end }}
 
 {{- define "schemas.policy.fixed" -}}
@@ -93,7 +97,7 @@ properties:
     description: Where to call. It must match the chart's autoscaler.allowedURLs.
     type: string
     maxLength: 2048
-    pattern: '^https?://[^\s]+$'
+    {{- include "schemas.matches" (list `^https?://[^\s]+$` "must begin with http:// or https://, and hold no spaces") | nindent 4 }}
   service:
     description: A Service in this namespace, with a selector and a cluster IP.
     type: object

@@ -74,11 +74,18 @@ maxLength: 44
 pattern: '^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$'
 x-kubernetes-validations:
   - rule: duration(self) >= duration('{{ .min }}')
-    message: must be at least {{ .min }}, in the units ms, s, m or h
+    message: must be at least {{ .min }}, in the units ms, s, m and h, such as 90s or 1h30m
   {{- with .max }}
   - rule: duration(self) <= duration('{{ . }}')
     message: must be at most {{ . }}
   {{- end }}
+{{- end }}
+
+{{/* As `pattern`, whose refusal would show only the expression. Takes a list of that and a message, and needs a maxLength. */}}
+{{- define "schemas.matches" -}}
+x-kubernetes-validations:
+  - rule: self.matches(r'{{ first . }}')
+    message: {{ last . }}
 {{- end }}
 
 {{- define "schemas.dnsLabel" -}}
@@ -97,7 +104,7 @@ pattern: '^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$'
 {{- define "schemas.urlPath" -}}
 type: string
 maxLength: 1024
-pattern: '^/([-A-Za-z0-9._~!$&()*+,;=:@/?]|%[0-9A-Fa-f]{2})*$'
+{{ include "schemas.matches" (list "^/([-A-Za-z0-9._~!$&()*+,;=:@/?]|%[0-9A-Fa-f]{2})*$" "must begin with /, and have spaces and the like escaped as in %20") }}
 {{- end }}
 
 {{- define "schemas.stringMap" -}}
