@@ -32,7 +32,7 @@ var (
 	omitted = []string{"PodSpec.ephemeralContainers"}
 	// required has these beside the keys of lists. The rest is the Deployment's to refuse.
 	required = []string{"PodTemplateSpec.spec", "PodSpec.containers"}
-	// repeatable lists have a key, and yet a valid Deployment may hold it twice.
+	// repeatable lists have a key, and yet a valid Deployment may hold it twice. apply.repeatsAKey looks at the same.
 	repeatable = []string{"Container.env", "Container.ports", "PodSpec.hostAliases", "PodSpec.imagePullSecrets"}
 	// secondKeys complete the keys of lists whose tag names only the first.
 	secondKeys = map[string]string{"Container.ports": "protocol", "PodSpec.topologySpreadConstraints": "whenUnsatisfiable"}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -21,10 +22,14 @@ var oddTemplates = map[string]string{
 	"exported": `{metadata: {name: a, namespace: b, uid: c, resourceVersion: "1", generation: 2, creationTimestamp: null, labels: {app: a},
   annotations: {a: ""}, ownerReferences: [{apiVersion: v1, kind: Pod, name: a, uid: c}]},
   spec: {containers: [{name: a, image: a, resources: {}, env: null, args: []}], securityContext: {}, serviceAccount: default}}`,
-	"repeats": `{metadata: {labels: {app: a}}, spec: {
-  containers: [{name: a, image: a, env: [{name: PATH, value: /a}, {name: PATH, value: "$(PATH):/b"}],
-    ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}, {containerPort: 81}, {containerPort: 81}]}],
-  hostAliases: [{ip: 127.0.0.1, hostnames: [a]}, {ip: 127.0.0.1, hostnames: [b]}], imagePullSecrets: [{name: a}, {name: a}, {}]}}`,
+	// One at a time, as any one repeat changes how the whole Deployment is written.
+	"two-variables":  `{metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a, env: [{name: PATH, value: /a}, {name: PATH, value: "$(PATH):/b"}]}]}}`,
+	"two-in-an-init": `{metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}], initContainers: [{name: i, image: a, env: [{name: A}, {name: A}]}]}}`,
+	"two-ports": `{metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a,
+  ports: [{name: http, containerPort: 80}, {name: metrics, containerPort: 80}, {containerPort: 81}, {containerPort: 81}]}]}}`,
+	"two-aliases": `{metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}],
+  hostAliases: [{ip: 127.0.0.1, hostnames: [a]}, {ip: 127.0.0.1, hostnames: [b]}]}}`,
+	"two-secrets": `{metadata: {labels: {app: a}}, spec: {containers: [{name: a, image: a}], imagePullSecrets: [{name: a}, {name: a}, {}]}}`,
 	"numbers": `{metadata: {labels: {app: a}}, spec: {terminationGracePeriodSeconds: 86400, securityContext: {runAsUser: 2147483647, fsGroup: 0},
   tolerations: [{operator: Exists}, {key: a, operator: Exists, effect: NoExecute, tolerationSeconds: -1}],
   containers: [{name: a, image: a, resources: {requests: {cpu: .25, memory: 129e6, ephemeral-storage: 1.5Gi}, limits: {cpu: "+1", hugepages-2Mi: 0, memory: 1Ei}}}]}}`,
@@ -51,14 +56,16 @@ func TestWhatADeploymentsTemplateMayHoldReachesThePods(t *testing.T) {
 	s := newSpace(t)
 	for name, template := range oddTemplates {
 		const text = `{apiVersion: %s, kind: %s, metadata: {name: %s}, spec: {selector: {matchLabels: {app: a}}, template: %s}}`
-		require.NoError(t, s.Client.Create(t.Context(), fromYAML(s, fmt.Sprintf(text, "apps/v1", "Deployment", name, template)), client.DryRunAll), name)
+		// The API server fills in its defaults, and drops what its feature gates do not know.
+		plain := kube.Parse[appsv1.Deployment](s, fmt.Sprintf(text, "apps/v1", "Deployment", name, template))
+		require.NoError(t, s.Client.Create(t.Context(), plain, client.DryRunAll), name)
 		s.Create(fromYAML(s, fmt.Sprintf(text, v1alpha1.GroupVersion, "ModelServer", name, template)))
 		server := &v1alpha1.ModelServer{ObjectMeta: kube.Named(name)}
 		s.AwaitReady(server)
-		wanted, got := server.Spec.Template.Spec, s.Pod(server).Spec
-		for _, c := range wanted.InitContainers {
-			if probe := c.StartupProbe; probe != nil { // Only numbers count as set when they are 0.
-				probe.TimeoutSeconds, probe.PeriodSeconds, probe.SuccessThreshold, probe.FailureThreshold = 1, 10, 1, 3
+		wanted, got := plain.Spec.Template.Spec, s.Pod(server).Spec
+		for _, containers := range [][]corev1.Container{wanted.InitContainers, wanted.Containers} {
+			for i := range containers { // The one default that is ours: a crash should tell its last lines.
+				containers[i].TerminationMessagePolicy = corev1.TerminationMessageFallbackToLogsOnError
 			}
 		}
 		assert.True(t, equality.Semantic.DeepDerivative(wanted, got), "%s:\n%v\n%v", name, &wanted, &got)
