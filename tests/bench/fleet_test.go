@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"errors"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -24,23 +25,23 @@ import (
 
 // A fleet is a kind of workload at zero replicas.
 type fleet struct {
-	// objects returns those of one member.
-	objects func(like *v1alpha1.ModelServer) []client.Object
-	list    client.ObjectList
-	ready   func(client.Object) bool
+	// create makes one member.
+	create func(s *node.Space, like *v1alpha1.ModelServer) error
+	list   client.ObjectList
+	ready  func(client.Object) bool
 }
 
 var (
 	servers = fleet{
-		objects: func(like *v1alpha1.ModelServer) []client.Object { return []client.Object{like} },
-		list:    &v1alpha1.ModelServerList{},
+		create: func(s *node.Space, like *v1alpha1.ModelServer) error { return s.Client.Create(s.Context(), like) },
+		list:   &v1alpha1.ModelServerList{},
 		ready: func(o client.Object) bool {
 			return kube.Condition(o.(*v1alpha1.ModelServer), v1alpha1.ConditionReady).Status == metav1.ConditionTrue
 		},
 	}
 	deployments = fleet{
-		objects: plainLike,
-		list:    &appsv1.DeploymentList{},
+		create: createPlain,
+		list:   &appsv1.DeploymentList{},
 		ready: func(o client.Object) bool {
 			d := o.(*appsv1.Deployment)
 			return d.Status.ObservedGeneration == d.Generation
@@ -48,19 +49,40 @@ var (
 	}
 )
 
-// plainLike returns the Deployment and the Service that a team would have in the server's place.
-func plainLike(server *v1alpha1.ModelServer) []client.Object {
-	labels, template := map[string]string{"app": server.Name}, server.Spec.Template
+// createPlain makes the Deployment and the Service that a team would have in the server's place.
+func createPlain(s *node.Space, like *v1alpha1.ModelServer) error {
+	labels, template := map[string]string{"app": like.Name}, like.Spec.Template
 	template.Labels = labels
-	return []client.Object{
-		&appsv1.Deployment{ObjectMeta: kube.Named(server.Name), Spec: appsv1.DeploymentSpec{
-			Replicas: server.Spec.Replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template,
-		}},
-		&corev1.Service{ObjectMeta: kube.Named(server.Name), Spec: corev1.ServiceSpec{Selector: labels, Ports: []corev1.ServicePort{{Port: node.Port}}}},
-	}
+	return errors.Join(
+		s.Client.Create(s.Context(), &appsv1.Deployment{ObjectMeta: kube.Named(like.Name), Spec: appsv1.DeploymentSpec{
+			Replicas: like.Spec.Replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template,
+		}}),
+		s.Client.Create(s.Context(), &corev1.Service{ObjectMeta: kube.Named(like.Name), Spec: corev1.ServiceSpec{
+			Selector: labels, Ports: []corev1.ServicePort{{Port: node.Port}},
+		}}),
+	)
 }
 
-// launch creates the members, eight at a time, and returns the seconds until all are ready.
+// bareWrites is the least that any controller could cost. With none running, the clients make the plain objects and
+// copies of a server and a revision that one has written. There is no read, no watch, no owner, no apply and no Event.
+func bareWrites(s *node.Space, name string) fleet {
+	s.Helper()
+	server, revision := &v1alpha1.ModelServer{ObjectMeta: kube.Named(name)}, &v1alpha1.ModelServerRevision{ObjectMeta: kube.Named(name + "-1")}
+	require.NoError(s, errors.Join(s.Refresh(server), s.Refresh(revision)))
+	bare, controller := deployments, s.AsController()
+	bare.create = func(s *node.Space, like *v1alpha1.ModelServer) error {
+		copied := &v1alpha1.ModelServerRevision{ObjectMeta: kube.Named(like.Name + "-1"), Spec: revision.DeepCopy().Spec}
+		if err := errors.Join(createPlain(s, like), s.Client.Create(s.Context(), like), controller.Create(s.Context(), copied)); err != nil {
+			return err
+		}
+		copied.ManagedFields, copied.Status = nil, revision.DeepCopy().Status
+		like.ManagedFields, like.Status = nil, server.DeepCopy().Status
+		return errors.Join(controller.Status().Update(s.Context(), copied), controller.Status().Update(s.Context(), like))
+	}
+	return bare
+}
+
+// launch creates the members, eight at a time, and returns the milliseconds until all are ready, for each.
 func (f fleet) launch(s *node.Space, size int) float64 {
 	s.Helper()
 	changes, err := s.Cluster.Watch(s.Context(), f.list, s.FromAnyVersion())
@@ -75,10 +97,8 @@ func (f fleet) launch(s *node.Space, size int) float64 {
 			for i := first; i < size; i += 8 {
 				server := s.Server(fmt.Sprint("llm-", i), nil)
 				server.Spec.Replicas = new(int32(0))
-				for _, object := range f.objects(server) {
-					if err := s.Client.Create(s.Context(), object); err != nil {
-						return err
-					}
+				if err := f.create(s, server); err != nil {
+					return err
 				}
 			}
 			return nil
@@ -93,7 +113,7 @@ func (f fleet) launch(s *node.Space, size int) float64 {
 		}
 	}
 	require.NoError(s, clients.Wait())
-	return time.Since(start).Seconds()
+	return float64(time.Since(start).Milliseconds()) / float64(size)
 }
 
 // empty deletes all members, so that the next fleet has the same start: a Service costs Kubernetes more the more there are.
@@ -113,14 +133,15 @@ func BenchmarkFleet(b *testing.B) {
 	controller := s.Leader()
 	cpu := func() float64 { return metricAt(b, controller.Status.PodIP+":8080", "process_cpu_seconds_total") }
 	servers.launch(s, 10) // The API server compiles a schema at its first use.
+	bare := bareWrites(s, "llm-0")
 	type result struct{ plain, ours, cpu float64 }
 	measure := func(size int) (each result) {
 		empty(s)
-		each.plain = deployments.launch(s, size) * 1000 / float64(size)
+		each.plain = deployments.launch(s, size)
 		awaitQuiet(s)
 		empty(s)
 		before := cpu()
-		each.ours = servers.launch(s, size) * 1000 / float64(size)
+		each.ours = servers.launch(s, size)
 		awaitQuiet(s)
 		each.cpu = (cpu() - before) * 1000 / float64(size)
 		// Not a reported metric, which a missed target would hide.
@@ -133,14 +154,22 @@ func BenchmarkFleet(b *testing.B) {
 	assert.Equal(b, before, writes(s), "writes at rest")
 	peak, _ := peakMiB(s.ControllerPID(controller))
 	b.Logf("the controller's peak is %.0f MiB", peak)
+	assert.Zero(b, s.Leader().Status.ContainerStatuses[0].RestartCount)
+
+	empty(s)
+	resume := s.StopController()
+	floor := bare.launch(s, 1000)
+	b.Logf("1000: for each, %.1f ms for the bare writes (%.2f times plain)", floor, floor/many.plain)
+	awaitQuiet(s)
 	empty(s) // Or the next benchmark would run beside the deletion.
+	resume()
+	s.Leader()
 
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(many.ours/many.plain, "1000/plain")
 	assert.LessOrEqual(b, many.ours/many.plain, 1.5, "time against plain")
 	assert.LessOrEqual(b, many.cpu, few.cpu, "the controller's cost for each server")
 	assert.Less(b, peak, 200.0)
-	assert.Zero(b, s.Leader().Status.ContainerStatuses[0].RestartCount)
 }
 
 // awaitQuiet waits until the whole cluster has written no more than its leases for two seconds.

@@ -66,7 +66,7 @@ func plainPod(s *node.Space) (url string, toggle func()) {
 	main := node.Main(like)
 	main.Args, main.Env = []string{"--healthy-while", "/models/healthy"}, []corev1.EnvVar{{Name: "ANSWER", Value: model.Answer}}
 	main.ReadinessProbe.FailureThreshold = 1
-	s.Create(plainLike(like)...)
+	require.NoError(s, createPlain(s, like))
 	return s.URL("plain"), toggle
 }
 

@@ -156,7 +156,7 @@ func (o outage) restartAPIServer() {
 
 func (o outage) uninstall() {
 	helm(o.Space, "uninstall", "modelkeel")
-	awaitNoController(o.Space)
+	o.AwaitNoController()
 }
 
 func (o outage) reinstall() {

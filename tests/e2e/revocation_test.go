@@ -3,7 +3,6 @@
 package e2e
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"syscall"
@@ -12,11 +11,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
@@ -142,7 +138,7 @@ func TestASpoiledPodStaysOutOverARestartOfItsAgent(t *testing.T) {
 	server := s.Server("llm", m)
 	url := s.Serve(server, model.Answer)
 	pod := s.Pod(server)
-	resume := stopController(s)
+	resume := s.StopController()
 
 	m.Flip(model.Weights)
 	s.AwaitRefusal(url) // With no controller.
@@ -163,27 +159,4 @@ func TestASpoiledPodStaysOutOverARestartOfItsAgent(t *testing.T) {
 	resume()
 	s.AwaitAnswer(url, model.Answer)
 	assert.NotEqual(t, pod.UID, s.Pod(server).UID)
-}
-
-// stopController is for tests that do not run in parallel.
-func stopController(s *node.Space) (resume func()) {
-	s.Helper()
-	scale := func(replicas int) {
-		controller := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "modelkeel", Name: "modelkeel"}}
-		patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas))
-		require.NoError(s, s.Cluster.Patch(context.WithoutCancel(s.Context()), controller, patch, client.FieldOwner("helm")))
-	}
-	s.Cleanup(func() { scale(1) })
-	scale(0)
-	awaitNoController(s)
-	return func() { scale(1) }
-}
-
-func awaitNoController(s *node.Space) {
-	s.Helper()
-	s.Await("the controller to go", func(c *assert.CollectT) {
-		var pods corev1.PodList
-		require.NoError(c, s.Cluster.List(s.Context(), &pods, client.InNamespace("modelkeel")))
-		assert.Empty(c, pods.Items)
-	})
 }

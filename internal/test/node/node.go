@@ -36,8 +36,10 @@ const (
 	Port      = 8000
 )
 
-// connect returns a client for the test cluster, and refuses to run anywhere but on its node.
-var connect = sync.OnceValues(func() (client.WithWatch, error) {
+var connect = sync.OnceValues(func() (client.WithWatch, error) { return connectAs("") })
+
+// connectAs returns a client for the test cluster, by default its admin's, and refuses to run anywhere but on its node.
+func connectAs(user string) (client.WithWatch, error) {
 	if os.Getenv("MODELKEEL_TEST_NODE") == "" {
 		return nil, errors.New("these tests run on the test cluster's node: use `make test-e2e` or `make bench`")
 	}
@@ -45,8 +47,9 @@ var connect = sync.OnceValues(func() (client.WithWatch, error) {
 	if err != nil {
 		return nil, err
 	}
+	config.Impersonate.UserName = user
 	return kube.NewClient(config)
-})
+}
 
 // Space is a namespace, and a folder on the node that pods can mount.
 type Space struct {
@@ -177,8 +180,9 @@ func (s *Space) Traffic(url string) (stop func()) {
 	done.Go(func() {
 		for pace := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-pace {
 			sent++
+			start := time.Now()
 			if _, err := Get(url); err != nil {
-				failures = append(failures, time.Now().Format(time.StampMilli)+" "+err.Error())
+				failures = append(failures, fmt.Sprintf("sent at %s, failed after %s: %v", start.Format(time.StampMilli), time.Since(start), err))
 			}
 		}
 	})

@@ -5,27 +5,9 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
-
-// Leader waits for a controller's pod to hold the lease, and returns it.
-func (s *Space) Leader() *corev1.Pod {
-	s.Helper()
-	pod := &corev1.Pod{}
-	s.Await("a leader", func(c *assert.CollectT) {
-		var lease coordinationv1.Lease
-		require.NoError(c, s.Cluster.Get(s.Context(), client.ObjectKey{Namespace: "modelkeel", Name: "modelkeel"}, &lease))
-		name, _, _ := strings.Cut(ptr.Deref(lease.Spec.HolderIdentity, ""), "_")
-		require.NoError(c, s.Cluster.Get(s.Context(), client.ObjectKey{Namespace: "modelkeel", Name: name}, pod))
-		assert.Nil(c, pod.DeletionTimestamp)
-	})
-	return pod
-}
 
 // AgentPID returns the process of the pod's agent.
 func (s *Space) AgentPID(pod *corev1.Pod) int {
