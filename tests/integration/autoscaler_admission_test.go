@@ -35,38 +35,41 @@ func TestTheAPIServerRefusesABadAutoscalerAndNamesTheField(t *testing.T) {
 	for _, good := range []string{deepest(fixed), deepest(hook + "}"), loadField + ", " + deepest(percent)} {
 		assert.NoError(t, create(good))
 	}
-	for _, test := range [][2]string{
+	for _, test := range [][]string{
 		{"policy: {type: Fixed}", "spec.policy.fixed: Invalid value"},
 		{"policy: {" + fixed + ", webhook: {url: 'http://a'}}", "only if, type is Webhook"},
 		{deepest("type: Webhook"), "fallback.policy.webhook: Invalid value"},
 		{"policy: {type: Webhook, webhook: {}}", "exactly one of url and service"},
 		{"policy: {" + hook + ", url: 'http://a'}}", "exactly one of url and service"},
-		{"policy: {type: Webhook, webhook: {service: {name: a, path: '@b/'}}}", "must begin with /"},
+		{"policy: {type: Webhook, webhook: {service: {name: a, path: '@b/'}}}", "service.path", "must begin with /"},
 		{"policy: {" + hook + ", timeout: 2m}}", "at most 1m"},
 		{"policy: {" + hook + ", failureThreshold: 0}}", "failureThreshold"},
 		{deepest(hook + ", fallback: {policy: {" + fixed + "}}}"), "a fallback cannot have a fallback"},
 		{"policy: {type: Chain, chain: [{type: Chain, chain: [{" + fixed + "}]}]}", `chain[0].type: Unsupported value: "Chain"`},
 		{"policy: {type: Chain, chain: []}", "spec.policy.chain"},
 		{"policy: {type: Chain, chain: [{id: a, " + fixed + "}, {" + fixed + "}, {id: a, " + fixed + "}]}", "each id must be unique"},
-		{"policy: {type: Chain, chain: [{id: '1', " + fixed + "}, {" + fixed + "}]}", "must begin with a letter"},
+		{"policy: {type: Chain, chain: [{id: '1', " + fixed + "}, {" + fixed + "}]}", "chain[0].id", "must begin with a letter"},
 		{"policy: {type: Schedule, schedule: {between: {start: '2027-01-02T00:00:00Z', end: '2027-01-01T00:00:00Z'}, policy: {" + fixed + "}}}", "must be after start"},
 		{"minReplicas: 6, policy: {" + fixed + "}", "must not be over maxReplicas"},
 		{"interval: 999ms, policy: {" + fixed + "}", "spec.interval"},
 		{"policy: {type: Buffer, buffer: {bufferSize: 1}}", needLoad},
 		{deepest(percent), needLoad},
-		{loadField + ", policy: {" + strings.Replace(percent, "25", "100", 1) + "}", "a percentage from 1% to 99%"},
-		{loadField + ", policy: {" + strings.Replace(percent, "25", "0", 1) + "}", "a percentage from 1% to 99%"},
-		{loadField + ", " + deepest(`type: Buffer, buffer: {bufferSize: "1"}`), "a number without quotes"},
-		{`load: {metrics: ['running{model="a"}'], capacityPerReplica: 1}, policy: {` + fixed + "}", "a metric's name, without labels"},
+		{loadField + ", policy: {" + strings.Replace(percent, "25", "100", 1) + "}", "bufferSize", "a percentage from 1% to 99%"},
+		{loadField + ", policy: {" + strings.Replace(percent, "25", "0", 1) + "}", "bufferSize", "a percentage from 1% to 99%"},
+		{loadField + ", " + deepest(`type: Buffer, buffer: {bufferSize: "1"}`), "bufferSize", "a number without quotes"},
+		{`load: {metrics: ['running{model="a"}'], capacityPerReplica: 1}, policy: {` + fixed + "}", "load.metrics[0]", "a metric's name, without labels"},
 		{"interval: 1d, policy: {" + fixed + "}", "such as 90s or 1h30m"},
 		{"policy: {type: Schedule, schedule: {activePeriod: {startCron: '0 0 * * *', duration: 1d}, policy: {" + fixed + "}}}", "such as 90s or 1h30m"},
 		{"policy: {type: Schedule, schedule: {between: {start: '2027-01-02'}, policy: {" + fixed + "}}}", "date-time"},
-		{"policy: {type: Webhook, webhook: {url: scaler.example.com}}", "must begin with http:// or https://"},
+		{"policy: {type: Webhook, webhook: {url: scaler.example.com}}", "webhook.url", "must begin with http:// or https://"},
 		{loadField + ", minReplicas: 0, policy: {" + percent + "}", "never starts a pod"},
 		{loadField + ", minReplicas: 0, policy: {type: Chain, chain: [{" + percent + "}, {" + fixed + "}]}", "never starts a pod"},
 		{loadField + ", minReplicas: 0, " + deepest(`type: Buffer, buffer: {bufferSize: "5%"}`), "never starts a pod"},
 	} {
-		assert.ErrorContains(t, create(test[0]), test[1], test[0])
+		err := create(test[0])
+		for _, part := range test[1:] {
+			assert.ErrorContains(t, err, part, test[0])
+		}
 	}
 }
 
