@@ -9,7 +9,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -91,10 +90,7 @@ func (p *pass) writeSigners(ctx context.Context, live *corev1.ConfigMap, signers
 		wanted.ResourceVersion = live.ResourceVersion
 		return wanted, staleIfGone(p.client.Update(ctx, wanted))
 	}
-	if err := p.client.Create(ctx, wanted); !apierrors.IsAlreadyExists(err) {
-		return wanted, err
-	}
-	return nil, apply.ErrStale
+	return wanted, apply.StaleIfExists(p.client.Create(ctx, wanted))
 }
 
 func (p *pass) nudgePods(ctx context.Context, changed time.Time) error {

@@ -33,10 +33,7 @@ func (a *Applier) Import(ctx context.Context, server *v1alpha1.ModelServer, id r
 		live.SetName(id.Name)
 		live.SetLabels(map[string]string{v1alpha1.LabelImportedFrom: id.Namespace})
 		fill(live, source, server)
-		if err := a.client.Create(ctx, live); !apierrors.IsAlreadyExists(err) {
-			return err
-		}
-		return ErrStale
+		return StaleIfExists(a.client.Create(ctx, live))
 	}
 	if err != nil {
 		return err

@@ -8,7 +8,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -50,10 +49,7 @@ func (a *Applier) overwrite(ctx context.Context, wanted *appsv1.Deployment, live
 	result := wanted.DeepCopy()
 	metav1.SetMetaDataAnnotation(&result.ObjectMeta, annotationOverwritten, "true")
 	if live == nil {
-		if err := a.client.Create(ctx, result); !apierrors.IsAlreadyExists(err) {
-			return result, err
-		}
-		return nil, ErrStale
+		return result, StaleIfExists(a.client.Create(ctx, result))
 	}
 	result.ResourceVersion, result.Finalizers = live.GetResourceVersion(), live.GetFinalizers()
 	result.Labels = labels.Merge(live.GetLabels(), result.Labels)

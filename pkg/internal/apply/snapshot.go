@@ -2,7 +2,6 @@ package apply
 
 import (
 	"context"
-	"errors"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -14,9 +13,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
-
-// ErrStale says that something has changed since it was read, so that what was decided from it is void.
-var ErrStale = errors.New("the cache is behind")
 
 // Snapshot makes sure that the immutable copy of a ConfigMap exists under its name, and returns it.
 func (a *Applier) Snapshot(ctx context.Context, server *v1alpha1.ModelServer, revision int64, source, name string) (manifest.Object, error) {
