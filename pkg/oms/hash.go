@@ -77,20 +77,24 @@ func openRegular(path string) (*os.File, int64, error) {
 	return f, info.Size(), nil
 }
 
-// errResized says that a file does not have the size that its shards add up to.
+// errResized says that a file does not have the size that it is known to need.
 var errResized = errors.New("has changed in size")
 
-// hashPart returns the digest of a part of a file, in hex. Unless the part is the whole file, the file must have the size.
+// hashPart returns the digest of a part of a file, in hex. The file must have the given size.
+// That may be AnySize if the part is the whole file.
 func hashPart(ctx context.Context, algorithm Hash, path string, part span, size int64, progress func(bytes int64)) (string, error) {
 	f, actual, err := openRegular(path)
 	if err != nil {
 		return "", err
 	}
 	defer f.Close()
-	if part == wholeFile {
+	switch {
+	case size == AnySize:
 		part.end = actual + 1 // Enough to see that it has grown, and a writer cannot keep this busy for ever.
-	} else if actual != size {
+	case size != actual:
 		return "", errResized
+	case part == wholeFile:
+		part.end = size
 	}
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)

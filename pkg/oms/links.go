@@ -20,12 +20,16 @@ func (e *linkError) Error() string {
 	return fmt.Sprintf("is behind the link %q to %q, which %s", e.link, e.target, e.problem)
 }
 
-// resolver follows links one step at a time, so that it can name a dead one
-// and keep each step within bounds. Nil allows every step.
-type resolver func(path string) bool
+// resolver follows links one step at a time, so that it can name a dead link and keep each step within bounds.
+type resolver struct {
+	// within, if set, must accept each step from the first link on.
+	within func(path string) bool
+	// through, if set, is told of each step before it is taken.
+	through func(path string)
+}
 
 // resolve returns the absolute path without links that path leads to, and what is there.
-func (within resolver) resolve(path string) (string, fs.FileInfo, error) {
+func (r resolver) resolve(path string) (string, fs.FileInfo, error) {
 	path, err := filepath.Abs(path)
 	if err != nil {
 		return "", nil, err
@@ -42,8 +46,11 @@ func (within resolver) resolve(path string) (string, fs.FileInfo, error) {
 		next := filepath.Join(at, todo[0])
 		todo = todo[1:]
 		ownSteps = min(ownSteps, len(todo))
-		if within != nil && links > 0 && !within(next) {
+		if r.within != nil && links > 0 && !r.within(next) {
 			return refuse("leads out of the model's volumes (make the link relative, and mount a folder that holds its target too)")
+		}
+		if r.through != nil {
+			r.through(next)
 		}
 		info, err := os.Lstat(next)
 		switch {

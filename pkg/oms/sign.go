@@ -87,7 +87,7 @@ func seal(s *statement, key crypto.Signer, public publicKey) ([]byte, error) {
 // checkReplaceable keeps a slip in the signature's path from destroying weights,
 // a key, or the signature of another model in the same folder.
 func checkReplaceable(path, model string) error {
-	data, err := readSignature(path, nil)
+	data, err := readSignature(path, resolver{})
 	if absent(err) || err == nil && len(data) == 0 {
 		return nil
 	}

@@ -104,14 +104,14 @@ func Open(root string, trust Trust, opts Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	top, err := findModel(root, opts.Within)
+	top, err := findModel(root, resolver{within: opts.Within})
 	if err != nil {
 		return nil, err
 	}
 	if isEmptyFolder(top) {
 		return nil, fault(ErrNotFound, "model", root, errors.New("is an empty folder"))
 	}
-	signed, err := readManifest(signature, trust, opts.Within)
+	signed, err := readManifest(signature, trust, resolver{within: opts.Within})
 	if err != nil {
 		return nil, err
 	}
@@ -138,16 +138,20 @@ func (m *Model) Expiry() Expiry { return m.signed.expiry }
 //
 // A signature of shards cannot list an empty file, so there any empty file counts as signed.
 func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
+	return m.Trace(ctx, visit, nil)
+}
+
+// Trace is [Model.Walk] for a program that watches the model for changes. It also calls through,
+// if that is not nil, with each absolute path on the way to the model and on the way through each
+// link in the model, before it looks at that path. It may name a path more than once.
+func (m *Model) Trace(ctx context.Context, visit func(Entry), through func(path string)) error {
 	seen := make(map[string]bool, len(m.signed.files))
 	t := &tree{
 		root:          m.root,
-		links:         m.opts.Within,
+		links:         resolver{within: m.opts.Within, through: through},
 		allowSymlinks: m.opts.AllowSymlinks || m.signed.AllowSymlinks,
 		projected:     m.opts.Projected,
-		skip: func(name string) bool {
-			needed := m.signed.files[name] != "" || m.signed.folders[name]
-			return !needed && (m.opts.IgnoreUnsignedFiles || m.ignored.covers(name))
-		},
+		skip:          m.Ignores,
 	}
 	t.visit = func(e Entry, linked bool) error {
 		name := e.Name
@@ -173,6 +177,12 @@ func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
 	}
 	missing := slices.DeleteFunc(slices.Collect(maps.Keys(m.signed.files)), func(name string) bool { return seen[name] })
 	return fault(ErrTampered, "file", t.shown(slices.Min(missing)), errors.New("is signed but missing"))
+}
+
+// Ignores reports whether anything may lie at a name in the model, which is spelled as in an [Entry].
+func (m *Model) Ignores(name string) bool {
+	needed := m.signed.files[name] != "" || m.signed.folders[name]
+	return !needed && (m.opts.IgnoreUnsignedFiles || m.ignored.covers(name))
 }
 
 // signedName allows for the two names of a single-file model: "." from
@@ -224,11 +234,23 @@ func (m *Model) Check(ctx context.Context, file Entry, progress func(bytes int64
 
 // CheckPart is [Model.Check] for one of the entry's Parts, counted from 0, so that several cores can share a file.
 func (m *Model) CheckPart(ctx context.Context, file Entry, part int, progress func(bytes int64)) error {
+	return m.CheckPartOfSize(ctx, file, part, AnySize, progress)
+}
+
+// AnySize stands for a size that is not known.
+const AnySize int64 = -1
+
+// CheckPartOfSize is [Model.CheckPart] for a file that had the given size when it last verified with the
+// same Digest. A file of another size fails without being read, and no more than that size is ever read.
+func (m *Model) CheckPartOfSize(ctx context.Context, file Entry, part int, size int64, progress func(bytes int64)) error {
 	parts := m.partsOf(file)
 	if part < 0 || part >= len(parts) {
 		return fmt.Errorf("file %q has no part %d", m.shown(file), part)
 	}
-	digest, err := hashPart(ctx, m.signed.hash, file.Path, parts[part].span, parts[len(parts)-1].end, progress)
+	if last := parts[len(parts)-1]; last.span != wholeFile {
+		size = last.end
+	}
+	digest, err := hashPart(ctx, m.signed.hash, file.Path, parts[part].span, size, progress)
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
