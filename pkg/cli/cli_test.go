@@ -4,6 +4,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -54,6 +55,22 @@ func TestKeygenSignVerify(t *testing.T) {
 	assert.Equal(t, 1, got.code)
 	assert.Contains(t, got.stdout, `"file": "llm/.cache/huggingface/x"`)
 	assert.NotContains(t, got.stdout, "digest")
+}
+
+func TestAnExpiredCertificateIsAcceptedOnRequestForAPinnedModel(t *testing.T) {
+	m, chain := model.New(t, t.TempDir()), model.NewChain()
+	t.Chdir(t.TempDir())
+	chain.Leaf.NotAfter = time.Now().Add(-time.Minute)
+	require.NoError(t, os.WriteFile("ca.pem", []byte(chain.Certify(m)), 0o644))
+
+	got := run(t, "verify", m.Dir, "--certificate-chain", "ca.pem", "--digest", m.Digest)
+	assert.Equal(t, 1, got.code)
+	assert.Contains(t, got.stderr, "--allow-expired-certificate")
+	got = run(t, "verify", m.Dir, "--certificate-chain", "ca.pem", "--allow-expired-certificate")
+	assert.Equal(t, 2, got.code)
+	assert.Contains(t, got.stderr, "needs --digest")
+	assert.Equal(t, result{stdout: m.Digest + "\n"},
+		run(t, "verify", m.Dir, "--certificate-chain", "ca.pem", "--allow-expired-certificate", "--digest", m.Digest))
 }
 
 func TestFileFlagsAreRelativeToTheCurrentFolder(t *testing.T) {

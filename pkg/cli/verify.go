@@ -30,6 +30,9 @@ func verifyCommand(out *output) *cobra.Command {
 			if cmd.Flags().Changed("digest") && !digestPattern.MatchString(opts.Digest) {
 				return fmt.Errorf("--digest %q is not sha256: and 64 hex digits", opts.Digest)
 			}
+			if opts.AllowExpiredCertificate && opts.Digest == "" {
+				return errors.New("--allow-expired-certificate needs --digest, which then vouches for the model's content")
+			}
 			trust, err := signer.trust()
 			if err != nil {
 				return err
@@ -60,6 +63,8 @@ func verifyCommand(out *output) *cobra.Command {
 	signer.add(flags)
 	flags.StringVar(&opts.Signature, "signature", "", signatureUsage)
 	flags.StringVar(&opts.Digest, "digest", "", "accept only the model with this digest, as sha256:<hex>")
+	flags.BoolVar(&opts.AllowExpiredCertificate, "allow-expired-certificate", false,
+		"accept a certificate chain that was valid when its leaf was issued; needs --digest")
 	flags.StringSliceVar(&opts.IgnorePaths, "ignore-paths", nil, "paths that may hold unsigned files, relative to the model")
 	flags.BoolVar(&opts.IgnoreUnsignedFiles, "ignore-unsigned-files", false, "accept unsigned files anywhere")
 	flags.BoolVar(&opts.AllowSymlinks, "allow-symlinks", false, "follow symbolic links in the model")

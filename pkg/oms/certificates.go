@@ -9,7 +9,8 @@ import (
 )
 
 // CertificateAuthority trusts code-signing certificates that lead to one of the
-// certificates in the PEM files, and that are valid now. The system's roots play no part.
+// certificates in the PEM files. The system's roots are never trusted. The whole
+// chain must be valid now, unless [Options.AllowExpiredCertificate] is set.
 func CertificateAuthority(pemFiles ...[]byte) (Trust, error) {
 	var roots []*x509.Certificate
 	for _, data := range pemFiles {
@@ -29,7 +30,20 @@ type Expiry struct {
 	NotAfter time.Time
 }
 
-type authority struct{ roots *x509.CertPool }
+type authority struct {
+	roots *x509.CertPool
+	// allowExpired is [Options.AllowExpiredCertificate].
+	allowExpired bool
+}
+
+// allowingExpired returns a Trust that also accepts expired chains. Only a certificate authority has those.
+func allowingExpired(trust Trust) Trust {
+	if a, ok := trust.(authority); ok {
+		a.allowExpired = true
+		return a
+	}
+	return trust
+}
 
 func (a authority) authenticate(b *bundle) (Expiry, error) {
 	chain, err := parseChain(b.Material.certificates())
@@ -40,11 +54,12 @@ func (a authority) authenticate(b *bundle) (Expiry, error) {
 	if leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0 && !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageCodeSigning) {
 		return Expiry{}, fmt.Errorf("has the certificate %.200q, which is for neither digitalSignature nor codeSigning", leaf.Subject)
 	}
-	chains, err := leaf.Verify(x509.VerifyOptions{
-		Roots: a.roots, Intermediates: poolOf(chain[1:]), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny},
-	})
+	expiry, err := a.verifyChain(leaf, chain[1:])
+	if err != nil && b.kind() == kindKeyless {
+		return Expiry{}, fmt.Errorf("is %s, and the trusted signer is a certificate authority", b.kind())
+	}
 	if err != nil {
-		return Expiry{}, explainChain(b, leaf, err)
+		return Expiry{}, err
 	}
 	key, err := newPublicKey(leaf.PublicKey)
 	if err != nil {
@@ -52,6 +67,31 @@ func (a authority) authenticate(b *bundle) (Expiry, error) {
 	}
 	if !key.signed(&b.Envelope) {
 		return Expiry{}, errors.New("has a trusted certificate but was altered after signing")
+	}
+	return expiry, nil
+}
+
+// verifyChain checks that the leaf leads to a trusted root, and returns when that stops being so.
+func (a authority) verifyChain(leaf *x509.Certificate, intermediates []*x509.Certificate) (Expiry, error) {
+	verifyAt := func(t time.Time) ([][]*x509.Certificate, error) {
+		return leaf.Verify(x509.VerifyOptions{
+			Roots: a.roots, Intermediates: poolOf(intermediates), KeyUsages: []x509.ExtKeyUsage{x509.ExtKeyUsageAny}, CurrentTime: t,
+		})
+	}
+	now := time.Now()
+	chains, err := verifyAt(now)
+	if a.allowExpired && !now.Before(leaf.NotBefore) {
+		_, errAtIssue := verifyAt(leaf.NotBefore)
+		if errAtIssue == nil {
+			return Expiry{}, nil
+		}
+		if err != nil {
+			return Expiry{}, a.explainChain(leaf, leaf.NotBefore, errAtIssue)
+		}
+		// The chain is valid now, but was not at the leaf's start. It still expires.
+	}
+	if err != nil {
+		return Expiry{}, a.explainChain(leaf, now, err)
 	}
 	return expiryOf(chains), nil
 }
@@ -70,16 +110,20 @@ func parseChain(raw []rawCertificate) ([]*x509.Certificate, error) {
 	return chain, nil
 }
 
-// explainChain words a failure without the present time, so that the message holds still.
-func explainChain(b *bundle, leaf *x509.Certificate, err error) error {
+// explainChain says why a chain was not valid at the given time. Unlike the error of
+// crypto/x509, the message does not hold the present time, so it is the same at each check.
+func (a authority) explainChain(leaf *x509.Certificate, at time.Time, err error) error {
 	invalid, isInvalid := errors.AsType[x509.CertificateInvalidError](err)
+	outOfDate := isInvalid && invalid.Reason == x509.Expired
 	switch {
-	case b.kind() == kindKeyless:
-		return fmt.Errorf("is %s, and the trusted signer is a certificate authority", b.kind())
-	case isInvalid && invalid.Reason == x509.Expired && time.Now().Before(invalid.Cert.NotBefore):
+	case outOfDate && a.allowExpired && at.Equal(leaf.NotBefore):
+		return fmt.Errorf("depends on the certificate %.200q, which was not valid on %s, when the signer's certificate was issued",
+			invalid.Cert.Subject, at.Format(time.RFC3339))
+	case outOfDate && at.Before(invalid.Cert.NotBefore):
 		return fmt.Errorf("depends on the certificate %.200q, which is not valid before %s", invalid.Cert.Subject, invalid.Cert.NotBefore.Format(time.RFC3339))
-	case isInvalid && invalid.Reason == x509.Expired:
-		return fmt.Errorf("depends on the certificate %.200q, which expired on %s", invalid.Cert.Subject, invalid.Cert.NotAfter.Format(time.RFC3339))
+	case outOfDate:
+		return fmt.Errorf("depends on the certificate %.200q, which expired on %s (to accept that, pin the model's digest and "+
+			"set allowExpiredCertificate in a ModelServer, or --allow-expired-certificate)", invalid.Cert.Subject, invalid.Cert.NotAfter.Format(time.RFC3339))
 	case errors.As(err, new(x509.UnknownAuthorityError)):
 		return fmt.Errorf("has the certificate %.200q, issued by %.200q, which does not lead to the trusted authority "+
 			"(an intermediate certificate must be in the signature or among the trusted ones)", leaf.Subject, leaf.Issuer)

@@ -22,6 +22,9 @@ type Options struct {
 	Signature string
 	// Digest pins the model, as "sha256:<hex>". Without it any model of the signer passes.
 	Digest string
+	// AllowExpiredCertificate accepts a certificate chain that was valid when its leaf was issued.
+	// It needs Digest, which then vouches for the content. It has no effect on other kinds of signer.
+	AllowExpiredCertificate bool
 	// IgnorePaths are literal paths, relative to the model, at and below which unsigned files
 	// may lie. A file that the signature lists is checked all the same.
 	IgnorePaths []string
@@ -98,6 +101,12 @@ type Model struct {
 func Open(root string, trust Trust, opts Options) (*Model, error) {
 	if trust == nil {
 		return nil, errors.New("no signer is trusted")
+	}
+	if opts.AllowExpiredCertificate {
+		if opts.Digest == "" {
+			return nil, errors.New("an expired certificate can be allowed only for a model that is pinned by its digest")
+		}
+		trust = allowingExpired(trust)
 	}
 	signature := SignaturePath(root, opts.Signature)
 	ignored, err := newIgnoreSet(root, signature, opts.IgnorePaths)
