@@ -1,7 +1,5 @@
-// Package controller reconciles ModelServers and Autoscalers. A server's pass goes one way: resolve
-// references, render, revision, apply in phases, observe, diagnose, and one write of the status.
-// The decisions are pure functions in pkg/internal; this package fetches,
-// calls them and writes.
+// Package controller runs the controller: its flags, its manager and its cache.
+// The reconcilers of ModelServers and Autoscalers are in the packages below it.
 package controller
 
 import (
@@ -25,6 +23,8 @@ import (
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/version"
 )
@@ -51,13 +51,10 @@ func Run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if err := watchServers(ctx, mgr, opts); err != nil {
+	if err := modelserver.Setup(ctx, mgr, opts.servers); err != nil {
 		return err
 	}
-	if err := watchAutoscalers(ctx, mgr, opts.autoscaling); err != nil {
-		return err
-	}
-	if err := mgr.Add(serverMetrics{mgr.GetCache()}); err != nil {
+	if err := autoscaler.Setup(ctx, mgr, opts.autoscaling); err != nil {
 		return err
 	}
 	logger.Info("starting", "version", version.Version)
@@ -95,7 +92,7 @@ func newManager(opts options) (manager.Manager, error) {
 		Metrics:                       metrics.Options{BindAddress: opts.metricsAddress},
 		HealthProbeBindAddress:        opts.healthAddress,
 		LeaderElection:                opts.leaderElect,
-		LeaderElectionNamespace:       opts.namespace,
+		LeaderElectionNamespace:       opts.servers.Namespace,
 		LeaderElectionID:              leaseName,
 		LeaderElectionReleaseOnCancel: true,
 		// Run may be called again in the same process.

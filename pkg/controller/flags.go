@@ -9,41 +9,34 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver"
 	"github.com/modelkeel/modelkeel/pkg/internal/addon"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
 type options struct {
 	kubeconfig, metricsAddress, healthAddress string
-	// namespace is the controller's own.
-	namespace   string
-	leaderElect bool
-	logs        slog.Handler
+	leaderElect                               bool
+	logs                                      slog.Handler
 
-	agentImage       string
-	rolloutOnUpgrade bool
-	limits           refdata.Limits
-	catalog          addon.Catalog
-	// signers names the chart's ConfigMap of named signers.
-	signers string
-
-	autoscaling autoscalingOptions
+	servers     modelserver.Options
+	autoscaling autoscaler.Options
 }
 
 func parseFlags(args []string) (options, error) {
 	var opts options
 	flags := flag.NewFlagSet("controller", flag.ContinueOnError)
-	flags.StringVar(&opts.agentImage, "agent-image", "", "image of the agent (required)")
+	flags.StringVar(&opts.servers.AgentImage, "agent-image", "", "image of the agent (required)")
 	flags.StringVar(&opts.kubeconfig, "kubeconfig", "", "kubeconfig to use in place of the pod's service account")
-	flags.BoolVar(&opts.rolloutOnUpgrade, "agent-rollout-on-upgrade", false, "restart pods whose agent has another image")
-	flags.BoolVar(&opts.limits.ImportsEnabled, "imports", false, "copy Secrets and ConfigMaps that other namespaces share")
-	flags.Int64Var(&opts.limits.MaxBytes, "referenced-data-max-bytes", 4<<20, "the most that the copies for one revision may hold")
+	flags.BoolVar(&opts.servers.RolloutOnUpgrade, "agent-rollout-on-upgrade", false, "restart pods whose agent has another image")
+	flags.BoolVar(&opts.servers.Limits.ImportsEnabled, "imports", false, "copy Secrets and ConfigMaps that other namespaces share")
+	flags.Int64Var(&opts.servers.Limits.MaxBytes, "referenced-data-max-bytes", 4<<20, "the most that the copies for one revision may hold")
 	addons := flags.String("addons", "", "YAML file that defines the add-ons")
-	flags.StringVar(&opts.namespace, "namespace", "", "the controller's own namespace")
-	flags.StringVar(&opts.signers, "signers", "", "ConfigMap in that namespace that holds the named signers")
-	flags.BoolVar(&opts.autoscaling.enabled, "autoscaler", true, "act on Autoscalers")
-	flags.Func("autoscaler-target", "a kind that may be scaled, as Kind.group=resource; repeatable", opts.autoscaling.kinds.Add)
-	flags.Func("autoscaler-allowed-url", "a URL at or below which webhooks may be called; repeatable", opts.autoscaling.allowed.Add)
+	flags.StringVar(&opts.servers.Namespace, "namespace", "", "the controller's own namespace")
+	flags.StringVar(&opts.servers.Signers, "signers", "", "ConfigMap in that namespace that holds the named signers")
+	flags.BoolVar(&opts.autoscaling.Enabled, "autoscaler", true, "act on Autoscalers")
+	flags.Func("autoscaler-target", "a kind that may be scaled, as Kind.group=resource; repeatable", opts.autoscaling.Kinds.Add)
+	flags.Func("autoscaler-allowed-url", "a URL at or below which webhooks may be called; repeatable", opts.autoscaling.Allowed.Add)
 	flags.BoolVar(&opts.leaderElect, "leader-elect", false, "act only while holding the lease in that namespace")
 	flags.StringVar(&opts.metricsAddress, "metrics-bind-address", ":8080", "address of /metrics; 0 turns it off")
 	flags.StringVar(&opts.healthAddress, "health-probe-bind-address", ":8081", "address of /healthz and /readyz; 0 turns them off")
@@ -55,7 +48,7 @@ func parseFlags(args []string) (options, error) {
 		return opts, err
 	case flags.NArg() > 0:
 		return opts, fmt.Errorf("unexpected argument %q", flags.Arg(0))
-	case opts.agentImage == "":
+	case opts.servers.AgentImage == "":
 		return opts, errors.New("--agent-image is required")
 	}
 	switch logOptions := (&slog.HandlerOptions{Level: &level}); *format {
@@ -67,7 +60,7 @@ func parseFlags(args []string) (options, error) {
 		return opts, fmt.Errorf("--log-format is json or text, not %q", *format)
 	}
 	var err error
-	opts.catalog, err = readCatalog(*addons)
+	opts.servers.Catalog, err = readCatalog(*addons)
 	return opts, err
 }
 

@@ -2,6 +2,7 @@ package apply
 
 import (
 	"errors"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -12,6 +13,20 @@ var ErrStale = errors.New("the cache is behind")
 // StaleIfExists is for the error of creating an object that was thought to be absent.
 func StaleIfExists(err error) error {
 	if apierrors.IsAlreadyExists(err) {
+		return ErrStale
+	}
+	return err
+}
+
+// StaleRetry is how soon to reconcile again after ErrStale. Usually a watch event comes sooner.
+const StaleRetry = 500 * time.Millisecond
+
+// IsStale reports whether a write failed because it was based on an outdated read.
+func IsStale(err error) bool { return errors.Is(err, ErrStale) || apierrors.IsConflict(err) }
+
+// StaleIfGone returns ErrStale if the object that was read has since been deleted.
+func StaleIfGone(err error) error {
+	if apierrors.IsNotFound(err) {
 		return ErrStale
 	}
 	return err

@@ -1,0 +1,74 @@
+package autoscaler
+
+import (
+	"context"
+	"fmt"
+
+	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	typedautoscalingv1 "k8s.io/client-go/kubernetes/typed/autoscaling/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/fairqueue"
+)
+
+// Setup adds the reconciler to the manager. An Autoscaler is reconciled for a change to itself and at the end of its round. Targets and rivals are looked at each interval.
+func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
+	if opts.Enabled {
+		for _, kind := range []client.Object{&v1alpha1.Autoscaler{}, &autoscalingv2.HorizontalPodAutoscaler{}} {
+			if err := mgr.GetFieldIndexer().IndexField(ctx, kind, targetIndex, indexByTarget); err != nil {
+				return fmt.Errorf("watching %T: %w", kind, err)
+			}
+		}
+	}
+	config := rest.CopyConfig(mgr.GetConfig())
+	config.ContentType = runtime.ContentTypeJSON // A custom resource takes nothing else.
+	scales, err := typedautoscalingv1.NewForConfigAndClient(config, mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	turns := fairqueue.New()
+	beside := func(autoscaler types.NamespacedName, work func(context.Context)) context.CancelFunc {
+		ctx, cancel := context.WithCancel(ctx)
+		go func() {
+			defer cancel()
+			work(ctx)
+			turns.Wake(autoscaler)
+		}()
+		return cancel
+	}
+	return turns.Build(mgr).For(&v1alpha1.Autoscaler{}).
+		Complete(turns.Wrap(&scaler{
+			enabled:  opts.Enabled,
+			client:   mgr.GetClient(),
+			targets:  &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
+			caller:   &Caller{Uncached: mgr.GetAPIReader(), Allowed: opts.Allowed},
+			events:   eventlog.New(mgr, "Scale"),
+			clock:    clock.RealClock{},
+			beside:   beside,
+			memories: memories{byName: map[types.NamespacedName]*memory{}},
+		}))
+}
+
+// targetIndex finds the Autoscalers and HPAs of one target, whichever version they name it by.
+const targetIndex = "target"
+
+func indexByTarget(object client.Object) []string {
+	var ref v1alpha1.ScaleTargetRef
+	switch object := object.(type) {
+	case *v1alpha1.Autoscaler:
+		ref = object.Spec.ScaleTargetRef
+	case *autoscalingv2.HorizontalPodAutoscaler:
+		theirs := object.Spec.ScaleTargetRef
+		ref = v1alpha1.ScaleTargetRef{APIVersion: theirs.APIVersion, Kind: theirs.Kind, Name: theirs.Name}
+	}
+	return []string{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind().String() + "/" + ref.Name}
+}

@@ -1,0 +1,86 @@
+package modelserver
+
+import (
+	"context"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+var (
+	serverCondition = serverMetric("condition", "1 if the condition is true, 0 if it is false. Absent while it is unknown.", "condition", "reason")
+	serverBlockers  = serverMetric("blockers", "How many of the server's blockers have the reason.", "reason")
+	serverDesired   = serverMetric("desired_replicas", "The replicas that the spec asks for.")
+	serverReady     = serverMetric("ready_replicas", "The pods that are ready.")
+	serverRevision  = serverMetric("latest_revision", "The number of the newest revision.")
+
+	// The agent's own count of tampering goes with its pod, which may be before the next scrape.
+	lastReplacement = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
+		Name: "modelkeel_server_last_replacement_timestamp_seconds",
+		Help: "When a pod was last replaced because its model's files had changed.",
+	}, []string{"namespace", "server"})
+)
+
+func serverMetric(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("modelkeel_server_"+name, help, append([]string{"namespace", "server"}, labels...), nil)
+}
+
+// serverMetrics reads the statuses at each scrape, so no series outlives its server or its cause.
+type serverMetrics struct{ cache client.Reader }
+
+// Start serves them until ctx ends. It is called only in the leader, so that a sum counts each server once.
+func (m serverMetrics) Start(ctx context.Context) error {
+	if err := metrics.Registry.Register(m); err != nil {
+		return err
+	}
+	<-ctx.Done()
+	metrics.Registry.Unregister(m)
+	return nil
+}
+
+func (serverMetrics) Describe(out chan<- *prometheus.Desc) {
+	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverRevision} {
+		out <- metric
+	}
+}
+
+func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
+	var servers v1alpha1.ModelServerList
+	if err := m.cache.List(context.Background(), &servers, client.UnsafeDisableDeepCopy); err != nil {
+		out <- prometheus.NewInvalidMetric(serverCondition, err)
+	}
+	for i := range servers.Items {
+		server := &servers.Items[i]
+		gauge := func(metric *prometheus.Desc, value float64, labels ...string) {
+			out <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, value, append([]string{server.Namespace, server.Name}, labels...)...)
+		}
+		gauge(serverDesired, float64(ptr.Deref(server.Spec.Replicas, 1)))
+		gauge(serverReady, float64(server.Status.ReadyReplicas))
+		gauge(serverRevision, float64(server.Status.LatestRevision))
+		for _, c := range server.Status.Conditions {
+			if c.Status != metav1.ConditionUnknown {
+				gauge(serverCondition, oneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)
+			}
+		}
+		blockers := map[string]float64{}
+		for _, blocker := range server.Status.Blockers {
+			blockers[blocker.Reason]++
+		}
+		for reason, count := range blockers {
+			gauge(serverBlockers, count, reason)
+		}
+	}
+}
+
+func oneIf(holds bool) float64 {
+	if holds {
+		return 1
+	}
+	return 0
+}

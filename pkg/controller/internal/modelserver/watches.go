@@ -1,0 +1,149 @@
+package modelserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
+	"k8s.io/utils/clock"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/fairqueue"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/agentpoll"
+	"github.com/modelkeel/modelkeel/pkg/internal/addon"
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+)
+
+// Options are the controller's flags that concern ModelServers.
+type Options struct {
+	// Namespace is the controller's own.
+	Namespace        string
+	AgentImage       string
+	RolloutOnUpgrade bool
+	Limits           refdata.Limits
+	Catalog          addon.Catalog
+	// Signers names the chart's ConfigMap of named signers.
+	Signers string
+}
+
+// Setup adds the reconciler, its watches and its metrics to the manager.
+func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
+	turns := fairqueue.New()
+	watches := turns.Build(mgr).For(&v1alpha1.ModelServer{})
+
+	// By label and not by owner: pods are a ReplicaSet's, and restored objects are nobody's.
+	for _, kind := range []client.Object{
+		&v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Pod{},
+		observe.Metadata(refdata.ConfigMap), observe.Metadata(refdata.Secret),
+	} {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, observe.ServerIndex, observe.IndexByServer); err != nil {
+			return fmt.Errorf("watching %T: %w", kind, err)
+		}
+		watches = watches.Watches(kind, handler.EnqueueRequestsFromMapFunc(labelledServer))
+	}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelServer{}, concernsIndex, indexByConcern); err != nil {
+		return fmt.Errorf("watching ModelServers: %w", err)
+	}
+	for _, kind := range observe.WatchedSources {
+		watches = watches.Watches(observe.Metadata(kind), serversBy(mgr.GetClient(), func(object client.Object) string {
+			return refdata.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}.String()
+		}))
+	}
+	watches = watches.Watches(observe.Metadata("ResourceQuota"), serversBy(mgr.GetClient(), func(quota client.Object) string {
+		return waitsForQuota(quota.GetNamespace())
+	}))
+
+	// Every server is asked, since old pods may use a signer that the spec no longer names.
+	watches = watches.Watches(observe.Metadata(refdata.ConfigMap), serversBy(mgr.GetClient(), func(client.Object) string { return everyServer }),
+		builder.WithPredicates(predicate.NewPredicateFuncs(func(o client.Object) bool {
+			return o.GetNamespace() == opts.Namespace && o.GetName() == opts.Signers
+		})))
+
+	core, err := typedcorev1.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	notes := observe.NewEvents(core, mgr.GetCache(), turns.Wake)
+	if err := mgr.Add(notes); err != nil {
+		return err
+	}
+
+	if err := mgr.Add(serverMetrics{mgr.GetCache()}); err != nil {
+		return err
+	}
+
+	r := &reconciler{
+		Options:  opts,
+		client:   mgr.GetClient(),
+		uncached: mgr.GetAPIReader(),
+		observer: observe.New(mgr.GetCache(), mgr.GetAPIReader()),
+		applier:  apply.New(mgr.GetClient(), mgr.GetAPIReader()),
+		notes:    notes,
+		agents:   agentpoll.NewAgents(ctx, turns.Wake),
+		addons:   &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
+		events:   eventlog.New(mgr, "Reconcile"),
+		clock:    clock.RealClock{},
+	}
+	r.addons.controller, err = watches.Build(turns.Wrap(r))
+	return err
+}
+
+func labelledServer(_ context.Context, object client.Object) (requests []reconcile.Request) {
+	for _, name := range observe.IndexByServer(object) {
+		requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}})
+	}
+	return requests
+}
+
+// concernsIndex finds the servers that someone else's object matters to.
+const concernsIndex = "concerns"
+
+const everyServer = "all"
+
+func indexByConcern(object client.Object) (concerns []string) {
+	server := object.(*v1alpha1.ModelServer)
+	ids := refdata.Imports(server)
+	for _, ref := range refdata.Of(&server.Spec.Template.Spec) {
+		ids = append(ids, ref.ID)
+	}
+	for _, id := range ids {
+		id.Namespace = cmp.Or(id.Namespace, server.Namespace)
+		concerns = append(concerns, id.String())
+	}
+	if meta.IsStatusConditionFalse(server.Status.Conditions, v1alpha1.ConditionQuotaGranted) {
+		concerns = append(concerns, waitsForQuota(server.Namespace))
+	}
+	return append(concerns, everyServer)
+}
+
+func waitsForQuota(namespace string) string { return "quota of " + namespace }
+
+func serversBy(servers client.Reader, concern func(client.Object) string) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []reconcile.Request) {
+		var list v1alpha1.ModelServerList
+		if err := servers.List(ctx, &list, client.UnsafeDisableDeepCopy, client.MatchingFields{concernsIndex: concern(object)}); err != nil {
+			log.FromContext(ctx).Error(err, "finding the servers that an object concerns")
+		}
+		for i := range list.Items {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})
+		}
+		return requests
+	})
+}
