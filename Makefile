@@ -74,12 +74,14 @@ test-unit: ## Run the tests that need no cluster
 	go test ./pkg/... ./hack/... ./tests/chart/...
 
 test-integration: ## Run the controller and Helm against a real API server
+	hack/released >/dev/null
 	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./tests/integration ./tests/release -run '$(RUN)'
 
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	tests/cluster/cluster bare hack/ct install
 
 test-e2e: test-images ## Run the tests on real pods
+	hack/released images >/dev/null
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
 	llama=$$(hack/tools llama) && helm=$$(hack/tools helm) && tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 20m \
 		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -helm "$$helm/helm" -plugin $(LINUX)/kubectl-modelkeel

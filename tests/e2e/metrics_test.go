@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -26,6 +27,8 @@ var (
 	// bareMetric is a name outside a selector, which this test would not see.
 	bareMetric = regexp.MustCompile(`\b[a-z]+_\w+\b[^{("\]]`)
 	ourMetric  = regexp.MustCompile(`(?m)^modelkeel_\w+`)
+
+	documentedMetric = regexp.MustCompile("`(modelkeel_\\w+)`")
 )
 
 // scrape returns a pod's series, each with the labels that its PodMonitor adds.
@@ -62,11 +65,19 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	m := s.NewModel()
 	server := s.Server("llm", m)
 	server.Spec.Models[0].Signer = v1alpha1.Signer{CertificateAuthority: model.NewChain().Certify(m)}
+	node.Main(server).Args = append(node.Main(server).Args, "--load", "/models/load")
+	require.NoError(t, os.WriteFile(s.Dir+"/load", []byte("3"), 0o644))
 	s.Serve(server, model.Answer)
 	a := kube.Parse[v1alpha1.Autoscaler](t, `{metadata: {name: llm}, spec: {scaleTargetRef: {apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, name: llm},
-  maxReplicas: 1, policy: {type: Webhook, webhook: {service: {name: absent}, fallback: {policy: {type: Fixed, fixed: {replicas: 1}}}}}}}`)
+  maxReplicas: 1, load: {metrics: [standin_requests], capacityPerReplica: 10},
+  policy: {type: Webhook, webhook: {service: {name: absent}, fallback: {policy: {type: Fixed, fixed: {replicas: 1}}}}}}}`)
 	s.Create(a)
 	s.AwaitPolicies(a, 1, "0=FellBack")
+	var whileServing []string // The load is measured only while a pod is ready.
+	s.Await("the load", func(c *assert.CollectT) {
+		whileServing = scrape(c, s.Leader().Status.PodIP+":8080", "")
+		assert.Contains(c, whileServing, `modelkeel_autoscaler_load{autoscaler="llm",namespace="`+s.Namespace+`"} 3 `)
+	})
 	m.Flip(model.Weights)
 	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered)
 	m.Flip(model.Weights)
@@ -100,6 +111,14 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	for _, name := range slices.Compact(ourMetric.FindAllString(strings.Join(series, "\n"), -1)) {
 		assert.Contains(t, manual, "`"+name+"`")
 	}
+
+	repo.ForEachRelease(t, func(t *testing.T, tree string) {
+		released := documentedMetric.FindAllStringSubmatch(model.Read(t, tree+"/docs/observability.md"), -1)
+		require.NotEmpty(t, released)
+		for _, name := range released {
+			assert.Empty(t, unserved(name[1]+"{}", slices.Concat(series, whileServing)), "a released metric is gone")
+		}
+	})
 
 	s.Delete(server)
 	s.Await("its series to go", func(c *assert.CollectT) {

@@ -34,6 +34,11 @@ func Render(name, values, kubernetes string) (*release.Release, error) {
 	if err != nil {
 		return nil, err
 	}
+	return RenderChart(loaded, name, values, kubernetes)
+}
+
+// RenderChart is [Render] for any chart.
+func RenderChart(loaded *helmchart.Chart, name, values, kubernetes string) (*release.Release, error) {
 	parsed, err := chartutil.ReadValues([]byte(values))
 	if err != nil {
 		return nil, err

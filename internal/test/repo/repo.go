@@ -43,6 +43,23 @@ func Tool(name string) (string, error) {
 	return strings.TrimSpace(string(out)), nil
 }
 
+// ForEachRelease runs a subtest with the source tree of each commit in hack/releases.txt. The tree's folder is named
+// for the commit, and so is the tag of its test image. Without the repository's history, the test is skipped.
+func ForEachRelease(t *testing.T, test func(t *testing.T, tree string)) {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), Path("hack/released"))
+	cmd.Stderr = t.Output()
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	if len(out) == 0 {
+		t.Skip("this copy of the repository lacks the released commits")
+	}
+	for line := range strings.Lines(string(out)) {
+		tree := strings.TrimSpace(line)
+		t.Run(filepath.Base(tree), func(t *testing.T) { test(t, tree) })
+	}
+}
+
 // Run runs a program in the repository's root, and returns all that it printed. An error holds that too.
 func Run(ctx context.Context, program string, args ...string) (string, error) {
 	cmd := exec.CommandContext(ctx, program, args...)
