@@ -10,7 +10,7 @@ const (
 	ConditionReconciling = "Reconciling"
 	// ConditionStalled is true when the server will not become ready unless someone acts.
 	ConditionStalled = "Stalled"
-	// ConditionModelVerified is true when the last check of every running pod passed.
+	// ConditionModelVerified is true when every pod behind the Service has an agent whose last check passed.
 	ConditionModelVerified = "ModelVerified"
 	// ConditionReferencedDataReady is true when all that the template needs is there.
 	ConditionReferencedDataReady = "ReferencedDataReady"
@@ -80,6 +80,8 @@ const (
 	ReasonGranted                  = "Granted"
 	ReasonVerified                 = "Verified"
 
+	// ReasonUnverifiedPods is that of an unknown [ConditionModelVerified], while a pod without an agent serves.
+	ReasonUnverifiedPods = "UnverifiedPods"
 	// ReasonRequested is that of a rollback by hand.
 	ReasonRequested = "Requested"
 	// ReasonRollingOut is that of the latest revision until it has succeeded.

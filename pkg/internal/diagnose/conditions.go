@@ -73,7 +73,7 @@ func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
 
 func (d *diagnosis) available(blockers []blocker) metav1.Condition {
 	switch {
-	case slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas > 0 }):
+	case d.replicas.available > 0:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
 	case d.wanted() == 0:
 		return condition(metav1.ConditionFalse, v1alpha1.ReasonScaledToZero, "no replica is wanted")

@@ -21,6 +21,9 @@ var (
 	configTrouble = []string{"CreateContainerConfigError", "CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun"}
 )
 
+// oomKilled is the reason that the runtime gives for a container that was killed for memory.
+const oomKilled = "OOMKilled"
+
 // container is one container of a pod.
 type container struct {
 	corev1.ContainerStatus
@@ -41,7 +44,8 @@ func (d *diagnosis) containerCauses(pod Pod) []cause.Cause {
 		c := container{statuses[at], pod, spec, i < len(pod.Spec.InitContainers) && spec.RestartPolicy == nil}
 		checks := []func(container) *cause.Cause{d.cannotStart, d.killedByProbe, d.crashing, d.failingProbe}
 		if spec.Name == v1alpha1.AgentName {
-			checks = checks[:1] // What it says itself, or its silence, is the better account of the rest.
+			// The agent's verdict, or the lack of one, is the better account of its crashes and probes.
+			checks = []func(container) *cause.Cause{d.cannotStart, d.agentOutOfMemory}
 		}
 		// Each is a symptom of the one before.
 		for _, check := range checks {
@@ -108,7 +112,7 @@ func (d *diagnosis) killedByProbe(c container) *cause.Cause {
 	case c.State.Running != nil && kill.Time.After(c.State.Running.StartedAt.Time):
 	// The kubelet forgets how a run ended once it has removed its container.
 	case c.State.Running != nil && c.RestartCount > 0 && c.lastEnd() == nil && !d.lasted(kill.Time, time.Minute):
-	case last == nil, last.Reason == "OOMKilled":
+	case last == nil, last.Reason == oomKilled:
 		return nil
 	case kill.Time.Before(last.StartedAt.Time) && !c.looksKilled(last, kill.Probe):
 		return nil
@@ -146,7 +150,7 @@ func (d *diagnosis) crashing(c container) *cause.Cause {
 	switch {
 	case last == nil:
 		return nil
-	case last.Reason == "OOMKilled":
+	case last.Reason == oomKilled:
 		if limit, ok := c.spec.Resources.Limits[corev1.ResourceMemory]; ok {
 			return new(cause.New(v1alpha1.ReasonOutOfMemory, "container %q ran out of memory at its limit of %s; raise that", c.Name, &limit))
 		}

@@ -38,7 +38,8 @@ type Input struct {
 	LatestRevision, CurrentRevision int64
 	// RolledOut is true if the latest revision is the one that is due, and every object of it is applied and ready.
 	RolledOut bool
-	URL       string
+	// URL is empty until the server has a Service of its own.
+	URL string
 	// Rollback is the one that holds, if any.
 	Rollback *v1alpha1.Rollback
 
@@ -71,6 +72,7 @@ type diagnosis struct {
 	Input
 	// live are the pods that are meant to serve.
 	live        []Pod
+	replicas    replicaCounts
 	modelStatus []v1alpha1.ModelStatus
 	recheck     time.Duration
 }
@@ -84,6 +86,9 @@ func Diagnose(in Input) Result {
 			d.live = append(d.live, pod)
 		}
 	}
+	d.replicas = d.countReplicas(in.Deployments...)
+	// The caller goes by the Deployments' statuses, which may still count a pod that has stopped serving.
+	d.RolledOut = in.RolledOut && d.replicas.available >= d.wanted()
 	d.modelStatus = d.models()
 	blockers := d.blockers()
 	status := v1alpha1.ModelServerStatus{
@@ -92,6 +97,7 @@ func Diagnose(in Input) Result {
 		Placements:         d.placements(blockers),
 		Models:             d.modelStatus,
 		Rollback:           in.Rollback,
+		ReadyReplicas:      d.replicas.ready,
 		Selector:           labels.Set{v1alpha1.LabelServer: in.Server.Name}.String(),
 		URL:                in.URL,
 		LatestRevision:     in.LatestRevision,
@@ -102,7 +108,6 @@ func Diagnose(in Input) Result {
 	}
 	for _, deployment := range in.Deployments {
 		status.Replicas += deployment.Status.Replicas
-		status.ReadyReplicas += deployment.Status.ReadyReplicas
 	}
 	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.wanted())
 	failure := d.failure(blockers)

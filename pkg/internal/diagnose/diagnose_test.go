@@ -62,6 +62,10 @@ var podKinds = map[string]struct {
 	"spoiled":        {outOfService, verdict.Report{Verdict: &verdict.Verdict{Spoiled: true, Models: []verdict.Model{good}}}},
 	"agent-killed":   {"initContainerStatuses: [{name: modelkeel-agent, lastState: {terminated: {reason: OOMKilled, exitCode: 137}}}]", verdict.Report{}},
 	"agent-looping":  {"initContainerStatuses: [{" + agentRuns + ", lastState: {terminated: {exitCode: 1}}}]", silent},
+	"just-revoked":   {inService, says(false, tampered)},
+	"just-restarted": {inService, says(false, verdict.Model{})},
+	"deleted":        {inService, verdict.Report{}},
+	"no-agent":       {"conditions: [{type: Ready, status: 'True'}]", verdict.Report{}},
 	"dead":           {"phase: Failed, " + outOfService, says(false, tampered)},
 }
 
@@ -72,6 +76,8 @@ func input(t *testing.T, kinds ...string) diagnose.Input {
 		Server: &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Name: "llm", Generation: 7}},
 		Now:    now, LatestRevision: 1, Deployments: []*appsv1.Deployment{{}},
 	}
+	deployment := in.Deployments[0]
+	deployment.Labels = map[string]string{v1alpha1.LabelPlacement: "default"}
 	in.Server.Spec.Models = []v1alpha1.Model{{Path: "/m/"}}
 	var wanted int32
 	for i, name := range kinds {
@@ -83,10 +89,14 @@ func input(t *testing.T, kinds ...string) diagnose.Input {
 			wanted++
 		}
 		if kube.IsReady(pod) {
-			in.Deployments[0].Status.AvailableReplicas++
+			deployment.Status.ReadyReplicas++
+			deployment.Status.AvailableReplicas++
+		}
+		if name == "deleted" { // The Deployment still counts it.
+			pod.DeletionTimestamp = &metav1.Time{Time: now}
 		}
 	}
-	in.Server.Spec.Replicas, in.RolledOut = &wanted, in.Deployments[0].Status.AvailableReplicas == wanted
+	in.Server.Spec.Replicas, in.RolledOut = &wanted, deployment.Status.AvailableReplicas == wanted
 	return in
 }
 
@@ -115,11 +125,72 @@ func TestConditionsFollowThePods(t *testing.T) {
 		"spoiled":            "F:ModelTampered F:ModelTampered F:ModelTampered",
 		"revoked-silent new": "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
 		"agent-looping":      "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
-		"agent-killed":       "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
+		"agent-killed":       "F:OutOfMemory F:OutOfMemory F:OutOfMemory",
+
+		"just-revoked":           "F:ModelTampered F:ModelTampered F:ModelTampered",
+		"deleted":                "F:InstancesProvisioning F:InstancesProvisioning U:ModelVerifying",
+		"serving deleted":        "F:InstancesProvisioning T:StableInstanceFound T:Verified",
+		"serving just-restarted": "F:ModelVerifying T:StableInstanceFound U:ModelVerifying",
+		"no-agent":               "T:RolledOut T:StableInstanceFound U:UnverifiedPods",
+		"no-agent serving":       "T:RolledOut T:StableInstanceFound U:UnverifiedPods",
+		"no-agent revoked":       "F:ModelTampered T:StableInstanceFound F:ModelTampered",
 	} {
 		status, _ := statusOf(input(t, strings.Fields(pods)...))
 		assert.Equal(t, want, condition(status, "Ready")+" "+condition(status, "Available")+" "+condition(status, "ModelVerified"), pods)
 	}
+}
+
+func TestEveryPodWithoutAnAgentThatMayGetRequestsLeavesTheModelsUnverified(t *testing.T) {
+	for name, c := range map[string]struct {
+		change      func(in *diagnose.Input, pod *corev1.Pod)
+		want, names string
+	}{
+		"not ours":       {func(_ *diagnose.Input, pod *corev1.Pod) { pod.Labels = nil }, "U:UnverifiedPods", "pod-1"},
+		"draining":       {func(_ *diagnose.Input, pod *corev1.Pod) { pod.DeletionTimestamp = &metav1.Time{Time: now} }, "U:UnverifiedPods", "pod-1"},
+		"rolled back":    {func(in *diagnose.Input, _ *corev1.Pod) { in.Rollback = &v1alpha1.Rollback{From: 2, To: 1} }, "U:UnverifiedPods", "pod-1"},
+		"not ready":      {func(_ *diagnose.Input, pod *corev1.Pod) { pod.Status.Conditions = nil }, "T:Verified", ""},
+		"ended for good": {func(_ *diagnose.Input, pod *corev1.Pod) { pod.Status.Phase = corev1.PodFailed }, "T:Verified", ""},
+		"behind a Service that is yet to be adopted": {func(in *diagnose.Input, _ *corev1.Pod) {
+			in.Pods, in.Server.Spec.Rollout.CollisionProtection = in.Pods[:1], v1alpha1.CollisionIfNoController
+		}, "U:UnverifiedPods", `Service "llm"`},
+	} {
+		in := input(t, "serving", "no-agent")
+		c.change(&in, in.Pods[1].Pod)
+		status, _ := statusOf(in)
+		assert.Equal(t, c.want, condition(status, "ModelVerified"), name)
+		assert.Contains(t, meta.FindStatusCondition(status.Conditions, "ModelVerified").Message, c.names, name)
+	}
+}
+
+func TestOnlyOurPodsThatServeAreCountedThoughTheDeploymentLags(t *testing.T) {
+	in := input(t, "serving", "just-revoked", "deleted", "no-agent")
+	in.Pods[3].Labels = nil
+	status, _ := statusOf(in)
+	assert.Equal(t, "1/4", status.ReplicaSummary)
+	assert.EqualValues(t, 1, status.Placements[0].ReadyReplicas)
+	assert.True(t, status.Placements[0].Available)
+
+	in.Pods = in.Pods[1:]
+	status, _ = statusOf(in)
+	assert.Zero(t, status.ReadyReplicas)
+	assert.False(t, status.Placements[0].Available)
+}
+
+func TestAnAgentKilledForMemoryIsReportedThoughItRestartsAtOnce(t *testing.T) {
+	in := input(t, "serving")
+	pod := in.Pods[0]
+	pod.Spec = *kube.Parse[corev1.PodSpec](t, "initContainers: [{name: modelkeel-agent, restartPolicy: Always, resources: {limits: {memory: 128Mi}}}]")
+	pod.Status.InitContainerStatuses[0] = *kube.Parse[corev1.ContainerStatus](t,
+		"{name: modelkeel-agent, ready: true, started: true, "+runs(1)+", lastState: "+ended(3600, 2, "reason: OOMKilled, exitCode: 137")+"}")
+	status, recheck := statusOf(in)
+	assert.Equal(t, "F:OutOfMemory T:StableInstanceFound T:Verified",
+		condition(status, "Ready")+" "+condition(status, "Available")+" "+condition(status, "ModelVerified"))
+	require.Len(t, status.Blockers, 1)
+	assert.Regexp(t, `128Mi.*spec\.agent\.resources`, status.Blockers[0].Message)
+
+	later := after(in, recheck)
+	assert.Equal(t, "T:RolledOut", condition(later.Status, "Ready"))
+	assert.Less(t, recheck, time.Minute, "one kill must not stall the server")
 }
 
 func TestAnUnheardAgentIsNotTakenAsVerifiedWhereFailuresAreTolerated(t *testing.T) {
@@ -177,6 +248,15 @@ func TestConditionsNeverContradictAndOrderNeverMatters(t *testing.T) {
 		holds := func(kind string) bool { return meta.IsStatusConditionTrue(status.Conditions, kind) }
 		assert.Len(r, slices.DeleteFunc([]bool{holds("Ready"), holds("Reconciling"), holds("Stalled")}, func(b bool) bool { return !b }), 1)
 		assert.Equal(r, holds("Ready"), len(status.Blockers) == 0)
+		var serving int32
+		for _, pod := range in.Pods {
+			if v := pod.Agent.Verdict; kube.IsReady(pod.Pod) && pod.DeletionTimestamp == nil && (v == nil || v.Ready) {
+				serving++
+			}
+		}
+		assert.Equal(r, serving, status.ReadyReplicas)
+		assert.Equal(r, serving > 0, holds("Available"))
+		assert.False(r, holds("Ready") && serving < *in.Server.Spec.Replicas)
 		for _, c := range status.Conditions {
 			assert.EqualValues(r, 7, c.ObservedGeneration)
 		}

@@ -2,11 +2,9 @@ package diagnose
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -70,6 +68,9 @@ func (d *diagnosis) silentAgentCauses(pod Pod) []cause.Cause {
 	// An agent in a crash loop runs for a moment now and then, which must not change the reason.
 	crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
 	if crash != nil && !ptr.Deref(agent.Started, false) {
+		if crash.Reason == oomKilled {
+			return []cause.Cause{outOfMemory(pod)}
+		}
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelVerificationFailed,
 			"the agent stopped (%s, exit code %d), so the pod is out of service; read %s, and raise spec.agent.resources if it ran out of memory",
 			crash.Reason, crash.ExitCode, readAgentLog)}
@@ -91,38 +92,22 @@ func (d *diagnosis) silentAgentCauses(pod Pod) []cause.Cause {
 	return []cause.Cause{c}
 }
 
-// modelVerified keeps its own truth: it shows a failed check whether or not that revokes.
-func (d *diagnosis) modelVerified() metav1.Condition {
-	// With a threshold of 1, an agent that is ready has passed its last check.
-	strict := ptr.Deref(d.Server.Spec.ContinuousValidation.FailureThreshold, 1) == 1
-	var failures []cause.Cause
-	var passed, unheard bool
-	for _, pod := range d.live {
-		causes := d.agentCauses(pod)
-		if v := pod.Agent.Verdict; v != nil {
-			causes = append(causes, failedChecks(v)...)
-			passed = passed || v.Verified()
-		} else if podstate.AgentStatus(pod.Pod).Ready {
-			passed, unheard = true, unheard || !strict
-		}
-		causes = slices.DeleteFunc(causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonModelVerifying })
-		failures = append(failures, pod.own(causes)...)
+// outOfMemoryNotice is how long a kill for memory stays a blocker though the agent is back.
+// The kubelet may restart the agent before the controller looks, and then no status or Event would tell of the kill.
+const outOfMemoryNotice = 30 * time.Second
+
+// agentOutOfMemory reports a kill for memory until the agent has passed its startup probe again, and for outOfMemoryNotice at least.
+func (d *diagnosis) agentOutOfMemory(c container) *cause.Cause {
+	last := c.lastEnd()
+	if last == nil || last.Reason != oomKilled || ptr.Deref(c.Started, false) && d.lasted(last.FinishedAt.Time, outOfMemoryNotice) {
+		return nil
 	}
-	switch {
-	case len(failures) > 0:
-		top := slices.MinFunc(failures, cause.Compare)
-		return condition(metav1.ConditionFalse, top.Reason, top.Message)
-	case unheard:
-		return condition(metav1.ConditionUnknown, v1alpha1.ReasonModelVerificationFailed,
-			"the controller cannot reach the port "+v1alpha1.AgentName+" of every pod, so it would miss a failed check that does not revoke")
-	case passed:
-		message := "the last check of every running pod passed"
-		if i := slices.IndexFunc(d.modelStatus, func(m v1alpha1.ModelStatus) bool { return ExpiryWarning(m) != "" }); i >= 0 {
-			message = cause.Cut(message + ", but " + ExpiryWarning(d.modelStatus[i]))
-		}
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonVerified, message)
-	case d.wanted() == 0:
-		return condition(metav1.ConditionUnknown, v1alpha1.ReasonScaledToZero, "no pod runs that could check the models")
+	return new(outOfMemory(c.pod))
+}
+
+func outOfMemory(pod Pod) cause.Cause {
+	if limit, ok := podstate.Agent(&pod.Spec).Resources.Limits[corev1.ResourceMemory]; ok {
+		return cause.New(v1alpha1.ReasonOutOfMemory, "the agent ran out of memory at its limit of %s; raise the limit in spec.agent.resources", &limit)
 	}
-	return condition(metav1.ConditionUnknown, v1alpha1.ReasonModelVerifying, "no pod has finished a check yet")
+	return cause.New(v1alpha1.ReasonOutOfMemory, "the agent was killed as its pod or node ran out of memory; raise the request in spec.agent.resources")
 }

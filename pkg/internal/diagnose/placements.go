@@ -13,9 +13,10 @@ import (
 func (d *diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 	var placements []v1alpha1.PlacementStatus
 	for _, deployment := range d.Deployments {
+		counts := d.countReplicas(deployment)
 		p := v1alpha1.PlacementStatus{
 			Name: deployment.Labels[v1alpha1.LabelPlacement], Replicas: ptr.Deref(deployment.Spec.Replicas, 1),
-			ReadyReplicas: deployment.Status.ReadyReplicas, Available: deployment.Status.AvailableReplicas > 0,
+			ReadyReplicas: counts.ready, Available: counts.available > 0,
 		}
 		top := slices.IndexFunc(blockers, func(b blocker) bool {
 			return b.Placement == p.Name || b.Placement == "" && !p.Available && p.Replicas > 0
