@@ -29,6 +29,9 @@ func Run(ctx context.Context, args []string) error {
 	if slices.Equal(args, []string{agentconfig.ArgExit}) {
 		return nil
 	}
+	if len(args) == 2 && args[0] == agentconfig.ArgStartupProbe {
+		return probeStartup(ctx, args[1])
+	}
 	if len(args) > 0 || os.Getenv(agentconfig.EnvConfig) == "" {
 		return errors.New("the agent is started by a ModelServer's pod; to check a model by hand, use `kubectl modelkeel verify`")
 	}

@@ -46,6 +46,15 @@ items:
       description: Follow symbolic links in the model, as far as they stay on its volumes. The signature can allow that too.
       type: boolean
       default: false
+    allowExpiredCertificate:
+      description: >-
+        Accept a certificate chain that has expired, if it was valid when the signer's certificate was issued.
+        It needs digest, which then vouches for the model's content.
+      type: boolean
+  x-kubernetes-validations:
+    - rule: "!has(self.allowExpiredCertificate) || !self.allowExpiredCertificate || has(self.digest)"
+      fieldPath: .allowExpiredCertificate
+      message: needs digest, because an expired certificate no longer vouches for the model's content
 {{- end }}
 
 {{- define "modelkeel.server.signer" -}}
@@ -61,7 +70,7 @@ properties:
     minLength: 1
     maxLength: 16384
   certificateAuthority:
-    description: One or more certificates in PEM. The signer's certificate must lead to one of them, and be valid now.
+    description: One or more certificates in PEM. The signer's certificate must lead to one of them, and be valid now unless allowExpiredCertificate is set.
     type: string
     minLength: 1
     maxLength: 65536

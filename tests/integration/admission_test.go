@@ -49,6 +49,7 @@ func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 		"continuousValidation: {cutConnections: true}, service: {type: Headless}":                       "goes around the gate",
 		"continuousValidation: {cutConnections: true}, service: {type: None}":                           "goes around the gate",
 		signed + "path: models/llm}]":                                                                   "spec.models[0].path",
+		signed + "path: /m, allowExpiredCertificate: true}]":                                            "spec.models[0].allowExpiredCertificate: Invalid value",
 		signed + "path: /m, digest: abc}]":                                                              "spec.models[0].digest",
 		signed + "path: /m, ignorePaths: [ok, /m/logs]}]":                                               "spec.models[0].ignorePaths[1]",
 		signed + "path: /m, ignorePaths: [a/../..]}]":                                                   "spec.models[0].ignorePaths[0]",
@@ -74,6 +75,9 @@ func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 	}
 	assert.ErrorContains(t, s.Client.Create(t.Context(), serverWith(s, strings.Repeat("n", 64), ""), client.DryRunAll), "metadata.name")
 	assert.NoError(t, s.Client.Create(t.Context(), serverWith(s, "llm", signed+"path: /m, ignorePaths: [.cache, ./a/, ..data, a..b]}]"), client.DryRunAll))
+	for _, fields := range []string{"allowExpiredCertificate: false", "allowExpiredCertificate: true, digest: 'sha256:" + strings.Repeat("0", 64) + "'"} {
+		assert.NoError(t, s.Client.Create(t.Context(), serverWith(s, "llm", signed+"path: /m, "+fields+"}]"), client.DryRunAll))
+	}
 }
 
 func TestTheSchemaFillsInTheDefaults(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// AgentPID returns the process of the pod's agent.
+// AgentPID returns the process of the pod's agent. The agent must have started: until then its startup probe has the same environment.
 func (s *Space) AgentPID(pod *corev1.Pod) int {
 	s.Helper()
 	return s.process("environ", "MODELKEEL_POD_UID="+string(pod.UID))

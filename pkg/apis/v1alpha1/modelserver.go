@@ -138,6 +138,8 @@ type Model struct {
 	IgnoreUnsignedFiles bool `json:"ignoreUnsignedFiles,omitempty"`
 	// AllowSymlinks follows links in the model, as far as they stay on its volumes.
 	AllowSymlinks bool `json:"allowSymlinks,omitempty"`
+	// AllowExpiredCertificate accepts a certificate chain that was valid when its leaf was issued. It needs Digest.
+	AllowExpiredCertificate bool `json:"allowExpiredCertificate,omitempty"`
 }
 
 // Signer is whose signature is trusted. It has exactly one field.

@@ -12,10 +12,15 @@ const (
 	EnvConfig = "MODELKEEL_CONFIG"
 	// EnvPodUID holds the pod's UID.
 	EnvPodUID = "MODELKEEL_POD_UID"
+	// EnvMemoryLimit holds the container's memory limit in bytes. Without a limit, the kubelet gives the node's allocatable memory.
+	EnvMemoryLimit = "MODELKEEL_MEMORY_LIMIT"
 )
 
 // ArgExit makes the agent exit at once, for a container that is run only to have its volumes mounted.
 const ArgExit = "--exit"
+
+// ArgStartupProbe, followed by the agent's port, makes the program ask the running agent whether the server may start.
+const ArgStartupProbe = "--startup-probe"
 
 // Config is all that an agent needs to know.
 type Config struct {
@@ -57,6 +62,8 @@ type Model struct {
 	IgnorePaths         []string `json:"ignorePaths,omitempty"`
 	IgnoreUnsignedFiles bool     `json:"ignoreUnsignedFiles,omitempty"`
 	AllowSymlinks       bool     `json:"allowSymlinks,omitempty"`
+	// AllowExpiredCertificate is only set together with Digest.
+	AllowExpiredCertificate bool `json:"allowExpiredCertificate,omitempty"`
 }
 
 // Mount is a volume mount at or near the models.

@@ -2,7 +2,6 @@ package render
 
 import (
 	"encoding/json"
-	"math"
 	"slices"
 	"strings"
 
@@ -39,7 +38,8 @@ const (
 var ourContainers = []string{v1alpha1.AgentName, mountPointsJob}
 
 // addAgent adds the sidecar after the user's init containers, so that a downloader runs first.
-func (r *renderer) addAgent(image string, routes []route) {
+// The parts that depend on the agent's release are added later, by [withAgentRelease].
+func (r *renderer) addAgent(routes []route) {
 	pod := &r.template.Spec
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
 		if slices.Contains(ourContainers, c.Name) {
@@ -58,7 +58,6 @@ func (r *renderer) addAgent(image string, routes []route) {
 	config := r.agentConfig(view, port)
 	config.Gates = r.addGates(routes, port)
 	base := corev1.Container{
-		Image:           image,
 		Command:         []string{agentProgram},
 		Resources:       agentResources(pod, r.main, r.server.Spec.Agent.Resources),
 		SecurityContext: agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
@@ -90,18 +89,15 @@ func (r *renderer) addAgent(image string, routes []route) {
 }
 
 func asSidecar(c corev1.Container, port int32) corev1.Container {
-	get := func(path string) corev1.ProbeHandler {
-		return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
-	}
 	c.Name, c.RestartPolicy = v1alpha1.AgentName, new(corev1.ContainerRestartPolicyAlways)
 	c.Ports = []corev1.ContainerPort{{Name: v1alpha1.AgentName, ContainerPort: port, Protocol: corev1.ProtocolTCP}}
-	// The startup probe holds the server back, and never gives up.
-	c.StartupProbe = &corev1.Probe{
-		ProbeHandler: get(verdict.PathStartup), PeriodSeconds: 1, TimeoutSeconds: verdict.StartupWaitSeconds, FailureThreshold: math.MaxInt32,
-	}
 	// The readiness probe is the revocation. Its timeout allows for a throttled agent on a busy node.
-	c.ReadinessProbe = &corev1.Probe{ProbeHandler: get(verdict.PathReady), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1}
+	c.ReadinessProbe = &corev1.Probe{ProbeHandler: httpGet(verdict.PathReady, port), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1}
 	return c
+}
+
+func httpGet(path string, port int32) corev1.ProbeHandler {
+	return corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: path, Port: intstr.FromInt32(port)}}
 }
 
 func (r *renderer) agentPort() int32 {

@@ -36,6 +36,7 @@ func (r *renderer) viewOfModels() modelView {
 				Keyless: (*agentconfig.Keyless)(wanted.Signer.Keyless),
 			},
 			IgnoreUnsignedFiles: wanted.IgnoreUnsignedFiles, AllowSymlinks: wanted.AllowSymlinks,
+			AllowExpiredCertificate: wanted.AllowExpiredCertificate,
 		}
 		// Only the agent can tell a folder from a single file, so it gets the mounts for both.
 		signatures := []string{model.Signature}

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
@@ -77,7 +79,7 @@ func TestTheAgentGetsTheMountsAtAboveAndBelowReadOnly(t *testing.T) {
 		{Path: "/data", Writable: true}, {Path: "/data/llm"}, {Path: "/data/llm/lora", Writable: true},
 		{Path: "/sig", Projected: true}, {Path: "/data/llm2", Hidden: true},
 	}, r.config(t).Mounts)
-	assertYAML(t, "[{name: A, value: a}, {name: DIR, value: $(A)}]", r.agent().Env[:len(r.agent().Env)-2])
+	assertYAML(t, "[{name: A, value: a}, {name: DIR, value: $(A)}]", r.agent().Env[:len(r.agent().Env)-3])
 	assert.Empty(t, r.agent().EnvFrom)
 }
 
@@ -111,15 +113,48 @@ func TestTheAgentRunsAsTheServersUser(t *testing.T) {
 	}
 }
 
-func TestANewAgentImageComesOnlyWithANewTemplate(t *testing.T) {
+func TestTheAgentIsProbedByItsOwnProgramAndIsToldItsMemoryLimit(t *testing.T) {
+	agent := mustRender(t, "containers: [{name: a, "+mounted+"}]", oneModel+", agent: {port: 7000}").agent()
+	assertYAML(t, "{exec: {command: [/modelkeel/bin/agent, --startup-probe, '7000']}}", agent.StartupProbe.ProbeHandler)
+	assertYAML(t, "{name: MODELKEEL_MEMORY_LIMIT, valueFrom: {resourceFieldRef: {resource: limits.memory, divisor: '1'}}}", agent.Env[len(agent.Env)-1])
+}
+
+func TestTheAgentIsToldToAllowAnExpiredCertificate(t *testing.T) {
+	r := mustRender(t, "containers: [{name: a, "+mounted+"}]", "models: [{path: /models/llm, digest: d, allowExpiredCertificate: true, KEY}]")
+	assert.True(t, r.config(t).Models[0].AllowExpiredCertificate)
+}
+
+func TestANewAgentComesWholeAndOnlyWithANewTemplate(t *testing.T) {
 	const pod = "containers: [{name: a, image: v1, " + mounted + "}]"
-	running := []*appsv1.Deployment{mustRender(t, pod, oneModel).Deployment}
-	// Pods carry this. If it moves, a change to a Service restarts them after an upgrade.
-	assert.Equal(t, "7a10970994bf50ae", running[0].Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
+	// The first release rendered this from the same server. Its pods carry the hash.
+	released := kube.Parse[appsv1.Deployment](t, model.Read(t, "testdata/first-release.yaml"))
+	require.Equal(t, "7a10970994bf50ae", released.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
+	withDefaults := released.DeepCopy()
+	withDefaults.Spec.Template.Spec.InitContainers[0].StartupProbe.HTTPGet.Scheme = corev1.URISchemeHTTP
+	current := mustRender(t, pod, oneModel).Deployment
 
-	next := server(t, pod, oneModel+", service: {name: other}")
-	assert.Equal(t, running[0], renderInput(t, render.Input{Server: next, AgentImage: "agent:2", Running: running}).Deployment)
+	for name, c := range map[string]struct{ running, want *appsv1.Deployment }{
+		"the first release":                     {released, released},
+		"the same, as the API server stores it": {withDefaults, released},
+		"this release":                          {current, current},
+	} {
+		in := render.Input{Server: server(t, pod, oneModel+", service: {name: other}"), AgentImage: "agent:2", Running: []*appsv1.Deployment{c.running}}
+		want, err := json.Marshal(c.want.Spec.Template)
+		require.NoError(t, err)
+		got, err := json.Marshal(renderInput(t, in).Spec.Template)
+		require.NoError(t, err)
+		assert.JSONEq(t, string(want), string(got), name)
 
-	next.Spec.Template.Spec.Containers[0].Image = "v2"
-	assert.Equal(t, "agent:2", renderInput(t, render.Input{Server: next, AgentImage: "agent:2", Running: running}).agent().Image)
+		in.Server.Spec.Template.Spec.Containers[0].Image = "v2"
+		changed := renderInput(t, in)
+		in.Running = nil
+		assert.Equal(t, renderInput(t, in).Deployment, changed.Deployment, name)
+		assert.Equal(t, "agent:2", changed.agent().Image, name)
+	}
+}
+
+// Pods carry this hash. If it moves, add the difference to agentRelease, or a change to a Service restarts them after an upgrade.
+func TestTheTemplateOfThisReleaseIsPinned(t *testing.T) {
+	r := mustRender(t, "containers: [{name: a, image: v1, "+mounted+"}]", oneModel)
+	assert.Equal(t, "9d1f0965f0d4839b", r.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // Input is all that a revision's objects follow from.
@@ -26,7 +25,7 @@ type Input struct {
 	Server     *v1alpha1.ModelServer
 	AgentImage string
 	// Running are the Deployments of the revision before. A template that would differ from
-	// one of theirs only in the agent's image keeps that image, so that its pods stay.
+	// one of theirs only in the agent's release keeps that release, so that its pods stay.
 	Running []*appsv1.Deployment
 }
 
@@ -68,12 +67,12 @@ func Render(in Input) Output {
 			service = r.service(routes)
 			r.completeProbes()
 			r.smoothRollouts(routes)
-			r.addAgent(in.AgentImage, routes)
+			r.addAgent(routes)
 		}
 		if len(r.out.Invalid) > 0 {
 			return Output{Invalid: r.out.Invalid}
 		}
-		objects, out = append(objects, r.deployment(placement, in.Running)), r.out
+		objects, out = append(objects, r.deployment(placement, currentRelease(in.AgentImage), in.Running)), r.out
 	}
 	if service != nil {
 		objects = append(objects, service)
@@ -110,7 +109,7 @@ func (r *renderer) findMain() bool {
 	return true
 }
 
-func (r *renderer) deployment(placement v1alpha1.Placement, running []*appsv1.Deployment) *appsv1.Deployment {
+func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, running []*appsv1.Deployment) *appsv1.Deployment {
 	selector := map[string]string{v1alpha1.LabelServer: r.server.Name, v1alpha1.LabelPlacement: placement.Name}
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
@@ -146,7 +145,7 @@ func (r *renderer) deployment(placement v1alpha1.Placement, running []*appsv1.De
 		},
 		Spec: appsv1.DeploymentSpec{
 			Selector:        &metav1.LabelSelector{MatchLabels: selector},
-			Template:        keepAgentImage(template, running),
+			Template:        withAgentRelease(&template, agent, running),
 			Strategy:        fullStrategy(r.server.Spec.Strategy),
 			MinReadySeconds: r.server.Spec.MinReadySeconds,
 			// The history is in our revisions.
@@ -155,28 +154,9 @@ func (r *renderer) deployment(placement v1alpha1.Placement, running []*appsv1.De
 	}
 }
 
-// keepAgentImage returns the template with its hash, and with a running agent's image if that is all that differs.
-func keepAgentImage(template corev1.PodTemplateSpec, running []*appsv1.Deployment) corev1.PodTemplateSpec {
-	for _, old := range running {
-		same := template.DeepCopy()
-		for i := range same.Spec.InitContainers {
-			if c := &same.Spec.InitContainers[i]; slices.Contains(ourContainers, c.Name) {
-				c.Image = podstate.Agent(&old.Spec.Template.Spec).Image
-			}
-		}
-		if stampHash(same) == old.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash] {
-			return *same
-		}
-	}
-	stampHash(&template)
-	return template
-}
-
-func stampHash(template *corev1.PodTemplateSpec) string {
+func stampHash(template *corev1.PodTemplateSpec) {
 	delete(template.Annotations, v1alpha1.AnnotationTemplateHash)
-	hash := fingerprint.Of(*template)
-	metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.AnnotationTemplateHash, hash)
-	return hash
+	metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.AnnotationTemplateHash, fingerprint.Of(*template))
 }
 
 // fullStrategy spells out the defaults. Left to the API server they would have

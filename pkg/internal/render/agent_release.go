@@ -1,0 +1,85 @@
+package render
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+)
+
+// agentRelease holds the parts of a pod template that depend on the agent's release and not on the ModelServer.
+// They change together, since an old image would not understand a newer release's probe.
+type agentRelease struct {
+	image string
+	// execStartupProbe is false for an agent that is probed over HTTP.
+	execStartupProbe bool
+	// memoryLimitEnv is true for an agent that is told its memory limit.
+	memoryLimitEnv bool
+}
+
+func currentRelease(image string) agentRelease {
+	return agentRelease{image: image, execStartupProbe: true, memoryLimitEnv: true}
+}
+
+// releaseOf recognises a release by the agent's container. It copies no field but the image,
+// because the API server may have filled in defaults, which would change the template's hash.
+func releaseOf(pod *corev1.PodSpec) agentRelease {
+	agent := podstate.Agent(pod)
+	return agentRelease{
+		image:            agent.Image,
+		execStartupProbe: agent.StartupProbe != nil && agent.StartupProbe.Exec != nil,
+		memoryLimitEnv:   slices.ContainsFunc(agent.Env, func(v corev1.EnvVar) bool { return v.Name == agentconfig.EnvMemoryLimit }),
+	}
+}
+
+// withAgentRelease completes a template. It keeps the release of a running Deployment if that gives the very
+// template that the Deployment has, so that a new agent arrives only when the pods change anyway.
+func withAgentRelease(template *corev1.PodTemplateSpec, current agentRelease, running []*appsv1.Deployment) corev1.PodTemplateSpec {
+	const hash = v1alpha1.AnnotationTemplateHash
+	for _, old := range running {
+		if kept := releaseOf(&old.Spec.Template.Spec).complete(template); kept.Annotations[hash] == old.Spec.Template.Annotations[hash] {
+			return kept
+		}
+	}
+	return current.complete(template)
+}
+
+// complete returns a copy of the template with the release's parts and the template's hash.
+func (a agentRelease) complete(template *corev1.PodTemplateSpec) corev1.PodTemplateSpec {
+	out := template.DeepCopy()
+	for i := range out.Spec.InitContainers {
+		c := &out.Spec.InitContainers[i]
+		if slices.Contains(ourContainers, c.Name) {
+			c.Image = a.image
+		}
+		if c.Name != v1alpha1.AgentName {
+			continue
+		}
+		c.StartupProbe = a.startupProbe(c.Ports[0].ContainerPort)
+		if a.memoryLimitEnv {
+			c.Env = append(c.Env, corev1.EnvVar{Name: agentconfig.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
+				ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
+			}})
+		}
+	}
+	stampHash(out)
+	return *out
+}
+
+// startupProbe holds the server back, and never gives up. It runs a command because Istio rewrites every
+// other kind of probe to go through its proxy, and a classic sidecar starts only after this probe has passed.
+func (a agentRelease) startupProbe(port int32) *corev1.Probe {
+	handler := httpGet(verdict.PathStartup, port)
+	if a.execStartupProbe {
+		handler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, agentconfig.ArgStartupProbe, strconv.Itoa(int(port))}}}
+	}
+	return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: 1, TimeoutSeconds: verdict.StartupWaitSeconds, FailureThreshold: math.MaxInt32}
+}
