@@ -132,10 +132,14 @@ func (c *controller) start(flags ...string) (err error) {
 }
 
 // crash kills the controller wherever it is, and starts it again.
-func (c *controller) crash(flags ...string) error {
+func (c *controller) crash(flags ...string) error { return c.whileDown(func() {}, flags...) }
+
+// whileDown is a crash with something done before the controller starts again.
+func (c *controller) whileDown(do func(), flags ...string) error {
 	c.life.Lock()
 	defer c.life.Unlock()
 	c.process.kill()
+	do()
 	return c.start(flags...)
 }
 

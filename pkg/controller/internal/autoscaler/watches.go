@@ -46,7 +46,8 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return cancel
 	}
 	return turns.Build(mgr).For(&v1alpha1.Autoscaler{}).
-		Complete(turns.Wrap(&scaler{
+		Watches(&v1alpha1.Autoscaler{}, fairqueue.EditsFirst(func(a *v1alpha1.Autoscaler) int64 { return a.Status.ObservedGeneration })).
+		Complete(&scaler{
 			enabled:  opts.Enabled,
 			client:   mgr.GetClient(),
 			targets:  &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
@@ -55,7 +56,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 			clock:    clock.RealClock{},
 			beside:   beside,
 			memories: memories{byName: map[types.NamespacedName]*memory{}},
-		}))
+		})
 }
 
 // targetIndex finds the Autoscalers and HPAs of one target, whichever version they name it by.

@@ -46,7 +46,8 @@ type Options struct {
 // Setup adds the reconciler, its watches and its metrics to the manager.
 func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	turns := fairqueue.New()
-	watches := turns.Build(mgr).For(&v1alpha1.ModelServer{})
+	watches := turns.Build(mgr).For(&v1alpha1.ModelServer{}).
+		Watches(&v1alpha1.ModelServer{}, fairqueue.EditsFirst(func(s *v1alpha1.ModelServer) int64 { return s.Status.ObservedGeneration }))
 
 	// By label and not by owner: pods are a ReplicaSet's, and restored objects are nobody's.
 	for _, kind := range []client.Object{
@@ -101,7 +102,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		events:   eventlog.New(mgr, "Reconcile"),
 		clock:    clock.RealClock{},
 	}
-	r.addons.controller, err = watches.Build(turns.Wrap(r))
+	r.addons.controller, err = watches.Build(r)
 	return err
 }
 
