@@ -2,36 +2,19 @@ package oms
 
 import (
 	"crypto"
-	"encoding/json"
+	"crypto/ecdsa"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
+	"slices"
 	"strings"
 )
 
 const (
 	bundleMediaType = "application/vnd.dev.sigstore.bundle.v0.3+json"
 	payloadType     = "application/vnd.in-toto+json"
-
-	maxSignatureBytes = 64 << 20
-	// maxListed bounds the work that each list in a bundle from untrusted storage can ask for.
-	maxListed = 16
 )
-
-// few is a list of which no more is decoded than shows that it is too long.
-type few[T any] []T
-
-func (f *few[T]) UnmarshalJSON(data []byte) error {
-	var first [maxListed + 1]*T
-	err := json.Unmarshal(data, &first)
-	*f = nil
-	for _, item := range first {
-		if item != nil {
-			*f = append(*f, *item)
-		}
-	}
-	return err
-}
 
 // bundle is a Sigstore bundle, the outer layer of a signature file.
 type bundle struct {
@@ -39,8 +22,8 @@ type bundle struct {
 	Material  material `json:"verificationMaterial"`
 	Envelope  envelope `json:"dsseEnvelope"`
 
-	// raw is the file that it was read from.
-	raw []byte
+	// metadata is the JSON that the bundle was read from, with an empty string for the payload.
+	metadata []byte
 }
 
 type material struct {
@@ -48,10 +31,10 @@ type material struct {
 		Hint string `json:"hint"`
 	} `json:"publicKey"`
 	Chain *struct {
-		Certificates few[rawCertificate] `json:"certificates"`
+		Certificates shortList[rawCertificate] `json:"certificates"`
 	} `json:"x509CertificateChain,omitempty"`
-	Certificate *rawCertificate `json:"certificate,omitempty"`
-	TlogEntries few[struct{}]   `json:"tlogEntries"`
+	Certificate *rawCertificate     `json:"certificate,omitempty"`
+	TlogEntries shortList[struct{}] `json:"tlogEntries"`
 }
 
 type rawCertificate struct {
@@ -75,7 +58,7 @@ const (
 	kindKeyless     = "a keyless (Sigstore) signature"
 )
 
-// kind is the bundle's own, unsigned word on how it was made. It may only help to refuse it.
+// kind says how the bundle claims to have been made. The claim is not signed, so use it only to refuse a bundle.
 func (b *bundle) kind() string {
 	switch m := b.Material; {
 	case len(m.certificates()) == 0:
@@ -88,9 +71,9 @@ func (b *bundle) kind() string {
 
 // envelope is a DSSE envelope. Only its payload and the payload's type are signed.
 type envelope struct {
-	Payload     []byte         `json:"payload"`
-	PayloadType string         `json:"payloadType"`
-	Signatures  few[signature] `json:"signatures"`
+	Payload     []byte               `json:"payload"`
+	PayloadType string               `json:"payloadType"`
+	Signatures  shortList[signature] `json:"signatures"`
 }
 
 type signature struct {
@@ -106,6 +89,11 @@ func (e *envelope) digest(hash crypto.Hash) []byte {
 	return h.Sum(nil)
 }
 
+// hasSignature reports whether one of the envelope's signatures is the key's over the digest.
+func (e *envelope) hasSignature(key *ecdsa.PublicKey, digest []byte) bool {
+	return slices.ContainsFunc(e.Signatures, func(s signature) bool { return ecdsa.VerifyASN1(key, digest, s.Sig) })
+}
+
 // unsupportedError marks a signature that may be good, but is of a kind that is not implemented.
 type unsupportedError string
 
@@ -113,65 +101,53 @@ func (e unsupportedError) Error() string { return string(e) }
 
 // readManifest returns what the signature at path says, once trust has accepted its signer.
 func readManifest(path string, trust Trust, links resolver) (*manifest, error) {
-	data, err := readSignature(path, links)
+	file, size, err := openSignature(path, links)
 	if err != nil {
-		return nil, accessFault(ErrSignatureInvalid, "signature", path, err)
+		return nil, accessError(ErrSignatureInvalid, "signature", path, err)
 	}
-	m, err := openBundle(data, trust)
-	if errors.As(err, new(unsupportedError)) {
-		return nil, fault(ErrUnsupported, "signature", path, err)
+	defer file.Close()
+	m, err := openBundle(file, size, trust)
+	switch {
+	case err == nil:
+		return m, nil
+	case isReadError(err):
+		return nil, accessError(ErrUnreadable, "signature", path, err)
+	case errors.As(err, new(unsupportedError)):
+		return nil, newError(ErrUnsupported, "signature", path, err)
 	}
-	if err != nil {
-		return nil, fault(ErrSignatureInvalid, "signature", path, err)
-	}
-	return m, nil
+	return nil, newError(ErrSignatureInvalid, "signature", path, err)
 }
 
-// readSignature reads one byte more than the limit at most.
-func readSignature(path string, links resolver) ([]byte, error) {
+func openSignature(path string, links resolver) (file io.ReadCloser, size int64, err error) {
 	target, _, err := links.resolve(path)
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
-	f, size, err := openRegular(target)
-	if err != nil {
-		return nil, err
-	}
-	defer f.Close()
-	data := make([]byte, min(size, maxSignatureBytes+1))
-	if len(data) > maxSignatureBytes {
-		return data, nil // Its length is enough to refuse it, and untouched pages cost no memory.
-	}
-	n, err := io.ReadFull(f, data)
-	if errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, io.EOF) {
-		err = nil // It shrank meanwhile, which the parser reports.
-	}
-	return data[:n], err
+	return openRegular(target)
 }
 
-func openBundle(data []byte, trust Trust) (*manifest, error) {
-	if len(data) > maxSignatureBytes {
-		return nil, fmt.Errorf("is larger than the limit of %d MiB", maxSignatureBytes>>20)
-	}
-	b := bundle{raw: data}
-	if err := json.Unmarshal(data, &b); err != nil {
-		return nil, fmt.Errorf("is not a Sigstore bundle: %w", err)
-	}
+// isReadError tells a failure of the storage from a file that is malformed.
+func isReadError(err error) bool { return errors.As(err, new(*fs.PathError)) }
+
+// openBundle authenticates a signature file of the given size, and then parses its statement.
+func openBundle(file io.Reader, size int64, trust Trust) (*manifest, error) {
+	b, err := decodeBundle(file, size)
 	switch {
+	case err != nil:
+		return nil, err
 	case !strings.HasPrefix(b.MediaType, "application/vnd.dev.sigstore.bundle"):
 		return nil, fmt.Errorf("is not a Sigstore bundle: its media type is %.80q", b.MediaType)
 	case b.Envelope.PayloadType != payloadType:
 		return nil, fmt.Errorf("is not a model signature: its payload type is %.80q", b.Envelope.PayloadType)
 	case len(b.Envelope.Signatures) == 0:
 		return nil, errors.New("holds an envelope that nobody has signed")
-	case max(len(b.Envelope.Signatures), len(b.Material.TlogEntries), len(b.Material.certificates())) > maxListed:
-		return nil, fmt.Errorf("holds more than the limit of %d signatures, certificates or log entries", maxListed)
+	case max(len(b.Envelope.Signatures), len(b.Material.TlogEntries), len(b.Material.certificates())) > maxShortList:
+		return nil, fmt.Errorf("holds more than the limit of %d signatures, certificates or log entries", maxShortList)
 	}
-	expiry, err := trust.authenticate(&b)
+	expiry, err := trust.authenticate(b)
 	if err != nil {
 		return nil, err
 	}
-	b.raw = nil // Up to 64 MiB, which the statement's parser can use.
 	m, err := parseStatement(b.Envelope.Payload)
 	if err != nil {
 		return nil, err

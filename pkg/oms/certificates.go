@@ -14,7 +14,7 @@ import (
 func CertificateAuthority(pemFiles ...[]byte) (Trust, error) {
 	var roots []*x509.Certificate
 	for _, data := range pemFiles {
-		certificates, err := parseBlocks(data, "CERTIFICATE", x509.ParseCertificate)
+		certificates, err := parseBlocks(data, "CERTIFICATE", x509.ParseCertificate, unsupportedInCertificate)
 		if err != nil {
 			return nil, err
 		}
@@ -104,7 +104,7 @@ func parseChain(raw []rawCertificate) ([]*x509.Certificate, error) {
 	for i, certificate := range raw {
 		var err error
 		if chain[i], err = x509.ParseCertificate(certificate.RawBytes); err != nil {
-			return nil, fmt.Errorf("holds a damaged certificate: %.200w", err)
+			return nil, explainKey("holds a certificate that", unsupportedInCertificate(certificate.RawBytes), err)
 		}
 	}
 	return chain, nil

@@ -1,8 +1,8 @@
 // Package oms verifies and signs models in the OpenSSF Model Signing format,
 // as the Python tool model_signing writes it from version 0.2 on.
 //
-// [Verify] and [Sign] handle a whole model in one call. A program that keeps
-// watch over a model uses [Open], [Model.Walk] and [Model.Check] instead, so
+// [Sign], [Verify] and [VerifyAll] handle a whole model in one call. A program
+// that watches a model uses [Open], [Model.Walk] and [Model.Check] instead, so
 // that it reads only the files that changed.
 //
 // A [Trust] says whose signatures count: see [PublicKeys], [CertificateAuthority]

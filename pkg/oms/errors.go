@@ -23,6 +23,10 @@ var (
 	ErrUnreadable = errors.New("model unreadable")
 )
 
+// ErrLinkOutOfBounds is matched, besides its kind, by an [Error] about a link that [Options.Within] refuses.
+// The message of that Error already says what to do.
+var ErrLinkOutOfBounds = errors.New("leads out of the model's volumes")
+
 // Error is why a model does not verify.
 type Error struct {
 	// Kind is one of this package's Err values.
@@ -48,32 +52,39 @@ func (e *Error) Unwrap() []error {
 	return []error{e.Kind, e.detail}
 }
 
-// fault makes an Error that reads `<noun> "<path>" <what>`. The path is quoted
+// newError makes an Error that reads `<noun> "<path>" <what>`. The path is quoted
 // because it comes from the storage and may hold any byte.
-func fault(kind error, noun, path string, what error) *Error {
+func newError(kind error, noun, path string, what error) *Error {
 	return &Error{Kind: kind, Path: path, detail: fmt.Errorf("%s %q %w", noun, path, what)}
 }
 
-var errNotRegular = errors.New("is not a regular file")
+// What can be wrong with a file.
+var (
+	errNotRegular       = errors.New("is not a regular file")
+	errMissing          = errors.New("is missing")
+	errSignedButMissing = errors.New("is signed but missing")
+	errDiffers          = errors.New("differs from what was signed")
+)
 
-// accessFault sorts out a failure to reach a path. What describes the file
-// tree is of the given kind; the rest is the storage's fault, and an outage
-// must never look like tampering.
-func accessFault(kind error, noun, path string, err error) *Error {
+// accessError classifies a failure to reach a path. A missing file, a bad link and the like get the
+// given kind. Any other failure is [ErrUnreadable], because an outage must never look like tampering.
+func accessError(kind error, noun, path string, err error) *Error {
 	var link *linkError
 	switch {
-	case errors.As(err, &link), errors.Is(err, errNotRegular), errors.Is(err, errResized):
-		return fault(kind, noun, path, err)
-	case absent(err):
-		return fault(kind, noun, path, errors.New("is missing"))
+	case errors.As(err, &link) && errors.Is(err, ErrLinkOutOfBounds):
+		return newError(kind, noun, path, fmt.Errorf("%w. %s", err, link.remedy(noun)))
+	case link != nil, errors.Is(err, errNotRegular), errors.Is(err, errResized):
+		return newError(kind, noun, path, err)
+	case isNotExist(err):
+		return newError(kind, noun, path, errMissing)
 	}
 	var pathErr *fs.PathError
 	if errors.As(err, &pathErr) {
 		err = pathErr.Err
 	}
-	return fault(ErrUnreadable, noun, path, fmt.Errorf("cannot be read: %w", err))
+	return newError(ErrUnreadable, noun, path, fmt.Errorf("cannot be read: %w", err))
 }
 
-func absent(err error) bool {
+func isNotExist(err error) bool {
 	return errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR)
 }

@@ -1,6 +1,7 @@
 package oms
 
 import (
+	"bytes"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
@@ -23,7 +24,7 @@ func seedStatements(f *testing.F) (statements []*statement) {
 	dir := f.TempDir()
 	require.NoError(f, os.WriteFile(filepath.Join(dir, "a:1"), []byte("12345"), 0o600))
 	for _, opts := range []SignOptions{whole, sharded, {Hash: BLAKE2b, ShardSize: 9}, {Hash: BLAKE3}} {
-		s, _, err := describe(f.Context(), dir, "", opts)
+		s, _, err := buildStatement(f.Context(), dir, "", opts)
 		require.NoError(f, err)
 		statements = append(statements, s)
 	}
@@ -44,7 +45,8 @@ func FuzzStatement(f *testing.F) {
 			return
 		}
 		require.NotEmpty(t, m.files)
-		for name := range m.files {
+		for _, file := range m.files {
+			name := file.name
 			assert.True(t, fs.ValidPath(name), name)
 			var covered int64
 			for _, part := range m.parts(name) {
@@ -68,7 +70,7 @@ func FuzzBundle(f *testing.F) {
 	forger, _ := newKey()
 	_, trusted := newKey()
 	for _, s := range seedStatements(f) {
-		data, err := seal(s, forger, trusted)
+		data, err := signStatement(s, forger, trusted)
 		require.NoError(f, err)
 		f.Add(data)
 		f.Add(data[:len(data)/2])
@@ -76,7 +78,7 @@ func FuzzBundle(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		for _, trust := range []Trust{keyring{trusted}, authority{roots: x509.NewCertPool()}} {
-			_, err := openBundle(data, trust)
+			_, err := openBundle(bytes.NewReader(data), int64(len(data)), trust)
 			assert.Error(t, err)
 		}
 	})

@@ -38,7 +38,7 @@ var hashes = map[Hash]func() hash.Hash{
 	BLAKE3: func() hash.Hash { return blake3.New() },
 }
 
-// hashNamed reads a hash's name as signers dress it: "file-sha256", "sha256-sharded-1000".
+// hashNamed reads a hash's name in any of the signers' spellings: "file-sha256", "sha256-sharded-1000".
 func hashNamed(name string) Hash {
 	name, _, _ = strings.Cut(strings.TrimPrefix(name, "file-"), "-sharded-")
 	return Hash(name)

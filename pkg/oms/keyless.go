@@ -1,14 +1,19 @@
 package oms
 
 import (
-	"bytes"
+	"crypto"
+	"crypto/ecdsa"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 
 	sigstore "github.com/sigstore/sigstore-go/pkg/bundle"
+	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // Identity is who signs with Sigstore. It needs Issuer, and either Name or NameRegexp.
@@ -29,7 +34,7 @@ func Keyless(trustedRoot []byte, who Identity) (Trust, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, err := asUTF8(trustedRoot)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), trustedRoot)
 	var material *root.TrustedRoot
 	if err == nil {
 		material, err = root.NewTrustedRootFromJSON(text)
@@ -40,19 +45,19 @@ func Keyless(trustedRoot []byte, who Identity) (Trust, error) {
 	if len(material.FulcioCertificateAuthorities()) == 0 {
 		return nil, errors.New("the trusted root lists no certificate authority")
 	}
-	// A private instance may go without either log. Its trusted root says so, and never the signature.
-	demands := []verify.VerifierOption{verify.WithObserverTimestamps(1), verify.WithoutStatementPredicate()}
+	// A private instance may lack either log. The trusted root decides which logs are required; the signature never does.
+	requirements := []verify.VerifierOption{verify.WithObserverTimestamps(1), verify.WithoutStatementPredicate()}
 	if len(material.RekorLogs()) > 0 {
-		demands = append(demands, verify.WithTransparencyLog(1))
+		requirements = append(requirements, verify.WithTransparencyLog(1))
 	}
 	if len(material.CTLogs()) > 0 {
-		demands = append(demands, verify.WithSignedCertificateTimestamps(1))
+		requirements = append(requirements, verify.WithSignedCertificateTimestamps(1))
 	}
-	verifier, err := verify.NewVerifier(material, demands...)
+	verifier, err := verify.NewVerifier(material, requirements...)
 	if err != nil {
 		return nil, err
 	}
-	return keyless{verifier: verifier, identity: identity}, nil
+	return keyless{root: material, verifier: verifier, identity: identity}, nil
 }
 
 func (who Identity) matcher() (none verify.CertificateIdentity, err error) {
@@ -61,7 +66,7 @@ func (who Identity) matcher() (none verify.CertificateIdentity, err error) {
 	}
 	pattern := who.NameRegexp
 	if pattern != "" {
-		// On its own first: "a)|(b" would break out of the anchors.
+		// Compile it alone first: "a)|(b" would break out of the anchors.
 		if _, err := regexp.Compile(pattern); err != nil {
 			return none, fmt.Errorf("the identity's regular expression: %w", err)
 		}
@@ -71,6 +76,7 @@ func (who Identity) matcher() (none verify.CertificateIdentity, err error) {
 }
 
 type keyless struct {
+	root     *root.TrustedRoot
 	verifier *verify.Verifier
 	identity verify.CertificateIdentity
 }
@@ -81,15 +87,17 @@ func (k keyless) authenticate(b *bundle) (Expiry, error) {
 		return Expiry{}, fmt.Errorf("is %s, and the trusted signer is keyless", b.kind())
 	}
 	var parsed sigstore.Bundle
-	if err := parsed.UnmarshalJSON(b.raw); err != nil {
+	if err := parsed.UnmarshalJSON(b.metadata); err != nil {
 		return Expiry{}, fmt.Errorf("is not a keyless signature that Sigstore accepts: %.300q", err.Error())
 	}
-	// Two parsers have read the file, and what is believed must be what is verified.
-	if !bytes.Equal(parsed.GetDsseEnvelope().GetPayload(), b.Envelope.Payload) {
-		return Expiry{}, errors.New("holds more than one payload")
+	if parsed.GetDsseEnvelope() == nil {
+		return Expiry{}, errors.New("is not a keyless signature that Sigstore accepts: it has no DSSE envelope")
 	}
-	// The files are compared with the payload later, by this package.
-	_, err := k.verifier.Verify(&parsed, verify.NewPolicy(verify.WithoutArtifactUnsafe(), verify.WithCertificateIdentity(k.identity)))
+	parsed.GetDsseEnvelope().Payload = b.Envelope.Payload
+	err := k.rejectForgery(b)
+	if err == nil {
+		err = k.verify(&parsed)
+	}
 	if mismatch, ok := errors.AsType[*verify.ErrNoMatchingCertificateIdentity](err); ok {
 		return Expiry{}, fmt.Errorf("was made by another identity: %.500w", errors.Join(mismatch.Unwrap()...))
 	}
@@ -98,3 +106,51 @@ func (k keyless) authenticate(b *bundle) (Expiry, error) {
 	}
 	return Expiry{}, nil
 }
+
+// rejectForgery refuses a payload that the trusted identity did not sign, without copying it.
+// sigstore-go would refuse it too, but only after making several copies of up to 64 MiB.
+func (k keyless) rejectForgery(b *bundle) error {
+	chain, err := parseChain(b.Material.certificates())
+	if err != nil {
+		return err
+	}
+	leaf := chain[0]
+	if _, err := verify.VerifyLeafCertificate(leaf.NotBefore, leaf, k.root); err != nil {
+		// The trusted root may date the authority from a moment within the certificate's lifetime.
+		if _, err := verify.VerifyLeafCertificate(leaf.NotAfter, leaf, k.root); err != nil {
+			return err
+		}
+	}
+	summary, err := certificate.SummarizeCertificate(leaf)
+	if err != nil {
+		return err
+	}
+	if _, err := (verify.CertificateIdentities{k.identity}).Verify(summary); err != nil {
+		return err
+	}
+	key, isECDSA := leaf.PublicKey.(*ecdsa.PublicKey)
+	if isECDSA && !slices.ContainsFunc([]crypto.Hash{crypto.SHA256, crypto.SHA384, crypto.SHA512}, func(hash crypto.Hash) bool {
+		return b.Envelope.hasSignature(key, b.Envelope.digest(hash))
+	}) {
+		return errors.New("the payload was altered after signing")
+	}
+	return nil
+}
+
+// verify does Sigstore's full check of the bundle. The model's files are compared with the payload later.
+func (k keyless) verify(b *sigstore.Bundle) error {
+	content, err := b.SignatureContent()
+	if err != nil {
+		return err
+	}
+	_, err = k.verifier.Verify(encodedBundle{b, content}, verify.NewPolicy(verify.WithoutArtifactUnsafe(), verify.WithCertificateIdentity(k.identity)))
+	return err
+}
+
+// encodedBundle keeps its content, for which a plain bundle encodes the whole payload again at each call.
+type encodedBundle struct {
+	*sigstore.Bundle
+	content verify.SignatureContent
+}
+
+func (b encodedBundle) SignatureContent() (verify.SignatureContent, error) { return b.content, nil }

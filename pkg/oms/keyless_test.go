@@ -43,6 +43,22 @@ func TestKeylessSignatures(t *testing.T) {
 		}
 	})
 
+	t.Run("any encoding gives the same result", func(t *testing.T) {
+		for name, e := range encodings {
+			assert.NoError(t, open(encode(e, root), signer, encode(e, signature)), name)
+		}
+	})
+
+	t.Run("a large forged payload is not copied", func(t *testing.T) {
+		forged := regexp.MustCompile(`"payload": *"`).ReplaceAllString(signature, "${0}"+strings.Repeat("AAAA", 1<<20))
+		trust, path := must(oms.Keyless([]byte(root), signer)), filepath.Join(t.TempDir(), "model.sig")
+		require.NoError(t, os.WriteFile(path, []byte(forged), 0o644))
+		assert.Less(t, allocated(func() {
+			_, err := oms.Open(v.Model, trust, oms.Options{Signature: path})
+			assert.ErrorContains(t, err, "altered after signing")
+		}), 2*len(forged))
+	})
+
 	edited := func(text string, edit func(map[string]any)) string {
 		var object map[string]any
 		require.NoError(t, json.Unmarshal([]byte(text), &object))

@@ -23,7 +23,7 @@ type Trust interface {
 // PublicKeys trusts the ECDSA public keys in a PEM file. A signature by any
 // one of them is accepted, which is how a key is rotated.
 func PublicKeys(pemData []byte) (Trust, error) {
-	parsed, err := parseBlocks(pemData, "PUBLIC KEY", x509.ParsePKIXPublicKey)
+	parsed, err := parseBlocks(pemData, "PUBLIC KEY", x509.ParsePKIXPublicKey, unsupportedInPublicKey)
 	if err != nil {
 		return nil, err
 	}
@@ -35,39 +35,6 @@ func PublicKeys(pemData []byte) (Trust, error) {
 	}
 	return keys, nil
 }
-
-// ParsePrivateKey reads an unencrypted ECDSA key in PEM, as PKCS #8 or SEC 1.
-func ParsePrivateKey(pemData []byte) (crypto.Signer, error) {
-	blocks, err := pemBlocks(pemData)
-	if err != nil {
-		return nil, err
-	}
-	for _, block := range blocks {
-		switch {
-		case block.Type == "ENCRYPTED PRIVATE KEY", block.Headers["DEK-Info"] != "":
-			return nil, errors.New("the private key is encrypted; decrypt it with `openssl pkey`")
-		case block.Type == "EC PRIVATE KEY":
-			key, err := x509.ParseECPrivateKey(block.Bytes)
-			if err != nil {
-				return nil, fmt.Errorf("the private key is damaged: %w", err)
-			}
-			return key, nil
-		case block.Type == "PRIVATE KEY":
-			parsed, err := x509.ParsePKCS8PrivateKey(block.Bytes)
-			if err != nil {
-				return nil, fmt.Errorf("the private key is damaged: %w", err)
-			}
-			key, ok := parsed.(*ecdsa.PrivateKey)
-			if !ok {
-				return nil, fmt.Errorf("the key is a %T; %s", parsed, needECDSA)
-			}
-			return key, nil
-		}
-	}
-	return nil, fmt.Errorf(`found a PEM block of type %q where a "PRIVATE KEY" is needed`, blocks[0].Type)
-}
-
-const needECDSA = "model signatures need ECDSA on P-256, P-384 or P-521"
 
 type publicKey struct {
 	ecdsa *ecdsa.PublicKey
@@ -97,16 +64,14 @@ func newPublicKey(key crypto.PublicKey) (publicKey, error) {
 
 // signed reports whether the key made one of the envelope's signatures.
 func (key publicKey) signed(e *envelope) bool {
-	over := func(digest []byte) bool {
-		return slices.ContainsFunc(e.Signatures, func(s signature) bool { return ecdsa.VerifyASN1(key.ecdsa, digest, s.Sig) })
-	}
+	over := func(digest []byte) bool { return e.hasSignature(key.ecdsa, digest) }
 	// model_signing 0.2 used SHA-256 for a certificate on any curve.
 	return over(e.digest(key.hash)) || over(e.legacyDigest(key.hash)) || key.hash != crypto.SHA256 && over(e.legacyDigest(crypto.SHA256))
 }
 
 type keyring []publicKey
 
-// authenticate tries every key. The bundle's own word on its key is not signed, so it only sets the order and helps the message.
+// authenticate tries every key. The bundle's hint is not signed, so it only chooses the first key to try, and the message.
 func (keys keyring) authenticate(b *bundle) (Expiry, error) {
 	named := slices.IndexFunc(keys, func(key publicKey) bool { return key.hint == b.Material.PublicKey.Hint })
 	switch {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
@@ -31,6 +32,7 @@ func TestAPublicKeyWorksAsPeopleSaveIt(t *testing.T) {
 	require.NoError(t, err)
 	for name, text := range map[string]string{
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
+		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"text before":      "release key, 2026\n" + clean,
 		"byte order mark":  "\uFEFF" + clean,
 		"PowerShell":       utf16,
@@ -39,6 +41,29 @@ func TestAPublicKeyWorksAsPeopleSaveIt(t *testing.T) {
 	} {
 		m.Key.Public = text
 		assert.NoError(t, verify(t, m, oms.Options{}), name)
+	}
+}
+
+// encodings are the ways in which editors and shells save text.
+var encodings = map[string]encoding.Encoding{
+	"UTF-8":            unicode.UTF8,
+	"UTF-8 with a BOM": unicode.UTF8BOM,
+	"UTF-16LE":         unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+	"UTF-16BE":         unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+}
+
+func encode(e encoding.Encoding, text string) string { return must(e.NewEncoder().String(text)) }
+
+func TestPublicKeysInAnyEncodingsCanBeJoinedByCat(t *testing.T) {
+	m := newModel(t)
+	ours, other := m.Key.Public, model.NewKey(t).Public
+	for firstName, first := range encodings {
+		for secondName, second := range encodings {
+			for _, keys := range [][2]string{{ours, other}, {other, ours}, {strings.TrimSpace(other), ours}} {
+				m.Key.Public = encode(first, keys[0]) + encode(second, keys[1])
+				assert.NoError(t, verify(t, m, oms.Options{}), "%s and %s", firstName, secondName)
+			}
+		}
 	}
 }
 

@@ -11,11 +11,12 @@ import (
 // legacyPredicateType is that of model_signing 0.2, which lists each file as a subject.
 const legacyPredicateType = "https://model_signing/Digests/v0.1"
 
-// legacyPredicate says in today's terms what a statement of 0.2 says.
+// legacyPredicate converts a statement of 0.2 to the current form.
 func (s *statement) legacyPredicate() predicate {
 	p := predicate{Serialization: serialization{Method: methodFiles, HashType: string(SHA256)}}
+	p.Resources = make([]resource, 0, len(s.Subject))
 	for _, file := range s.Subject {
-		// Whatever the hash, its value is filed under sha256.
+		// The digest is under the key sha256, whichever hash made it.
 		p.Serialization.HashType = cmp.Or(file.Annotations.Algorithm, string(SHA256))
 		p.Resources = append(p.Resources, resource{Name: file.Name, Digest: file.Digest.SHA256, Algorithm: p.Serialization.HashType})
 	}
@@ -28,7 +29,7 @@ func (e *envelope) legacyDigest(hash crypto.Hash) []byte {
 	w := bufio.NewWriter(h)
 	fmt.Fprintf(w, "DSSEV1 %d %s %d ", len(e.PayloadType), e.PayloadType, len(e.Payload))
 	writePythonBytes(w, e.Payload)
-	_ = w.Flush() // A hash takes all that it is given.
+	_ = w.Flush() // Writing to a hash never fails.
 	return h.Sum(nil)
 }
 

@@ -1,6 +1,7 @@
 package oms
 
 import (
+	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -13,11 +14,29 @@ const maxLinks = 40
 
 // linkError is a symbolic link that cannot be followed, for a reason that lies in the file tree.
 type linkError struct {
-	link, target, problem string
+	link, target string
+	// destination is the absolute path that the link turns the resolved path into.
+	destination string
+	problem     error
 }
 
 func (e *linkError) Error() string {
-	return fmt.Sprintf("is behind the link %q to %q, which %s", e.link, e.target, e.problem)
+	return fmt.Sprintf("is behind the link %q to %q, which %v", e.link, e.target, e.problem)
+}
+
+func (e *linkError) Unwrap() error { return e.problem }
+
+// remedy says what to do about a link that is out of bounds, on the way to a "model", a "signature" or a "file".
+func (e *linkError) remedy(noun string) string {
+	const advice = "The agent has only the server's mounts at, above and below the paths of the model and its signature. " +
+		"Keep the link and its target under one mount, and make the link relative"
+	switch noun {
+	case "model":
+		return fmt.Sprintf("%s; or set the model's path, and the server's argument, to the link's target, %q", advice, e.destination)
+	case "signature":
+		return fmt.Sprintf("%s; or set the model's signature to the link's target, %q", advice, e.destination)
+	}
+	return fmt.Sprintf("%s; or replace the link with a copy of its target, %q", advice, e.destination)
 }
 
 // resolver follows links one step at a time, so that it can name a dead link and keep each step within bounds.
@@ -34,28 +53,32 @@ func (r resolver) resolve(path string) (string, fs.FileInfo, error) {
 	if err != nil {
 		return "", nil, err
 	}
+	// The last link that was followed, and the folder and steps that it led to.
 	var last linkError
-	refuse := func(problem string) (string, fs.FileInfo, error) {
+	var lastFolder string
+	var lastSteps []string
+	refuse := func(problem error) (string, fs.FileInfo, error) {
 		last.problem = problem
+		last.destination = filepath.Join(lastFolder, filepath.Join(lastSteps...))
 		return "", nil, &last
 	}
 	at, todo := splitRoot(path)
-	ownSteps := len(todo) // how many of the last steps are the caller's, and no link's
+	ownSteps := len(todo) // So many steps at the end of todo come from the caller's path, not from a link.
 	for links := 0; len(todo) > 0; {
 		inLink := len(todo) > ownSteps
 		next := filepath.Join(at, todo[0])
 		todo = todo[1:]
 		ownSteps = min(ownSteps, len(todo))
 		if r.within != nil && links > 0 && !r.within(next) {
-			return refuse("leads out of the model's volumes (make the link relative, and mount a folder that holds its target too)")
+			return refuse(ErrLinkOutOfBounds)
 		}
 		if r.through != nil {
 			r.through(next)
 		}
 		info, err := os.Lstat(next)
 		switch {
-		case inLink && absent(err):
-			return refuse("does not exist")
+		case inLink && isNotExist(err):
+			return refuse(errors.New("does not exist"))
 		case err != nil:
 			return "", nil, err
 		case info.Mode()&fs.ModeSymlink == 0:
@@ -68,13 +91,14 @@ func (r resolver) resolve(path string) (string, fs.FileInfo, error) {
 		}
 		last = linkError{link: next, target: target}
 		if links++; links > maxLinks {
-			return refuse("is part of a loop")
+			return refuse(errors.New("is part of a loop"))
 		}
 		root, steps := splitRoot(target)
 		if filepath.IsAbs(target) {
 			at = root
 		}
 		todo = append(steps, todo...)
+		lastFolder, lastSteps = at, todo
 	}
 	info, err := os.Lstat(at)
 	return at, info, err

@@ -6,32 +6,26 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
-// asUTF8 undoes what editors and shells on Windows do to a text file.
-func asUTF8(data []byte) ([]byte, error) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err
-}
+// asASCII drops byte order marks, and the zero bytes of UTF-16. PEM is ASCII, so nothing of it is lost.
+// Unlike a decoder, this also works on files in different encodings that were joined by cat.
+var asASCII = strings.NewReplacer("\uFEFF", "", "\xff\xfe", "", "\xfe\xff", "", "\x00", "")
+
+// lineEnds makes each line end in "\n". cat puts two blocks on one line if the first file has no final newline.
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "----------BEGIN ", "-----\n-----BEGIN ")
 
 // indent is what pasting from YAML or from a web page leaves before each line.
 var indent = regexp.MustCompile(`(?m)^[ \t]+`)
 
 func pemBlocks(data []byte) ([]*pem.Block, error) {
-	text, err := asUTF8(data)
-	if err != nil {
-		return nil, fmt.Errorf("not PEM: %w", err)
-	}
-	text = indent.ReplaceAll(text, nil)
+	text := indent.ReplaceAllString(lineEnds.Replace(asASCII.Replace(string(data))), "")
 	var blocks []*pem.Block
-	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)
 	}
-	// pem.Decode passes over a damaged block, which would drop a key in silence.
-	switch begun := strings.Count(string(text), "-----BEGIN "); {
+	// pem.Decode skips a damaged block, which would silently drop a key.
+	switch begun := strings.Count(text, "-----BEGIN "); {
 	case begun == 0:
 		return nil, errors.New(`not PEM: no line starts with "-----BEGIN"`)
 	case begun > len(blocks):
@@ -40,8 +34,8 @@ func pemBlocks(data []byte) ([]*pem.Block, error) {
 	return blocks, nil
 }
 
-// parseBlocks parses a PEM file that may hold only blocks of one type.
-func parseBlocks[T any](data []byte, blockType string, parse func(der []byte) (T, error)) ([]T, error) {
+// parseBlocks parses a PEM file that may hold only blocks of one type. If parse fails, unsupported is asked for the cause.
+func parseBlocks[T any](data []byte, blockType string, parse func(der []byte) (T, error), unsupported func(der []byte) string) ([]T, error) {
 	blocks, err := pemBlocks(data)
 	if err != nil {
 		return nil, err
@@ -52,7 +46,7 @@ func parseBlocks[T any](data []byte, blockType string, parse func(der []byte) (T
 			return nil, fmt.Errorf("found a PEM block of type %q where a %q is needed", block.Type, blockType)
 		}
 		if parsed[i], err = parse(block.Bytes); err != nil {
-			return nil, fmt.Errorf("%s %d is damaged: %w", strings.ToLower(blockType), i+1, err)
+			return nil, explainKey(fmt.Sprint(strings.ToLower(blockType), " ", i+1), unsupported(block.Bytes), err)
 		}
 	}
 	return parsed, nil

@@ -26,6 +26,9 @@ type SignOptions struct {
 	Hash Hash
 	// ShardSize, unless 0, has each file hashed in shards of so many bytes, which several cores can verify at once.
 	ShardSize int64
+	// CheckFile, if set, is called for each file that is to be signed, before any is read. An error
+	// from it stops the signing, for example to keep a secret out of the model.
+	CheckFile func(Entry) error
 	// Workers is how many files or shards are hashed at once. The default is one for each core.
 	Workers int
 	// Progress, if set, is told how many of the model's bytes are hashed. Calls do not overlap.
@@ -50,11 +53,11 @@ func Sign(ctx context.Context, path string, key crypto.Signer, opts SignOptions)
 	if err := checkReplaceable(output, path); err != nil {
 		return "", err
 	}
-	s, digest, err := describe(ctx, path, output, opts)
+	s, digest, err := buildStatement(ctx, path, output, opts)
 	if err != nil {
 		return "", err
 	}
-	data, err := seal(s, key, public)
+	data, err := signStatement(s, key, public)
 	if err != nil {
 		return "", err
 	}
@@ -64,7 +67,7 @@ func Sign(ctx context.Context, path string, key crypto.Signer, opts SignOptions)
 	return digest, nil
 }
 
-func seal(s *statement, key crypto.Signer, public publicKey) ([]byte, error) {
+func signStatement(s *statement, key crypto.Signer, public publicKey) ([]byte, error) {
 	payload, err := json.MarshalIndent(s, "", "  ")
 	if err != nil {
 		return nil, err
@@ -84,27 +87,37 @@ func seal(s *statement, key crypto.Signer, public publicKey) ([]byte, error) {
 	return data, err
 }
 
-// checkReplaceable keeps a slip in the signature's path from destroying weights,
-// a key, or the signature of another model in the same folder.
+// checkReplaceable makes sure that a mistake in the signature's path does not destroy
+// weights, a key, or the signature of another model in the same folder.
 func checkReplaceable(path, model string) error {
-	data, err := readSignature(path, resolver{})
-	if absent(err) || err == nil && len(data) == 0 {
+	file, size, err := openSignature(path, resolver{})
+	if isNotExist(err) {
 		return nil
 	}
 	if err != nil {
-		return accessFault(ErrUnreadable, "signature", path, err)
+		return accessError(ErrUnreadable, "signature", path, err)
 	}
-	var old bundle
-	var says statement
-	if json.Unmarshal(data, &old) != nil || json.Unmarshal(old.Envelope.Payload, &says) != nil || len(says.Subject) == 0 {
+	defer file.Close()
+	if size == 0 {
+		return nil
+	}
+	var previous *statement
+	old, err := decodeBundle(file, size)
+	if err == nil {
+		previous, err = decodeStatement(old.Envelope.Payload)
+	}
+	if isReadError(err) {
+		return accessError(ErrUnreadable, "signature", path, err)
+	}
+	if err != nil || len(previous.Subject) == 0 {
 		return fmt.Errorf("%q exists and is not a signature; remove it, or write the signature elsewhere", path)
 	}
-	// A folder may have been renamed since, so only a single file is told by its name.
+	// A folder may have been renamed since, so only a single file is recognized by its name.
 	info, err := os.Stat(model)
 	isFile := err == nil && !info.IsDir()
-	wasFile := len(says.Predicate.Resources) > 0 && isModelItself(says.Predicate.Resources[0].Name, says.Predicate.Serialization.Method)
-	if isFile != wasFile || isFile && says.Subject[0].Name != filepath.Base(model) {
-		return fmt.Errorf("%q is the signature of another model, %.200q; remove it, or write this signature elsewhere", path, says.Subject[0].Name)
+	wasFile := len(previous.Predicate.Resources) > 0 && isModelItself(previous.Predicate.Resources[0].Name, previous.Predicate.Serialization.Method)
+	if isFile != wasFile || isFile && previous.Subject[0].Name != filepath.Base(model) {
+		return fmt.Errorf("%q is the signature of another model, %.200q; remove it, or write this signature elsewhere", path, previous.Subject[0].Name)
 	}
 	return nil
 }
@@ -113,6 +126,7 @@ func isModelItself(resource, method string) bool {
 	return resource == "." || method == methodShards && strings.HasPrefix(resource, ".:0:")
 }
 
+// replaceSignature writes a temporary file and renames it, so that no reader sees half a signature.
 func replaceSignature(model, path string, data []byte) error {
 	staging := filepath.Dir(path)
 	// In a model that is being served, a temporary file would be an unsigned one. Every verifier ignores this folder.

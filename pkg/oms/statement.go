@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 )
 
 const (
@@ -16,10 +17,10 @@ const (
 
 // statement is the in-toto statement that an envelope carries.
 type statement struct {
-	Type          string    `json:"_type"`
-	Subject       []subject `json:"subject"`
-	PredicateType string    `json:"predicateType"`
-	Predicate     predicate `json:"predicate"`
+	Type          string            `json:"_type"`
+	Subject       longList[subject] `json:"subject"`
+	PredicateType string            `json:"predicateType"`
+	Predicate     predicate         `json:"predicate"`
 }
 
 type subject struct {
@@ -33,8 +34,8 @@ type subject struct {
 }
 
 type predicate struct {
-	Resources     []resource    `json:"resources"`
-	Serialization serialization `json:"serialization"`
+	Resources     longList[resource] `json:"resources"`
+	Serialization serialization      `json:"serialization"`
 }
 
 type resource struct {
@@ -44,18 +45,28 @@ type resource struct {
 }
 
 type serialization struct {
-	Method        string   `json:"method"`
-	AllowSymlinks bool     `json:"allow_symlinks"`
-	HashType      string   `json:"hash_type"`
-	IgnorePaths   []string `json:"ignore_paths"`
-	// ShardSize is a float because the Python tool writes it as one. The shards' own names are what counts.
+	Method        string           `json:"method"`
+	AllowSymlinks bool             `json:"allow_symlinks"`
+	HashType      string           `json:"hash_type"`
+	IgnorePaths   longList[string] `json:"ignore_paths"`
+	// ShardSize is a float because the Python tool writes it as one. Verification uses the shards' names instead.
 	ShardSize float64 `json:"shard_size,omitempty"`
 }
 
-func parseStatement(payload []byte) (*manifest, error) {
+func decodeStatement(payload []byte) (*statement, error) {
+	// The JSON decoder would replace each invalid byte with three others.
+	if !utf8.Valid(payload) {
+		return nil, errors.New("it is not UTF-8")
+	}
 	var s statement
-	if err := json.Unmarshal(payload, &s); err != nil {
-		return nil, fmt.Errorf("holds a malformed statement: %w", err)
+	return &s, json.Unmarshal(payload, &s)
+}
+
+// parseStatement checks a statement whose signature has been accepted.
+func parseStatement(payload []byte) (*manifest, error) {
+	s, err := decodeStatement(payload)
+	if err != nil {
+		return nil, fmt.Errorf("holds a malformed statement: %.200w", err)
 	}
 	switch {
 	case s.Type != statementType:

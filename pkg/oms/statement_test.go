@@ -6,12 +6,14 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -27,10 +29,10 @@ func verifyEdited(t *testing.T, path string, opts SignOptions, edit func(*statem
 	public, err := newPublicKey(private.Public())
 	require.NoError(t, err)
 	signature := filepath.Join(t.TempDir(), "edited.sig")
-	s, _, err := describe(t.Context(), path, signature, opts)
+	s, _, err := buildStatement(t.Context(), path, signature, opts)
 	require.NoError(t, err)
 	edit(s)
-	data, err := seal(s, private, public)
+	data, err := signStatement(s, private, public)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(signature, data, 0o600))
 	_, err = Verify(t.Context(), path, keyring{public}, Options{Signature: signature})
@@ -52,6 +54,8 @@ func TestAnUnsoundStatementIsRefusedThoughItIsSigned(t *testing.T) {
 		`"x/../../a", which is not`:  rename("x/../../a"),
 		`".", which is not`:          rename("."),
 		`"b" twice`:                  rename("b"),
+		"too many ignored paths":     func(s *statement) { s.Predicate.Serialization.IgnorePaths = make([]string, maxResources+1) },
+		"larger than the limit of 1": rename(strings.Repeat("a/", maxEntryBytes)),
 		"malformed digest":           func(s *statement) { s.Predicate.Resources[0].Digest = "abcd" },
 		"does not match the files":   func(s *statement) { slices.Reverse(s.Predicate.Resources) },
 		"has 2 subjects":             func(s *statement) { s.Subject = append(s.Subject, s.Subject[0]) },
@@ -70,6 +74,24 @@ func TestAnUnsoundStatementIsRefusedThoughItIsSigned(t *testing.T) {
 		err := verifyEdited(t, dir, whole, edit)
 		require.ErrorIs(t, err, ErrUnsupported)
 		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestAListOfTinyEntriesIsDecodedOnlyUpToItsLimit(t *testing.T) {
+	entries := func(entry string) string { return strings.Repeat(entry+",", maxResources+100) + entry }
+	s, err := decodeStatement([]byte(`{"subject": [` + entries("{}") + `], "predicate": {"resources": [` + entries("{}") +
+		`], "serialization": {"ignore_paths": [` + entries(`""`) + `]}}}`))
+	require.NoError(t, err)
+	for _, length := range []int{len(s.Subject), len(s.Predicate.Resources), len(s.Predicate.Serialization.IgnorePaths)} {
+		assert.Equal(t, maxResources+1, length)
+	}
+}
+
+func TestASignatureThatFailsPartWayIsAReadError(t *testing.T) {
+	for _, start := range []string{``, `{"payload": "AAAA`, `{"payload": "AA\`, `{"payload": "AAAA"}`} {
+		file := io.MultiReader(strings.NewReader(start), iotest.ErrReader(&os.PathError{Op: "read", Err: syscall.EIO}))
+		_, err := decodeBundle(file, 1000)
+		assert.True(t, isReadError(err), "%q: %v", start, err)
 	}
 }
 
@@ -125,7 +147,7 @@ func TestASingleFileMayBeListedByItsBaseName(t *testing.T) {
 func TestAFailingStorageNeverLooksLikeTampering(t *testing.T) {
 	for _, errno := range []syscall.Errno{syscall.ENOTCONN, syscall.EIO, syscall.ESTALE, syscall.EACCES} {
 		for _, kind := range []error{ErrTampered, ErrNotFound, ErrSignatureInvalid} {
-			err := accessFault(kind, "file", "f", &os.PathError{Op: "lstat", Path: "/real/f", Err: errno})
+			err := accessError(kind, "file", "f", &os.PathError{Op: "lstat", Path: "/real/f", Err: errno})
 			assert.True(t, errors.Is(err, ErrUnreadable) && errors.Is(err, errno) && !errors.Is(err, kind), "%v as %v", errno, kind)
 		}
 	}

@@ -20,8 +20,8 @@ type Entry struct {
 	Path string
 	// Info describes what is at Path.
 	Info fs.FileInfo
-	// Digest is what the signature says of a file's content. It is only good for comparing: it
-	// stays the same for as long as the signed content does. A folder has none.
+	// Digest identifies a file's signed content. Use it only to compare: it stays
+	// the same for as long as the signed content does. A folder has none.
 	Digest string
 	// Parts is how many parts of a file are hashed on their own: its shards, or else 1.
 	Parts int
@@ -42,14 +42,26 @@ type tree struct {
 	skip func(name string) bool
 	// visit is called for each folder, before its content, and for all else that is not skipped.
 	visit func(e Entry, linked bool) error
+	// onError, if set, is given each error and the name that it is about. If it returns nil, the walk
+	// leaves out that name and all below it, and goes on.
+	onError func(name string, err error) error
 }
 
-func (t *tree) shown(name string) string { return filepath.Join(t.root, filepath.FromSlash(name)) }
+func (t *tree) fail(name string, err error) error {
+	if t.onError == nil {
+		return err
+	}
+	return t.onError(name, err)
+}
+
+func (t *tree) displayPath(name string) string {
+	return filepath.Join(t.root, filepath.FromSlash(name))
+}
 
 func (t *tree) walk(ctx context.Context) error {
 	top, err := findModel(t.root, t.links)
 	if err != nil {
-		return err
+		return t.fail(".", err)
 	}
 	return t.descend(ctx, top, false, nil)
 }
@@ -60,31 +72,44 @@ func (t *tree) descend(ctx context.Context, e Entry, linked bool, above []string
 		return err
 	}
 	if slices.Contains(above, e.Path) {
-		return fault(ErrTampered, "folder", t.shown(e.Name), errors.New("is a link to a folder above it"))
+		return t.fail(e.Name, newError(ErrTampered, "folder", t.displayPath(e.Name), errors.New("is a link to a folder above it")))
 	}
-	if err := t.visit(e, linked); err != nil || !e.Info.IsDir() {
-		return err
+	if err := t.visit(e, linked); err != nil {
+		return t.fail(e.Name, err)
 	}
+	if !e.Info.IsDir() {
+		return nil
+	}
+	return t.descendChildren(ctx, e, append(above, e.Path))
+}
+
+func (t *tree) descendChildren(ctx context.Context, e Entry, above []string) error {
 	children, err := os.ReadDir(e.Path)
 	if e.Name == lostAndFound && errors.Is(err, fs.ErrPermission) {
 		return nil
 	}
 	if err != nil {
-		return accessFault(ErrTampered, "folder", t.shown(e.Name), err)
+		return t.fail(e.Name, accessError(ErrTampered, "folder", t.displayPath(e.Name), err))
 	}
 	projected := slices.ContainsFunc(children, isDataLink) && (t.projected == nil || t.projected(e.Path))
-	above = append(above, e.Path)
+	// A child's name is one clean element, so appending it to these is enough, and cheaper than a Join.
+	namePrefix, pathPrefix := e.Name+"/", strings.TrimSuffix(e.Path, string(filepath.Separator))+string(filepath.Separator)
+	if e.Name == "." {
+		namePrefix = ""
+	}
 	for _, child := range children {
-		name := path.Join(e.Name, child.Name())
-		if t.skip(name) || projected && isProjectionDetail(child) {
+		name := namePrefix + child.Name()
+		if t.skip(name) || projected && isKubeletEntry(child) {
 			continue
 		}
-		entry, linked, err := t.inspect(name, filepath.Join(e.Path, child.Name()), projected)
-		if absent(err) {
+		entry, linked, err := t.inspect(name, pathPrefix+child.Name(), projected)
+		if isNotExist(err) {
 			continue // Gone since the listing. If it is signed, it is reported as missing.
 		}
 		if err == nil {
 			err = t.descend(ctx, entry, linked, above)
+		} else {
+			err = t.fail(name, err)
 		}
 		if err != nil {
 			return err
@@ -97,19 +122,19 @@ func (t *tree) descend(ctx context.Context, e Entry, linked bool, above []string
 func (t *tree) inspect(name, location string, projected bool) (e Entry, linked bool, err error) {
 	e = Entry{Name: name, Path: location}
 	e.Info, err = os.Lstat(location)
-	if absent(err) {
+	if isNotExist(err) {
 		return e, false, err
 	}
 	if err == nil && e.Info.Mode()&fs.ModeSymlink != 0 {
 		linked = true
 		if !t.allowSymlinks && (!projected || !leadsIntoData(location)) {
-			return e, linked, fault(ErrTampered, "file", t.shown(name),
+			return e, linked, newError(ErrTampered, "file", t.displayPath(name),
 				errors.New("is a symbolic link, and those are followed only with --allow-symlinks (allowSymlinks in a ModelServer)"))
 		}
 		e.Path, e.Info, err = t.links.resolve(location)
 	}
 	if err != nil {
-		return e, linked, accessFault(ErrTampered, "file", t.shown(name), err)
+		return e, linked, accessError(ErrTampered, "file", t.displayPath(name), err)
 	}
 	return e, linked, nil
 }
@@ -121,7 +146,7 @@ const lostAndFound = "lost+found"
 func findModel(root string, links resolver) (Entry, error) {
 	location, info, err := links.resolve(root)
 	if err != nil {
-		return Entry{}, accessFault(ErrNotFound, "model", root, err)
+		return Entry{}, accessError(ErrNotFound, "model", root, err)
 	}
 	return Entry{Name: ".", Path: location, Info: info}, nil
 }
@@ -141,7 +166,8 @@ const dataLink = "..data"
 
 func isDataLink(d fs.DirEntry) bool { return d.Name() == dataLink && d.Type() == fs.ModeSymlink }
 
-func isProjectionDetail(d fs.DirEntry) bool {
+// isKubeletEntry reports whether an entry of a projected volume is "..data", its temporary twin, or a dated folder.
+func isKubeletEntry(d fs.DirEntry) bool {
 	return strings.HasPrefix(d.Name(), dataLink) && d.Type() == fs.ModeSymlink ||
 		strings.HasPrefix(d.Name(), "..2") && d.IsDir()
 }

@@ -5,11 +5,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 )
 
@@ -60,27 +58,13 @@ func SignaturePath(model, signature string) string {
 // Verify checks the model at path, a folder or a single file, against its
 // signature and returns its digest. A model that does not verify gives an
 // [*Error]; any other error is a bad option or the context's.
+// Verify stops at the first problem; [VerifyAll] lists them all.
 func Verify(ctx context.Context, path string, trust Trust, opts Options) (digest string, err error) {
 	model, err := Open(path, trust, opts)
 	if err != nil {
 		return "", err
 	}
-	var files []Entry
-	var tasks []task
-	err = model.Walk(ctx, func(e Entry) {
-		for part := range e.Parts {
-			tasks = append(tasks, task{file: len(files), part: part, bytes: model.partsOf(e)[part].length(e.Info.Size())})
-		}
-		e.Info = nil // It is most of an entry's size.
-		files = append(files, e)
-	})
-	if err != nil {
-		return "", err
-	}
-	err = work(ctx, tasks, opts.Workers, opts.Progress, func(ctx context.Context, t task, read func(int64)) error {
-		return model.CheckPart(ctx, files[t.file], t.part, read)
-	})
-	if err != nil {
+	if err := model.verify(ctx, stopAtFirstError); err != nil {
 		return "", err
 	}
 	return model.Digest(), nil
@@ -118,14 +102,14 @@ func Open(root string, trust Trust, opts Options) (*Model, error) {
 		return nil, err
 	}
 	if isEmptyFolder(top) {
-		return nil, fault(ErrNotFound, "model", root, errors.New("is an empty folder"))
+		return nil, newError(ErrNotFound, "model", root, errors.New("is an empty folder"))
 	}
 	signed, err := readManifest(signature, trust, resolver{within: opts.Within})
 	if err != nil {
 		return nil, err
 	}
 	if opts.Digest != "" && !strings.EqualFold(opts.Digest, signed.digest) {
-		return nil, fault(ErrTampered, "model", root,
+		return nil, newError(ErrTampered, "model", root,
 			fmt.Errorf("is signed with the digest %s, not the pinned %.80s", signed.digest, opts.Digest))
 	}
 	for _, name := range signed.IgnorePaths {
@@ -154,7 +138,12 @@ func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
 // if that is not nil, with each absolute path on the way to the model and on the way through each
 // link in the model, before it looks at that path. It may name a path more than once.
 func (m *Model) Trace(ctx context.Context, visit func(Entry), through func(path string)) error {
-	seen := make(map[string]bool, len(m.signed.files))
+	return m.walk(ctx, visit, through, stopAtFirstError)
+}
+
+func (m *Model) walk(ctx context.Context, visit func(Entry), through func(path string), onError errorHandler) error {
+	// A signed file is missing unless it was found, or an error has already been reported for it or its folder.
+	accounted := make([]bool, len(m.signed.files))
 	t := &tree{
 		root:          m.root,
 		links:         resolver{within: m.opts.Within, through: through},
@@ -163,69 +152,101 @@ func (m *Model) Trace(ctx context.Context, visit func(Entry), through func(path 
 		skip:          m.Ignores,
 	}
 	t.visit = func(e Entry, linked bool) error {
-		name := e.Name
-		if !e.Info.IsDir() {
-			name = m.signedName(name)
+		if i, found := m.describeEntry(&e); found {
+			accounted[i] = true
 		}
-		if e.Digest = m.signed.files[name]; e.Digest != "" {
-			seen[name] = true
-		} else if m.signed.shards != nil && e.Name != "." && e.Info.Mode().IsRegular() && e.Info.Size() == 0 {
-			e.Digest = "empty"
-		}
-		if err := m.judge(e, linked); err != nil {
+		if err := m.checkEntry(e, linked); err != nil {
 			return err
-		}
-		if e.Digest != "" {
-			e.Parts = max(1, len(m.signed.shards[name]))
 		}
 		visit(e)
 		return nil
 	}
-	if err := t.walk(ctx); err != nil || len(seen) == len(m.signed.files) {
+	t.onError = func(name string, err error) error {
+		if i, found := m.signed.find(name); found {
+			accounted[i] = true
+		}
+		if !errors.Is(err, ErrUnsigned) {
+			for i, end := m.signed.below(name); i < end; i++ {
+				accounted[i] = true
+			}
+		}
+		return onError(err)
+	}
+	if err := t.walk(ctx); err != nil {
 		return err
 	}
-	missing := slices.DeleteFunc(slices.Collect(maps.Keys(m.signed.files)), func(name string) bool { return seen[name] })
-	return fault(ErrTampered, "file", t.shown(slices.Min(missing)), errors.New("is signed but missing"))
+	for i, file := range m.signed.files {
+		if accounted[i] {
+			continue
+		}
+		if err := onError(newError(ErrTampered, "file", t.displayPath(file.name), errSignedButMissing)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// describeEntry sets the entry's Digest and Parts, and returns its index among the signed files if it is one.
+func (m *Model) describeEntry(e *Entry) (index int, found bool) {
+	name := e.Name
+	if !e.Info.IsDir() {
+		name = m.signedName(name)
+	}
+	index, found = m.signed.find(name)
+	switch {
+	case found:
+		file := m.signed.files[index]
+		e.Digest, e.Parts = file.digest, 1
+		if e.Name == file.name {
+			e.Name = file.name // A caller that keeps the entry then shares the manifest's copy of the string.
+		}
+		if m.signed.shards != nil {
+			e.Parts = len(m.signed.shards[index])
+		}
+	case m.signed.shards != nil && e.Name != "." && e.Info.Mode().IsRegular() && e.Info.Size() == 0:
+		e.Digest, e.Parts = "empty", 1
+	}
+	return index, found
 }
 
 // Ignores reports whether anything may lie at a name in the model, which is spelled as in an [Entry].
 func (m *Model) Ignores(name string) bool {
-	needed := m.signed.files[name] != "" || m.signed.folders[name]
-	return !needed && (m.opts.IgnoreUnsignedFiles || m.ignored.covers(name))
+	ignored := m.opts.IgnoreUnsignedFiles || m.ignored.covers(name)
+	return ignored && !m.signed.hasFile(name) && !m.signed.hasFolder(name)
 }
 
 // signedName allows for the two names of a single-file model: "." from
 // model_signing, and the file's base name in the specification.
 func (m *Model) signedName(file string) string {
-	if file == "." && m.signed.files["."] == "" {
+	if file == "." && !m.signed.hasFile(".") {
 		return filepath.Base(m.root)
 	}
 	return file
 }
 
-// judge says whether the signature has room for the entry.
-func (m *Model) judge(e Entry, linked bool) error {
+// checkEntry returns an error unless the signature allows an entry of this name and type.
+func (m *Model) checkEntry(e Entry, linked bool) error {
 	switch {
 	case e.Name == "." && !e.Info.IsDir() && len(m.signed.files) > 1:
-		return fault(ErrTampered, "model", m.shown(e), errors.New("is a single file, but a folder was signed"))
+		return newError(ErrTampered, "model", m.displayPath(e), errors.New("is a single file, but a folder was signed"))
 	case e.Name == "." && e.Info.IsDir() && e.Digest != "":
-		return fault(ErrTampered, "model", m.shown(e), errors.New("is a folder, but a single file was signed"))
+		return newError(ErrTampered, "model", m.displayPath(e), errors.New("is a folder, but a single file was signed"))
 	case e.Digest != "" && !e.Info.Mode().IsRegular():
-		return fault(ErrTampered, "file", m.shown(e), errNotRegular)
+		return newError(ErrTampered, "file", m.displayPath(e), errNotRegular)
 	case e.Digest != "":
 		return nil
-	case e.Info.IsDir() && (!linked || m.signed.folders[e.Name]):
-		// Only signed names lead through links to folders, which bounds the walk.
+	case e.Info.IsDir() && (!linked || m.signed.hasFolder(e.Name)):
+		// A link to a folder is followed only if signed files lie below it. That bounds the walk.
 		return nil
 	}
-	return m.unsigned(e)
+	return m.unsignedError(e)
 }
 
-func (m *Model) unsigned(e Entry) error {
-	return fault(ErrUnsigned, "file", m.shown(e), errors.New("is not in the signature"))
+func (m *Model) unsignedError(e Entry) error {
+	return newError(ErrUnsigned, "file", m.displayPath(e), errors.New("is not in the signature"))
 }
 
-func (m *Model) shown(e Entry) string { return filepath.Join(m.root, filepath.FromSlash(e.Name)) }
+func (m *Model) displayPath(e Entry) string { return filepath.Join(m.root, filepath.FromSlash(e.Name)) }
 
 func (m *Model) partsOf(file Entry) []shard { return m.signed.parts(m.signedName(file.Name)) }
 
@@ -254,7 +275,7 @@ const AnySize int64 = -1
 func (m *Model) CheckPartOfSize(ctx context.Context, file Entry, part int, size int64, progress func(bytes int64)) error {
 	parts := m.partsOf(file)
 	if part < 0 || part >= len(parts) {
-		return fmt.Errorf("file %q has no part %d", m.shown(file), part)
+		return fmt.Errorf("file %q has no part %d", m.displayPath(file), part)
 	}
 	if last := parts[len(parts)-1]; last.span != wholeFile {
 		size = last.end
@@ -263,12 +284,12 @@ func (m *Model) CheckPartOfSize(ctx context.Context, file Entry, part int, size 
 	switch {
 	case ctx.Err() != nil:
 		return ctx.Err()
-	case errors.Is(err, errResized) && m.signed.files[m.signedName(file.Name)] == "":
-		return m.unsigned(file)
+	case errors.Is(err, errResized) && !m.signed.hasFile(m.signedName(file.Name)):
+		return m.unsignedError(file)
 	case err != nil:
-		return accessFault(ErrTampered, "file", m.shown(file), err)
+		return accessError(ErrTampered, "file", m.displayPath(file), err)
 	case digest != parts[part].digest:
-		return fault(ErrTampered, "file", m.shown(file), errors.New("differs from what was signed"))
+		return newError(ErrTampered, "file", m.displayPath(file), errDiffers)
 	}
 	return nil
 }

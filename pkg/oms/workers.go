@@ -17,15 +17,15 @@ type task struct {
 	bytes      int64
 }
 
-// work does the tasks in parallel until one fails. The largest go first, so that the workers finish together.
-func work(ctx context.Context, tasks []task, workers int, progress func(done, total int64),
+// runTasks does the tasks in parallel until one fails. The largest go first, so that the workers finish together.
+func runTasks(ctx context.Context, tasks []task, workers int, progress func(done, total int64),
 	do func(ctx context.Context, t task, read func(bytes int64)) error,
 ) error {
 	slices.SortStableFunc(tasks, func(a, b task) int { return cmp.Compare(b.bytes, a.bytes) })
 	if workers <= 0 {
 		workers = runtime.GOMAXPROCS(0)
 	}
-	read := tally(tasks, progress)
+	read := progressCounter(tasks, progress)
 	var taken atomic.Int64
 	group, groupCtx := errgroup.WithContext(ctx)
 	for range min(workers, len(tasks)) {
@@ -41,8 +41,8 @@ func work(ctx context.Context, tasks []task, workers int, progress func(done, to
 	return cmp.Or(group.Wait(), ctx.Err())
 }
 
-// tally adds up the workers' reads for progress, which may be nil.
-func tally(tasks []task, progress func(done, total int64)) func(bytes int64) {
+// progressCounter adds up the workers' reads for progress, which may be nil.
+func progressCounter(tasks []task, progress func(done, total int64)) func(bytes int64) {
 	if progress == nil {
 		return nil
 	}

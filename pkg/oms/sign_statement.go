@@ -12,11 +12,11 @@ import (
 	"unicode/utf8"
 )
 
-// maxShardSize is exact as a float, which is how a signature holds it.
+// maxShardSize is the limit of exact integers in a float, which is how a signature holds the size.
 const maxShardSize int64 = 1 << 53
 
-// describe hashes the model into the statement that is signed.
-func describe(ctx context.Context, root, output string, opts SignOptions) (*statement, string, error) {
+// buildStatement hashes the model into the statement that is signed.
+func buildStatement(ctx context.Context, root, output string, opts SignOptions) (*statement, string, error) {
 	ignored, err := newIgnoreSet(root, output, opts.IgnorePaths)
 	if err != nil {
 		return nil, "", err
@@ -25,6 +25,13 @@ func describe(ctx context.Context, root, output string, opts SignOptions) (*stat
 	files, err := listToSign(ctx, t)
 	if err != nil {
 		return nil, "", err
+	}
+	if opts.CheckFile != nil {
+		for _, file := range files {
+			if err := opts.CheckFile(file); err != nil {
+				return nil, "", err
+			}
+		}
 	}
 	p := predicate{Serialization: serialization{
 		Method: methodFiles, HashType: string(opts.Hash), ShardSize: float64(opts.ShardSize),
@@ -71,10 +78,10 @@ func hashResources(ctx context.Context, t *tree, files []Entry, opts SignOptions
 			add(i, span{start, end}, fmt.Sprintf("%s:%d:%d", file.Name, start, end), fmt.Sprintf("%s-sharded-%d", opts.Hash, opts.ShardSize))
 		}
 	}
-	return resources, work(ctx, tasks, opts.Workers, opts.Progress, func(ctx context.Context, task task, read func(int64)) (err error) {
+	return resources, runTasks(ctx, tasks, opts.Workers, opts.Progress, func(ctx context.Context, task task, read func(int64)) (err error) {
 		file := files[task.file]
 		if resources[task.part].Digest, err = hashPart(ctx, opts.Hash, file.Path, spans[task.part], file.Info.Size(), read); err != nil {
-			return cmp.Or(ctx.Err(), error(accessFault(ErrUnreadable, "file", t.shown(file.Name), err)))
+			return cmp.Or(ctx.Err(), error(accessError(ErrUnreadable, "file", t.displayPath(file.Name), err)))
 		}
 		return nil
 	})
@@ -88,9 +95,9 @@ func listToSign(ctx context.Context, t *tree) ([]Entry, error) {
 		case e.Info.IsDir():
 			return nil
 		case !e.Info.Mode().IsRegular():
-			return fault(ErrUnreadable, "file", t.shown(e.Name), errNotRegular)
+			return newError(ErrUnreadable, "file", t.displayPath(e.Name), errNotRegular)
 		case !utf8.ValidString(e.Name):
-			return fmt.Errorf("the name of %q is not UTF-8, so a signature cannot hold it", t.shown(e.Name))
+			return fmt.Errorf("the name of %q is not UTF-8, so a signature cannot hold it", t.displayPath(e.Name))
 		case len(files) == maxResources:
 			return fmt.Errorf("model %q has more files than the limit of %d", t.root, maxResources)
 		}
@@ -101,7 +108,7 @@ func listToSign(ctx context.Context, t *tree) ([]Entry, error) {
 		return nil, err
 	}
 	if len(files) == 0 {
-		return nil, fault(ErrNotFound, "model", t.root, errors.New("has no files to sign"))
+		return nil, newError(ErrNotFound, "model", t.root, errors.New("has no files to sign"))
 	}
 	return files, nil
 }
