@@ -42,7 +42,7 @@ func TestKeygenSignVerify(t *testing.T) {
 	assert.EqualValues(t, 0o600, key.Mode())
 
 	assert.Equal(t, result{stdout: m.Digest + "\n"}, run(t, "verify", "llm/", "--public_key", "modelkeel.pub", "--digest", m.Digest))
-	assert.JSONEq(t, `{"model": "llm", "signature": "llm/model.sig", "digest": "`+m.Digest+`"}`,
+	assert.JSONEq(t, `{"model": "llm", "signature": "llm/model.sig", "verified": true, "digest": "`+m.Digest+`"}`,
 		run(t, "verify", "llm", "--public-key", "modelkeel.pub", "-o", "json").stdout)
 	assert.Contains(t, run(t, "verify", "llm", "--public-key", "modelkeel.pub", "-o", "yaml").stdout, "signature: llm/model.sig\n")
 

@@ -13,7 +13,7 @@ import (
 const maxFileBytes = 1 << 20
 
 func readSmallFile(path string) ([]byte, error) {
-	// An error would quote it, and it may be a private key.
+	// The error of os.Open would print the path, which here may be a private key.
 	if strings.Contains(path, "-----BEGIN") {
 		return nil, errors.New("this takes the name of a file, not its content")
 	}
@@ -29,22 +29,22 @@ func readSmallFile(path string) ([]byte, error) {
 	return data, err
 }
 
-// readKey reads the file that a flag names and parses it.
-func readKey[Key any](flag, path string, parse func(pem []byte) (Key, error)) (key Key, err error) {
+// readFlagFile reads the file that a flag names and parses it.
+func readFlagFile[T any](flag, path string, parse func(data []byte) (T, error)) (parsed T, err error) {
 	if path == "" {
-		return key, fmt.Errorf("--%s is required", flag)
+		return parsed, fmt.Errorf("--%s is required", flag)
 	}
 	data, err := readSmallFile(path)
 	if err != nil {
-		return key, fmt.Errorf("--%s: %w", flag, err)
+		return parsed, fmt.Errorf("--%s: %w", flag, err)
 	}
-	if key, err = parse(data); err != nil {
-		return key, fmt.Errorf("--%s %q: %w", flag, path, err)
+	if parsed, err = parse(data); err != nil {
+		return parsed, fmt.Errorf("--%s %q: %w", flag, path, err)
 	}
-	return key, nil
+	return parsed, nil
 }
 
-// fromCurrentFolder anchors a file flag, which pkg/oms would read as relative to the model.
+// fromCurrentFolder makes a path absolute, because pkg/oms reads a relative path from the model.
 func fromCurrentFolder(path string) (string, error) {
 	if path == "" {
 		return "", nil

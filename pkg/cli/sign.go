@@ -2,12 +2,9 @@ package cli
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -15,14 +12,11 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// signedModel is the result of sign and verify. As text it is the digest alone, ready for a pin.
+// signedModel is the result of sign, and part of verify's. As text it is only the digest, so that a script can pin it.
 type signedModel struct {
 	Model     string `json:"model"`
 	Signature string `json:"signature"`
 	Digest    string `json:"digest,omitempty"`
-	// Error and File say why a model does not verify.
-	Error string `json:"error,omitempty"`
-	File  string `json:"file,omitempty"`
 }
 
 func (m signedModel) String() string { return m.Digest }
@@ -33,7 +27,7 @@ const (
 )
 
 func signCommand(out *output) *cobra.Command {
-	var keyFile string
+	var keyFlags privateKeyFlags
 	var opts oms.SignOptions
 	cmd := &cobra.Command{
 		Use:     "sign MODEL",
@@ -42,13 +36,11 @@ func signCommand(out *output) *cobra.Command {
 		Args:    oneArgument(modelArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model := args[0]
-			key, err := readKey("private-key", keyFile, oms.ParsePrivateKey)
+			key, err := keyFlags.read()
 			if err != nil {
 				return err
 			}
-			if err := checkKeyIsOutside(model, keyFile, opts.IgnorePaths); err != nil {
-				return err
-			}
+			opts.CheckFile = keyFlags.refuseSecrets()
 			for _, ignored := range opts.IgnorePaths {
 				if _, err := os.Lstat(filepath.Join(model, ignored)); err != nil {
 					cmd.PrintErrf("warning: %q is not in the model now; ignored paths are literal, and relative to the model\n", ignored)
@@ -57,9 +49,6 @@ func signCommand(out *output) *cobra.Command {
 			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err
 			}
-			if opts.Hash == oms.BLAKE3 && opts.ShardSize > 0 {
-				cmd.PrintErrln("warning: the Python tool model_signing has no shards for blake3, and will not verify this signature")
-			}
 			bar := newProgress(cmd.ErrOrStderr(), "signing")
 			opts.Progress = bar.show
 			digest, err := oms.Sign(cmd.Context(), model, key, opts)
@@ -67,11 +56,14 @@ func signCommand(out *output) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if warning := pythonToolWarning(opts); warning != "" {
+				cmd.PrintErrln("warning:", warning)
+			}
 			return out.print(cmd.OutOrStdout(), signedModel{Model: model, Signature: oms.SignaturePath(model, opts.Signature), Digest: digest})
 		},
 	}
 	flags := cmd.Flags()
-	flags.StringVar(&keyFile, "private-key", "", "PEM file with an ECDSA private key (required)")
+	keyFlags.add(flags)
 	flags.StringVar(&opts.Signature, "signature", "", signatureUsage)
 	flags.StringSliceVar(&opts.IgnorePaths, "ignore-paths", nil, "paths to leave out, relative to the model")
 	flags.BoolVar(&opts.AllowSymlinks, "allow-symlinks", false, "follow symbolic links in the model")
@@ -90,20 +82,14 @@ func signCommand(out *output) *cobra.Command {
 
 var sizePattern = regexp.MustCompile(`^[1-9]([0-9]{0,14}|[0-9]{0,6}([kMG]|[KMG]i|e[0-9]))$`)
 
-// checkKeyIsOutside catches `keygen` and then `sign .`: the signature would
-// list the private key, which would then have to be shipped with the model.
-func checkKeyIsOutside(model, keyFile string, ignored []string) error {
-	root, err := filepath.Abs(model)
-	if err != nil {
-		return err
+// pythonToolWarning says which parts of model_signing cannot verify a signature. It is empty if all can.
+func pythonToolWarning(opts oms.SignOptions) string {
+	const commandLine = "`model_signing verify` cannot verify this signature, as it assumes SHA-256 and no shards. "
+	switch {
+	case opts.Hash == oms.BLAKE2b, opts.Hash == oms.BLAKE3 && opts.ShardSize > 0:
+		return commandLine + "Nor can its Python API. Modelkeel can."
+	case opts.Hash == oms.BLAKE3, opts.ShardSize > 0:
+		return commandLine + "Its Python API can, and so can Modelkeel."
 	}
-	key, err := filepath.Abs(keyFile)
-	if err != nil {
-		return err
-	}
-	name, inside := strings.CutPrefix(key, root+string(filepath.Separator))
-	if inside && !slices.Contains(ignored, name) {
-		return fmt.Errorf("the private key %q lies in the model's folder and would be signed with it; move it out", keyFile)
-	}
-	return nil
+	return ""
 }

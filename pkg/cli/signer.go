@@ -36,7 +36,7 @@ func (s *signerFlags) trust() (oms.Trust, error) {
 	case len(given) > 1:
 		return nil, errors.New("give only one of " + choices)
 	case s.publicKey != "":
-		return readKey("public-key", s.publicKey, oms.PublicKeys)
+		return readFlagFile("public-key", s.publicKey, oms.PublicKeys)
 	case !keyless:
 		return s.readAuthorities()
 	case (s.identity.Name == "") == (s.identity.NameRegexp == ""):
@@ -44,7 +44,7 @@ func (s *signerFlags) trust() (oms.Trust, error) {
 	case s.identity.Issuer == "":
 		return nil, errors.New("--identity-provider is required for a keyless signature")
 	}
-	root, err := readKey("trusted-root", s.trustedRoot, func(data []byte) ([]byte, error) { return data, nil })
+	root, err := readFlagFile("trusted-root", s.trustedRoot, func(data []byte) ([]byte, error) { return data, nil })
 	if err != nil {
 		return nil, err
 	}
@@ -55,7 +55,7 @@ func (s *signerFlags) trust() (oms.Trust, error) {
 func (s *signerFlags) readAuthorities() (oms.Trust, error) {
 	authorities := make([][]byte, len(s.authorities))
 	for i, path := range s.authorities {
-		_, err := readKey("certificate-chain", path, func(data []byte) (oms.Trust, error) {
+		_, err := readFlagFile("certificate-chain", path, func(data []byte) (oms.Trust, error) {
 			authorities[i] = data
 			return oms.CertificateAuthority(data)
 		})

@@ -27,7 +27,7 @@ func unpack(t *testing.T, archive string) []model.Vector {
 	return vectors
 }
 
-func judge(t *testing.T, vectors []model.Vector) (judged int) {
+func checkVectors(t *testing.T, vectors []model.Vector) (count int) {
 	t.Helper()
 	for _, v := range vectors {
 		args := []string{
@@ -52,13 +52,13 @@ func judge(t *testing.T, vectors []model.Vector) (judged int) {
 }
 
 func TestReferenceVectorsAreJudgedRight(t *testing.T) {
-	assert.Equal(t, 34, judge(t, unpack(t, "testdata/reference.tar.gz")))
+	assert.Equal(t, 34, checkVectors(t, unpack(t, "testdata/reference.tar.gz")))
 	got := run(t, "verify", "fail-edited-payload/model", "--signature", "fail-edited-payload/model.sig", "--public-key", "fail-edited-payload/key.pub")
 	assert.Contains(t, got.stderr, "names the trusted key but was altered", "our hint for a key is the Python tool's")
 }
 
 func TestUpstreamVectorsAreJudgedRight(t *testing.T) {
-	assert.Equal(t, 13, judge(t, unpack(t, model.UpstreamVectors(t))))
+	assert.Equal(t, 13, checkVectors(t, unpack(t, model.UpstreamVectors(t))))
 }
 
 func TestSignWritesWhatThePythonToolWrites(t *testing.T) {

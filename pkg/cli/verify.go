@@ -19,6 +19,7 @@ func verifyCommand(out *output) *cobra.Command {
 		Use:   "verify MODEL",
 		Short: "Check a model against its signature, offline, and print its digest",
 		Long: "Check a model against its signature, offline, and print its digest.\n" +
+			fmt.Sprintf("If it does not verify, up to %d problems are listed, changed files first.\n", oms.MaxProblems) +
 			"The exit code is 0 if it verifies, 1 if it does not, and 2 if that could not be found out.",
 		Example: "  kubectl modelkeel verify ./llama --public-key modelkeel.pub\n" +
 			"  kubectl modelkeel verify ./llama --certificate-chain ca.pem\n" +
@@ -26,7 +27,7 @@ func verifyCommand(out *output) *cobra.Command {
 		Args: oneArgument(modelArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model := args[0]
-			// An empty pin is an unset shell variable, not a wish to go without.
+			// An empty --digest is most likely an unset shell variable, so it must not turn the check off.
 			if cmd.Flags().Changed("digest") && !digestPattern.MatchString(opts.Digest) {
 				return fmt.Errorf("--digest %q is not sha256: and 64 hex digits", opts.Digest)
 			}
@@ -42,21 +43,16 @@ func verifyCommand(out *output) *cobra.Command {
 			}
 			bar := newProgress(cmd.ErrOrStderr(), "verifying")
 			opts.Progress = bar.show
-			digest, err := oms.Verify(cmd.Context(), model, trust, opts)
+			found, err := oms.VerifyAll(cmd.Context(), model, trust, opts)
 			bar.clear()
-			result := signedModel{Model: model, Signature: oms.SignaturePath(model, opts.Signature), Digest: digest}
-			if errors.Is(err, oms.ErrUnsigned) {
-				err = fmt.Errorf("%w; remove it, or list it in --ignore-paths (ignorePaths in a ModelServer)", err)
-			}
-			if errors.Is(err, oms.ErrTampered) || errors.Is(err, oms.ErrSignatureInvalid) {
-				err = noError{err}
-			}
-			if failure, ok := errors.AsType[*oms.Error](err); ok && out.format != "" {
-				result.Error, result.File = err.Error(), failure.Path
-			} else if err != nil {
+			if err != nil {
 				return err
 			}
-			return errors.Join(out.print(cmd.OutOrStdout(), result), err)
+			report := newVerifyReport(model, oms.SignaturePath(model, opts.Signature), found)
+			if !report.Verified && out.format == "" {
+				return report.err()
+			}
+			return errors.Join(out.print(cmd.OutOrStdout(), report), report.err())
 		},
 	}
 	flags := cmd.Flags()
