@@ -2,11 +2,11 @@ package scaling
 
 import "github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 
-func init() { rules[v1alpha1.PolicyBuffer] = rule{answer: buffer} }
+func init() { policyTypes[v1alpha1.PolicyBuffer] = policyType{answer: buffer} }
 
 func buffer(policy *v1alpha1.Policy, _ string, in Inputs) Answer {
-	spare := policy.Buffer.BufferSize
-	return fromLoad(in, "the load decides, with spare replicas of "+spare.String(), func(load Load) float64 {
-		return withSpare(float64(load.Busy()), spare)
+	size := policy.Buffer.BufferSize
+	return fromLoad(in, "the count follows the load, with a replica buffer of "+size.String(), func(load Load) float64 {
+		return withBuffer(float64(load.BusyReplicas()), size)
 	})
 }

@@ -8,12 +8,12 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// Outcome is the answer of a whole policy. If no entry decided, it holds the count.
+// Outcome is the answer of a whole policy. If no entry decided, the count stays as it is.
 type Outcome struct {
 	Answer
-	// Winner is the id of the entry that decided, if one did.
-	Winner  string
-	Entries []Entry
+	// DecidedBy is the id of the entry that ended the chain, or empty if none did.
+	DecidedBy string
+	Entries   []Entry
 }
 
 // Entry is what one entry of a chain said.
@@ -22,22 +22,22 @@ type Entry struct {
 	Answer
 }
 
-// Evaluate asks a policy that [Validate] has passed. One that is no chain is taken as a chain of one.
+// Evaluate asks a policy that has passed [Validate]. A policy that is not a chain counts as a chain of one entry.
 func Evaluate(policy *v1alpha1.Policy, in Inputs) Outcome {
 	chain := policy.Chain
 	if policy.Type != v1alpha1.PolicyChain {
 		chain = []v1alpha1.ChainEntry{{Policy: *policy}}
 	}
-	out := Outcome{Answer: Answer{NotDown: true}}
+	out := Outcome{Answer: Answer{NoScaleDown: true}}
 	for i := range chain {
 		entry := Entry{ID: cmp.Or(chain[i].ID, strconv.Itoa(i)), Answer: Answer{Result: v1alpha1.ResultNotReached}}
-		if out.Winner == "" {
-			if entry.Answer = answer(&chain[i].Policy, entryPlace(rootPlace, i), in); entry.Need != nil {
+		if out.DecidedBy == "" {
+			if entry.Answer = answer(&chain[i].Policy, entryPath(rootPath, i), in); entry.Need != nil {
 				return Outcome{Answer: entry.Answer}
 			}
-			expires := sooner(out.Expires, entry.Expires)
-			if entry.decides() {
-				out.Answer, out.Winner = entry.Answer, entry.ID
+			expires := earliest(out.Expires, entry.Expires)
+			if entry.endsChain() {
+				out.Answer, out.DecidedBy = entry.Answer, entry.ID
 			}
 			out.Expires = expires
 		}
@@ -46,13 +46,13 @@ func Evaluate(policy *v1alpha1.Policy, in Inputs) Outcome {
 	return out
 }
 
-func validateChain(chain []v1alpha1.ChainEntry, place string) error {
+func validateChain(chain []v1alpha1.ChainEntry, path string) error {
 	for i := range chain {
-		if err := validate(&chain[i].Policy, entryPlace(place, i)); err != nil {
+		if err := validate(&chain[i].Policy, entryPath(path, i)); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func entryPlace(place string, index int) string { return fmt.Sprintf("%s.chain[%d]", place, index) }
+func entryPath(path string, index int) string { return fmt.Sprintf("%s.chain[%d]", path, index) }

@@ -6,12 +6,12 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-func init() { rules[v1alpha1.PolicyFixed] = rule{answer: fixed} }
+func init() { policyTypes[v1alpha1.PolicyFixed] = policyType{answer: fixed} }
 
 func fixed(policy *v1alpha1.Policy, _ string, _ Inputs) Answer {
-	note := fmt.Sprint("the count is fixed at ", policy.Fixed.Replicas)
+	message := fmt.Sprint("the count is fixed at ", policy.Fixed.Replicas)
 	if policy.Fixed.AtLeast {
-		note += " or more"
+		message += " or more"
 	}
-	return Answer{Result: v1alpha1.ResultApplied, Replicas: policy.Fixed.Replicas, NotDown: policy.Fixed.AtLeast, Note: note}
+	return Answer{Result: v1alpha1.ResultApplied, Replicas: policy.Fixed.Replicas, NoScaleDown: policy.Fixed.AtLeast, Message: message}
 }

@@ -11,65 +11,65 @@ import (
 
 // Load is one reading of the target's ready pods.
 type Load struct {
-	// Sum is over the pods that answered. It is neither negative nor NaN.
+	// Sum adds up the pods that could be read. It is neither negative nor NaN.
 	Sum float64
-	// Answered is how many did.
-	Answered int
-	// Failure is why Sum is not the whole load, if it is not.
+	// PodsRead is how many pods could be read.
+	PodsRead int
+	// Failure is empty if Sum is the whole load. Otherwise it says why not.
 	Failure string
-	// CapacityPerReplica is the spec's.
+	// CapacityPerReplica is copied from the spec.
 	CapacityPerReplica int32
 }
 
-// Busy is how many replicas the load fills.
-func (l Load) Busy() int32 { return count(l.Sum / float64(l.CapacityPerReplica)) }
+// BusyReplicas is how many replicas the load fills.
+func (l Load) BusyReplicas() int32 { return roundUp(l.Sum / float64(l.CapacityPerReplica)) }
 
-// Presume returns the load to tell a webhook, whose protocol has no word for an unknown one, and the
-// baseline to pass in next time. For what could not be read, the load that the
-// count was last decided on stands in, and without one, that every replica is busy.
-func Presume(load Load, baseline *float64, current int32) (Load, *float64) {
+// EstimateLoad returns the load to send to a webhook, whose protocol cannot express an unknown load, and the next baseline.
+// The baseline is the load that the current count was decided on. If the load could not be read in
+// full, the estimate is at least the baseline. Without a baseline, every replica is taken to be busy.
+func EstimateLoad(load Load, baseline *float64, current int32) (Load, *float64) {
 	if load.Failure == "" {
 		return load, new(load.Sum)
 	}
 	if baseline == nil {
-		// Fixed once, or a scaler that adds to the busy replicas would climb to the maximum.
+		// This is computed only once. If it followed the count, a webhook that adds a buffer would climb to maxReplicas.
 		baseline = new(float64(current) * float64(load.CapacityPerReplica))
 	}
 	load.Sum = max(load.Sum, *baseline)
 	return load, baseline
 }
 
-// Baseline returns the baseline to keep after a decision. While a scale-down is delayed the count
-// does not rest on the new, lower load, which would else carry it out when the load fails.
-func (d Decision) Baseline(before, after *float64) *float64 {
+// NextBaseline returns the baseline to keep after a decision. While a scale-down is delayed, it keeps
+// the higher one. Otherwise a single low reading would complete the scale-down if the next scrapes failed.
+func (d Decision) NextBaseline(before, after *float64) *float64 {
 	if d.Delayed && (before == nil || after == nil || *after < *before) {
 		return before
 	}
 	return after
 }
 
-// fromLoad answers with a function of the load. Part of the load is reason to scale up, but not down.
-func fromLoad(in Inputs, note string, replicas func(Load) float64) Answer {
+// fromLoad answers with a function of the load. If only some pods were read, the answer can scale up, but not down.
+func fromLoad(in Inputs, message string, replicas func(Load) float64) Answer {
 	switch load := in.Load; {
 	case load == nil:
 		return Answer{Need: &Need{}}
 	case load.Failure == "":
-		return Answer{Result: v1alpha1.ResultApplied, Replicas: count(replicas(*load)), Note: note}
-	case load.Answered == 0:
+		return Answer{Result: v1alpha1.ResultApplied, Replicas: roundUp(replicas(*load)), Message: message}
+	case load.PodsRead == 0:
 		return failed(load.Failure)
 	default:
 		return Answer{
-			Result: v1alpha1.ResultApplied, Replicas: count(replicas(*load)), NotDown: true,
-			Failure: load.Failure, Note: "the other pods' load can scale up, but not down",
+			Result: v1alpha1.ResultApplied, Replicas: roundUp(replicas(*load)), NoScaleDown: true,
+			Failure: load.Failure, Message: "the load of the other pods can raise the count, but not lower it",
 		}
 	}
 }
 
-// withSpare adds a number to what is used, or as much as leaves a percentage of the total spare.
-func withSpare(used float64, spare intstr.IntOrString) float64 {
-	if spare.Type == intstr.Int {
-		return used + float64(spare.IntVal)
+// withBuffer adds bufferSize to what is used. A percentage is of the result: 30 with "25%" gives 40.
+func withBuffer(used float64, size intstr.IntOrString) float64 {
+	if size.Type == intstr.Int {
+		return used + float64(size.IntVal)
 	}
-	percent, _ := strconv.Atoi(strings.TrimSuffix(spare.StrVal, "%")) // The schema admits 1% to 99%.
+	percent, _ := strconv.Atoi(strings.TrimSuffix(size.StrVal, "%")) // The schema admits 1% to 99%.
 	return used * 100 / float64(100-percent)
 }

@@ -1,6 +1,7 @@
-// Package scaling decides an Autoscaler's count. [Evaluate] turns a policy, the
-// clock and what was observed into an answer, [Decide] turns that into a count,
-// and [Report] into a status. Each type of policy has a file of its own.
+// Package scaling decides an Autoscaler's replica count, with pure functions. [Evaluate] asks a policy for
+// its answer, [Decide] applies the limits and scaleDownDelay to the answer, and [Status] describes the result.
+//
+// Each type of policy has a file of its own, which adds it to policyTypes. See fixed.go for the simplest.
 package scaling
 
 import (
@@ -15,90 +16,92 @@ import (
 // Inputs are all that a policy may depend on.
 type Inputs struct {
 	Now time.Time
-	// Current is the count that the target is set to.
+	// Current is the target's spec.replicas.
 	Current int32
 	// Load is nil until it has been read.
 	Load *Load
-	// Replies are those of the webhooks that have been called, by their place in the spec.
+	// Replies holds the reply of each webhook that has been called, by the field path of its policy.
 	Replies map[string]Reply
 }
 
-// Need is something to observe before a policy can answer: a webhook's reply or, with none named, the load.
+// Need is an input that a policy lacks: a webhook's reply or, if Webhook is nil, the load.
 type Need struct {
 	Webhook *v1alpha1.WebhookPolicy
-	// Place is the webhook's key in [Inputs.Replies].
-	Place string
+	// Path is the webhook's key in [Inputs.Replies].
+	Path string
 }
 
 // Answer is what a policy says.
 type Answer struct {
-	// Need, if set, makes the rest void. So nothing is called that the outcome does not depend on.
+	// If Need is set, the other fields mean nothing: the caller gets that input and asks again.
+	// That way only the pods and webhooks that the outcome depends on are called.
 	Need *Need
 
 	Result   v1alpha1.PolicyResult
 	Replicas int32
-	// NotDown lets the count rise to Replicas, but not fall.
-	NotDown bool
-	// Failure is what went wrong on the way, even if there is an answer.
+	// NoScaleDown lets the count rise to Replicas, but not fall.
+	NoScaleDown bool
+	// Failure says what went wrong. It can be set beside an answer, such as that of a fallback.
 	Failure string
-	// Note says how the result came about. Like Failure, it holds no number that moves with the load.
-	Note string
-	// Expires is when the clock alone may change the answer, if ever.
+	// Message explains the result. Neither it nor Failure quotes the load, or every round would write the status.
+	Message string
+	// Expires is when a schedule starts or ends, which may change the answer. It is zero if none will.
 	Expires time.Time
 }
 
-// decides reports whether the answer ends a chain.
-func (a Answer) decides() bool {
+// endsChain reports whether the later entries of a chain go unasked.
+func (a Answer) endsChain() bool {
 	return a.Result != v1alpha1.ResultFailed && a.Result != v1alpha1.ResultInactive
 }
 
-// rule is one type of policy. The schema sees to it that the type's block is set. place reads like "spec.policy.chain[1]".
-type rule struct {
-	answer func(policy *v1alpha1.Policy, place string, in Inputs) Answer
-	// validate, if set, judges what a schema cannot.
-	validate func(policy *v1alpha1.Policy, place string) error
+// policyType implements one type of policy. The schema guarantees that the block of that type is set.
+// path is the policy's field path, such as "spec.policy.chain[1]".
+type policyType struct {
+	answer func(policy *v1alpha1.Policy, path string, in Inputs) Answer
+	// validate, if set, checks what the schema cannot.
+	validate func(policy *v1alpha1.Policy, path string) error
 }
 
-// rules is filled by the file of each type.
-var rules = map[v1alpha1.PolicyType]rule{}
+// policyTypes has every type but Chain, which can only be the outermost policy.
+var policyTypes = map[v1alpha1.PolicyType]policyType{}
 
-const rootPlace = "spec.policy"
+const rootPath = "spec.policy"
 
-// Validate returns the first fault of a policy that the API server has admitted.
-func Validate(policy *v1alpha1.Policy) error { return validate(policy, rootPlace) }
+// Validate returns the first error in a policy that the API server has admitted.
+func Validate(policy *v1alpha1.Policy) error { return validate(policy, rootPath) }
 
-func validate(policy *v1alpha1.Policy, place string) error {
+func validate(policy *v1alpha1.Policy, path string) error {
 	if policy.Type == v1alpha1.PolicyChain {
-		return validateChain(policy.Chain, place)
+		return validateChain(policy.Chain, path)
 	}
-	switch rule, known := rules[policy.Type]; {
+	switch implementation, known := policyTypes[policy.Type]; {
 	case !known:
-		return fmt.Errorf("%s.type: this controller is older than the type %q", place, policy.Type)
-	case rule.validate != nil:
-		return rule.validate(policy, place)
+		return fmt.Errorf("%s.type: this controller does not know the type %q; upgrade it", path, policy.Type)
+	case implementation.validate != nil:
+		return implementation.validate(policy, path)
 	}
 	return nil
 }
 
-func answer(policy *v1alpha1.Policy, place string, in Inputs) Answer {
-	return rules[policy.Type].answer(policy, place, in)
+func answer(policy *v1alpha1.Policy, path string, in Inputs) Answer {
+	return policyTypes[policy.Type].answer(policy, path, in)
 }
 
 func failed(why string) Answer { return Answer{Result: v1alpha1.ResultFailed, Failure: why} }
 
-// count rounds up, and stops at the highest count that there is.
-func count(replicas float64) int32 { return int32(min(math.Ceil(replicas), math.MaxInt32)) }
+// roundUp returns a whole number of replicas, capped at the largest int32.
+func roundUp(replicas float64) int32 { return int32(min(math.Ceil(replicas), math.MaxInt32)) }
 
-// sooner takes the zero time for never.
-func sooner(a, b time.Time) time.Time {
+// earliest returns the earlier of two times, where the zero time means never.
+func earliest(a, b time.Time) time.Time {
 	if a.IsZero() || !b.IsZero() && b.Before(a) {
 		return b
 	}
 	return a
 }
 
-// clauses joins those that are not empty.
-func clauses(parts ...string) string {
+// joinClauses joins the parts that are not empty.
+func joinClauses(parts ...string) string {
 	var kept []string
 	for _, part := range parts {
 		if part != "" {

@@ -24,7 +24,7 @@ func parse(t require.TestingT, text string) *v1alpha1.Policy {
 	return policy
 }
 
-func TestBufferAndCounterKeepTheirSpare(t *testing.T) {
+func TestBufferAndCounterKeepTheirBuffer(t *testing.T) {
 	for _, test := range []struct {
 		size            string
 		load            float64
@@ -34,7 +34,7 @@ func TestBufferAndCounterKeepTheirSpare(t *testing.T) {
 		{"25%", 30, 4, 4}, {"25%", 31, 6, 5}, {"99%", 1, 100, 10}, {"1%", 990, 100, 100},
 		{"2147483647", 1e300, math.MaxInt32, math.MaxInt32}, {"99%", math.Inf(1), math.MaxInt32, math.MaxInt32},
 	} {
-		in := Inputs{Load: &Load{Sum: test.load, Answered: 1, CapacityPerReplica: 10}}
+		in := Inputs{Load: &Load{Sum: test.load, PodsRead: 1, CapacityPerReplica: 10}}
 		assert.Equal(t, test.buffer, Evaluate(parse(t, "{type: Buffer, buffer: {bufferSize: "+test.size+"}}"), in).Replicas, test)
 		assert.Equal(t, test.counter, Evaluate(parse(t, "{type: Counter, counter: {bufferSize: "+test.size+"}}"), in).Replicas, test)
 	}
@@ -44,12 +44,12 @@ func TestAWebhookAnswersHoldsOrFallsBackAndNothingLaterIsAsked(t *testing.T) {
 	policy := parse(t, `{type: Chain, chain: [
   {type: Webhook, webhook: {failureThreshold: 2, fallback: {policy: {type: Fixed, fixed: {replicas: 3, atLeast: true}}}}},
   {type: Webhook, webhook: {}}]}`)
-	place := Evaluate(policy, Inputs{}).Need.Place
+	path := Evaluate(policy, Inputs{}).Need.Path
 	for want, reply := range map[string]Reply{
 		"Applied 2": {Replicas: new(int32(2))}, "Applied 5": {},
-		"Held 5": {Failure: "down", InARow: 1}, "FellBack 5": {Failure: "down", InARow: 2},
+		"Held 5": {Failure: "down", ConsecutiveFailures: 1}, "FellBack 5": {Failure: "down", ConsecutiveFailures: 2},
 	} {
-		out := Evaluate(policy, Inputs{Current: 5, Replies: map[string]Reply{place: reply}})
+		out := Evaluate(policy, Inputs{Current: 5, Replies: map[string]Reply{path: reply}})
 		require.Nil(t, out.Need)
 		d := Decide(&v1alpha1.AutoscalerSpec{MaxReplicas: 9}, out.Answer, 5, nil, noon)
 		assert.Equal(t, want, fmt.Sprintf("%s %d", out.Result, d.Replicas))
@@ -70,21 +70,21 @@ func TestTheWindowOnlyHoldsBackAScaleDown(t *testing.T) {
 		spec := &v1alpha1.AutoscalerSpec{MaxReplicas: 9, ScaleDownDelay: &metav1.Duration{Duration: 3 * time.Minute}}
 		d, counts := Decision{Replicas: 4}, []int32{}
 		for i, replicas := range test[0] {
-			d = Decide(spec, Answer{Replicas: max(replicas, 0), NotDown: replicas == none}, d.Replicas, d.Window, noon.Add(time.Duration(i)*time.Minute))
+			d = Decide(spec, Answer{Replicas: max(replicas, 0), NoScaleDown: replicas == none}, d.Replicas, d.Window, noon.Add(time.Duration(i)*time.Minute))
 			counts = append(counts, d.Replicas)
 		}
 		assert.Equal(t, test[1], counts, name)
 	}
 }
 
-func TestAnUnknownLoadIsPresumedOnceAndNeverZero(t *testing.T) {
+func TestAnUnknownLoadIsEstimatedOnceAndNeverZero(t *testing.T) {
 	unknown := Load{Failure: "down", CapacityPerReplica: 10}
-	_, baseline := Presume(unknown, nil, 3)
-	told, _ := Presume(unknown, baseline, 6)
-	assert.EqualValues(t, 3, told.Busy())
-	_, baseline = Presume(Load{Sum: 12}, baseline, 6)
-	told, _ = Presume(unknown, baseline, 6)
-	assert.EqualValues(t, 2, told.Busy())
+	_, baseline := EstimateLoad(unknown, nil, 3)
+	told, _ := EstimateLoad(unknown, baseline, 6)
+	assert.EqualValues(t, 3, told.BusyReplicas())
+	_, baseline = EstimateLoad(Load{Sum: 12}, baseline, 6)
+	told, _ = EstimateLoad(unknown, baseline, 6)
+	assert.EqualValues(t, 2, told.BusyReplicas())
 }
 
 // anyPolicy draws what the schema admits. The levels are 0 for a chain, 1 for a schedule and 2 for a fallback.
@@ -124,27 +124,27 @@ func TestAnyPolicyWithAnyFailuresGivesACountWithinTheLimits(t *testing.T) {
 				failure := rapid.SampledFrom([]string{"", "down"}).Draw(t, "failure")
 				if out.Need.Webhook == nil {
 					require.Nil(t, in.Load, "asked for twice")
-					in.Load = &Load{Sum: rapid.Float64Min(0).Draw(t, "load"), Answered: rapid.IntRange(0, 1).Draw(t, "answered"), Failure: failure, CapacityPerReplica: 4}
+					in.Load = &Load{Sum: rapid.Float64Min(0).Draw(t, "load"), PodsRead: rapid.IntRange(0, 1).Draw(t, "answered"), Failure: failure, CapacityPerReplica: 4}
 					continue
 				}
-				require.NotContains(t, in.Replies, out.Need.Place, "asked for twice")
-				in.Replies[out.Need.Place] = Reply{Replicas: rapid.Ptr(rapid.Int32Min(0), true).Draw(t, "reply"), Failure: failure, InARow: rapid.Int32Range(1, 2).Draw(t, "inARow")}
+				require.NotContains(t, in.Replies, out.Need.Path, "asked for twice")
+				in.Replies[out.Need.Path] = Reply{Replicas: rapid.Ptr(rapid.Int32Min(0), true).Draw(t, "reply"), Failure: failure, ConsecutiveFailures: rapid.Int32Range(1, 2).Draw(t, "inARow")}
 			}
 			d := Decide(&a.Spec, out.Answer, in.Current, window, in.Now)
 			window = d.Window
 			require.GreaterOrEqual(t, d.Replicas, least)
 			require.LessOrEqual(t, d.Replicas, a.Spec.MaxReplicas)
 			require.LessOrEqual(t, d.Replicas, max(least, in.Current, out.Replicas), "the window raised the count")
-			if out.Winner == "" || out.Result == v1alpha1.ResultHeld {
+			if out.DecidedBy == "" || out.Result == v1alpha1.ResultHeld {
 				require.Equal(t, max(least, min(in.Current, a.Spec.MaxReplicas)), d.Replicas, "the count was not held")
 			}
-			a.Status = Report(a, out, d, nil, in.Now)
-			require.Equal(t, a.Status, Report(a, out, d, nil, in.Now.Add(time.Hour)), "a status must not move with the clock")
+			a.Status = Status(a, out, d, nil, in.Now)
+			require.Equal(t, a.Status, Status(a, out, d, nil, in.Now.Add(time.Hour)), "a status must not move with the clock")
 		}
 	})
 }
 
-func TestWhatASchemaCannotJudgeIsNamed(t *testing.T) {
+func TestAnErrorThatTheSchemaCannotFindIsNamed(t *testing.T) {
 	for text, says := range map[string]string{
 		"{type: Later}": `type "Later"`,
 		"{type: Webhook, webhook: {fallback: {policy: {type: Webhook, webhook: {caBundle: abcd}}}}}": "fallback.policy.webhook.caBundle: holds no certificate",

@@ -7,22 +7,24 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-func init() { rules[v1alpha1.PolicySchedule] = rule{answer: schedule, validate: validateSchedule} }
+func init() {
+	policyTypes[v1alpha1.PolicySchedule] = policyType{answer: schedule, validate: validateSchedule}
+}
 
-func schedule(policy *v1alpha1.Policy, place string, in Inputs) Answer {
+func schedule(policy *v1alpha1.Policy, path string, in Inputs) Answer {
 	active, until, err := activeAt(policy.Schedule, in.Now)
 	switch {
 	case err != nil:
 		return failed(err.Error())
 	case !active:
-		return Answer{Result: v1alpha1.ResultInactive, Note: "outside its schedule", Expires: until}
+		return Answer{Result: v1alpha1.ResultInactive, Message: "the schedule is not active", Expires: until}
 	}
-	inner := answer(&policy.Schedule.Policy, scheduledPlace(place), in)
-	inner.Expires = sooner(inner.Expires, until)
+	inner := answer(&policy.Schedule.Policy, scheduledPath(path), in)
+	inner.Expires = earliest(inner.Expires, until)
 	return inner
 }
 
-// activeAt also returns a time before which that does not change, or the zero time if it never does.
+// activeAt reports whether the schedule is active, and the earliest time at which that may change. The zero time means never.
 func activeAt(s *v1alpha1.SchedulePolicy, now time.Time) (active bool, until time.Time, err error) {
 	if end := s.Between.End; end != nil {
 		if until = end.Time; !now.Before(until) {
@@ -35,26 +37,26 @@ func activeAt(s *v1alpha1.SchedulePolicy, now time.Time) (active bool, until tim
 	if s.ActivePeriod == nil {
 		return true, until, nil
 	}
-	starts, err := parseCron(s.ActivePeriod)
+	periods, err := parseCron(s.ActivePeriod)
 	if err != nil {
 		return false, time.Time{}, err
 	}
-	// The first period that is not over has begun, or else none has.
+	// The schedule is active if the first period that has not ended has begun.
 	length := s.ActivePeriod.Duration.Duration
-	start := starts.after(now.Add(-length))
+	start := periods.after(now.Add(-length))
 	if start.IsZero() || start.After(now) {
 		return false, start, nil
 	}
-	return true, sooner(until, start.Add(length)), nil
+	return true, earliest(until, start.Add(length)), nil
 }
 
-func validateSchedule(policy *v1alpha1.Policy, place string) error {
+func validateSchedule(policy *v1alpha1.Policy, path string) error {
 	if period := policy.Schedule.ActivePeriod; period != nil {
 		if _, err := parseCron(period); err != nil {
-			return fmt.Errorf("%s.schedule.activePeriod.%w", place, err)
+			return fmt.Errorf("%s.schedule.activePeriod.%w", path, err)
 		}
 	}
-	return validate(&policy.Schedule.Policy, scheduledPlace(place))
+	return validate(&policy.Schedule.Policy, scheduledPath(path))
 }
 
-func scheduledPlace(place string) string { return place + ".schedule.policy" }
+func scheduledPath(path string) string { return path + ".schedule.policy" }

@@ -53,7 +53,7 @@ func TestAScheduleBeginsAndEndsExactlyOnTime(t *testing.T) {
 				}
 				for _, now := range moments {
 					out := Evaluate(policy, Inputs{Now: now})
-					require.Equal(t, i%2 == 1, out.Winner != "", "active at %v", now)
+					require.Equal(t, i%2 == 1, out.DecidedBy != "", "active at %v", now)
 					if i < len(test.times)-2 {
 						require.WithinRange(t, out.Expires, now.Add(1), to, "at %v", now)
 					}

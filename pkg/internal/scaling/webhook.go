@@ -12,71 +12,74 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-func init() { rules[v1alpha1.PolicyWebhook] = rule{answer: webhook, validate: validateWebhook} }
+func init() {
+	policyTypes[v1alpha1.PolicyWebhook] = policyType{answer: webhook, validate: validateWebhook}
+}
 
-// Reply is the end of one call to a webhook.
+// Reply is the result of one call to a webhook.
 type Reply struct {
 	// Replicas is nil if the webhook keeps the count.
 	Replicas *int32
-	// Failure is why there is no answer, and InARow how many calls have failed, with this one.
+	// Failure says why the call failed, or is empty.
 	Failure string
-	InARow  int32
+	// ConsecutiveFailures counts the calls in a row that have failed, including this one.
+	ConsecutiveFailures int32
 }
 
-func webhook(policy *v1alpha1.Policy, place string, in Inputs) Answer {
+func webhook(policy *v1alpha1.Policy, path string, in Inputs) Answer {
 	hook := policy.Webhook
-	reply, called := in.Replies[place]
+	reply, called := in.Replies[path]
 	switch {
 	case !called:
-		return Answer{Need: &Need{Webhook: hook, Place: place}}
+		return Answer{Need: &Need{Webhook: hook, Path: path}}
 	case reply.Failure == "":
-		answered := Answer{Result: v1alpha1.ResultApplied, Replicas: ptr.Deref(reply.Replicas, in.Current), Note: "the webhook answers"}
+		answered := Answer{Result: v1alpha1.ResultApplied, Replicas: ptr.Deref(reply.Replicas, in.Current), Message: "the webhook answers"}
 		if in.Load != nil && in.Load.Failure != "" {
-			answered.Failure, answered.Note = in.Load.Failure, "the webhook answers, but is told an earlier or a presumed load"
+			answered.Failure, answered.Message = in.Load.Failure, "the webhook answers, but was sent an estimate of the load"
 		}
 		return answered
-	case reply.InARow < hook.FailureThreshold:
+	case reply.ConsecutiveFailures < hook.FailureThreshold:
 		return Answer{
-			Result: v1alpha1.ResultHeld, NotDown: true, Failure: reply.Failure,
-			Note: fmt.Sprintf("the count is held until %d calls in a row have failed", hook.FailureThreshold),
+			Result: v1alpha1.ResultHeld, NoScaleDown: true, Failure: reply.Failure,
+			Message: fmt.Sprintf("the count stays as it is until %d calls in a row have failed", hook.FailureThreshold),
 		}
 	case hook.Fallback == nil:
 		return failed(reply.Failure)
 	}
-	second := answer(&hook.Fallback.Policy, fallbackPlace(place), in)
-	if second.Failure != "" {
-		second.Failure = "in its fallback, " + second.Failure
+	fallback := answer(&hook.Fallback.Policy, fallbackPath(path), in)
+	if fallback.Failure != "" {
+		fallback.Failure = "in the fallback, " + fallback.Failure
 	}
-	if second.Failure = clauses(reply.Failure, second.Failure); second.Result == v1alpha1.ResultApplied {
-		second.Result, second.Note = v1alpha1.ResultFellBack, "by its fallback, "+second.Note
+	if fallback.Failure = joinClauses(reply.Failure, fallback.Failure); fallback.Result == v1alpha1.ResultApplied {
+		fallback.Result, fallback.Message = v1alpha1.ResultFellBack, "the fallback decides: "+fallback.Message
 	}
-	return second
+	return fallback
 }
 
-func validateWebhook(policy *v1alpha1.Policy, place string) error {
+func validateWebhook(policy *v1alpha1.Policy, path string) error {
 	hook := policy.Webhook
-	if _, err := Roots(hook); err != nil {
-		return fmt.Errorf("%s.webhook.caBundle: %w", place, err)
+	if _, err := RootCAs(hook); err != nil {
+		return fmt.Errorf("%s.webhook.caBundle: %w", path, err)
 	}
 	if hook.URL != "" {
-		// Neither message quotes it, as it may hold a credential.
+		// Neither message quotes the URL, which may hold a credential.
 		switch address, err := url.Parse(hook.URL); {
 		case err != nil || address.Hostname() == "" || address.User != nil:
-			return fmt.Errorf("%s.webhook.url: must be a URL with a host, and without a user or password", place)
+			return fmt.Errorf("%s.webhook.url: must be a URL with a host, and without a user or password", path)
 		case hook.CABundle != "" && address.Scheme != "https":
-			return fmt.Errorf("%s.webhook.url: must begin with https:// where caBundle is set", place)
+			return fmt.Errorf("%s.webhook.url: must begin with https:// where caBundle is set", path)
 		}
 	}
 	if hook.Fallback == nil {
 		return nil
 	}
-	return validate(&hook.Fallback.Policy, fallbackPlace(place))
+	return validate(&hook.Fallback.Policy, fallbackPath(path))
 }
 
-func fallbackPlace(place string) string { return place + ".webhook.fallback.policy" }
+func fallbackPath(path string) string { return path + ".webhook.fallback.policy" }
 
-// Roots returns the CAs that a webhook names, or nil if it names none.
-func Roots(hook *v1alpha1.WebhookPolicy) (*x509.CertPool, error) {
+// RootCAs returns the CAs that a webhook names, or nil if it names none.
+func RootCAs(hook *v1alpha1.WebhookPolicy) (*x509.CertPool, error) {
 	if hook.CABundle == "" {
 		return nil, nil
 	}

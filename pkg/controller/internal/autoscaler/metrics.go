@@ -7,11 +7,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
 var (
-	// autoscalerMetrics are all of those below.
+	// autoscalerMetrics lists the metrics below, for forgetMetrics.
 	autoscalerMetrics []*prometheus.MetricVec
 
 	readyGauge    = autoscalerGauge("ready", "1 if the condition Ready is true.")
@@ -19,7 +18,7 @@ var (
 	currentGauge  = autoscalerGauge("current_replicas", "How many pods the target has.")
 	desiredGauge  = autoscalerGauge("desired_replicas", "The count that was last decided.")
 	loadGauge     = autoscalerGauge("load", "The sum of load.metrics. Absent unless the last round read all of it.")
-	failureCount  = autoscalerCounter("policy_failures_total", "Rounds in which the policy met a failure.", "policy")
+	failureCount  = autoscalerCounter("policy_failures_total", "Rounds in which the policy had a failure.", "policy")
 )
 
 func autoscalerGauge(name, help string) *prometheus.GaugeVec {
@@ -36,8 +35,8 @@ func autoscalerCounter(name, help, label string) *prometheus.CounterVec {
 	return counter
 }
 
-// measure records one round. load is nil if it was not read.
-func measure(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, entries []scaling.Entry, load *scaling.Load) {
+// recordMetrics records one round.
+func recordMetrics(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, result scaleResult) {
 	for gauge, value := range map[*prometheus.GaugeVec]float64{
 		readyGauge:    oneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)),
 		degradedGauge: oneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded)),
@@ -46,13 +45,13 @@ func measure(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, entries [
 	} {
 		gauge.WithLabelValues(a.Namespace, a.Name).Set(value)
 	}
-	if load != nil && load.Failure == "" {
+	if load := result.load; load != nil && load.Failure == "" {
 		loadGauge.WithLabelValues(a.Namespace, a.Name).Set(load.Sum)
 	} else {
 		loadGauge.DeleteLabelValues(a.Namespace, a.Name)
 	}
 	// A series begins at 0, or increase() would miss its first failure.
-	for _, entry := range entries {
+	for _, entry := range result.outcome.Entries {
 		failureCount.WithLabelValues(a.Namespace, a.Name, entry.ID).Add(oneIf(entry.Failure != ""))
 	}
 }

@@ -20,7 +20,15 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/fairqueue"
 )
 
-// Setup adds the reconciler to the manager. An Autoscaler is reconciled for a change to itself and at the end of its round. Targets and rivals are looked at each interval.
+// Options are the controller's flags that concern Autoscalers.
+type Options struct {
+	Enabled bool
+	Kinds   target.Kinds
+	Allowed AllowedURLs
+}
+
+// Setup adds the reconciler to the manager. An Autoscaler is reconciled when it changes, when its next round is due, and when
+// an observation ends. A change to its target or to a conflicting scaler triggers nothing: the next round finds it.
 func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	if opts.Enabled {
 		for _, kind := range []client.Object{&v1alpha1.Autoscaler{}, &autoscalingv2.HorizontalPodAutoscaler{}} {
@@ -30,32 +38,32 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		}
 	}
 	config := rest.CopyConfig(mgr.GetConfig())
-	config.ContentType = runtime.ContentTypeJSON // A custom resource takes nothing else.
+	config.ContentType = runtime.ContentTypeJSON // A custom resource's scale does not accept protobuf.
 	scales, err := typedautoscalingv1.NewForConfigAndClient(config, mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	turns := fairqueue.New()
-	beside := func(autoscaler types.NamespacedName, work func(context.Context)) context.CancelFunc {
+	queue := fairqueue.New()
+	inBackground := func(autoscaler types.NamespacedName, work func(context.Context)) context.CancelFunc {
 		ctx, cancel := context.WithCancel(ctx)
 		go func() {
 			defer cancel()
 			work(ctx)
-			turns.Wake(autoscaler)
+			queue.Wake(autoscaler)
 		}()
 		return cancel
 	}
-	return turns.Build(mgr).For(&v1alpha1.Autoscaler{}).
+	return queue.Build(mgr).For(&v1alpha1.Autoscaler{}).
 		Watches(&v1alpha1.Autoscaler{}, fairqueue.EditsFirst(func(a *v1alpha1.Autoscaler) int64 { return a.Status.ObservedGeneration })).
-		Complete(&scaler{
-			enabled:  opts.Enabled,
-			client:   mgr.GetClient(),
-			targets:  &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
-			caller:   &Caller{Uncached: mgr.GetAPIReader(), Allowed: opts.Allowed},
-			events:   eventlog.New(mgr, "Scale"),
-			clock:    clock.RealClock{},
-			beside:   beside,
-			memories: memories{byName: map[types.NamespacedName]*memory{}},
+		Complete(&reconciler{
+			enabled:      opts.Enabled,
+			client:       mgr.GetClient(),
+			targets:      &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
+			caller:       &caller{uncached: mgr.GetAPIReader(), allowedURLs: opts.Allowed},
+			events:       eventlog.New(mgr, "Scale"),
+			clock:        clock.RealClock{},
+			inBackground: inBackground,
+			states:       stateStore{byName: map[types.NamespacedName]state{}},
 		})
 }
 

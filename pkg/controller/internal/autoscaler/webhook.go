@@ -24,17 +24,17 @@ import (
 
 const maxReplyBytes = 1 << 20
 
-// Webhook returns the count that a scaler asks for, or nil if it keeps the count. An error never quotes its reply.
-func (c *Caller) Webhook(ctx context.Context, hook *v1alpha1.WebhookPolicy, fleet Fleet) (*int32, error) {
+// callWebhook returns the count that a webhook asks for, or nil if it keeps the count. An error never quotes the response.
+func (c *caller) callWebhook(ctx context.Context, hook *v1alpha1.WebhookPolicy, f fleet) (*int32, error) {
 	ctx, cancel := context.WithTimeout(ctx, hook.Timeout.Duration)
 	defer cancel()
-	to, err := c.locate(ctx, hook, fleet.Namespace)
+	to, err := c.resolveEndpoint(ctx, hook, f.Namespace)
 	var replicas *int32
 	if err == nil {
-		replicas, err = c.review(ctx, hook, to, newReviewRequest(fleet))
+		replicas, err = c.postReview(ctx, hook, to, newReviewRequest(f))
 	}
 	if err != nil {
-		return nil, fmt.Errorf("calling the webhook at %s: %w", to.title, err)
+		return nil, fmt.Errorf("calling the webhook at %s: %w", to.description, err)
 	}
 	return replicas, nil
 }
@@ -44,37 +44,38 @@ type endpoint struct {
 	url string
 	// host is a Service's name, for its certificate and the Host header, since the url has its cluster IP.
 	host string
-	// title is for messages. It has no path or query, which may hold a credential.
-	title string
+	// description is for messages. It has no path or query, which may hold a credential.
+	description string
 }
 
-// locate keeps the controller from being a tenant's way to other hosts.
-func (c *Caller) locate(ctx context.Context, hook *v1alpha1.WebhookPolicy, namespace string) (endpoint, error) {
+// resolveEndpoint refuses any address through which a tenant could make the controller call a host outside the tenant's namespace,
+// unless the chart's autoscaler.allowedURLs permits it.
+func (c *caller) resolveEndpoint(ctx context.Context, hook *v1alpha1.WebhookPolicy, namespace string) (endpoint, error) {
 	ref := hook.Service
 	if ref == nil {
 		address, err := url.Parse(hook.URL)
 		if err != nil {
-			return endpoint{title: "its url"}, errors.New("that is malformed")
+			return endpoint{description: "webhook.url"}, errors.New("the URL is malformed")
 		}
-		to := endpoint{url: hook.URL, title: address.Host}
-		if !c.Allowed.allow(address) {
-			return to, errors.New("the url is not among the chart's autoscaler.allowedURLs; have it added, or use a service")
+		to := endpoint{url: hook.URL, description: address.Host}
+		if !c.allowedURLs.allows(address) {
+			return to, errors.New("the URL matches none of the chart's autoscaler.allowedURLs; have it added, or use webhook.service")
 		}
 		return to, nil
 	}
 
-	to := endpoint{title: fmt.Sprintf("Service %q", ref.Name), host: ref.Name + "." + namespace + ".svc"}
+	to := endpoint{description: fmt.Sprintf("Service %q", ref.Name), host: ref.Name + "." + namespace + ".svc"}
 	var service corev1.Service
-	switch err := c.Uncached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &service); {
+	switch err := c.uncached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &service); {
 	case err != nil:
 		return to, err
 	case net.ParseIP(service.Spec.ClusterIP) == nil:
-		return to, errors.New("it has no cluster IP")
+		return to, errors.New("the Service has no cluster IP")
 	case len(service.Spec.Selector) == 0:
-		return to, errors.New("it has no selector, so it could lead anywhere")
-	// With IPVS, another port of a cluster IP is the node's.
+		return to, errors.New("the Service has no selector, so its endpoints could be anywhere")
+	// With IPVS, a port of a cluster IP that the Service does not list leads to the node.
 	case !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == ref.Port && p.Protocol == corev1.ProtocolTCP }):
-		return to, fmt.Errorf("it has no TCP port %d", ref.Port)
+		return to, fmt.Errorf("the Service has no TCP port %d", ref.Port)
 	}
 	scheme := "http://"
 	if hook.CABundle != "" {
@@ -84,40 +85,38 @@ func (c *Caller) locate(ctx context.Context, hook *v1alpha1.WebhookPolicy, names
 	return to, nil
 }
 
-func (c *Caller) review(ctx context.Context, hook *v1alpha1.WebhookPolicy, to endpoint, asked *reviewRequest) (*int32, error) {
-	roots, err := scaling.Roots(hook)
+func (c *caller) postReview(ctx context.Context, hook *v1alpha1.WebhookPolicy, to endpoint, sent *reviewRequest) (*int32, error) {
+	roots, err := scaling.RootCAs(hook)
 	if err != nil {
 		return nil, err
 	}
-	body, err := json.Marshal(review{Request: asked})
+	body, err := json.Marshal(review{Request: sent})
 	if err != nil {
 		return nil, err
 	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, to.url, bytes.NewReader(body))
 	if err != nil {
-		return nil, errors.New("that is no valid address")
+		return nil, errors.New("the URL is malformed")
 	}
 	request.Header.Set("Content-Type", "application/json")
 	if to.host != "" {
 		request.Host = net.JoinHostPort(to.host, request.URL.Port())
 	}
-	line := safehttp.NewClient(&tls.Config{RootCAs: roots, ServerName: to.host, MinVersion: tls.VersionTLS12})
-	defer line.CloseIdleConnections()
-	response, err := line.Do(request)
+	response, err := safehttp.Do(request, &tls.Config{RootCAs: roots, ServerName: to.host, MinVersion: tls.VersionTLS12}, hook.Timeout.Duration)
 	if err != nil {
-		return nil, safehttp.SanitizeError(err, hook.Timeout.Duration)
+		return nil, err
 	}
 	defer response.Body.Close()
-	if err := refusal(response); err != nil {
+	if err := checkStatus(response); err != nil {
 		return nil, err
 	}
 
-	share, leave := c.shares.of(asked.Namespace)
-	defer leave()
-	reply, done := share.meter(ctx, response.Body, maxReplyBytes)
-	defer done()
+	limiter, releaseLimiter := c.limiters.acquire(sent.Namespace)
+	defer releaseLimiter()
+	reply, releaseBody := limiter.limitBody(ctx, response.Body, maxReplyBytes)
+	defer releaseBody()
 	if body, err = io.ReadAll(reply); err != nil {
 		return nil, safehttp.SanitizeError(err, hook.Timeout.Duration)
 	}
-	return readReply(body, asked.UID)
+	return readReply(body, sent.UID)
 }

@@ -26,7 +26,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
-var llm = Fleet{ObjectMeta: metav1.ObjectMeta{Name: "llm", Namespace: "team"}, Replicas: 4, ReadyPods: 4, Load: &scaling.Load{Sum: 20.5, CapacityPerReplica: 10}}
+var llm = fleet{ObjectMeta: metav1.ObjectMeta{Name: "llm", Namespace: "team"}, replicas: 4, readyPods: 4, load: &scaling.Load{Sum: 20.5, CapacityPerReplica: 10}}
 
 const six = `{"response": {"uid": "UID", "scale": true, "replicas": 6}}`
 
@@ -34,16 +34,16 @@ const six = `{"response": {"uid": "UID", "scale": true, "replicas": 6}}`
 func replying(t *testing.T, status int, reply string) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
-		var asked review
-		if !assert.NoError(t, json.Unmarshal(body, &asked)) {
+		var sent review
+		if !assert.NoError(t, json.Unmarshal(body, &sent)) {
 			return
 		}
 		assert.Equal(t, "POST /scale application/json", r.Method+" "+r.URL.Path+" "+r.Header.Get("Content-Type"))
-		assert.JSONEq(t, `{"response": null, "request": {"uid": "`+string(asked.Request.UID)+`", "name": "llm", "namespace": "team", "labels": {}, "annotations": {},
+		assert.JSONEq(t, `{"response": null, "request": {"uid": "`+string(sent.Request.UID)+`", "name": "llm", "namespace": "team", "labels": {}, "annotations": {},
   "status": {"replicas": 4, "readyReplicas": 1, "reservedReplicas": 0, "allocatedReplicas": 3, "counters": {"load": {"count": 21, "capacity": 40}}}}}`, string(body))
 		w.Header().Set("Location", "/elsewhere")
 		w.WriteHeader(status)
-		_, _ = io.WriteString(w, strings.ReplaceAll(reply, "UID", string(asked.Request.UID)))
+		_, _ = io.WriteString(w, strings.ReplaceAll(reply, "UID", string(sent.Request.UID)))
 	}
 }
 
@@ -51,9 +51,9 @@ func TestOnlyAGoodReplyIsBelievedAndNoneIsQuoted(t *testing.T) {
 	call := func(status int, reply string) (*int32, error) {
 		mock := httptest.NewServer(replying(t, status, reply))
 		defer mock.Close()
-		var caller Caller
-		require.NoError(t, caller.Allowed.Add(mock.URL))
-		return caller.Webhook(t.Context(), &v1alpha1.WebhookPolicy{URL: mock.URL + "/scale", Timeout: patient}, llm)
+		var c caller
+		require.NoError(t, c.allowedURLs.Add(mock.URL))
+		return c.callWebhook(t.Context(), &v1alpha1.WebhookPolicy{URL: mock.URL + "/scale", Timeout: patient}, llm)
 	}
 	for reply, want := range map[string]*int32{
 		six: new(int32(6)), strings.Replace(six, "6", "0", 1): new(int32(0)), strings.Replace(six, "6", "4294967297", 1): new(int32(math.MaxInt32)),
@@ -67,8 +67,8 @@ func TestOnlyAGoodReplyIsBelievedAndNoneIsQuoted(t *testing.T) {
 		status      int
 		reply, says string
 	}{
-		{200, "secret", "not a FleetAutoscaleReview"}, {200, `{"response": null}`, "no response"},
-		{200, strings.Replace(six, "UID", "secret", 1), "uid"}, {200, `{"response": {"uid": "UID", "scale": true}}`, "has no replicas"},
+		{200, "secret", "not a FleetAutoscaleReview"}, {200, `{"response": null}`, `no field "response"`},
+		{200, strings.Replace(six, "UID", "secret", 1), "uid"}, {200, `{"response": {"uid": "UID", "scale": true}}`, `no field "replicas"`},
 		{200, strings.Replace(six, "6", "-1", 1), "negative"}, {200, six + strings.Repeat(" ", maxReplyBytes), "over 1 MiB"},
 		{201, six, "status 201"}, {307, six, `redirects to "/elsewhere"`},
 	} {
@@ -90,7 +90,7 @@ func TestAURLIsAllowedByItsPartsAndNotByItsText(t *testing.T) {
 	} {
 		address, err := url.Parse(text)
 		require.NoError(t, err)
-		assert.Equal(t, want, allowed.allow(address), text)
+		assert.Equal(t, want, allowed.allows(address), text)
 	}
 }
 
@@ -111,12 +111,12 @@ func TestAServiceIsCalledOnlyWithASelectorAndUnderItsOwnCA(t *testing.T) {
 	mock.StartTLS()
 	defer mock.Close()
 	call := func(name, bundle string, change func(*corev1.ServiceSpec)) error {
-		cluster := &holding{service: corev1.Service{Spec: corev1.ServiceSpec{
+		cluster := &fakeCluster{service: corev1.Service{Spec: corev1.ServiceSpec{
 			ClusterIP: "127.0.0.1", Selector: map[string]string{"a": "b"}, Ports: []corev1.ServicePort{{Port: portOf(mock), Protocol: corev1.ProtocolTCP}},
 		}}}
 		change(&cluster.service.Spec)
 		hook := &v1alpha1.WebhookPolicy{Service: &v1alpha1.WebhookService{Name: name, Port: portOf(mock), Path: "/scale"}, CABundle: bundle, Timeout: patient}
-		_, err := (&Caller{Uncached: cluster}).Webhook(t.Context(), hook, llm)
+		_, err := (&caller{uncached: cluster}).callWebhook(t.Context(), hook, llm)
 		return err
 	}
 	asItIs := func(*corev1.ServiceSpec) {}

@@ -13,22 +13,28 @@ import (
 	"time"
 )
 
-// NewClient returns a client that goes to the address that it is given and nowhere else: no proxy, no redirect.
-// It is for one call. Close its idle connections afterwards, or a dial that hangs outlives the request.
-func NewClient(trust *tls.Config) *http.Client {
-	return &http.Client{
-		Transport:        &http.Transport{TLSClientConfig: trust, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10},
+// Do sends a request to its own address and nowhere else: it uses no proxy and follows no redirect.
+// tlsConfig may be nil. timeout is that of the request's context, for [SanitizeError].
+func Do(request *http.Request, tlsConfig *tls.Config, timeout time.Duration) (*http.Response, error) {
+	client := &http.Client{
+		Transport:     &http.Transport{TLSClientConfig: tlsConfig, DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 16 << 10},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
+	defer client.CloseIdleConnections() // Otherwise a dial that hangs would outlive the request.
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, SanitizeError(err, timeout)
+	}
+	return response, nil
 }
 
-// TooLargeError holds the limit, in bytes.
+// TooLargeError says that a response exceeds a limit. Its value is the limit, in bytes.
 type TooLargeError int
 
-func (e TooLargeError) Error() string { return fmt.Sprintf("its answer is over %d MiB", int(e)>>20) }
+func (e TooLargeError) Error() string { return fmt.Sprintf("the response is over %d MiB", int(e)>>20) }
 
-// SanitizeError says why a call failed. Go's own error may quote what the other side sent,
-// and names a port that differs with each call, which would make each status a new one.
+// SanitizeError returns a fixed phrase for why a call failed. Go's own error may quote what the other
+// side sent, and it names a local port that differs with each call, which would change the status every time.
 func SanitizeError(err error, timeout time.Duration) error {
 	var tooLarge TooLargeError
 	switch {
@@ -39,15 +45,15 @@ func SanitizeError(err error, timeout time.Duration) error {
 	case errors.Is(err, syscall.ECONNREFUSED):
 		return errors.New("connection refused")
 	case errors.As(err, new(*net.DNSError)):
-		return errors.New("its host name does not resolve")
+		return errors.New("the host name does not resolve")
 	case errors.As(err, new(x509.HostnameError)):
-		return errors.New("its certificate is for another name")
+		return errors.New("the server's certificate is for another name")
 	case errors.As(err, new(x509.UnknownAuthorityError)):
-		return errors.New("its certificate is from a CA that is not trusted; check caBundle")
+		return errors.New("the server's certificate is from a CA that is not trusted; check caBundle")
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return errors.New("its certificate has expired or is otherwise not valid")
+		return errors.New("the server's certificate has expired or is otherwise not valid")
 	case errors.Is(err, http.ErrSchemeMismatch):
-		return errors.New("it speaks http, not https")
+		return errors.New("the server speaks http, not https")
 	}
 	return errors.New("the connection failed")
 }

@@ -1,5 +1,5 @@
-// Package target reads and scales what an Autoscaler names, whatever its kind. Most targets and
-// their pods are other people's, so they are read when they are needed, and not cached.
+// Package target is the scale client: it reads and scales an Autoscaler's target, of any kind. Most targets
+// and their pods do not belong to a ModelServer, so they are read when they are needed, and not cached.
 package target
 
 import (
@@ -26,15 +26,15 @@ import (
 // requestTimeout is for each request to the API server.
 const requestTimeout = 10 * time.Second
 
-// Kinds maps each kind that may be scaled to its resource. Discovery could tell that
-// too, but then any tenant's misspelt kind would set it off at every interval.
+// Kinds maps each kind that may be scaled to its resource. Discovery is not used, because
+// any tenant's misspelt kind would then trigger it at every interval.
 type Kinds map[schema.GroupKind]string
 
-// Add takes "Kind.group=resource".
+// Add adds a kind, given as "Kind.group=resource".
 func (k *Kinds) Add(text string) error {
 	kind, resource, _ := strings.Cut(text, "=")
 	if kind == "" || resource == "" {
-		return errors.New("must read like Deployment.apps=deployments")
+		return errors.New("must have the form Deployment.apps=deployments")
 	}
 	if *k == nil {
 		*k = Kinds{}
@@ -43,7 +43,7 @@ func (k *Kinds) Add(text string) error {
 	return nil
 }
 
-// Client reaches targets.
+// Client reads and scales targets.
 type Client struct {
 	Kinds Kinds
 	// REST decodes autoscaling/v1.
@@ -60,7 +60,7 @@ type Target struct {
 	resource string
 }
 
-// Of returns an Autoscaler's target, unless that is of a kind which may not be scaled.
+// Of returns an Autoscaler's target, or an error if its kind may not be scaled.
 func (c *Client) Of(a *v1alpha1.Autoscaler) (Target, error) {
 	ref := a.Spec.ScaleTargetRef
 	kind := schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind)
@@ -85,10 +85,11 @@ func (t Target) Scale(ctx context.Context) (*autoscalingv1.Scale, error) {
 }
 
 // SetReplicas fails with a conflict if the target has changed since the scale was read.
-func (t Target) SetReplicas(ctx context.Context, scale *autoscalingv1.Scale, replicas int32) (*autoscalingv1.Scale, error) {
+func (t Target) SetReplicas(ctx context.Context, scale *autoscalingv1.Scale, replicas int32) error {
 	scale = scale.DeepCopy()
 	scale.Spec.Replicas = replicas
-	return t.send(ctx, t.client.REST.Put().Param("fieldManager", apply.FieldOwner).Body(scale))
+	_, err := t.send(ctx, t.client.REST.Put().Param("fieldManager", apply.FieldOwner).Body(scale))
+	return err
 }
 
 func (t Target) send(ctx context.Context, request *rest.Request) (*autoscalingv1.Scale, error) {
@@ -101,7 +102,7 @@ func (t Target) send(ctx context.Context, request *rest.Request) (*autoscalingv1
 		Name(t.key.Name).SubResource("scale").Timeout(requestTimeout).Do(ctx).Into(scale)
 }
 
-// Metadata reads the target's metadata, less kubectl's copy of the whole object.
+// Metadata reads the target's metadata, without the annotation in which kubectl keeps the whole object.
 func (t Target) Metadata(ctx context.Context) (metav1.ObjectMeta, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
@@ -117,7 +118,7 @@ func (t Target) Metadata(ctx context.Context) (metav1.ObjectMeta, error) {
 // ErrNoSelector is returned for a target that does not say which pods are its own.
 var ErrNoSelector = errors.New("the target's scale subresource has no selector, so its pods are not known")
 
-// ReadyPods lists the target's ready pods, by name.
+// ReadyPods lists the target's ready pods, sorted by name.
 func (t Target) ReadyPods(ctx context.Context, scale *autoscalingv1.Scale) ([]corev1.Pod, error) {
 	selector, err := labels.Parse(scale.Status.Selector)
 	if err != nil || selector.Empty() {
@@ -140,7 +141,7 @@ func (t Target) ReadyPods(ctx context.Context, scale *autoscalingv1.Scale) ([]co
 	return ready, nil
 }
 
-// OwningServer returns the ModelServer that the target is a placement of, if it is one.
+// OwningServer returns the name of the ModelServer that owns the target, or "" if the target is not one of its Deployments.
 func OwningServer(scale *autoscalingv1.Scale) string {
 	selector, err := labels.ConvertSelectorToLabelsMap(scale.Status.Selector)
 	if err != nil || !selector.Has(v1alpha1.LabelPlacement) {

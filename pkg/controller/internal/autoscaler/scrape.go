@@ -21,32 +21,23 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
-// Caller makes the calls of Autoscalers. Its methods wait for them, so they are not for a reconcile.
-type Caller struct {
-	// Uncached reads the Services and Secrets that a spec names.
-	Uncached client.Reader
-	Allowed  AllowedURLs
-
-	shares shares
-}
-
-// Load scrapes pods of the namespace, side by side. The first that fails is named.
-func (c *Caller) Load(ctx context.Context, namespace string, spec *v1alpha1.Load, pods []corev1.Pod) scaling.Load {
+// scrapeLoad scrapes the pods concurrently, and adds up their load. If some fail, the result names the first.
+func (c *caller) scrapeLoad(ctx context.Context, namespace string, spec *v1alpha1.Load, pods []corev1.Pod) scaling.Load {
 	load := scaling.Load{CapacityPerReplica: spec.CapacityPerReplica}
-	token, err := c.token(ctx, namespace, spec)
+	token, err := c.readToken(ctx, namespace, spec)
 	if err != nil {
 		load.Failure = err.Error()
 		return load
 	}
-	share, done := c.shares.of(namespace)
-	defer done()
+	limiter, release := c.limiters.acquire(namespace)
+	defer release()
 	values, errs := make([]float64, len(pods)), make([]error, len(pods))
 	var scrapes sync.WaitGroup
 	for i := range pods {
-		if errs[i] = share.scrapes.Acquire(ctx, 1); errs[i] == nil {
+		if errs[i] = limiter.scrapes.Acquire(ctx, 1); errs[i] == nil {
 			scrapes.Go(func() {
-				defer share.scrapes.Release(1)
-				values[i], errs[i] = scrape(ctx, share, spec, &pods[i], token)
+				defer limiter.scrapes.Release(1)
+				values[i], errs[i] = scrapePod(ctx, limiter, spec, &pods[i], token)
 			})
 		}
 	}
@@ -54,7 +45,7 @@ func (c *Caller) Load(ctx context.Context, namespace string, spec *v1alpha1.Load
 	for i, err := range errs {
 		if err == nil {
 			load.Sum += values[i]
-			load.Answered++
+			load.PodsRead++
 		} else if load.Failure == "" {
 			load.Failure = fmt.Sprintf("reading the load of pod %s at %s: %v", pods[i].Name, spec.Path, err)
 		}
@@ -62,7 +53,7 @@ func (c *Caller) Load(ctx context.Context, namespace string, spec *v1alpha1.Load
 	return load
 }
 
-func (c *Caller) token(ctx context.Context, namespace string, spec *v1alpha1.Load) (string, error) {
+func (c *caller) readToken(ctx context.Context, namespace string, spec *v1alpha1.Load) (string, error) {
 	ref := spec.BearerTokenSecret
 	if ref == nil {
 		return "", nil
@@ -70,7 +61,7 @@ func (c *Caller) token(ctx context.Context, namespace string, spec *v1alpha1.Loa
 	ctx, cancel := context.WithTimeout(ctx, spec.Timeout.Duration)
 	defer cancel()
 	var secret corev1.Secret
-	if err := c.Uncached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &secret); err != nil {
+	if err := c.uncached.Get(ctx, client.ObjectKey{Namespace: namespace, Name: ref.Name}, &secret); err != nil {
 		return "", fmt.Errorf("reading load.bearerTokenSecret: %w", err)
 	}
 	token := strings.TrimSpace(string(secret.Data[ref.Key]))
@@ -80,7 +71,7 @@ func (c *Caller) token(ctx context.Context, namespace string, spec *v1alpha1.Loa
 	return token, nil
 }
 
-func scrape(ctx context.Context, share *share, spec *v1alpha1.Load, pod *corev1.Pod, token string) (float64, error) {
+func scrapePod(ctx context.Context, limiter *namespaceLimiter, spec *v1alpha1.Load, pod *corev1.Pod, token string) (float64, error) {
 	address, err := metricsAddress(pod, spec.Port)
 	if err != nil {
 		return 0, err
@@ -89,29 +80,27 @@ func scrape(ctx context.Context, share *share, spec *v1alpha1.Load, pod *corev1.
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+spec.Path, nil)
 	if err != nil {
-		return 0, errors.New("that is no valid address")
+		return 0, errors.New("load.path does not make a valid URL")
 	}
 	request.Header.Set("Accept", "text/plain;version=0.0.4")
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)
 	}
-	line := safehttp.NewClient(nil)
-	defer line.CloseIdleConnections()
-	response, err := line.Do(request)
+	response, err := safehttp.Do(request, nil, spec.Timeout.Duration)
 	if err != nil {
-		return 0, safehttp.SanitizeError(err, spec.Timeout.Duration)
-	}
-	defer response.Body.Close()
-	if err := refusal(response); err != nil {
 		return 0, err
 	}
-	page, done := share.meter(ctx, response.Body, maxPageBytes)
-	defer done()
-	lines, err := wantedLines(page, spec.Metrics)
+	defer response.Body.Close()
+	if err := checkStatus(response); err != nil {
+		return 0, err
+	}
+	page, release := limiter.limitBody(ctx, response.Body, maxPageBytes)
+	defer release()
+	lines, err := filterSamples(page, spec.Metrics)
 	if err != nil {
 		return 0, safehttp.SanitizeError(err, spec.Timeout.Duration)
 	}
-	return sum(lines, spec.Metrics)
+	return sumSamples(lines, spec.Metrics)
 }
 
 func metricsAddress(pod *corev1.Pod, port *intstr.IntOrString) (string, error) {
@@ -119,7 +108,7 @@ func metricsAddress(pod *corev1.Pod, port *intstr.IntOrString) (string, error) {
 		return "", errors.New("a pod on the host's network is not scraped")
 	}
 	if pod.Status.PodIP == "" {
-		return "", errors.New("it has no address")
+		return "", errors.New("the pod has no address")
 	}
 	number, err := metricsPort(&pod.Spec, port)
 	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(number))), err
@@ -141,22 +130,7 @@ func metricsPort(pod *corev1.PodSpec, port *intstr.IntOrString) (int32, error) {
 		}
 	}
 	if port == nil {
-		return 0, errors.New("it declares no TCP port; set load.port")
+		return 0, errors.New("the pod declares no TCP port; set load.port")
 	}
-	return 0, fmt.Errorf("it declares no TCP port named %q", port.StrVal)
-}
-
-// refusal says why a response is no success, or is nil if it is one.
-func refusal(response *http.Response) error {
-	status := response.StatusCode
-	if status == http.StatusOK {
-		return nil
-	}
-	switch to, err := response.Location(); {
-	case err != nil || status/100 != 3:
-		return fmt.Errorf("it answered with the status %d", status)
-	case to.Host == response.Request.URL.Host || to.Host == response.Request.Host:
-		return fmt.Errorf("it redirects to %.100q, and no redirect is followed; set that path", to.EscapedPath())
-	}
-	return errors.New("it redirects to another address, and no redirect is followed")
+	return 0, fmt.Errorf("the pod declares no TCP port named %q", port.StrVal)
 }

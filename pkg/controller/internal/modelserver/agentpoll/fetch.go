@@ -16,26 +16,24 @@ import (
 )
 
 const (
-	askTimeout      = 2 * time.Second
+	fetchTimeout    = 2 * time.Second
 	maxVerdictBytes = 256 << 10
 )
 
 var digestPattern = regexp.MustCompile(`^(sha256:[0-9a-f]{64})?$`)
 
-// ask calls one agent. A tenant chooses what answers there, so a failure is
-// put in our own few words: they quote nothing, and are the same for every pod.
-func ask(ctx context.Context, address string, pod types.UID) verdict.Report {
-	ctx, cancel := context.WithTimeout(ctx, askTimeout)
+// fetchVerdict calls one agent. A tenant controls what answers at the address, so a
+// failure is reported with a fixed phrase, which quotes nothing and is the same for every pod.
+func fetchVerdict(ctx context.Context, address string, pod types.UID) verdict.Report {
+	ctx, cancel := context.WithTimeout(ctx, fetchTimeout)
 	defer cancel()
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+verdict.PathVerdict, nil)
 	if err != nil {
 		return verdict.Report{Unreachable: "the pod's address is malformed"}
 	}
-	line := safehttp.NewClient(nil)
-	defer line.CloseIdleConnections()
-	response, err := line.Do(request)
+	response, err := safehttp.Do(request, nil, fetchTimeout)
 	if err != nil {
-		return verdict.Report{Unreachable: safehttp.SanitizeError(err, askTimeout).Error()}
+		return verdict.Report{Unreachable: err.Error()}
 	}
 	defer response.Body.Close()
 
@@ -43,7 +41,7 @@ func ask(ctx context.Context, address string, pod types.UID) verdict.Report {
 	err = json.NewDecoder(io.LimitReader(response.Body, maxVerdictBytes)).Decode(&v)
 	malformed := slices.ContainsFunc(v.Models, func(m verdict.Model) bool { return !digestPattern.MatchString(m.Digest) })
 	if response.StatusCode != http.StatusOK || err != nil || malformed || v.PodUID != string(pod) {
-		return verdict.Report{Unreachable: "what answers is not this pod's agent"}
+		return verdict.Report{Unreachable: "the response is not from this pod's agent"}
 	}
 	return verdict.Report{Verdict: &v}
 }

@@ -12,12 +12,12 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
-// Fleet is what a webhook is told of the target.
-type Fleet struct {
+// fleet describes the target to a webhook. The word is Agones'.
+type fleet struct {
 	metav1.ObjectMeta
-	Replicas, ReadyPods int32
-	// Load is nil if the Autoscaler reads none.
-	Load *scaling.Load
+	replicas, readyPods int32
+	// load is nil if the Autoscaler has no spec.load.
+	load *scaling.Load
 }
 
 // review is Agones' FleetAutoscaleReview.
@@ -54,23 +54,23 @@ type reviewResponse struct {
 	Replicas *int64    `json:"replicas"`
 }
 
-func newReviewRequest(fleet Fleet) *reviewRequest {
-	status := fleetStatus{Replicas: fleet.Replicas, ReadyReplicas: fleet.ReadyPods}
-	if load := fleet.Load; load != nil {
+func newReviewRequest(f fleet) *reviewRequest {
+	status := fleetStatus{Replicas: f.replicas, ReadyReplicas: f.readyPods}
+	if load := f.load; load != nil {
 		const exactInJSON = 1<<53 - 1
 		// In Agones a replica is either allocated or ready, never both.
-		status.AllocatedReplicas, status.ReadyReplicas = load.Busy(), max(0, fleet.ReadyPods-load.Busy())
+		status.AllocatedReplicas, status.ReadyReplicas = load.BusyReplicas(), max(0, f.readyPods-load.BusyReplicas())
 		status.Counters = map[string]fleetCounter{"load": {
-			Count: int64(min(math.Ceil(load.Sum), exactInJSON)), Capacity: int64(fleet.ReadyPods) * int64(load.CapacityPerReplica),
+			Count: int64(min(math.Ceil(load.Sum), exactInJSON)), Capacity: int64(f.readyPods) * int64(load.CapacityPerReplica),
 		}}
 	}
 	return &reviewRequest{
-		UID: uuid.NewUUID(), Name: fleet.Name, Namespace: fleet.Namespace,
-		Labels: neverNull(fleet.Labels), Annotations: neverNull(fleet.Annotations), Status: status,
+		UID: uuid.NewUUID(), Name: f.Name, Namespace: f.Namespace,
+		Labels: nonNil(f.Labels), Annotations: nonNil(f.Annotations), Status: status,
 	}
 }
 
-func neverNull(m map[string]string) map[string]string {
+func nonNil(m map[string]string) map[string]string {
 	if m == nil {
 		return map[string]string{}
 	}
@@ -84,17 +84,17 @@ func readReply(body []byte, uid types.UID) (*int32, error) {
 	}
 	switch err := json.Unmarshal(body, &reply); {
 	case err != nil:
-		return nil, errors.New("its answer is not a FleetAutoscaleReview in JSON")
+		return nil, errors.New("the response is not a FleetAutoscaleReview in JSON")
 	case reply.Response == nil:
-		return nil, errors.New("its answer has no response")
+		return nil, errors.New(`the response has no field "response"`)
 	case reply.Response.UID != uid:
-		return nil, errors.New("its answer does not have the request's uid")
+		return nil, errors.New("the response does not have the request's uid")
 	case reply.Response.Replicas != nil && *reply.Response.Replicas < 0:
-		return nil, errors.New("its answer has a negative number of replicas")
+		return nil, errors.New("the response has a negative number of replicas")
 	case !reply.Response.Scale:
 		return nil, nil
 	case reply.Response.Replicas == nil:
-		return nil, errors.New("its answer says to scale, but has no replicas")
+		return nil, errors.New(`the response says to scale, but has no field "replicas"`)
 	}
 	return new(int32(min(*reply.Response.Replicas, math.MaxInt32))), nil //nolint:gosec // It is bounded on both sides.
 }

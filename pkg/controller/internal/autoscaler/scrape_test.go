@@ -21,14 +21,14 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
-// holding is a cluster with one Service and one Secret, whatever their names.
-type holding struct {
+// fakeCluster is a cluster with one Service and one Secret, whatever their names.
+type fakeCluster struct {
 	client.Reader
 	service corev1.Service
 	secret  corev1.Secret
 }
 
-func (h *holding) Get(_ context.Context, _ client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+func (h *fakeCluster) Get(_ context.Context, _ client.ObjectKey, object client.Object, _ ...client.GetOption) error {
 	switch object := object.(type) {
 	case *corev1.Service:
 		*object = h.service
@@ -64,7 +64,7 @@ func padding(bytes int) string { return "# " + strings.Repeat("x", bytes-3) + "\
 
 func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
 	read := func(text string) scaling.Load {
-		return new(Caller).Load(t.Context(), "team", loadSpec(), []corev1.Pod{podServing(t, page(text))})
+		return new(caller).scrapeLoad(t.Context(), "team", loadSpec(), []corev1.Pod{podServing(t, page(text))})
 	}
 	for _, text := range []string{
 		"# TYPE llm:running gauge\nllm:running{model=\"a} b\"} 0.5\nllm:running{model=\"c\"} 1.5 1700000000\nllm:running_total 9\nnonsense\n llm:waiting 1e0",
@@ -72,7 +72,7 @@ func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
 		padding(maxPageBytes-len(goodPage)) + goodPage,
 		strings.Repeat("x", maxLineBytes) + "llm:running 9\n" + goodPage,
 	} {
-		assert.Equal(t, scaling.Load{Sum: 3, Answered: 1}, read(text))
+		assert.Equal(t, scaling.Load{Sum: 3, PodsRead: 1}, read(text))
 	}
 	for _, test := range [][2]string{
 		{"llm:running 1\n", `no metric "llm:waiting"`}, {"", "no metric"}, {"llm:running secret\n", "not in Prometheus' text format"},
@@ -82,14 +82,14 @@ func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
 		load := read(test[0])
 		assert.Contains(t, load.Failure, test[1])
 		assert.NotContains(t, load.Failure, "secret")
-		assert.Zero(t, load.Answered)
+		assert.Zero(t, load.PodsRead)
 	}
 }
 
 func TestAPodOnTheHostsNetworkIsNotScraped(t *testing.T) {
 	pod := podServing(t, func(http.ResponseWriter, *http.Request) { t.Error("it was scraped") })
 	pod.Spec.HostNetwork = true
-	assert.Contains(t, new(Caller).Load(t.Context(), "team", loadSpec(), []corev1.Pod{pod}).Failure, "host's network")
+	assert.Contains(t, new(caller).scrapeLoad(t.Context(), "team", loadSpec(), []corev1.Pod{pod}).Failure, "host's network")
 }
 
 func TestTheDefaultPortIsNeverASidecarsButANameMayBe(t *testing.T) {
@@ -109,23 +109,23 @@ func TestTheTokenIsSentWithoutItsNewline(t *testing.T) {
 		assert.Equal(t, "Bearer abc", r.Header.Get("Authorization"))
 		page(goodPage)(w, r)
 	})}
-	caller, spec := &Caller{Uncached: &holding{secret: corev1.Secret{Data: map[string][]byte{"token": []byte("abc\n")}}}}, loadSpec()
+	c, spec := &caller{uncached: &fakeCluster{secret: corev1.Secret{Data: map[string][]byte{"token": []byte("abc\n")}}}}, loadSpec()
 	spec.BearerTokenSecret = &v1alpha1.SecretKey{Name: "key", Key: "token"}
-	assert.Empty(t, caller.Load(t.Context(), "team", spec, pods).Failure)
+	assert.Empty(t, c.scrapeLoad(t.Context(), "team", spec, pods).Failure)
 	spec.BearerTokenSecret.Key = "other"
-	assert.Contains(t, caller.Load(t.Context(), "team", spec, pods).Failure, `has no key "other"`)
+	assert.Contains(t, c.scrapeLoad(t.Context(), "team", spec, pods).Failure, `has no key "other"`)
 }
 
 func TestOneNamespacesLargePagesHoldUpOnlyItsOwnLargePages(t *testing.T) {
-	var caller Caller
-	share, done := caller.shares.of("greedy")
-	require.True(t, share.largeBodies.TryAcquire(largeBodiesAtOnce))
+	var c caller
+	limiter, release := c.limiters.acquire("greedy")
+	require.True(t, limiter.largeBodies.TryAcquire(maxConcurrentLargeBodies))
 	small, large := []corev1.Pod{podServing(t, page(goodPage))}, []corev1.Pod{podServing(t, page(padding(1<<20)+goodPage))}
 	spec := loadSpec()
-	assert.Empty(t, caller.Load(t.Context(), "other", spec, large).Failure)
-	assert.Empty(t, caller.Load(t.Context(), "greedy", spec, small).Failure)
+	assert.Empty(t, c.scrapeLoad(t.Context(), "other", spec, large).Failure)
+	assert.Empty(t, c.scrapeLoad(t.Context(), "greedy", spec, small).Failure)
 	spec.Timeout.Duration = 200 * time.Millisecond
-	assert.Contains(t, caller.Load(t.Context(), "greedy", spec, large).Failure, "no answer in 200ms")
-	done()
-	assert.Empty(t, caller.shares.byNamespace)
+	assert.Contains(t, c.scrapeLoad(t.Context(), "greedy", spec, large).Failure, "no answer in 200ms")
+	release()
+	assert.Empty(t, c.limiters.byNamespace)
 }

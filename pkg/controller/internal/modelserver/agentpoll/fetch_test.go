@@ -20,7 +20,7 @@ func TestOnlyThePodsOwnAgentIsBelievedAndNothingIsQuoted(t *testing.T) {
 			_, _ = io.WriteString(w, body)
 		}))
 		defer pod.Close()
-		report := ask(t.Context(), pod.Listener.Addr().String(), "uid")
+		report := fetchVerdict(t.Context(), pod.Listener.Addr().String(), "uid")
 		assert.Equal(t, report.Unreachable == "", report.Verdict != nil && report.Verdict.Ready)
 		return report.Unreachable
 	}
@@ -32,6 +32,6 @@ func TestOnlyThePodsOwnAgentIsBelievedAndNothingIsQuoted(t *testing.T) {
 		answer(http.StatusOK, strings.Repeat(" ", maxVerdictBytes)+good),
 		answer(http.StatusTemporaryRedirect, good),
 	} {
-		assert.Equal(t, "what answers is not this pod's agent", got)
+		assert.Equal(t, "the response is not from this pod's agent", got)
 	}
 }

@@ -8,14 +8,14 @@ import (
 	"strings"
 )
 
-// AllowedURLs are where a webhook's url may lead.
+// AllowedURLs are the URLs that a webhook's url may be at or below.
 type AllowedURLs []*url.URL
 
 // Add allows a URL and all paths below it. Its host may begin with "*.".
 func (a *AllowedURLs) Add(text string) error {
 	entry, err := url.Parse(text)
 	if err != nil || defaultPorts[entry.Scheme] == "" || entry.Hostname() == "" || entry.User != nil || entry.RawQuery != "" {
-		return errors.New("must read like https://scaler.example.com/path")
+		return errors.New("must have the form https://scaler.example.com/path")
 	}
 	*a = append(*a, entry)
 	return nil
@@ -23,9 +23,9 @@ func (a *AllowedURLs) Add(text string) error {
 
 var defaultPorts = map[string]string{"http": "80", "https": "443"}
 
-// allow compares parts and not text, where "https://a.example" would also begin "https://a.example.org".
-func (a AllowedURLs) allow(address *url.URL) bool {
-	// Servers differ in which of these they read as a step up, some after decoding once more.
+// allows compares the parts of the URLs. As text, "https://a.example" would be a prefix of "https://a.example.org".
+func (a AllowedURLs) allows(address *url.URL) bool {
+	// A server might read any of these as a step out of the allowed path, some after decoding the path twice.
 	if strings.Contains(address.Path, "..") || strings.ContainsAny(address.Path, `\%`) {
 		return false
 	}

@@ -17,8 +17,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
-// admit returns the target, or else why the Autoscaler may not act. It reads only the cache.
-func (r *scaler) admit(ctx context.Context, a *v1alpha1.Autoscaler) (target.Target, *cause.Cause, error) {
+// findTarget returns the Autoscaler's target, or a blocker that says why it may not act. It reads only the cache.
+func (r *reconciler) findTarget(ctx context.Context, a *v1alpha1.Autoscaler) (target.Target, *cause.Cause, error) {
 	if !r.enabled {
 		return target.Target{}, new(cause.New(v1alpha1.ReasonFeatureDisabled, "the chart's autoscaler.enabled is false, so the count stays as it is")), nil
 	}
@@ -26,20 +26,21 @@ func (r *scaler) admit(ctx context.Context, a *v1alpha1.Autoscaler) (target.Targ
 	if invalid := cmp.Or(err, scaling.Validate(&a.Spec.Policy)); invalid != nil {
 		return t, new(cause.New(v1alpha1.ReasonInvalidSpec, "%v", invalid)), nil
 	}
-	rival, err := r.rival(ctx, a)
-	if rival != "" {
-		return t, new(cause.New(v1alpha1.ReasonTargetConflict, "%s is scaled by %s; delete one of the two", t, rival)), nil
+	other, err := conflictingScaler(ctx, r.client, a)
+	if other != "" {
+		return t, new(cause.New(v1alpha1.ReasonTargetConflict, "%s is scaled by %s; delete one of the two", t, other)), nil
 	}
 	return t, nil, err
 }
 
-// rival names who has the better right to the target: any HPA, or else the oldest Autoscaler.
-func (r *scaler) rival(ctx context.Context, a *v1alpha1.Autoscaler) (string, error) {
+// conflictingScaler names the object that has precedence in scaling the target: any HPA, or else
+// the oldest Autoscaler. It returns "" if there is none.
+func conflictingScaler(ctx context.Context, cache client.Reader, a *v1alpha1.Autoscaler) (string, error) {
 	sameTarget := []client.ListOption{client.InNamespace(a.Namespace), client.MatchingFields{targetIndex: indexByTarget(a)[0]}, client.UnsafeDisableDeepCopy}
 	var hpas autoscalingv2.HorizontalPodAutoscalerList
 	var ours v1alpha1.AutoscalerList
-	if err := cmp.Or(r.client.List(ctx, &hpas, sameTarget...), r.client.List(ctx, &ours, sameTarget...)); err != nil {
-		return "", fmt.Errorf("looking for others with the same target: %w", err)
+	if err := cmp.Or(cache.List(ctx, &hpas, sameTarget...), cache.List(ctx, &ours, sameTarget...)); err != nil {
+		return "", fmt.Errorf("listing the scalers with the same target: %w", err)
 	}
 	if len(hpas.Items) > 0 {
 		first := slices.MinFunc(hpas.Items, func(a, b autoscalingv2.HorizontalPodAutoscaler) int { return cmp.Compare(a.Name, b.Name) })
@@ -59,7 +60,7 @@ func (r *scaler) rival(ctx context.Context, a *v1alpha1.Autoscaler) (string, err
 	return fmt.Sprintf("the older Autoscaler %q", oldest.Name), nil
 }
 
-// readScale returns the target's scale if it can be read, and why it is to be left alone, if it is.
+// readScale returns the target's scale, if it can be read, and a blocker, if the target must be left alone.
 func readScale(ctx context.Context, a *v1alpha1.Autoscaler, t target.Target) (*autoscalingv1.Scale, *cause.Cause) {
 	switch scale, err := t.Scale(ctx); {
 	case apierrors.IsNotFound(err):
@@ -69,8 +70,8 @@ func readScale(ctx context.Context, a *v1alpha1.Autoscaler, t target.Target) (*a
 		return nil, new(cause.New(v1alpha1.ReasonTargetNotFound, "the scale of %s cannot be read: %v", t, err))
 	case target.OwningServer(scale) != "":
 		return scale, new(cause.New(v1alpha1.ReasonTargetConflict,
-			"%s is scaled by ModelServer %q; make that the target", t, target.OwningServer(scale)))
-	case scaling.Parked(a, scale.Spec.Replicas):
+			"%s is scaled by ModelServer %q; name the ModelServer in spec.scaleTargetRef", t, target.OwningServer(scale)))
+	case scaling.ScaledToZeroByHand(a, scale.Spec.Replicas):
 		return scale, new(cause.New(v1alpha1.ReasonScalingDisabled,
 			"%s was scaled to zero by hand; scale it up, or set minReplicas to 0", t))
 	default:

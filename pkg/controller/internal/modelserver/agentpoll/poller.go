@@ -1,0 +1,149 @@
+// Package agentpoll polls the agents for their verdicts. The polls run
+// in the background, and the reconciler only reads their latest results.
+package agentpoll
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+)
+
+const (
+	// A verdict can change while the pod's status does not: before the server starts, after a repair, and on a failed
+	// check that does not revoke the pod. Users wait for the first two, so an agent that is not ready is polled more often.
+	readyPeriod    = 10 * time.Second
+	notReadyPeriod = time.Second
+	// toleratedFailures is how many polls in a row may fail before the last verdict is dropped.
+	toleratedFailures = 2
+)
+
+// Agents keeps the latest verdict of every running agent.
+type Agents struct {
+	ctx    context.Context //nolint:containedctx // The polls outlive the reconcile that starts them.
+	notify func(server types.NamespacedName)
+	fetch  func(ctx context.Context, address string, pod types.UID) verdict.Report
+
+	mu sync.Mutex
+	// polls are by server, and then by pod.
+	polls map[types.NamespacedName]map[types.UID]*poll
+}
+
+// NewAgents polls until ctx ends. It calls notify when the report of one of a server's pods has changed.
+func NewAgents(ctx context.Context, notify func(server types.NamespacedName)) *Agents {
+	return &Agents{ctx: ctx, notify: notify, fetch: fetchVerdict, polls: map[types.NamespacedName]map[types.UID]*poll{}}
+}
+
+// agentEndpoint is what a pod's status says of its agent. When that changes, the agent is polled at once.
+type agentEndpoint struct {
+	address string
+	// instance changes when the agent restarts.
+	instance       string
+	started, ready bool
+}
+
+// poll is the polling of one agent, for as long as its endpoint stays the same.
+type poll struct {
+	endpoint agentEndpoint
+	stop     context.CancelFunc
+	report   verdict.Report
+	// pending is true until the first call has ended.
+	pending bool
+}
+
+// Reports returns the latest report of each running agent among a server's pods. It starts polling these agents,
+// and stops polling the server's others. settled is false while a first call is under way; notify follows when it ends.
+func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (reports map[types.UID]verdict.Report, settled bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	previous, current := a.polls[server], map[types.UID]*poll{}
+	reports, settled = map[types.UID]verdict.Report{}, true
+	for i := range pods {
+		endpoint, running := endpointOf(&pods[i])
+		if !running {
+			continue
+		}
+		uid := pods[i].UID
+		p := previous[uid]
+		if p == nil || p.endpoint != endpoint {
+			p = a.start(server, uid, endpoint, p)
+		}
+		current[uid], reports[uid] = p, p.report
+		// An agent that was unreachable before is not waited for.
+		settled = settled && (!p.pending || p.report.Unreachable != "")
+	}
+	for uid, p := range previous {
+		if current[uid] != p {
+			p.stop()
+		}
+	}
+	if a.polls[server] = current; len(current) == 0 {
+		delete(a.polls, server)
+	}
+	return reports, settled
+}
+
+func endpointOf(pod *corev1.Pod) (endpoint agentEndpoint, running bool) {
+	ports, status := podstate.Agent(&pod.Spec).Ports, podstate.AgentStatus(pod)
+	if !podstate.Live(pod) || pod.Status.PodIP == "" || len(ports) == 0 || status.State.Running == nil {
+		return agentEndpoint{}, false
+	}
+	return agentEndpoint{
+		address:  net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(ports[0].ContainerPort))),
+		instance: fmt.Sprint(status.ContainerID, status.RestartCount),
+		started:  ptr.Deref(status.Started, false),
+		ready:    status.Ready,
+	}, true
+}
+
+// start begins to poll an agent. previous is the poll of the same pod that this one replaces, or nil.
+func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agentEndpoint, previous *poll) *poll {
+	ctx, stop := context.WithCancel(a.ctx)
+	p := &poll{endpoint: endpoint, stop: stop, pending: true}
+	if previous != nil {
+		p.report.Unreachable = previous.report.Unreachable
+	}
+	go func() {
+		for failures := 0; ctx.Err() == nil; {
+			report := a.fetch(ctx, endpoint.address, uid)
+			if failures++; report.Verdict != nil {
+				failures = 0
+			}
+			if ctx.Err() == nil && a.record(p, report, failures) {
+				a.notify(server)
+			}
+			period := notReadyPeriod
+			if endpoint.ready && (report.Verdict == nil || report.Verdict.Ready) {
+				period = readyPeriod
+			}
+			select {
+			case <-ctx.Done():
+			case <-time.After(period):
+			}
+		}
+	}()
+	return p
+}
+
+// record stores a report, unless it is a failure that is still tolerated.
+func (a *Agents) record(p *poll, report verdict.Report, failures int) (changed bool) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	old := p.report
+	if old.Verdict != nil && report.Verdict == nil && failures <= toleratedFailures {
+		return false
+	}
+	changed = p.pending || old.Unreachable != report.Unreachable ||
+		old.Verdict != nil && report.Verdict != nil && !old.Verdict.Equal(*report.Verdict)
+	p.report, p.pending = report, false
+	return changed
+}
