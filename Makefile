@@ -2,7 +2,7 @@ VERSION := $(shell sed -n 's/^appVersion: "\(.*\)"/\1/p' Chart.yaml)
 ARCH    := $(shell go env GOARCH)
 LINUX   := dist/$(ARCH)
 
-# The same flags everywhere, so that all targets share one build cache.
+# The same flags everywhere, so that all targets but test-unit share one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS     := $(GOFLAGS) -trimpath
 LDFLAGS := -s -w -X github.com/modelkeel/modelkeel/pkg/internal/version.Version=$(VERSION)
@@ -44,7 +44,7 @@ release: push ## Push the image and the chart to REGISTRY, and write the plugin'
 
 DEEPCOPY := go tool -modfile=hack/tools.mod controller-gen object paths=./pkg/apis/... output:stdout
 DEFAULTS := { echo '\# The defaults of values.yaml, written by `make generate`. templates/_defaults.tpl says why.'; cat values.yaml; }
-VALUES   := "$$(hack/tools helm-docs)/helm-docs" --chart-to-generate . --template-files hack/values.md.gotmpl --sort-values-order file --log-level error --dry-run
+VALUES   := tools=$$(hack/tools helm-docs) && "$$tools/helm-docs" --chart-to-generate . --template-files hack/values.md.gotmpl --sort-values-order file --log-level error --dry-run
 # Writes each generated file to dist/generated, and then runs a command that takes its real name.
 define generated
 	$(DEEPCOPY) >dist/generated && $1 pkg/apis/v1alpha1/zz_generated.deepcopy.go
@@ -70,15 +70,16 @@ lint: ## Lint the Go code, the chart and the workflows
 
 test: test-unit test-integration test-install test-e2e ## Run all tests
 
-test-unit: ## Run the tests that need no cluster
-	go test ./pkg/... ./hack/... ./tests/chart/...
+# The race detector needs cgo, and so a C compiler.
+test-unit: ## Run the tests that need no cluster, with the race detector
+	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 go test -race ./pkg/... ./hack/... ./tests/chart/...
 
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
 	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./tests/integration ./tests/release -run '$(RUN)'
 
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
-	tests/cluster/cluster bare hack/ct install
+	hack/ct install
 
 test-e2e: test-images ## Run the tests on real pods
 	hack/released images >/dev/null

@@ -1,0 +1,2 @@
+// Package hack holds the tests of the scripts in this folder.
+package hack
