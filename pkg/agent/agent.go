@@ -56,10 +56,10 @@ func serve(ctx context.Context, listener net.Listener, config agentconfig.Config
 	host, _, _ := net.SplitHostPort(listener.Addr().String())
 	gate := gate.New(host, config.Gates, func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) })
 	defer gate.Drain(drainTime)
-	judge := newJudge(config, podUID, log, gate.SetOpen)
-	metrics := newMetrics(judge, gate)
-	startMonitors(ctx, config, judge, gate, metrics, log)
-	server := &http.Server{Handler: endpoints(judge, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	tracker := newTracker(config, podUID, log, gate.SetOpen)
+	metrics := newMetrics(tracker, gate)
+	startMonitors(ctx, config, tracker, gate, metrics, log)
+	server := &http.Server{Handler: endpoints(tracker, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()
 	if err := server.Serve(listener); ctx.Err() == nil {
@@ -72,18 +72,18 @@ func serve(ctx context.Context, listener net.Listener, config agentconfig.Config
 }
 
 // startMonitors does not offer to wait for them: one may be stuck in a read of dead storage.
-func startMonitors(ctx context.Context, config agentconfig.Config, judge *judge, gate *gate.Gate, metrics *metrics, log *slog.Logger) {
+func startMonitors(ctx context.Context, config agentconfig.Config, tracker *tracker, gate *gate.Gate, metrics *metrics, log *slog.Logger) {
 	lanes := newLanes()
 	for i, model := range config.Models {
-		source, observe := newSource(model, config, metrics.hashed(model.Path)), metrics.observer(model.Path)
-		m := newMonitor(source, config, lanes, judge.started, func(f finding) {
-			observe(f)
-			judge.hear(i, f)
-		}, gate.Hold)
-		var w *watches
+		var w *watcher
 		if config.Continuous && config.Watch {
-			w = newWatches(log)
+			w = newWatcher(log)
+			go w.signalEvents()
 		}
-		go m.run(ctx, w)
+		storage, observe := newStorage(model, config, w, metrics.hashed(model.Path)), metrics.observer(model.Path)
+		go newMonitor(storage, config, lanes, tracker.started, func(result checkResult) {
+			observe(result)
+			tracker.record(i, result)
+		}, gate.Hold).run(ctx)
 	}
 }

@@ -7,13 +7,11 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -76,52 +74,13 @@ func TestTheEndpointsFollowTwoModels(t *testing.T) {
 	await(verdict.PathMetrics, http.StatusOK, `modelkeel_agent_model_verified{model="`+base.Dir+`"} 0`)
 }
 
-// verifiedMonitor returns a monitor that has passed its model, for a test to drive in place of its loop.
-func verifiedMonitor(t *testing.T, config agentconfig.Config, w *watches, hold func(bool)) *monitor {
-	t.Helper()
-	m := newMonitor(newSource(config.Models[0], config, func(int64, time.Duration) {}), config, newLanes(), nil, func(finding) {}, hold)
-	m.scanned(m.source.scan(t.Context(), nil, nil, w, &job{}), true)
-	for f := m.files.nextDoubted(); f != nil; f = m.files.nextDoubted() {
-		m.files.settle(f, reading{stamp: f.stamp, after: f.stamp})
-	}
-	m.pass()
-	return m
-}
-
-func TestInotifyTellsOfAWriteAndABusyLogCausesNoScan(t *testing.T) {
-	m := model.New(t, filepath.Join(t.TempDir(), "llm"))
-	m.Write("log", "")
-	config := configFor(t, m)
-	config.Models[0].IgnorePaths = []string{"log"}
-	w := newWatches(slog.New(slog.DiscardHandler))
-	defer w.Close()
-	monitor := verifiedMonitor(t, config, w, nil)
-	noticeUntil := func(name string, op fsnotify.Op) {
-		for event := range w.Events {
-			if monitor.notice(event); filepath.Base(event.Name) == name && event.Has(op) {
-				return
-			}
-		}
-	}
-
-	m.Write("log", "chatter")
-	m.Flip("tokenizer/vocab.txt")
-	noticeUntil("vocab.txt", fsnotify.Write)
-	assert.Equal(t, "tokenizer/vocab.txt", monitor.files.nextDoubted().entry.Name)
-	assert.False(t, monitor.scanAsked)
-
-	require.NoError(t, os.Rename(m.Dir, m.Dir+"-old"))
-	noticeUntil("llm", fsnotify.Rename)
-	assert.True(t, monitor.scanAsked)
-}
-
 func TestOneLineIsLoggedPerChangeOfVerdict(t *testing.T) {
 	var log bytes.Buffer
 	config := agentconfig.Config{StateDir: t.TempDir(), Models: make([]agentconfig.Model, 1), Continuous: true, FailureThreshold: 1}
-	j := newJudge(config, "uid", slog.New(slog.NewJSONHandler(&log, nil)), func(bool) {})
+	tracker := newTracker(config, "uid", slog.New(slog.NewJSONHandler(&log, nil)), func(bool) {})
 	good, bad := verdict.Model{Digest: "sha256:1"}, verdict.Model{Fault: verdict.Tampered, Message: "a\nb"}
 	for _, m := range []verdict.Model{good, good, bad, bad, bad, good} {
-		j.hear(0, finding{Model: m})
+		tracker.record(0, checkResult{Model: m})
 	}
 	assert.Regexp(t, `^.*"verified".*\n.*"out of service".*\n.*"verified".*\n$`, log.String())
 }

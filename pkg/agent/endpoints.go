@@ -12,19 +12,19 @@ import (
 // startupHold ends just before the probe's own timeout, so that the kubelet sees a refusal and not a hang.
 const startupHold = (verdict.StartupWaitSeconds - 2) * time.Second
 
-func endpoints(judge *judge, metrics *metrics) http.Handler {
+func endpoints(tracker *tracker, metrics *metrics) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+verdict.PathStartup, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
 		defer cancel()
-		answerProbe(w, judge.await(ctx, standing.mayStart))
+		answerProbe(w, tracker.await(ctx, readinessState.mayStart))
 	})
 	mux.HandleFunc("GET "+verdict.PathReady, func(w http.ResponseWriter, _ *http.Request) {
-		answerProbe(w, judge.verdict().Ready)
+		answerProbe(w, tracker.verdict().Ready)
 	})
 	mux.HandleFunc("GET "+verdict.PathVerdict, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(judge.verdict()) // It fails only if the client has gone.
+		_ = json.NewEncoder(w).Encode(tracker.verdict()) // It fails only if the client has gone.
 	})
 	mux.Handle("GET "+verdict.PathMetrics, metrics.handler())
 	return mux

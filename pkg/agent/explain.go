@@ -11,13 +11,13 @@ import (
 )
 
 // explain turns a failed check into its kind and a message that says what to do.
-func (s *source) explain(err error) verdict.Model {
+func (s *storage) explain(err error) verdict.Model {
 	var fault verdict.Fault
 	var remedy string
 	switch {
 	case errors.As(err, new(signerError)):
 		fault, remedy = verdict.Signature, "correct the name, or ask the platform team about the chart's trust.signers"
-	case errors.As(err, new(overdueError)):
+	case errors.As(err, new(holdTimeoutError)):
 		fault, remedy = verdict.Tampered, "put a new version in a folder of its own, and roll that out"
 	case errors.Is(err, oms.ErrUnsigned):
 		fault, remedy = verdict.Tampered, "remove it, or list it in ignorePaths"+s.writableAdvice(err)
@@ -40,7 +40,7 @@ func (s *source) explain(err error) verdict.Model {
 }
 
 // writableAdvice covers the most common unsigned file: one that the server wrote itself.
-func (s *source) writableAdvice(err error) string {
+func (s *storage) writableAdvice(err error) string {
 	if mount, _ := s.mounts.Holding(pathAtFault(err)); mount.Writable {
 		return fmt.Sprintf(". The server can write to %q and may have made it: mount that with readOnly: true", mount.Path)
 	}
@@ -53,3 +53,16 @@ func pathAtFault(err error) string {
 	}
 	return ""
 }
+
+// fileError is a fault that the agent has found itself. It reads like one that pkg/oms has found.
+type fileError struct {
+	cause *oms.Error
+	what  string
+}
+
+func newFileError(kind error, path, what string) error {
+	return fileError{cause: &oms.Error{Kind: kind, Path: path}, what: what}
+}
+
+func (e fileError) Error() string { return fmt.Sprintf("file %q %s", e.cause.Path, e.what) }
+func (e fileError) Unwrap() error { return e.cause }

@@ -3,45 +3,50 @@ package agent
 import (
 	"fmt"
 	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
 )
 
-// maxHold is how long traffic waits for a file to be hashed again before the pod is revoked.
+// maxHold is how long traffic waits for a new version to be hashed before the pod is revoked.
 const maxHold = 30 * time.Second
 
-// holder keeps the gate's traffic back while the content of one of a model's files is in doubt.
-type holder struct {
+// trafficHold keeps the gate's traffic back while a model has a version that is yet to be hashed.
+type trafficHold struct {
 	enabled bool
-	// tell is called with true and false in turn.
-	tell func(held bool)
-	// unscanned is true if a file was replaced and no scan has begun since; scanning, until that scan ends.
-	unscanned, scanning bool
+	// set is called with true and false in turn.
+	set func(held bool)
 	// since is when the hold began, or zero.
 	since time.Time
 }
 
-type overdueError struct{ model string }
-
-func (e overdueError) Error() string {
-	return fmt.Sprintf("a file of model %q was written under the server, and did not verify again in %v", e.model, maxHold)
+func newTrafficHold(config agentconfig.Config, set func(held bool)) trafficHold {
+	// With another threshold, a bad file would not revoke the pod, so there is nothing to wait for.
+	return trafficHold{enabled: len(config.Gates) > 0 && config.Continuous && config.FailureThreshold == 1, set: set}
 }
 
-// updateHold runs after each finding has been reported, so a bad file's connections are cut
-// before their bytes are let go. It returns how long it is until the hold is overdue.
+type holdTimeoutError struct{ model string }
+
+func (e holdTimeoutError) Error() string {
+	return fmt.Sprintf("a file of model %q changed while it was in use, and did not verify again in %v", e.model, maxHold)
+}
+
+// updateHold runs after each result has been reported, so that a bad file's connections are cut
+// before their bytes are released. It returns how long it is until the hold times out.
 func (m *monitor) updateHold(now time.Time) time.Duration {
 	h := &m.hold
 	if m.passing && !h.since.IsZero() && now.Sub(h.since) >= maxHold {
-		m.fail(overdueError{m.source.model.Path})
+		m.fail(holdTimeoutError{m.storage.model.Path})
 	}
-	switch wanted := h.enabled && m.passing && (h.unscanned || h.scanning || m.files.written > 0); {
+	switch wanted := h.enabled && m.passing && (m.ledger.hasUnhashedVersion() || m.isSwitching() || m.retriedAt != 0); {
 	case wanted && h.since.IsZero():
 		h.since = now
-		h.tell(true)
+		h.set(true)
 	case !wanted && !h.since.IsZero():
 		h.since = time.Time{}
-		h.tell(false)
+		h.set(false)
 	}
 	if h.since.IsZero() {
-		return time.Hour
+		return never
 	}
 	return h.since.Add(maxHold).Sub(now)
 }

@@ -2,10 +2,10 @@ package agent
 
 import (
 	"os"
+	"strings"
 	"testing"
 	"time"
 
-	"github.com/fsnotify/fsnotify"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -20,7 +20,7 @@ func (r *rig) startGated(reading time.Duration) {
 	r.config.Gates, r.config.Replace = make([]agentconfig.Gate, 1), true
 	r.start()
 	r.expectGate(0, "open")
-	r.beforeRead(func(_ string, progress func(int64)) { slowly(r.Context(), reading, progress) })
+	r.slowDown(reading)
 }
 
 func TestTrafficWaitsForAFileThatWasReplacedByTheSame(t *testing.T) {
@@ -36,7 +36,7 @@ func TestTrafficWaitsForAFileThatWasReplacedByTheSame(t *testing.T) {
 func TestHeldBytesAreNotLetGoBeforeTheGateIsShut(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
 		r.startGated(10 * time.Second)
-		r.Replace(model.Weights, "other")
+		r.Replace(model.Weights, strings.ToUpper(model.Answer)+"\n")
 		r.expectGate(10*time.Second+soon, "hold", "shut", "release")
 	})
 }
@@ -64,22 +64,4 @@ func TestNothingIsHeldForAttributesOrAFullCheckOrWithAnotherThreshold(t *testing
 		r.Replace(model.Weights, "other")
 		r.expectGate(maxHold + soon)
 	})
-}
-
-func TestInotifyStartsAHoldAtOnceUnlessOnlyAttributesChanged(t *testing.T) {
-	for op, wanted := range map[fsnotify.Op]bool{fsnotify.Write: true, fsnotify.Create: true, fsnotify.Remove: true, fsnotify.Chmod: false} {
-		m := model.New(t, t.TempDir()+"/llm")
-		config := configFor(t, m)
-		config.Gates = make([]agentconfig.Gate, 1)
-		var held bool
-		monitor := verifiedMonitor(t, config, nil, func(now bool) { held = now })
-
-		require.NoError(t, os.Chtimes(m.Path(model.Weights), time.Time{}, time.Now().Add(time.Hour)))
-		monitor.notice(fsnotify.Event{Name: m.Path(model.Weights), Op: op})
-		monitor.updateHold(time.Now())
-		assert.Equal(t, wanted, held, op)
-		monitor.scanned(monitor.source.scan(t.Context(), nil, nil, nil, &job{}), false)
-		monitor.updateHold(time.Now())
-		assert.Equal(t, wanted, held, "%v, once a scan has seen the new mtime", op)
-	}
 }

@@ -3,269 +3,266 @@ package agent
 import (
 	"cmp"
 	"errors"
-	"maps"
+	"path/filepath"
 	"slices"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// file is what is known of one signed file.
-type file struct {
-	// listed holds the stamp that the file had when it was last hashed, or else when first listed.
-	listed
-	// trusted is its stamp when the whole model last verified.
-	trusted stamp
-	// doubted is true from a sign of change until a reading has settled it.
-	doubted bool
-	// touched is true if there was such a sign after that reading began.
-	touched bool
-	// owed is true until the file is hashed in the current full check.
-	owed bool
-	// written is true from a sign that its content changed until a reading has found it good.
-	written bool
-}
-
-// ledger is the bookkeeping of one model's files: which are bad, and which are to be read. It does no I/O.
+// ledger keeps the rule that defines "verified": every version of a signed file that the agent
+// knows to have existed was hashed and found good. It does no I/O. It is told of events, scans
+// and hashes, and each of those methods returns an error if the check has failed.
 type ledger struct {
-	byName, byPath map[string]*file
-	bad            map[*file]error
-	blamed         *file
-	// queue holds the doubted files that are not being read; round, the files left for the full check.
-	queue, round           []*file
-	doubted, owed, written int
-	// verified is true once the model has verified; moved, if a stamp has changed since it last did.
-	verified, moved bool
+	// root is the model's path, for messages.
+	root string
+	// files is in the order of the last scan, and byPath is sorted. Neither slice is changed in place.
+	files, byPath []*file
+	queue         hashQueue
+	clock         tick
+
+	// bad holds the files whose last hash failed. reported is the one that messages name.
+	bad      map[*file]error
+	reported *file
+	// leftInFullCheck counts the files that the current full check has yet to hash.
+	leftInFullCheck int
+	// hasVerified is true once the model has verified. changed is true if a file has changed since it last did.
+	hasVerified, changed bool
 }
 
-func newLedger() *ledger {
-	return &ledger{byName: map[string]*file{}, byPath: map[string]*file{}, bad: map[*file]error{}}
+// tick puts events, and the starts of scans and hashes, in order.
+type tick uint64
+
+// file is what the ledger knows of one signed file.
+type file struct {
+	entry *oms.Entry
+	// stamp is from the scan or hash that began at stampedAt. An event that changes the content clears it.
+	stamp     stamp
+	stampedAt tick
+	// versionAt is when the latest version became known.
+	versionAt tick
+	// attributesAt is when inotify last told of new attributes.
+	attributesAt tick
+	// verifiedSize is the size that matched the signed digest, or [oms.AnySize].
+	verifiedSize int64
+	queueState
+	pendingFullCheck bool
+	// unreachable is true if the last hash could not read the file.
+	unreachable bool
 }
 
-// list takes in a complete scan, and doubts each file that is new or has changed.
-func (l *ledger) list(files []listed) {
-	queued := len(l.queue)
-	for _, found := range files {
-		f := l.byName[found.entry.Name]
-		if f == nil || f.entry != found.entry {
-			l.forget(f)
-			f = &file{listed: found}
-			l.byName[f.entry.Name], l.byPath[f.entry.Path] = f, f
-			l.doubtContent(f)
-		}
-		// Once inotify has told of a change of attributes, a new mtime is put down to that.
-		if f.stamp.rewritten(found.stamp) && (!f.doubted || f.stamp.inode != found.stamp.inode || f.stamp.size != found.stamp.size) {
-			l.markWritten(f, true)
-		}
-		// The storage may be back, though nothing in the file has changed.
-		if !f.doubted && (f.stamp != found.stamp || errors.Is(l.bad[f], oms.ErrUnreadable)) {
-			l.doubt(f)
-		}
-		l.moved = l.moved || l.verified && found.stamp != f.trusted
-	}
-	if len(l.byName) > len(files) {
-		l.keepOnly(files)
-	}
-	if len(l.queue) > queued {
-		l.sortQueue()
-	}
+func newLedger(root string) *ledger { return &ledger{root: root, bad: map[*file]error{}} }
+
+func (l *ledger) now() tick {
+	l.clock++
+	return l.clock
 }
 
-// sortQueue puts the next file last. The first check ends soonest if it begins
-// with the largest files; a change is found soonest among the smallest.
-func (l *ledger) sortQueue() {
-	slices.SortFunc(l.queue, func(a, b *file) int { return cmp.Compare(a.stamp.size, b.stamp.size) })
-	if l.verified {
-		slices.Reverse(l.queue)
+// filesAt returns the signed files that lie at a path. Behind links, several can share one.
+func (l *ledger) filesAt(path string) []*file {
+	start, _ := slices.BinarySearchFunc(l.byPath, path, func(f *file, path string) int { return cmp.Compare(f.entry.Path, path) })
+	end := start
+	for end < len(l.byPath) && l.byPath[end].entry.Path == path {
+		end++
 	}
+	return l.byPath[start:end]
 }
 
-func (l *ledger) keepOnly(files []listed) {
-	gone := maps.Clone(l.byName)
-	for _, found := range files {
-		delete(gone, found.entry.Name)
-	}
-	for _, f := range gone {
-		l.forget(f)
-	}
+// recordWrite fails the check without a hash. The server may have read those bytes, whatever the file holds later.
+func (l *ledger) recordWrite(f *file) error {
+	_ = l.addVersion(f, newVersion, stamp{}) // The write is the better explanation.
+	return l.tampered(f, "was written to while it was in use")
 }
 
-func (l *ledger) forget(f *file) {
-	if f == nil {
-		return
-	}
-	l.undoubt(f)
-	l.paid(f)
-	l.markWritten(f, false)
-	delete(l.bad, f)
-	delete(l.byName, f.entry.Name)
-	if l.byPath[f.entry.Path] == f {
-		delete(l.byPath, f.entry.Path)
-	}
+// recordRename has the file that was renamed into place hashed ahead of all others.
+func (l *ledger) recordRename(f *file) error { return l.addVersion(f, renamedVersion, stamp{}) }
+
+// recordAttributes has the file hashed, as a write that raised no event may hide behind new attributes.
+func (l *ledger) recordAttributes(f *file) {
+	f.attributesAt = l.now()
+	l.queue.add(f, newAttributes)
 }
 
-// doubt has the file read soon, or once more if it is being read.
-func (l *ledger) doubt(f *file) {
-	f.touched = true
-	if !f.doubted {
-		f.doubted = true
-		l.doubted++
-		l.queue = append(l.queue, f)
-	}
+// addVersion records that the file may have other content. It fails if the version before was never hashed.
+func (l *ledger) addVersion(f *file, reason hashReason, s stamp) error {
+	err := l.checkWasHashed(f)
+	f.stamp, f.versionAt = s, l.now()
+	l.changed = l.changed || l.hasVerified
+	l.queue.add(f, reason)
+	return err
 }
 
-// doubtContent is doubt for a file that was written or replaced.
-func (l *ledger) doubtContent(f *file) {
-	l.doubt(f)
-	l.markWritten(f, true)
-}
-
-func (l *ledger) markWritten(f *file, written bool) {
-	switch {
-	case written && !f.written:
-		l.written++
-	case !written && f.written:
-		l.written--
-	}
-	f.written = written
-}
-
-func (l *ledger) undoubt(f *file) {
-	if f.doubted {
-		f.doubted = false
-		l.doubted--
-	}
-}
-
-func (l *ledger) paid(f *file) {
-	if f.owed {
-		f.owed = false
-		l.owed--
-	}
-}
-
-// beginRound starts a full check. A bad file gets a new chance before it counts against the pod again.
-// It goes folder by folder, as the scan has listed them, which spares the kernel's caches.
-func (l *ledger) beginRound(files []listed) {
-	l.round, l.owed = make([]*file, len(files)), len(files)
-	for i := range files {
-		l.round[i] = l.byName[files[i].entry.Name]
-	}
-	for _, f := range l.round {
-		f.owed = true
-		if !f.doubted && l.bad[f] != nil {
-			l.doubt(f)
-		}
-	}
-}
-
-// nextDoubted returns a file that is to be read now, or nil.
-func (l *ledger) nextDoubted() *file {
-	f := pop(&l.queue, func(f *file) bool { return f.doubted })
-	if f != nil {
-		f.touched = false
-	}
-	return f
-}
-
-// nextOwed returns the next files of the full check: one, after any small ones, since handing
-// a small file to a job costs more than hashing it. A doubted file is read anyway.
-func (l *ledger) nextOwed() (batch []*file) {
-	const smallFile, mostFiles = 64 << 10, 128
-	for len(batch) < mostFiles {
-		f := pop(&l.round, func(f *file) bool { return f.owed && !f.doubted })
-		if f == nil {
-			break
-		}
-		if batch = append(batch, f); f.stamp.size > smallFile {
-			break
-		}
-	}
-	return batch
-}
-
-// putBack returns files to the full check that were not read.
-func (l *ledger) putBack(unread []*file) { l.round = append(l.round, unread...) }
-
-func pop(stack *[]*file, wanted func(*file) bool) *file {
-	for len(*stack) > 0 {
-		f := (*stack)[len(*stack)-1]
-		*stack = (*stack)[:len(*stack)-1]
-		if wanted(f) {
-			return f
-		}
+func (l *ledger) checkWasHashed(f *file) error {
+	if f.reason >= newVersion {
+		return l.tampered(f, "changed again before it could be hashed")
 	}
 	return nil
 }
 
-// settle takes in the reading of a doubted file. It reports whether the file is still one of the model's.
-func (l *ledger) settle(f *file, r reading) bool {
-	if l.byName[f.entry.Name] != f {
-		return false
+// classify says how a stamp differs from the file's last one. The scan or hash that took the stamp began at the given tick.
+func classify(f *file, now stamp, began tick) hashReason {
+	// `touch` moves the mtime too, and inotify reports that as new attributes.
+	touched := f.attributesAt > min(f.stampedAt, began)
+	switch was := f.stamp; {
+	case was == now, !was.known(), !now.known():
+		return noHash
+	case was.size != now.size, was.mtime != now.mtime && !touched, was.inode != now.inode && was.ctime != now.ctime:
+		return newVersion
+	case was.ctime != now.ctime, was.mtime != now.mtime:
+		return newAttributes
 	}
-	l.undoubt(f)
-	l.record(f, r)
-	again := f.touched || r.moved()
-	l.markWritten(f, f.written && (again || r.err != nil) || r.stamp.rewritten(r.after))
-	if again {
-		l.doubt(f)
-		// Behind the others, so that steady writes to some files cannot starve the rest.
-		l.queue = slices.Insert(l.queue[:len(l.queue)-1], 0, f)
-	}
-	return true
+	return routine // Only the inode number is new. Mounts of object stores renumber inodes at will.
 }
 
-// settleOwed takes in a reading of the full check. It reports whether the
-// reading stands: if the file changed meanwhile, a newer reading decides.
-func (l *ledger) settleOwed(f *file, r reading) bool {
-	if l.byName[f.entry.Name] != f || f.doubted {
-		return false
+// recordStamp takes in a stamp, and the change that it shows.
+func (l *ledger) recordStamp(f *file, now stamp, began tick, change hashReason) (err error) {
+	if !now.known() {
+		return nil // The hash or scan reports why.
 	}
-	if r.moved() || r.stamp != f.stamp {
-		l.doubt(f)
-		l.markWritten(f, f.written || f.stamp.rewritten(r.after))
-		return false
+	resized := now != f.stamp && f.verifiedSize != oms.AnySize && now.size != f.verifiedSize
+	f.stamp, f.stampedAt = now, began
+	if change == newVersion {
+		err = l.addVersion(f, change, now)
+	} else {
+		l.changed = l.changed || l.hasVerified && change == newAttributes
+		l.queue.add(f, change)
 	}
-	l.record(f, r)
-	return true
+	if resized {
+		return l.tampered(f, "has changed in size")
+	}
+	return err
 }
 
-func (l *ledger) record(f *file, r reading) {
-	f.stamp = r.stamp
-	l.paid(f)
-	delete(l.bad, f)
-	if r.err != nil {
-		l.bad[f] = r.err
+// recordScan takes in a complete scan. switched says that a link or folder on the way to the files was replaced.
+func (l *ledger) recordScan(found []scannedFile, began tick, switched bool) (err error) {
+	sameFiles := slices.EqualFunc(l.files, found, func(f *file, s scannedFile) bool { return f.entry == s.entry })
+	if !sameFiles {
+		err = l.replaceFiles(found)
 	}
-}
-
-// review blames the first bad file by name, so that all pods of a server come to say
-// the same. It reports whether some bad file is not about to be read again.
-func (l *ledger) review() (failing bool) {
-	l.blamed = nil
-	for f := range l.bad {
-		failing = failing || !f.doubted
-		if l.blamed == nil || f.entry.Name < l.blamed.entry.Name {
-			l.blamed = f
+	for i, f := range l.files {
+		if f.versionAt > began {
+			continue // The scan may have seen the version before.
+		}
+		change := classify(f, found[i].stamp, began)
+		if change == routine && switched {
+			change = newVersion
+		}
+		err = cmp.Or(err, l.recordStamp(f, found[i].stamp, began, change))
+		if f.unreachable {
+			l.queue.add(f, newAttributes) // The storage may be back, though the file has not changed.
 		}
 	}
-	return failing
+	if !sameFiles {
+		// The first check ends soonest if it begins with the largest files. A change is found soonest among the smallest.
+		l.queue.sortBySize(newVersion, !l.hasVerified)
+	}
+	return err
 }
 
-// fault returns the error of the blamed file, so that the message holds still while more are found.
+// replaceFiles follows a new signature or a switched link. A file with a new path or digest is a new version.
+func (l *ledger) replaceFiles(found []scannedFile) (err error) {
+	old := make(map[string]*file, len(l.files))
+	for _, f := range l.files {
+		old[f.entry.Name] = f
+	}
+	files := make([]*file, len(found))
+	for i, s := range found {
+		before := old[s.entry.Name]
+		if before != nil && *before.entry == *s.entry {
+			files[i] = before
+			delete(old, s.entry.Name)
+			continue
+		}
+		files[i] = &file{entry: s.entry, verifiedSize: oms.AnySize}
+		if before != nil && before.entry.Digest == s.entry.Digest {
+			files[i].verifiedSize = before.verifiedSize
+		}
+		l.queue.add(files[i], newVersion)
+	}
+	for _, f := range l.files {
+		if old[f.entry.Name] == f {
+			err = cmp.Or(err, l.checkWasHashed(f))
+			l.queue.remove(f)
+			l.leaveFullCheck(f)
+			delete(l.bad, f)
+		}
+	}
+	l.changed = l.changed || l.hasVerified && !slices.Equal(l.files, files)
+	l.files = files
+	l.byPath = slices.SortedFunc(slices.Values(files), func(a, b *file) int { return cmp.Compare(a.entry.Path, b.entry.Path) })
+	return err
+}
+
+// recordHash takes in the hash of a file, which began at the given tick.
+func (l *ledger) recordHash(f *file, h hashResult, began tick) error {
+	errBefore := l.recordStamp(f, h.before, began, classify(f, h.before, began))
+	change := classify(f, h.after, began)
+	// If the content changed under the hash, no version has been hashed.
+	if change != newVersion {
+		l.queue.remove(f)
+		l.leaveFullCheck(f)
+		delete(l.bad, f)
+		if h.err == nil && h.before.known() {
+			f.verifiedSize = h.before.size
+		}
+	}
+	if h.err != nil {
+		l.bad[f] = h.err
+	}
+	f.unreachable = errors.Is(h.err, oms.ErrUnreadable) || !h.after.known()
+	errAfter := l.recordStamp(f, h.after, began, change)
+	return cmp.Or(h.err, errBefore, errAfter)
+}
+
+// beginFullCheck has every file hashed, in the order of the scan, which spares the kernel's caches.
+func (l *ledger) beginFullCheck() {
+	l.leftInFullCheck = len(l.files)
+	for _, f := range l.files {
+		f.pendingFullCheck = true
+		if l.bad[f] != nil {
+			l.queue.add(f, newAttributes) // A repair may have left no trace, and must not wait for the other files.
+		}
+		l.queue.add(f, routine)
+	}
+}
+
+func (l *ledger) leaveFullCheck(f *file) {
+	if f.pendingFullCheck {
+		f.pendingFullCheck = false
+		l.leftInFullCheck--
+	}
+}
+
+// hasUnhashedVersion reports whether some file's content may have changed, and is yet to be hashed.
+func (l *ledger) hasUnhashedVersion() bool { return l.queue.needed(newVersion) }
+
+// isFailing reports whether some file is bad and is not about to be hashed again.
+func (l *ledger) isFailing() bool {
+	l.reported = nil
+	for f := range l.bad {
+		if f.reason < newAttributes {
+			return true
+		}
+	}
+	return false
+}
+
+// fault returns the error of the first bad file by name, so that all pods of a server come to say the
+// same. Until the next call of isFailing it stays with that file, so that the message holds still.
 func (l *ledger) fault() error {
-	if l.bad[l.blamed] == nil {
-		l.review()
+	if l.bad[l.reported] == nil {
+		l.reported = nil
+		for f := range l.bad {
+			if l.reported == nil || f.entry.Name < l.reported.entry.Name {
+				l.reported = f
+			}
+		}
 	}
-	return l.bad[l.blamed]
+	return l.bad[l.reported]
 }
 
-// trust records that the whole model has verified as it is.
-func (l *ledger) trust() {
-	if l.verified && !l.moved {
-		return
-	}
-	l.verified, l.moved = true, false
-	for _, f := range l.byName {
-		f.trusted = f.stamp
-	}
+// recordPass records that the whole model has verified as it is now.
+func (l *ledger) recordPass() { l.hasVerified, l.changed = true, false }
+
+func (l *ledger) tampered(f *file, what string) error {
+	return newFileError(oms.ErrTampered, filepath.Join(l.root, f.entry.Name), what)
 }

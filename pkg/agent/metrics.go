@@ -20,14 +20,14 @@ type metrics struct {
 	verdicts, bytesRead, hashing *prometheus.CounterVec
 }
 
-func newMetrics(judge *judge, gate *gate.Gate) *metrics {
+func newMetrics(tracker *tracker, gate *gate.Gate) *metrics {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add, perModel := promauto.With(registry), []string{"model"}
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_ready",
 		Help: "1 if the agent lets its pod serve, else 0.",
-	}, func() float64 { return oneIf(judge.verdict().Ready) })
+	}, func() float64 { return oneIf(tracker.verdict().Ready) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_gate_connections",
 		Help: "Connections that are open through the gate.",
@@ -61,15 +61,15 @@ func newMetrics(judge *judge, gate *gate.Gate) *metrics {
 	}
 }
 
-// observer returns what records one model's findings.
-func (m *metrics) observer(model string) func(finding) {
+// observer returns what records one model's check results.
+func (m *metrics) observer(model string) func(checkResult) {
 	const verified verdict.Fault = "verified"
 	// Each series begins at 0, or increase() would miss its first step.
 	for _, each := range []verdict.Fault{verified, verdict.Signature, verdict.Tampered, verdict.NotFound, verdict.Unreadable} {
 		m.verdicts.WithLabelValues(model, string(each))
 	}
 	var last verdict.Fault
-	return func(f finding) {
+	return func(f checkResult) {
 		if now := cmp.Or(f.Fault, verified); now != last {
 			m.verdicts.WithLabelValues(model, string(now)).Inc()
 			last = now

@@ -1,16 +1,13 @@
 package agent
 
 import (
-	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -21,104 +18,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
-
-const interval = time.Minute
-
-func configFor(t *testing.T, m *model.Model) agentconfig.Config {
-	t.Helper()
-	return agentconfig.Config{
-		StateDir:   t.TempDir(),
-		Models:     []agentconfig.Model{{Path: m.Dir, Signer: agentconfig.Signer{PublicKey: m.Key.Public}}},
-		Mounts:     agentconfig.Mounts{{Path: filepath.Dir(m.Dir)}},
-		Continuous: true, Watch: true, Interval: interval, FailureThreshold: 1,
-	}
-}
-
-// rig is a monitor on real files and a fake clock. It has no inotify, as on NFS.
-type rig struct {
-	*testing.T
-	*model.Model
-	config agentconfig.Config
-	judge  *judge
-
-	mu     sync.Mutex
-	reads  map[string]int
-	gate   []string
-	before func(name string, progress func(int64))
-}
-
-func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
-	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		m := model.New(t, filepath.Join(t.TempDir(), "llm"))
-		test(t, &rig{T: t, Model: m, config: configFor(t, m), reads: map[string]int{}})
-	})
-}
-
-func (r *rig) start() {
-	r.judge = newJudge(r.config, "uid", slog.New(slog.DiscardHandler), func(open bool) { r.tellGate(map[bool]string{true: "open", false: "shut"}[open]) })
-	s := newSource(r.config.Models[0], r.config, func(int64, time.Duration) {})
-	s.check = func(m *oms.Model, ctx context.Context, file oms.Entry, part int, progress func(int64)) error {
-		r.mu.Lock()
-		r.reads[file.Name]++
-		before := r.before
-		r.mu.Unlock()
-		if before != nil {
-			before(file.Name, progress)
-		}
-		return m.CheckPart(ctx, file, part, progress)
-	}
-	judge := r.judge
-	lanes := newLanes()
-	lanes.helpers = make(lane, 3)
-	hold := func(held bool) { r.tellGate(map[bool]string{true: "hold", false: "release"}[held]) }
-	go newMonitor(s, r.config, lanes, judge.started, func(f finding) { judge.hear(0, f) }, hold).run(r.Context(), nil)
-	r.after(0)
-}
-
-func (r *rig) tellGate(order string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.gate = append(r.gate, order)
-}
-
-// expectGate checks what the gate has been told since the last call.
-func (r *rig) expectGate(d time.Duration, orders ...string) {
-	r.Helper()
-	r.after(d)
-	require.Equal(r, orders, r.gate)
-	r.gate = nil
-}
-
-func (r *rig) beforeRead(hook func(name string, progress func(int64))) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.before = hook
-}
-
-// after moves the fake clock on, and returns the verdict then.
-func (r *rig) after(d time.Duration) verdict.Verdict {
-	<-time.After(d)
-	synctest.Wait()
-	return r.judge.verdict()
-}
-
-// soon is long enough for a scan, and for the one that confirms it.
-const soon = 3 * time.Second
-
-func (r *rig) expectReady(d time.Duration) {
-	r.Helper()
-	v := r.after(d)
-	require.True(r, v.Ready && v.Verified(), "%+v", v)
-}
-
-func (r *rig) expectFault(d time.Duration, ready bool, fault verdict.Fault, says string) {
-	r.Helper()
-	v := r.after(d)
-	require.Equal(r, fault, v.Models[0].Fault, "%+v", v)
-	assert.Contains(r, v.Models[0].Message, says)
-	assert.Equal(r, ready, v.Ready)
-}
 
 func TestAScanFindsWhatInotifyMissesAndRehashesOnlyThat(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
@@ -188,18 +87,6 @@ func TestTheFullCheckFindsAWriteThroughAMapping(t *testing.T) {
 		mapped[0] ^= 1
 		r.expectReady(interval + soon)
 	})
-}
-
-// slowly takes a while over a read, and makes progress all along.
-func slowly(ctx context.Context, d time.Duration, progress func(int64)) {
-	for range d / time.Second {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(time.Second):
-			progress(stallBytes)
-		}
-	}
 }
 
 func TestFullChecksReadOneFileAtATimeAndRestForTheInterval(t *testing.T) {
@@ -278,7 +165,7 @@ func TestSteadyWritesDoNotDelayAVerdict(t *testing.T) {
 	})
 }
 
-func TestAHungReadIsAFailureThatHealsAndSpoilsNothing(t *testing.T) {
+func TestAHungReadIsAFailureThatHealsAndKeepsThePod(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
 		r.config.Replace = true
 		r.start()
@@ -316,44 +203,38 @@ func TestASingleFileIsWatchedToo(t *testing.T) {
 func TestSwitchingTheModelsLink(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.config.Replace = true
-		point := func(target string) {
-			require.NoError(t, os.Symlink(target, r.Dir+".link"))
-			require.NoError(t, os.Rename(r.Dir+".link", r.Dir))
-		}
 		require.NoError(t, os.Rename(r.Dir, r.Dir+"-1"))
 		second := model.Of(t, r.Dir+"-2", map[string]string{model.Weights: "newer"})
 		second.Key = r.Key
 		second.Sign()
-		point("llm-1")
+		r.point(r.Dir, "llm-1")
 		r.start()
 		r.expectReady(0)
 
-		point("llm-2")
+		r.point(r.Dir, "llm-2")
 		r.expectReady(soon)
 		assert.Equal(t, second.Digest, r.after(0).Models[0].Digest, "any model of the signer passes")
 
 		unsigned := model.Of(t, r.Dir+"-3", map[string]string{model.Weights: "anything"})
 		unsigned.Remove("model.sig")
-		point("llm-3")
+		r.point(r.Dir, "llm-3")
 		r.expectFault(soon, false, verdict.Signature, "is missing")
-		point("/mnt/download-host/llm")
+		r.point(r.Dir, "/mnt/download-host/llm")
 		r.expectFault(soon, false, verdict.NotFound, "/mnt/download-host/llm")
-		point("llm-1")
-		v := r.after(soon)
-		assert.True(t, v.Verified() && v.Spoiled && !v.Ready, "%+v", v)
+		r.point(r.Dir, "llm-1")
+		r.expectReplacement(soon)
 	})
 }
 
-func TestSpoiledOutlivesTheAgent(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
+func TestTheNeedForReplacementOutlivesTheAgent(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
 		r.config.Replace = true
 		r.start()
 		r.Flip(model.Weights)
 		r.after(soon)
 		r.Flip(model.Weights)
 		r.start()
-		v := r.after(soon)
-		assert.True(t, v.Verified() && v.Spoiled && !v.Ready, "%+v", v)
+		r.expectReplacement(soon)
 	})
 }
 

@@ -38,7 +38,7 @@ func (s signer) version() stamp {
 	if s.name == "" {
 		return stamp{}
 	}
-	return stampAt(s.file)
+	return stampOf(os.Stat(s.file))
 }
 
 // signerError says that there is no signer to judge a signature by.

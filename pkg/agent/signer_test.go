@@ -61,8 +61,8 @@ func TestASignerIsRotatedAndWithdrawnUnderARunningPod(t *testing.T) {
 	}
 }
 
-func TestFilesThatChangeWhileASignerIsAwayStillSpoilThePod(t *testing.T) {
-	withRig(t, func(t *testing.T, r *rig) {
+func TestFilesThatChangeWhileASignerIsAwayStillGetThePodReplaced(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
 		trust := r.trustAs("release")
 		trust(r.Key.Public)
 		r.start()
@@ -71,8 +71,7 @@ func TestFilesThatChangeWhileASignerIsAwayStillSpoilThePod(t *testing.T) {
 		r.Flip(model.Weights)
 		r.Flip(model.Weights)
 		trust(r.Key.Public)
-		v := r.after(soon)
-		assert.True(t, v.Verified() && v.Spoiled, "%+v", v)
+		r.expectReplacement(soon)
 	})
 }
 

@@ -1,0 +1,182 @@
+package agent
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+const (
+	interval = time.Minute
+	// soon is long enough for a scan, and for the one that confirms it.
+	soon = 3 * time.Second
+)
+
+func configFor(t *testing.T, m *model.Model) agentconfig.Config {
+	t.Helper()
+	return agentconfig.Config{
+		StateDir:   t.TempDir(),
+		Models:     []agentconfig.Model{{Path: m.Dir, Signer: agentconfig.Signer{PublicKey: m.Key.Public}}},
+		Mounts:     agentconfig.Mounts{{Path: filepath.Dir(m.Dir)}},
+		Continuous: true, Watch: true, Interval: interval, FailureThreshold: 1,
+	}
+}
+
+// rig is a monitor on real files and a fake clock. Unless inotify is set, it gets no events, as for another NFS client's changes.
+type rig struct {
+	*testing.T
+	*model.Model
+	config  agentconfig.Config
+	inotify bool
+	tracker *tracker
+	watcher *watcher
+
+	mu sync.Mutex
+	// reads counts the hashes that have begun, by file, and bytes what they have read.
+	reads  map[string]int
+	bytes  int64
+	gate   []string
+	before func(name string, progress func(int64))
+}
+
+func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		m := model.New(t, filepath.Join(t.TempDir(), "llm"))
+		test(t, &rig{T: t, Model: m, config: configFor(t, m), reads: map[string]int{}})
+	})
+}
+
+func (r *rig) start() {
+	log := slog.New(slog.DiscardHandler)
+	tracker := newTracker(r.config, "uid", log, func(open bool) { r.tellGate(map[bool]string{true: "open", false: "shut"}[open]) })
+	if r.tracker = tracker; r.inotify {
+		r.watcher = newWatcher(log)
+		require.NotNil(r, r.watcher)
+	}
+	s := newStorage(r.config.Models[0], r.config, r.watcher, func(bytes int64, _ time.Duration) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.bytes += bytes
+	})
+	s.checkPart = func(m *oms.Model, ctx context.Context, file oms.Entry, part int, size int64, progress func(int64)) error {
+		r.mu.Lock()
+		r.reads[file.Name]++
+		before := r.before
+		r.mu.Unlock()
+		if before != nil {
+			before(file.Name, progress)
+		}
+		return m.CheckPartOfSize(ctx, file, part, size, progress)
+	}
+	lanes := newLanes()
+	lanes.helpers = make(lane, 3)
+	hold := func(held bool) { r.tellGate(map[bool]string{true: "hold", false: "release"}[held]) }
+	go newMonitor(s, r.config, lanes, tracker.started, func(result checkResult) { tracker.record(0, result) }, hold).run(r.Context())
+	r.after(0)
+}
+
+// after lets the monitor read its events, moves the fake clock on, and returns the verdict then.
+func (r *rig) after(d time.Duration) verdict.Verdict {
+	r.wake()
+	synctest.Wait()
+	<-time.After(d)
+	synctest.Wait()
+	return r.tracker.verdict()
+}
+
+// wake stands in for the goroutine that waits for events, which would stop the fake clock.
+func (r *rig) wake() {
+	if r.watcher != nil && len(r.watcher.wake) == 0 {
+		r.watcher.wake <- struct{}{}
+	}
+}
+
+func (r *rig) tellGate(order string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.gate = append(r.gate, order)
+}
+
+// expectGate checks what the gate has been told since the last call.
+func (r *rig) expectGate(d time.Duration, orders ...string) {
+	r.Helper()
+	r.after(d)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	require.Equal(r, orders, r.gate)
+	r.gate = nil
+}
+
+func (r *rig) beforeRead(hook func(name string, progress func(int64))) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.before = hook
+}
+
+// slowDown has each later hash take so long before it opens its file.
+func (r *rig) slowDown(d time.Duration) {
+	r.beforeRead(func(_ string, progress func(int64)) { slowly(r.Context(), d, progress) })
+}
+
+// slowly takes a while over a read, and makes progress all along.
+func slowly(ctx context.Context, d time.Duration, progress func(int64)) {
+	for range d / time.Second {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(time.Second):
+			progress(stallBytes)
+		}
+	}
+}
+
+func (r *rig) expectReady(d time.Duration) {
+	r.Helper()
+	v := r.after(d)
+	require.True(r, v.Ready && v.Verified(), "%+v", v)
+}
+
+func (r *rig) expectFault(d time.Duration, ready bool, fault verdict.Fault, says string) {
+	r.Helper()
+	v := r.after(d)
+	require.Equal(r, fault, v.Models[0].Fault, "%+v", v)
+	assert.Contains(r, v.Models[0].Message, says)
+	assert.Equal(r, ready, v.Ready)
+}
+
+// expectReplacement checks that the model verifies, and that the pod stays out of service all the same.
+func (r *rig) expectReplacement(d time.Duration) {
+	r.Helper()
+	v := r.after(d)
+	require.True(r, v.Verified() && v.Spoiled && !v.Ready, "%+v", v)
+}
+
+// renameOnto puts a new file at a path, from a folder that the agent does not watch.
+func (r *rig) renameOnto(path, content string) {
+	r.Helper()
+	staged := filepath.Join(r.config.StateDir, "staged")
+	require.NoError(r, os.WriteFile(staged, []byte(content), 0o644))
+	require.NoError(r, os.Rename(staged, path))
+}
+
+// point makes or switches a link in one step, from a folder that the agent does not watch.
+func (r *rig) point(link, target string) {
+	r.Helper()
+	staged := filepath.Join(r.config.StateDir, "staged")
+	require.NoError(r, os.Symlink(target, staged))
+	require.NoError(r, os.Rename(staged, link))
+}

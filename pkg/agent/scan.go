@@ -1,0 +1,121 @@
+package agent
+
+import (
+	"context"
+	"path/filepath"
+
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+// maxInodeWatches bounds the files and links of a model that get a watch of their own, since all agents on a node share one budget of watches.
+const maxInodeWatches = 256
+
+// scanResult is what a scan has found.
+type scanResult struct {
+	signature *signature
+	versions  versions
+	files     []scannedFile
+	layout    layout
+	err       error
+	// signatureReplaced is true if the scan failed, and the signature is no longer the one that it went by.
+	signatureReplaced bool
+}
+
+// scannedFile is a signed file as a scan found it. The entry has no Info, as the stamp is far smaller.
+type scannedFile struct {
+	entry *oms.Entry
+	stamp stamp
+}
+
+// layout says what the paths other than the signed files mean to the model. All paths are absolute.
+type layout struct {
+	// folders gives the name that each of the model's folders has in the model.
+	folders map[string]string
+	// ancestors holds the folders and links that lead to the signed files. Replacing one replaces the files behind it.
+	ancestors map[string]bool
+	// ignores reports whether anything may lie at a name in the model.
+	ignores func(name string) bool
+}
+
+// scanner lists a model's files without reading them, and watches every folder before it looks into it.
+type scanner struct {
+	*storage
+	scanResult
+	// known is the result of the last complete scan. Entries that have not changed are shared with it.
+	known []*file
+	// watched holds the folders that this scan has watched.
+	watched      map[string]bool
+	inodeWatches int
+}
+
+func (s *storage) scan(ctx context.Context, current *signature, known []*file, j *job) scanResult {
+	sc := &scanner{storage: s, known: known, watched: map[string]bool{}}
+	s.watcher.beginScan()
+	sc.watchFolder(filepath.Dir(s.model.Path)) // The model may be yet to come.
+	if sc.signature, sc.versions, sc.err = s.loadSignature(current); sc.err != nil {
+		return sc.scanResult
+	}
+	sc.watchFolder(filepath.Dir(sc.signature.path))
+	sc.files = make([]scannedFile, 0, len(known))
+	sc.layout = layout{folders: map[string]string{}, ancestors: map[string]bool{}, ignores: sc.signature.Ignores}
+	sc.err = sc.signature.Trace(ctx, func(e oms.Entry) {
+		j.markProgress()
+		sc.visit(e)
+	}, sc.addAncestor)
+	if sc.err != nil {
+		sc.signatureReplaced = sc.signature.replaced()
+	} else {
+		s.watcher.dropUnused()
+	}
+	return sc.scanResult
+}
+
+func (sc *scanner) visit(e oms.Entry) {
+	if e.Info.IsDir() {
+		sc.layout.folders[e.Path] = e.Name
+		sc.watchFolder(e.Path)
+		return
+	}
+	if e.Name == "." {
+		sc.watcher.watch(e.Path) // A file that is mounted on its own has no folder that would report on it.
+	}
+	sc.addAncestor(filepath.Dir(e.Path))
+	sc.watchInode(e.Path)
+
+	found := scannedFile{stamp: stampOf(e.Info, nil)}
+	e.Info = nil
+	if i := len(sc.files); i < len(sc.known) && *sc.known[i].entry == e {
+		found.entry = sc.known[i].entry
+	} else {
+		found.entry = new(e)
+	}
+	sc.files = append(sc.files, found)
+}
+
+// addAncestor adds a path and the folders above it, as far up as the volume reaches.
+func (sc *scanner) addAncestor(path string) {
+	for !sc.layout.ancestors[path] {
+		sc.layout.ancestors[path] = true
+		folder := filepath.Dir(path)
+		if _, onVolume := sc.mounts.Holding(folder); !onVolume {
+			return
+		}
+		sc.watchFolder(folder)
+		sc.watchInode(path)
+		path = folder
+	}
+}
+
+func (sc *scanner) watchFolder(path string) {
+	if !sc.watched[path] {
+		sc.watched[path] = true
+		sc.watcher.watch(path)
+	}
+}
+
+func (sc *scanner) watchInode(path string) {
+	if sc.inodeWatches < maxInodeWatches {
+		sc.inodeWatches++
+		sc.watcher.separateRenames(path)
+	}
+}
