@@ -36,7 +36,11 @@ func (s *storage) explain(err error) verdict.Model {
 	default:
 		fault, remedy = verdict.Unreadable, "if this lasts although the storage is well, delete the pod to mount the volume anew"
 	}
-	return verdict.Model{Path: s.model.Path, Fault: fault, Message: fmt.Sprintf("%v; %s", err, remedy)}
+	message := err.Error()
+	if !errors.Is(err, oms.ErrLinkOutOfBounds) { // That error has its own advice.
+		message += "; " + remedy
+	}
+	return verdict.Model{Path: s.model.Path, Fault: fault, Message: message}
 }
 
 // writableAdvice covers the most common unsigned file: one that the server wrote itself.

@@ -3,7 +3,9 @@
 package bench
 
 import (
+	"errors"
 	"io"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -20,12 +22,17 @@ import (
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// BenchmarkGateCut measures the time from tampering with a file of 1 GiB to the last reply on
+// BenchmarkGateCut measures the time from renaming a bad file of 1 GiB into place to the last reply on
 // a connection that asks without pause. The baseline is the reset: without a hold, replies would last until then.
 func BenchmarkGateCut(b *testing.B) {
 	s := node.NewSpace(b, nil)
 	m := s.NewModel()
-	weights := addWeights(s, m, 1, 1<<30)[0]
+	files := addWeights(s, m, 2, 1<<30)
+	weights, good, bad := files[0], s.Dir+"/good", s.Dir+"/bad"
+	require.NoError(b, errors.Join(os.Link(weights, good), os.Rename(files[1], bad)))
+	putInPlace := func(file string) {
+		require.NoError(b, errors.Join(os.Link(file, file+".next"), os.Rename(file+".next", weights)))
+	}
 	m.Sign()
 	server := s.Server("llm", m)
 	server.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: true, Recovery: v1alpha1.RecoveryResume}
@@ -51,10 +58,10 @@ func BenchmarkGateCut(b *testing.B) {
 			b.Fatal("cut before the file was touched")
 		}
 		tampered := time.Now()
-		model.Flip(b, weights)
+		putInPlace(bad)
 		lastBytes = append(lastBytes, milliseconds(max(0, (<-ended).Sub(tampered))))
 		resets = append(resets, milliseconds(time.Since(tampered)))
-		model.Flip(b, weights)
+		putInPlace(good)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(lastBytes), "last-byte-ms")

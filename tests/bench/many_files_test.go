@@ -28,9 +28,7 @@ func serveManyFiles(b *testing.B, count int) *manyFiles {
 	b.Helper()
 	s := node.NewSpace(b, nil)
 	m := s.NewModel()
-	for i := range count - 3 {
-		m.Write(fmt.Sprintf("part-%03d/tensor-%06d.bin", i/1000, i), fmt.Sprint(i))
-	}
+	m.WriteMany(count)
 	m.Sign()
 	f := &manyFiles{name: fmt.Sprint(count/1000, "k"), s: s, cliMiB: peakOf(s, verifyCommand(s, m))}
 	var times []float64

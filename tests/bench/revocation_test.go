@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,20 +17,50 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/node"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 const (
-	trials       = 21
+	trials = 21
+	// slowTrials is for models that take seconds to verify again.
+	slowTrials   = 11
 	targetMedian = 1500 * time.Millisecond
 	targetWorst  = 3 * time.Second
 )
 
-// BenchmarkRevocation measures the time from tampering to the last new
-// connection that is served. The baseline is a plain pod whose readiness probe,
-// of period 1 s and threshold 1, is made to fail. The two take turns.
+// BenchmarkRevocation measures the time from tampering to the last new connection that is served.
 func BenchmarkRevocation(b *testing.B) {
+	writeInto := func(size int64) func(m *model.Model) func() {
+		return func(m *model.Model) func() {
+			// The file is sparse, and BLAKE3 shortens the hash after each repair. Neither is part of the measured time.
+			m.Write("large.bin", "")
+			require.NoError(b, os.Truncate(m.Path("large.bin"), size))
+			m.Options.Hash = oms.BLAKE3
+			return func() { m.Flip("large.bin") }
+		}
+	}
+	b.Run("write-1MiB", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20)) })
+	b.Run("write-20GiB", func(b *testing.B) { measureRevocation(b, slowTrials, writeInto(20<<30)) })
+	b.Run("rename-200k", func(b *testing.B) {
+		measureRevocation(b, slowTrials, func(m *model.Model) func() {
+			name, content := m.WriteMany(200_000)
+			other := strings.Repeat("x", len(content))
+			return func() {
+				content, other = other, content
+				m.Replace(name, content)
+			}
+		})
+	})
+}
+
+// measureRevocation has prepare add to a model, and return a function that tampers with it and repairs it in turn.
+// The baseline is a plain pod whose readiness probe, of period 1 s and threshold 1, is made to fail. The two take turns.
+func measureRevocation(b *testing.B, trials int, prepare func(*model.Model) (toggle func())) {
+	b.Helper()
 	s := node.NewSpace(b, nil)
 	m := s.NewModel()
+	toggle := prepare(m)
+	m.Sign()
 	server := s.Server("llm", m)
 	server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume // It revokes as Replace does, and saves a start each trial.
 	url := s.Serve(server, model.Answer)
@@ -38,20 +69,17 @@ func BenchmarkRevocation(b *testing.B) {
 	random := rand.New(rand.NewPCG(1, 1))
 	var ours, plain []time.Duration
 	for range trials {
-		ours = append(ours, timeToLastServed(s, random, url, func() { m.Flip(model.Weights) }))
+		ours = append(ours, timeToLastServed(s, random, url, toggle))
 		plain = append(plain, timeToLastServed(s, random, plainURL, togglePlain))
 	}
-	slices.Sort(ours)
-	slices.Sort(plain)
-	median, worst := ours[trials/2], ours[trials-1]
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(median.Seconds(), "median-s")
-	b.ReportMetric(worst.Seconds(), "worst-s")
-	b.ReportMetric(plain[trials/2].Seconds(), "plain-median-s")
-	b.ReportMetric(plain[trials-1].Seconds(), "plain-worst-s")
-	b.ReportMetric(median.Seconds()/plain[trials/2].Seconds(), "median/plain")
-	assert.LessOrEqual(b, median, targetMedian, "median")
-	assert.LessOrEqual(b, worst, targetWorst, "worst")
+	b.ReportMetric(median(ours).Seconds(), "median-s")
+	b.ReportMetric(slices.Max(ours).Seconds(), "worst-s")
+	b.ReportMetric(median(plain).Seconds(), "plain-median-s")
+	b.ReportMetric(slices.Max(plain).Seconds(), "plain-worst-s")
+	b.ReportMetric(median(ours).Seconds()/median(plain).Seconds(), "median/plain")
+	assert.LessOrEqual(b, median(ours), targetMedian, "median")
+	assert.LessOrEqual(b, slices.Max(ours), targetWorst, "worst")
 }
 
 func plainPod(s *node.Space) (url string, toggle func()) {

@@ -57,26 +57,30 @@ func (f *flakyFS) OpenDir(cancel <-chan struct{}, in *fuse.OpenIn, out *fuse.Ope
 	return f.unless(&in.InHeader, func() fuse.Status { return f.RawFileSystem.OpenDir(cancel, in, out) })
 }
 
-// mountFlaky shows a folder at another place.
-func mountFlaky(t *testing.T, folder, at string) *flakyFS {
+// loopback is a file system that shows a folder, and caches no attributes.
+func loopback(t *testing.T, folder string) fuse.RawFileSystem {
 	t.Helper()
 	root, err := fs.NewLoopbackRoot(folder)
 	require.NoError(t, err)
-	flaky := &flakyFS{RawFileSystem: fs.NewNodeFS(root, &fs.Options{EntryTimeout: new(time.Duration), AttrTimeout: new(time.Duration)})}
+	return fs.NewNodeFS(root, &fs.Options{EntryTimeout: new(time.Duration), AttrTimeout: new(time.Duration)})
+}
+
+func mount(t *testing.T, files fuse.RawFileSystem, at string) {
+	t.Helper()
 	require.NoError(t, os.Mkdir(at, 0o755))
-	server, err := fuse.NewServer(flaky, at, &fuse.MountOptions{DirectMountStrict: true, AllowOther: true})
+	server, err := fuse.NewServer(files, at, &fuse.MountOptions{DirectMountStrict: true, AllowOther: true})
 	require.NoError(t, err)
 	go server.Serve()
 	require.NoError(t, server.WaitMount())
 	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(at, syscall.MNT_DETACH)) }) // Pods that are stopping still use it.
-	return flaky
 }
 
 func TestAStorageOutageIsNeverTamperingAndAShortOneHeals(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
 	m := model.New(t, s.Dir+"/disk/llm")
-	storage := mountFlaky(t, s.Dir+"/disk", s.Dir+"/remote")
+	storage := &flakyFS{RawFileSystem: loopback(t, s.Dir+"/disk")}
+	mount(t, storage, s.Dir+"/remote")
 	server := s.Server("llm", m)
 	server.Spec.Replicas, server.Spec.Template.Spec.Volumes[0] = new(int32(2)), node.HostPath("models", s.Dir+"/remote")
 	server.Spec.ContinuousValidation.Interval = &metav1.Duration{Duration: time.Second}

@@ -30,7 +30,9 @@ func TestTheModelsAreNotVerifiedWhileAPodWithoutAnAgentServes(t *testing.T) {
 		server.Spec.Models = models
 		node.Main(server).Args = append(node.Main(server).Args, "--healthy-while", "/models/loaded")
 	})
-	s.AwaitObject(server, func(c *assert.CollectT) { assert.NotEmpty(c, server.Status.Models, "the new pod has verified the model") })
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		assert.NotEmpty(c, server.Status.Models, "the new pod has verified the model")
+	})
 	verified := kube.Condition(server, v1alpha1.ConditionModelVerified)
 	assert.Equal(t, metav1.ConditionUnknown, verified.Status)
 	assert.Equal(t, v1alpha1.ReasonUnverifiedPods, verified.Reason)

@@ -7,6 +7,7 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"encoding/pem"
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -88,6 +89,16 @@ func (m *Model) Write(name, content string) {
 	m.tb.Helper()
 	require.NoError(m.tb, os.MkdirAll(filepath.Dir(m.Path(name)), 0o755))
 	require.NoError(m.tb, os.WriteFile(m.Path(name), []byte(content), 0o644))
+}
+
+// WriteMany adds small files, in folders of 1,000, until a model from [New] has so many. It returns the last one's name and content.
+func (m *Model) WriteMany(total int) (name, content string) {
+	m.tb.Helper()
+	for i := range total - 3 {
+		name, content = fmt.Sprintf("part-%03d/tensor-%06d.bin", i/1000, i), fmt.Sprint(i)
+		m.Write(name, content)
+	}
+	return name, content
 }
 
 // Replace puts a new file in place by a rename, from beside the model's folder.

@@ -15,6 +15,12 @@ func (s *Space) AgentPID(pod *corev1.Pod) int {
 	return s.process("environ", "MODELKEEL_POD_UID="+string(pod.UID))
 }
 
+// PIDWithEnv returns the process that has an environment variable.
+func (s *Space) PIDWithEnv(variable corev1.EnvVar) int {
+	s.Helper()
+	return s.process("environ", variable.Name+"="+variable.Value+"\x00")
+}
+
 // ControllerPID returns the process in a pod of the controller.
 func (s *Space) ControllerPID(pod *corev1.Pod) int {
 	s.Helper()
