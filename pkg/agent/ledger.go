@@ -2,7 +2,10 @@ package agent
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"slices"
 
@@ -260,8 +263,19 @@ func (l *ledger) fault() error {
 	return l.bad[l.reported]
 }
 
-// recordPass records that the whole model has verified as it is now.
-func (l *ledger) recordPass() { l.hasVerified, l.changed = true, false }
+// recordPass records that the whole model has verified as it is now. It returns
+// a digest of the files' sizes and times, or "" if no file has changed since the last pass.
+func (l *ledger) recordPass() (stamps string) {
+	if l.hasVerified && !l.changed {
+		return ""
+	}
+	l.hasVerified, l.changed = true, false
+	digest := sha256.New()
+	for _, f := range l.files {
+		fmt.Fprintln(digest, f.stamp.size, f.stamp.mtime, f.stamp.ctime)
+	}
+	return hex.EncodeToString(digest.Sum(nil))
+}
 
 func (l *ledger) tampered(f *file, what string) error {
 	return newFileError(oms.ErrTampered, filepath.Join(l.root, f.entry.Name), what)

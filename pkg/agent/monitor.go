@@ -179,8 +179,9 @@ func (m *monitor) pass() {
 	if expiry := m.signature.Expiry(); !expiry.NotAfter.IsZero() {
 		model.Certificate = verdict.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}
-	m.report(checkResult{Model: model, changed: m.ledger.changed, full: m.fullCheckEnded})
-	m.ledger.recordPass()
+	result := checkResult{Model: model, changed: m.ledger.changed, full: m.fullCheckEnded}
+	result.stamps = m.ledger.recordPass()
+	m.report(result)
 	m.passing, m.retriedAt, m.fullCheckEnded, m.passedSignature = true, 0, false, m.versions.signature
 }
 

@@ -238,6 +238,23 @@ func TestTheNeedForReplacementOutlivesTheAgent(t *testing.T) {
 	})
 }
 
+func TestAChangeWhileTheAgentIsDownGetsThePodReplaced(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		r.config.Replace = true
+		r.start()
+		require.NoError(t, os.Chmod(r.Path(model.Weights), 0o640))
+		r.after(soon)
+		r.start()
+		r.expectReady(0)
+
+		r.stop()
+		r.Flip(model.Weights)
+		r.Flip(model.Weights)
+		r.start()
+		r.expectReplacement(0)
+	})
+}
+
 func TestALinkMayNotLeadWhereTheServerSeesOtherBytes(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		blobs := filepath.Join(filepath.Dir(r.Dir), "blobs")

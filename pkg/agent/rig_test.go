@@ -43,6 +43,8 @@ type rig struct {
 	inotify bool
 	tracker *tracker
 	watcher *watcher
+	// stop ends the agent that start has started.
+	stop func()
 
 	mu sync.Mutex
 	// reads counts the hashes that have begun, by file, and bytes what they have read.
@@ -56,11 +58,14 @@ func withRig(t *testing.T, test func(t *testing.T, r *rig)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
 		m := model.New(t, filepath.Join(t.TempDir(), "llm"))
-		test(t, &rig{T: t, Model: m, config: configFor(t, m), reads: map[string]int{}})
+		test(t, &rig{T: t, Model: m, config: configFor(t, m), reads: map[string]int{}, stop: func() {}})
 	})
 }
 
 func (r *rig) start() {
+	r.stop()
+	ctx, cancel := context.WithCancel(r.Context())
+	r.stop = func() { cancel(); synctest.Wait() }
 	log := slog.New(slog.DiscardHandler)
 	tracker := newTracker(r.config, "uid", log, func(open bool) { r.tellGate(map[bool]string{true: "open", false: "shut"}[open]) })
 	if r.tracker = tracker; r.inotify {
@@ -85,7 +90,7 @@ func (r *rig) start() {
 	lanes := newLanes()
 	lanes.helpers = make(lane, 3)
 	hold := func(held bool) { r.tellGate(map[bool]string{true: "hold", false: "release"}[held]) }
-	go newMonitor(s, r.config, lanes, tracker.started, func(result checkResult) { tracker.record(0, result) }, hold).run(r.Context())
+	go newMonitor(s, r.config, lanes, tracker.started, func(result checkResult) { tracker.record(0, result) }, hold).run(ctx)
 	r.after(0)
 }
 

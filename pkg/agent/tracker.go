@@ -2,23 +2,13 @@ package agent
 
 import (
 	"context"
-	"errors"
-	"io/fs"
 	"log/slog"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
 	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
-)
-
-// Empty marker files in the state folder carry these two facts over a restart of the agent.
-const (
-	markerServerStarted    = "released"
-	markerNeedsReplacement = "spoiled"
 )
 
 // checkResult is what a monitor reports of its model.
@@ -28,13 +18,15 @@ type checkResult struct {
 	changed bool
 	// full is true if the result ends a check of every byte.
 	full bool
+	// stamps sums up the files' stamps if the check passed, unless they are the same as at the pass before.
+	stamps string
 }
 
 // tracker combines the monitors' results into the pod's verdict.
 type tracker struct {
 	policy   revocationPolicy
 	podUID   string
-	stateDir string
+	stateDir stateDir
 	log      *slog.Logger
 	// onReadiness is told of each change of readiness, before a probe can learn of it.
 	onReadiness func(ready bool)
@@ -52,7 +44,7 @@ func newTracker(config agentconfig.Config, podUID string, log *slog.Logger, onRe
 	t := &tracker{
 		policy:      revocationPolicy{interval: config.Interval, replace: config.Replace},
 		podUID:      podUID,
-		stateDir:    config.StateDir,
+		stateDir:    stateDir{path: config.StateDir, log: log},
 		log:         log,
 		onReadiness: onReadiness,
 		started:     make(chan struct{}),
@@ -61,7 +53,7 @@ func newTracker(config agentconfig.Config, podUID string, log *slog.Logger, onRe
 	if config.Continuous {
 		t.policy.threshold = config.FailureThreshold
 	}
-	t.state = readinessState{serverStarted: t.hasMarker(markerServerStarted), needsReplacement: t.hasMarker(markerNeedsReplacement)}
+	t.state = readinessState{serverStarted: t.stateDir.has(markerServerStarted), needsReplacement: t.stateDir.has(markerNeedsReplacement)}
 	for _, model := range config.Models {
 		t.models = append(t.models, verdict.Model{Path: model.Path})
 	}
@@ -75,22 +67,29 @@ func (t *tracker) record(model int, result checkResult) {
 	was, before := t.state, t.verdictLocked()
 	t.models[model] = result.Model
 
+	if result.stamps != "" {
+		previous := t.stateDir.swapStamps(model, result.stamps)
+		// The server went on running while the agent was down, and may have loaded a version that nobody has hashed.
+		if !was.verified && previous != "" && previous != result.stamps {
+			t.state = nextState(t.policy, t.state, failed, true, time.Now())
+		}
+	}
 	o := undecided
 	if result.Fault != "" {
 		o = failed
 	} else if t.verdictLocked().Verified() {
 		o = passed
 	}
-	t.state = nextState(t.policy, was, o, result.changed, time.Now())
+	t.state = nextState(t.policy, t.state, o, result.changed, time.Now())
 
 	if t.state.ready() != was.ready() {
 		t.onReadiness(t.state.ready())
 	}
 	if t.state.serverStarted && !was.serverStarted {
-		t.writeMarker(markerServerStarted)
+		t.stateDir.write(markerServerStarted, "")
 	}
 	if t.state.needsReplacement && !was.needsReplacement {
-		t.writeMarker(markerNeedsReplacement)
+		t.stateDir.write(markerNeedsReplacement, "")
 	}
 	if t.state.verified && !was.verified {
 		close(t.started)
@@ -144,17 +143,5 @@ func (t *tracker) await(ctx context.Context, condition func(readinessState) bool
 		case <-ctx.Done():
 			return false
 		}
-	}
-}
-
-// hasMarker errs on the safe side: a marker that cannot be looked for counts as present.
-func (t *tracker) hasMarker(name string) bool {
-	_, err := os.Stat(filepath.Join(t.stateDir, name))
-	return !errors.Is(err, fs.ErrNotExist)
-}
-
-func (t *tracker) writeMarker(name string) {
-	if err := os.WriteFile(filepath.Join(t.stateDir, name), nil, 0o600); err != nil {
-		t.log.Error("cannot write a marker file, so a restart of the agent would forget this state", "marker", name, "error", err)
 	}
 }
