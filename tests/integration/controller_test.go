@@ -31,7 +31,7 @@ import (
 )
 
 const (
-	controllerUser = "system:serviceaccount:" + chart.Namespace + ":" + chart.Release
+	controllerUser = kube.ControllerUser
 	agentImage     = "example.com/modelkeel:1"
 )
 

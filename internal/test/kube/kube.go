@@ -35,6 +35,9 @@ import (
 // Patience is how long a test waits for a condition. It is no measure of speed.
 const Patience = 150 * time.Second
 
+// ControllerUser is the service account of the chart as the tests install it.
+const ControllerUser = "system:serviceaccount:modelkeel:modelkeel"
+
 const tick = 100 * time.Millisecond
 
 // NewClient returns an uncached client that knows our kinds, and refuses unknown fields as kubectl does.

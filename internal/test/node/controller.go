@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
 )
 
 // Leader waits for a controller's pod to hold the lease, and returns it.
@@ -57,7 +59,7 @@ func (s *Space) AwaitNoController() {
 // AsController returns a client for the namespace that has the controller's rights.
 func (s *Space) AsController() client.Client {
 	s.Helper()
-	c, err := connectAs("system:serviceaccount:modelkeel:modelkeel")
+	c, err := connectAs(kube.ControllerUser)
 	require.NoError(s, err)
 	return client.NewNamespacedClient(c, s.Namespace)
 }
