@@ -42,6 +42,10 @@ linters:
           msg: wait on a condition
     depguard:
       rules:
+        api:
+          files: ["**/pkg/apis/**"]
+          deny:
+            - {pkg: github.com/modelkeel/modelkeel, desc: the API types import nothing of ours}
         no-kubernetes:
           files: ["**/pkg/oms/**", "**/pkg/agent/**", "!$test"]
           deny:

@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/probejson"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
 var probeTypes = []string{"readiness", "liveness", "startup"}
@@ -34,7 +34,7 @@ func (r probeResult) String() string {
 
 func probeCommand(out *output) *cobra.Command {
 	var flags probeFlags
-	set := probeSubcommand(out, "set", "Replace a probe whole", flags.build)
+	set := probeSubcommand(out, "set", "Replace a whole probe", flags.build)
 	set.Example = "  kubectl modelkeel probe set llm readiness --http-path /health --period-seconds 2\n" +
 		"  kubectl modelkeel probe set llm startup --config '{grpc: {}, failureThreshold: 360}'"
 	flags.addTo(set.Flags())
@@ -48,7 +48,7 @@ func probeCommand(out *output) *cobra.Command {
 func probeSubcommand(out *output, verb, short string, build func() (*corev1.Probe, error)) *cobra.Command {
 	var container string
 	cmd := &cobra.Command{Use: verb + " NAME readiness|liveness|startup", Short: short}
-	cmd.Flags().StringVarP(&container, "container", "c", "", "the container (default: the server)")
+	cmd.Flags().StringVarP(&container, "container", "c", "", "the container (default: the model server's)")
 	cmd.Args = func(_ *cobra.Command, args []string) error {
 		if len(args) != 2 || !slices.Contains(probeTypes, args[1]) {
 			return fmt.Errorf("probe %s takes %s and one of the types %q; got %q", verb, serverArgument, probeTypes, args)
@@ -75,7 +75,7 @@ type patchStep struct {
 	Value json.RawMessage `json:"value,omitempty"`
 }
 
-// putProbe patches the one field, so that nothing else passes through this program's idea of a pod.
+// putProbe sets a probe, or deletes it if probe is nil. It patches only that field, so fields that this plugin does not know are kept.
 func (s *session) putProbe(ctx context.Context, container, kind string, probe *corev1.Probe) (probeResult, error) {
 	path, c, err := findContainer(&s.server.Spec.Template.Spec, container)
 	if err != nil {
@@ -84,11 +84,9 @@ func (s *session) putProbe(ctx context.Context, container, kind string, probe *c
 	result := probeResult{Name: s.server.Name, Container: c.Name, Type: kind}
 	change := patchStep{Op: "remove", Path: path + "/" + kind + "Probe"}
 	if probe != nil {
-		data, err := json.Marshal(probe)
-		if err != nil {
+		if result.Probe, err = marshalProbe(probe); err != nil {
 			return result, err
 		}
-		result.Probe = probejson.DropZeroPorts(data)
 		change.Op, change.Value = "add", result.Probe
 	} else if map[string]*corev1.Probe{"readiness": c.ReadinessProbe, "liveness": c.LivenessProbe, "startup": c.StartupProbe}[kind] == nil {
 		return result, nil
@@ -104,7 +102,26 @@ func (s *session) putProbe(ctx context.Context, container, kind string, probe *c
 	return result, s.client.Patch(ctx, s.server, client.RawPatch(types.JSONPatchType, patch))
 }
 
-// findContainer looks among those that can have probes. Without a name it returns the first.
+// marshalProbe encodes a probe as part of a ModelServerSpec, which leaves out a port that is not set.
+func marshalProbe(probe *corev1.Probe) (json.RawMessage, error) {
+	var spec v1alpha1.ModelServerSpec
+	spec.Template.Spec.Containers = []corev1.Container{{StartupProbe: probe}}
+	data, err := json.Marshal(spec)
+	if err != nil {
+		return nil, err
+	}
+	var encoded struct {
+		Template struct {
+			Spec struct {
+				Containers [1]struct{ StartupProbe json.RawMessage }
+			}
+		}
+	}
+	err = json.Unmarshal(data, &encoded)
+	return encoded.Template.Spec.Containers[0].StartupProbe, err
+}
+
+// findContainer returns a container or native sidecar, and its JSON path. Without a name it returns the first container.
 func findContainer(pod *corev1.PodSpec, name string) (path string, found corev1.Container, err error) {
 	var valid []string
 	for i, c := range slices.Concat(pod.Containers, pod.InitContainers) {
@@ -119,5 +136,5 @@ func findContainer(pod *corev1.PodSpec, name string) (path string, found corev1.
 		}
 		valid = append(valid, c.Name)
 	}
-	return "", found, fmt.Errorf("no container %q can have a probe; these can: %q", name, valid)
+	return "", found, fmt.Errorf("there is no container %q that can have a probe; these can: %q", name, valid)
 }

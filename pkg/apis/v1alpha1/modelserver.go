@@ -1,14 +1,10 @@
 package v1alpha1
 
 import (
-	"encoding/json"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
-
-	"github.com/modelkeel/modelkeel/pkg/internal/probejson"
 )
 
 // ModelServer runs a model server that serves only signed models.
@@ -70,13 +66,6 @@ type ModelServerSpec struct {
 	Addons []Addon `json:"addons,omitempty"`
 	// Rollout says how revisions are applied.
 	Rollout Rollout `json:"rollout,omitzero"`
-}
-
-// MarshalJSON leaves out a probe's port that is not set. Kubernetes' own types would write it as 0, which the schema refuses.
-func (s ModelServerSpec) MarshalJSON() ([]byte, error) {
-	type plain ModelServerSpec
-	data, err := json.Marshal(plain(s))
-	return probejson.DropZeroPorts(data), err
 }
 
 // ServiceType is the kind of Service that a server gets.

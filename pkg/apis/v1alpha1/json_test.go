@@ -1,4 +1,4 @@
-package probejson
+package v1alpha1
 
 import (
 	"testing"
@@ -9,5 +9,5 @@ import (
 func TestOnlyAZeroPortIsDropped(t *testing.T) {
 	const kept = `{"port":8080,"args":["{\"port\":0}"],"containerPort":0}`
 	assert.JSONEq(t, `[{}, {"a":1}, {"a":1}, {"a":1,"b":2}, `+kept+`]`,
-		string(DropZeroPorts([]byte(`[{"port":0},{"port":0,"a":1},{"a":1,"port":0},{"a":1,"port":0,"b":2},`+kept+`]`))))
+		string(dropZeroPorts([]byte(`[{"port":0},{"port":0,"a":1},{"a":1,"port":0},{"a":1,"port":0,"b":2},`+kept+`]`))))
 }
