@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -25,7 +26,7 @@ const serverArgument = "the ModelServer's name"
 // kindPrefix lets a name be given as kubectl prints it.
 var kindPrefix = regexp.MustCompile(`^(msrv|modelservers?(\.modelkeel\.dev)?)/`)
 
-// session is a command's hold on one ModelServer.
+// session is the ModelServer that a command acts on, with a client for its cluster.
 type session struct {
 	client client.Client
 	server *v1alpha1.ModelServer
@@ -65,7 +66,7 @@ func connect(ctx context.Context, flags *genericclioptions.ConfigFlags, name str
 	}
 	err = s.client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, s.server)
 	if meta.IsNoMatchError(err) {
-		return nil, errors.New("this cluster has no ModelServers; is the chart installed?")
+		return nil, errors.New("this cluster does not know the kind ModelServer; install the Modelkeel chart")
 	}
 	if err != nil {
 		return nil, fmt.Errorf("in the namespace %q: %w", namespace, err)
@@ -78,4 +79,13 @@ func (s *session) annotate(ctx context.Context, key, value string) error {
 	before := s.server.DeepCopy()
 	metav1.SetMetaDataAnnotation(&s.server.ObjectMeta, key, value)
 	return s.client.Patch(ctx, s.server, client.MergeFrom(before))
+}
+
+// removeAnnotation removes one annotation, if it is there.
+func (s *session) removeAnnotation(ctx context.Context, key string) error {
+	if !metav1.HasAnnotation(s.server.ObjectMeta, key) {
+		return nil
+	}
+	// client.MergeFrom would remove the whole map with its last key, and so one that was added meanwhile.
+	return s.client.Patch(ctx, s.server, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"metadata": {"annotations": {%q: null}}}`, key)))
 }

@@ -80,7 +80,7 @@ func diffCommand(out *output) *cobra.Command {
 func pickTwo(history observe.History, numbers []string) (observe.History, error) {
 	if len(numbers) == 0 {
 		if len(history) < 2 {
-			return nil, fmt.Errorf("there are no two revisions to compare, only %v", history.Numbers())
+			return nil, fmt.Errorf("diff needs two revisions, and only these exist: %v", history.Numbers())
 		}
 		return history[len(history)-2:], nil
 	}

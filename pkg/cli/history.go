@@ -42,11 +42,11 @@ func (rows historyTable) String() string {
 		fmt.Fprintf(table, "\n%d\t%s\t%v\t%s\t%s\t%s", row.Revision, row.State, row.Succeeded,
 			duration.HumanDuration(time.Since(row.Created.Time)), oneLine(strings.Join(row.Images, ",")), cmp.Or(change, "-"))
 	}
-	_ = table.Flush() // A strings.Builder takes anything.
+	_ = table.Flush() // A write to a strings.Builder cannot fail.
 	return out.String()
 }
 
-// oneLine keeps other people's text from breaking a table or steering the terminal.
+// oneLine removes line breaks and escapes control characters, so that text from the cluster cannot break a table or control the terminal.
 func oneLine(text string) string {
 	return printers.EscapeTerminal(strings.Join(strings.Fields(text), " "))
 }

@@ -17,9 +17,9 @@ import (
 
 // timings are the flags for a probe's numbers.
 var timings = []struct {
-	flag  string
-	least int32
-	field func(*corev1.Probe) *int32
+	flag    string
+	minimum int32
+	field   func(*corev1.Probe) *int32
 }{
 	{"initial-delay-seconds", 0, func(p *corev1.Probe) *int32 { return &p.InitialDelaySeconds }},
 	{"period-seconds", 1, func(p *corev1.Probe) *int32 { return &p.PeriodSeconds }},
@@ -38,14 +38,14 @@ func (f *probeFlags) addTo(set *pflag.FlagSet) {
 	f.set = set
 	set.StringVar(&f.config, "config", "", "the probe as JSON or YAML, or a file that holds it; other flags override it")
 	set.StringVar(&f.path, "http-path", "", "path of an HTTP probe")
-	set.StringVar(&f.port, "http-port", "", "its port, by number or name (default: the container's)")
-	set.StringVar(&f.scheme, "http-scheme", "", "HTTP or HTTPS")
+	set.StringVar(&f.port, "http-port", "", "port of an HTTP probe, by number or name (default: the container's)")
+	set.StringVar(&f.scheme, "http-scheme", "", "scheme of an HTTP probe: HTTP or HTTPS")
 	for _, timing := range timings {
 		set.Int32Var(timing.field(&f.numbers), timing.flag, 0, "as in a Kubernetes probe")
 	}
 }
 
-// build leaves to the API server what that can judge.
+// build returns the probe that the flags describe. The API server validates the rest.
 func (f *probeFlags) build() (*corev1.Probe, error) {
 	probe, err := parseProbe(f.config)
 	if err != nil {
@@ -65,8 +65,8 @@ func (f *probeFlags) build() (*corev1.Probe, error) {
 		if !f.set.Changed(timing.flag) {
 			continue
 		}
-		if *timing.field(probe) = *timing.field(&f.numbers); *timing.field(probe) < timing.least {
-			return nil, fmt.Errorf("--%s must be at least %d", timing.flag, timing.least)
+		if *timing.field(probe) = *timing.field(&f.numbers); *timing.field(probe) < timing.minimum {
+			return nil, fmt.Errorf("--%s must be at least %d", timing.flag, timing.minimum)
 		}
 	}
 	if probe.ProbeHandler == (corev1.ProbeHandler{}) {
@@ -100,7 +100,7 @@ func isFile(path string) bool {
 	return err == nil && !info.IsDir()
 }
 
-// keysOf lists a type's JSON keys, each with those below it.
+// keysOf lists a type's JSON keys, with nested keys in braces.
 func keysOf(t reflect.Type) string {
 	var keys []string
 	for field := range t.Fields() {

@@ -23,12 +23,14 @@ func (r rollbackResult) String() string {
 
 func rollbackCommand(out *output) *cobra.Command {
 	var to int64
+	var timeout time.Duration
 	cmd := &cobra.Command{
 		Use:   "rollback NAME",
 		Short: "Go back to an earlier revision, until the spec or its ConfigMaps change",
 		Args:  oneArgument(serverArgument),
 	}
-	cmd.Flags().Int64Var(&to, "to", 0, "the revision (default: the last before the latest that succeeded)")
+	cmd.Flags().Int64Var(&to, "to", 0, "the revision to go back to (default: the newest earlier one that succeeded)")
+	cmd.Flags().DurationVar(&timeout, "wait", 30*time.Second, "how long to wait for the controller to accept or refuse the rollback; 0 does not wait")
 	return onServer(cmd, func(s *session, _ []string) error {
 		history, err := observe.ReadHistory(cmd.Context(), s.client, s.server)
 		if err != nil {
@@ -49,7 +51,12 @@ func rollbackCommand(out *output) *cobra.Command {
 		if err := request.Check(history.Numbers()); err != nil {
 			return noError{err}
 		}
-		if err := s.annotate(cmd.Context(), v1alpha1.AnnotationRollbackTo, request.String()); err != nil {
+		annotation := request.String()
+		// The controller ignores a value that is older than the latest revision, as a leftover. Spelt differently, it is new.
+		if history[len(history)-1].Annotations[v1alpha1.AnnotationRollbackTo] == annotation {
+			annotation = "0" + annotation
+		}
+		if err := s.requestRollback(cmd.Context(), annotation, history.Find(request.To).ModelServerRevision, request.Latest, timeout); err != nil {
 			return err
 		}
 		return out.print(cmd.OutOrStdout(), rollbackResult{s.server.Name, request.Latest, request.To})
@@ -64,16 +71,16 @@ type restartResult struct {
 func (r restartResult) String() string { return fmt.Sprintf("modelserver/%s is restarting", r.Name) }
 
 func restartCommand(out *output) *cobra.Command {
-	cmd := &cobra.Command{Use: "restart NAME", Short: "Replace a ModelServer's pods, as a rollout", Args: oneArgument(serverArgument)}
+	cmd := &cobra.Command{Use: "restart NAME", Short: "Replace a ModelServer's pods with a new rollout", Args: oneArgument(serverArgument)}
 	return onServer(cmd, func(s *session, _ []string) error {
-		// A restart is a new input, so it would bring back what the rollback undid.
+		// A restart changes the server's inputs, which would bring back what the rollback undid.
 		if held := s.server.Status.Rollback; held != nil {
 			return noError{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
 				"correct the spec first, or delete the pods", held.To)}
 		}
 		for _, b := range s.server.Status.Blockers {
 			if b.Reason == v1alpha1.ReasonInvalidSpec && s.server.Status.ObservedGeneration == s.server.Generation {
-				return noError{fmt.Errorf("nothing is rolled out while the spec is invalid: %s", oneLine(b.Message))}
+				return noError{fmt.Errorf("a restart cannot roll out while the spec is invalid: %s", oneLine(b.Message))}
 			}
 		}
 		now := time.Now().UTC().Format(time.RFC3339Nano)

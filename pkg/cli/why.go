@@ -20,11 +20,11 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// errNotReady needs no words, as the tree has said it all.
+// errNotReady only sets the exit code. It is not printed, since the tree gives the reasons.
 var errNotReady = noError{errors.New("not ready")}
 
-// report is what `why` knows of a server.
-type report struct {
+// serverReport is what `why` knows of a server.
+type serverReport struct {
 	Name  string `json:"name"`
 	Ready bool   `json:"ready"`
 	// Current is false while the controller has not seen the latest change.
@@ -49,43 +49,43 @@ func whyCommand(out *output) *cobra.Command {
 	var wait time.Duration
 	cmd := &cobra.Command{
 		Use:   "why NAME",
-		Short: "Show all that keeps a ModelServer from being ready; exit 1 while it is not",
+		Short: "Show everything that keeps a ModelServer from being ready; exit with 1 if it is not ready",
 		Args:  oneArgument(serverArgument),
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again at each change, until interrupted")
-	cmd.Flags().DurationVar(&wait, "wait", 0, "print again at each change, until it is ready or this long has passed")
+	cmd.Flags().DurationVar(&wait, "wait", 0, "print again at each change, until the server is ready or this time has passed")
 	cmd.MarkFlagsMutuallyExclusive("watch", "wait")
 	return onServer(cmd, func(s *session, _ []string) error {
-		ctx, last, answer, deadline := cmd.Context(), "", error(errNotReady), time.Now().Add(wait)
-		for pause := time.Tick(time.Second); ; {
-			r, err := s.report(ctx)
-			over := !watch && !time.Now().Before(deadline)
+		ctx, last, result, deadline := cmd.Context(), "", error(errNotReady), time.Now().Add(wait)
+		for tick := time.Tick(time.Second); ; {
+			r, err := s.readReport(ctx)
+			lastTry := !watch && !time.Now().Before(deadline)
 			switch {
 			case ctx.Err() != nil:
-				return answer
-			case err != nil && (over || apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
+				return result
+			case err != nil && (lastTry || apierrors.IsNotFound(err) || apierrors.IsForbidden(err)):
 				return err
 			case err != nil: // A long wait outlasts a restart of the API server.
 				fmt.Fprintln(cmd.ErrOrStderr(), "trying again:", err)
 			default:
-				if answer = errNotReady; r.Ready {
-					answer = nil
+				if result = errNotReady; r.Ready {
+					result = nil
 				}
-				if last, err = r.printIfChanged(cmd.OutOrStdout(), out, last); err != nil || over || r.Ready && !watch {
-					return cmp.Or(err, answer)
+				if last, err = r.printIfChanged(cmd.OutOrStdout(), out, last); err != nil || lastTry || r.Ready && !watch {
+					return cmp.Or(err, result)
 				}
 			}
 			select {
 			case <-ctx.Done():
-				return answer
-			case <-pause:
+				return result
+			case <-tick:
 			}
 		}
 	})
 }
 
-// printIfChanged takes and returns the tree that was last printed.
-func (r report) printIfChanged(w io.Writer, out *output, last string) (string, error) {
+// printIfChanged prints the report unless its tree equals last, the one that was printed before. It returns the tree.
+func (r serverReport) printIfChanged(w io.Writer, out *output, last string) (string, error) {
 	if r.colour = isTerminal(w) && os.Getenv("NO_COLOR") == ""; r.String() == last {
 		return last, nil
 	}
@@ -95,15 +95,15 @@ func (r report) printIfChanged(w io.Writer, out *output, last string) (string, e
 	return r.String(), out.print(w, r)
 }
 
-func (s *session) report(ctx context.Context) (report, error) {
+func (s *session) readReport(ctx context.Context) (serverReport, error) {
 	var server v1alpha1.ModelServer
 	var pods corev1.PodList
 	var deployments appsv1.DeploymentList
-	its := []client.ListOption{client.InNamespace(s.server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: s.server.Name}}
+	ofServer := []client.ListOption{client.InNamespace(s.server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: s.server.Name}}
 	err := errors.Join(
-		s.client.Get(ctx, client.ObjectKeyFromObject(s.server), &server), s.client.List(ctx, &pods, its...), s.client.List(ctx, &deployments, its...),
+		s.client.Get(ctx, client.ObjectKeyFromObject(s.server), &server), s.client.List(ctx, &pods, ofServer...), s.client.List(ctx, &deployments, ofServer...),
 	)
-	r := report{Name: server.Name, Status: server.Status, Current: server.Status.ObservedGeneration == server.Generation, Pods: []podReport{}}
+	r := serverReport{Name: server.Name, Status: server.Status, Current: server.Status.ObservedGeneration == server.Generation, Pods: []podReport{}}
 	r.Ready = r.Current && meta.IsStatusConditionTrue(server.Status.Conditions, v1alpha1.ConditionReady)
 	for _, pod := range pods.Items {
 		if podstate.Live(&pod) {

@@ -12,74 +12,74 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 )
 
-// mood is a line's sign and, on a terminal, its colour.
-type mood struct{ sign, colour string }
+// style is a line's symbol and, on a terminal, its ANSI colour.
+type style struct{ symbol, colour string }
 
 var (
-	good    = mood{"✓", "32"}
-	bad     = mood{"✗", "31"}
-	waiting = mood{"…", "33"}
-	warning = mood{"!", "33"}
+	styleOK      = style{"✓", "32"}
+	styleFailed  = style{"✗", "31"}
+	styleWaiting = style{"…", "33"}
+	styleWarning = style{"!", "33"}
 )
 
-func moodOf(fine bool) mood {
-	if fine {
-		return good
+func styleOf(ok bool) style {
+	if ok {
+		return styleOK
 	}
-	return bad
+	return styleFailed
 }
 
-type node struct {
-	mood       mood
-	head, text string
-	children   []node
+type treeNode struct {
+	style       style
+	title, text string
+	children    []treeNode
 }
 
-func (r report) String() string {
+func (r serverReport) String() string {
 	var out strings.Builder
 	r.draw(&out, r.tree(), "", "")
 	return strings.TrimSuffix(out.String(), "\n")
 }
 
-func (r report) draw(out *strings.Builder, n node, first, rest string) {
-	head := n.mood.sign + " " + oneLine(n.head)
+func (r serverReport) draw(out *strings.Builder, n treeNode, prefix, childPrefix string) {
+	title := n.style.symbol + " " + oneLine(n.title)
 	if r.colour {
-		head = "\x1b[" + n.mood.colour + "m" + head + "\x1b[0m"
+		title = "\x1b[" + n.style.colour + "m" + title + "\x1b[0m"
 	}
-	fmt.Fprintln(out, strings.TrimRight(first+head+"  "+oneLine(n.text), " "))
+	fmt.Fprintln(out, strings.TrimRight(prefix+title+"  "+oneLine(n.text), " "))
 	for i, child := range n.children {
 		if i < len(n.children)-1 {
-			r.draw(out, child, rest+"├─ ", rest+"│  ")
+			r.draw(out, child, childPrefix+"├─ ", childPrefix+"│  ")
 		} else {
-			r.draw(out, child, rest+"└─ ", rest+"   ")
+			r.draw(out, child, childPrefix+"└─ ", childPrefix+"   ")
 		}
 	}
 }
 
-func (r report) tree() node {
-	root := node{mood: moodOf(r.Ready), head: "modelserver/" + r.Name}
+func (r serverReport) tree() treeNode {
+	root := treeNode{style: styleOf(r.Ready), title: "modelserver/" + r.Name}
 	ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady)
 	if ready != nil {
 		root.text = fmt.Sprintf("%s, %s ready, revision %d", ready.Reason, r.Status.ReplicaSummary, r.Status.LatestRevision)
 	}
-	add := func(m mood, head, text string) {
-		root.children = append(root.children, node{mood: m, head: head, text: text})
+	add := func(s style, title, text string) {
+		root.children = append(root.children, treeNode{style: s, title: title, text: text})
 	}
 	if !r.Current {
-		add(waiting, "out of date", "the controller has not seen the latest change; if this lasts, check that it runs")
+		add(styleWaiting, "out of date", "the controller has not seen the latest change; if this lasts, check that the controller runs")
 	}
-	listed := func(c *metav1.Condition) bool {
+	isBlocker := func(c *metav1.Condition) bool {
 		return slices.ContainsFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return b.Reason == c.Reason })
 	}
-	// These two can be bad news that is no blocker.
-	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && !listed(c) {
-		add(bad, c.Reason, c.Message)
+	// A stall, a rollback and a failed check can each be there without a blocker.
+	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && !isBlocker(c) {
+		add(styleFailed, c.Reason, c.Message)
 	}
-	if held := r.Status.Rollback; held != nil && !slices.ContainsFunc(root.children, func(n node) bool { return n.head == v1alpha1.ReasonRolledBack }) {
-		add(warning, v1alpha1.ReasonRolledBack, fmt.Sprintf("revision %d runs in place of the spec. %s: %s", held.To, held.Reason, held.Message))
+	if rollback := r.Status.Rollback; rollback != nil && !slices.ContainsFunc(root.children, func(n treeNode) bool { return n.title == v1alpha1.ReasonRolledBack }) {
+		add(styleWarning, v1alpha1.ReasonRolledBack, fmt.Sprintf("revision %d runs in place of the spec. %s: %s", rollback.To, rollback.Reason, rollback.Message))
 	}
-	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionModelVerified); c != nil && c.Status == metav1.ConditionFalse && !listed(c) {
-		add(warning, c.Reason, c.Message)
+	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionModelVerified); c != nil && c.Status == metav1.ConditionFalse && !isBlocker(c) {
+		add(styleWarning, c.Reason, c.Message)
 	}
 	root.children = append(root.children, r.blockers(func(b v1alpha1.Blocker) bool {
 		return !slices.ContainsFunc(r.Status.Placements, func(p v1alpha1.PlacementStatus) bool { return p.Name == b.Placement })
@@ -88,22 +88,22 @@ func (r report) tree() node {
 		root.children = append(root.children, r.placement(p))
 	}
 	if r.DefaultProbe != "" {
-		add(warning, "DefaultProbe", fmt.Sprintf("container %q has only a TCP probe, which cannot see a model that is still loading; "+
+		add(styleWarning, "DefaultProbe", fmt.Sprintf("container %q has only a TCP probe, which cannot see a model that is still loading; "+
 			"see `kubectl modelkeel probe set`", r.DefaultProbe))
 	}
 	return root
 }
 
-func (r report) placement(p v1alpha1.PlacementStatus) node {
-	n := node{
-		mood: moodOf(p.ReadyReplicas >= p.Replicas), head: "placement/" + p.Name, text: fmt.Sprintf("%d/%d ready", p.ReadyReplicas, p.Replicas),
+func (r serverReport) placement(p v1alpha1.PlacementStatus) treeNode {
+	n := treeNode{
+		style: styleOf(p.ReadyReplicas >= p.Replicas), title: "placement/" + p.Name, text: fmt.Sprintf("%d/%d ready", p.ReadyReplicas, p.Replicas),
 		children: r.blockers(func(b v1alpha1.Blocker) bool { return b.Placement == p.Name }),
 	}
 	for _, pod := range r.Pods {
 		if pod.Placement != p.Name {
 			continue
 		}
-		child := node{mood: moodOf(pod.Ready), head: "pod/" + pod.Name}
+		child := treeNode{style: styleOf(pod.Ready), title: "pod/" + pod.Name}
 		if i := slices.IndexFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return slices.Contains(b.PodNames, pod.Name) }); i >= 0 {
 			child.text = r.Status.Blockers[i].Reason
 		}
@@ -115,17 +115,17 @@ func (r report) placement(p v1alpha1.PlacementStatus) node {
 	return n
 }
 
-func (r report) blockers(here func(v1alpha1.Blocker) bool) (nodes []node) {
+func (r serverReport) blockers(include func(v1alpha1.Blocker) bool) (nodes []treeNode) {
 	for _, b := range r.Status.Blockers {
-		if !here(b) {
+		if !include(b) {
 			continue
 		}
-		n := node{mood: bad, head: b.Reason, text: b.Message}
+		n := treeNode{style: styleFailed, title: b.Reason, text: b.Message}
 		if cause.Priority(b.Reason) <= cause.Waiting {
-			n.mood = waiting
+			n.style = styleWaiting
 		}
 		if b.Revision != 0 && b.Revision != r.Status.LatestRevision {
-			n.head += fmt.Sprintf(" (revision %d)", b.Revision)
+			n.title += fmt.Sprintf(" (revision %d)", b.Revision)
 		}
 		nodes = append(nodes, n)
 	}

@@ -4,6 +4,9 @@ package integration
 
 import (
 	"context"
+	"net/http"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -128,6 +131,93 @@ func TestARollbackThatCannotBeMetIsRefusedWithTheNumbersThatExist(t *testing.T) 
 	awaitHistory(s, "1", "2*")
 }
 
+func TestThePluginExitsWith1AndWithdrawsARollbackThatTheControllerRefuses(t *testing.T) {
+	for says, makeImpossible := range map[string]func(*kube.Space, *v1alpha1.ModelServer){
+		"a snapshot that has been deleted": func(s *kube.Space, server *v1alpha1.ModelServer) {
+			snapshot := snapshots(s)[0]
+			s.Edit(server, func() { mainContainer(server).Image, mainContainer(server).EnvFrom = stuckImage, nil })
+			awaitHistory(s, "1*", "2*")
+			s.Delete(&snapshot)
+		},
+		"requires verification": func(s *kube.Space, server *v1alpha1.ModelServer) {
+			s.Edit(server, func() {
+				server.Spec.Models = []v1alpha1.Model{{Path: "/models", Signer: v1alpha1.Signer{Name: "release"}}}
+			})
+			awaitHistory(s, "1", "2*")
+			namespace := &corev1.Namespace{ObjectMeta: kube.Named(s.Namespace)}
+			s.Edit(namespace, func() { namespace.Labels[v1alpha1.LabelVerification] = v1alpha1.VerificationRequired })
+		},
+	} {
+		t.Run(says, func(t *testing.T) {
+			s := newSpace(t)
+			server := configured(s, "one")
+			server.Spec.Rollout.OnFailure = v1alpha1.OnFailureRollback
+			makeImpossible(s, serve(s, server))
+			assertAtRest(s, server)
+
+			code, out := plugin(s, "rollback", "llm")
+			assert.Equal(t, 1, code, out)
+			assert.Contains(t, out, says)
+			s.AwaitObject(server, func(c *assert.CollectT) { assert.NotContains(c, kube.Reasons(server), v1alpha1.ReasonInvalidSpec) })
+			assert.Empty(t, server.Annotations)
+			assert.EqualValues(t, 2, server.Status.LatestRevision)
+		})
+	}
+}
+
+func TestThePluginRollsBackDespiteAnEarlierAnnotation(t *testing.T) {
+	for name, annotation := range map[string]string{"a leftover with the same value": "1@2", "one that was refused": "malformed"} {
+		t.Run(name, func(t *testing.T) {
+			s := newSpace(t)
+			server := serve(s, newServer(s))
+			s.Edit(server, func() {
+				server.Annotations, mainContainer(server).Image = map[string]string{v1alpha1.AnnotationRollbackTo: annotation}, "v2"
+			})
+			awaitHistory(s, "1", "2*")
+			assertAtRest(s, server)
+			mustPlugin(s, "rollback", "llm")
+			s.AwaitBlocked(server, v1alpha1.ReasonRolledBack, "from revision 2 to 1")
+		})
+	}
+}
+
+// It is not parallel, since it stops the controller.
+func TestThePluginSaysIfARollbackGetsNoAnswerOrIsOvertaken(t *testing.T) {
+	s := kube.NewSpace(t, admin, nil)
+	server := serve(s, newServer(s))
+	setImage(s, server, "v2")
+	s.AwaitReady(server)
+	require.NoError(t, operator.whileDown(func() {
+		mustPlugin(s, "rollback", "llm", "--wait", "0")
+		code, out := plugin(s, "rollback", "llm", "--wait", "1s")
+		assert.Equal(t, 2, code)
+		assert.Contains(t, out, "may still happen")
+	}))
+	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack)
+
+	// The controller is about to create revision 4 when the plugin, which still sees revision 3, asks.
+	creating, requested := make(chan struct{}), make(chan struct{})
+	announce := sync.OnceFunc(func() { close(creating) })
+	operator.setHook(s, func(r *http.Request) int {
+		if r.Method == http.MethodPost && strings.HasSuffix(r.URL.Path, "/modelserverrevisions") {
+			announce()
+			<-requested
+		}
+		return 0
+	})
+	setImage(s, server, "v3")
+	<-creating
+	var command sync.WaitGroup
+	command.Go(func() {
+		code, out := plugin(s, "rollback", "llm", "--to", "2", "--wait", kube.Patience.String())
+		assert.Equal(t, 1, code)
+		assert.Contains(t, out, "another change made revision 4 first")
+	})
+	defer command.Wait()
+	defer close(requested)
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.Equal(c, "2@3", server.Annotations[v1alpha1.AnnotationRollbackTo]) })
+}
+
 func TestHistoryDiffAndRestart(t *testing.T) {
 	s := newSpace(t)
 	server := rolledBack(s)
@@ -167,21 +257,35 @@ $`, mustPlugin(s, "history", "llm"))
 	}
 }
 
+// The servers are stored under a schema that lacks some of today's defaults, which then arrive as with an upgrade.
 // The fingerprint's own tests cover Go types that serialize differently.
 func TestANewDefaultInTheSchemaMakesNoRevisionAndARollbackStillHolds(t *testing.T) {
 	held, ready := kube.NewSpace(t, admin, nil), kube.NewSpace(t, admin, nil)
+	const validation = specSchema + "/continuousValidation/properties"
+	addDefaults := func() {
+		patchSchema(t, `{"op": "add", "path": "`+validation+`/recovery/default", "value": "Replace"}, {"op": "add", "path": "`+validation+`/watch/default", "value": true}`)
+	}
+	t.Cleanup(addDefaults)
+	patchSchema(t, `{"op": "remove", "path": "`+validation+`/recovery/default"}, {"op": "remove", "path": "`+validation+`/watch/default"}`)
+	ready.Await("the earlier schema", func(c *assert.CollectT) {
+		server := newServer(ready)
+		require.NoError(c, ready.Client.Create(t.Context(), server, client.DryRunAll))
+		assert.Empty(c, server.Spec.ContinuousValidation.Recovery)
+	})
 	servers := map[*kube.Space]*v1alpha1.ModelServer{held: rolledBack(held), ready: serve(ready, configured(ready, "one"))}
 	pods := map[*kube.Space][]string{}
 	for s, server := range servers {
 		assertAtRest(s, server)
+		require.Nil(t, server.Spec.ContinuousValidation.Watch)
 		pods[s] = s.PodNames(server)
 	}
 
-	patchSchema(t, `{"op": "add", "path": "`+specSchema+`/addedLater", "value": {"type": "integer", "default": 3}}`)
-	t.Cleanup(func() { patchSchema(t, `{"op": "remove", "path": "`+specSchema+`/addedLater"}`) })
-	ready.Await("the new default", func(c *assert.CollectT) {
-		assert.Contains(c, listKind(ready, "modelkeel.dev/v1alpha1 ModelServer")[0].Object["spec"], "addedLater")
-	})
+	addDefaults()
+	for s, server := range servers {
+		s.AwaitObject(server, func(c *assert.CollectT) {
+			assert.Equal(c, v1alpha1.RecoveryReplace, server.Spec.ContinuousValidation.Recovery)
+		})
+	}
 	operator.restart(t, "--agent-image", "example.com/modelkeel:2")
 	for s, server := range servers {
 		s.Edit(server, func() { server.Spec.RevisionHistoryLimit = new(int32(6)) })

@@ -102,8 +102,9 @@ func TestAnEditedConfigMapRollsThePodsAndItsSnapshotGoesWithItsRevision(t *testi
 	require.NoError(t, s.Client.DeleteAllOf(t.Context(), &corev1.ConfigMap{}, client.HasLabels{v1alpha1.LabelServer}))
 	awaitSnapshots(s, "three")
 	code, out := plugin(s, "rollback", "llm")
-	assert.Equal(t, 0, code, out)
-	s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, `revision 2 needs the ConfigMap "llm-config-`)
+	assert.Equal(t, 1, code, out)
+	assert.Contains(t, out, `revision 2 needs the ConfigMap "llm-config-`)
+	s.AwaitReady(server) // The plugin has withdrawn its request.
 	awaitHistory(s, "2", "3*")
 }
 

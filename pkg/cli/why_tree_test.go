@@ -1,0 +1,18 @@
+package cli
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+func TestTheTreeIsColouredOnATerminalAndAMessageCannotSteerIt(t *testing.T) {
+	r := serverReport{Name: "llm", Current: true, Status: v1alpha1.ModelServerStatus{Blockers: []v1alpha1.Blocker{
+		{Reason: v1alpha1.ReasonModelTampered, Message: "a\n\x1b[2Jb"}, {Reason: v1alpha1.ReasonModelVerifying},
+	}}}
+	assert.Equal(t, "✗ modelserver/llm\n├─ ✗ ModelTampered  a ^[[2Jb\n└─ … ModelVerifying", r.String())
+	r.colour = true
+	assert.Equal(t, "\x1b[31m✗ modelserver/llm\x1b[0m\n├─ \x1b[31m✗ ModelTampered\x1b[0m  a ^[[2Jb\n└─ \x1b[33m… ModelVerifying\x1b[0m", r.String())
+}
