@@ -41,7 +41,7 @@ type monitor struct {
 	// passing is true if the last report was a pass, and passedSignature is the signature's stamp at the last pass.
 	passing         bool
 	passedSignature stamp
-	// retriedAt is when a failure was put down to a switch of the model, or 0 if none has been since the last pass.
+	// retriedAt is when a result was dropped for a switch of the model, or 0 if none has been since the last pass.
 	retriedAt tick
 }
 
@@ -105,16 +105,14 @@ func (m *monitor) checkEverySecond() {
 
 // finishScan takes in a scan that began at the given tick.
 func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
-	if began < m.retriedAt {
+	if began < m.retriedAt || m.retryAfterSwitch(s.signatureReplaced) {
 		m.inFullCheck = m.inFullCheck && !beginsFullCheck
 		return // It went by the signature from before the switch.
 	}
 	earlyEvents := m.earlyEvents
 	m.signature, m.versions, m.scanErr, m.earlyEvents = s.signature, s.versions, s.err, nil
 	if s.err != nil {
-		if !m.retryAfterSwitch(s.signatureReplaced) {
-			m.fail(s.err)
-		}
+		m.fail(s.err)
 		return
 	}
 	m.layout = s.layout
@@ -159,8 +157,8 @@ func (m *monitor) finishHash(f *file, h hashResult, began tick) {
 	}
 }
 
-// retryAfterSwitch reports whether a failure is to be dropped because the model was switched under the job
-// that found it, so that the job compared one model's files with another's signature. It allows that only
+// retryAfterSwitch reports whether a job's result is to be dropped because the model was switched under
+// the job, which may then have compared one model's files with another's signature. It allows that only
 // once between two passes, or a stream of new signatures could put off the verdict.
 func (m *monitor) retryAfterSwitch(switched bool) bool {
 	if !switched || m.retriedAt != 0 {

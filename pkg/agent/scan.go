@@ -17,7 +17,7 @@ type scanResult struct {
 	files     []scannedFile
 	layout    layout
 	err       error
-	// signatureReplaced is true if the scan failed, and the signature is no longer the one that it went by.
+	// signatureReplaced is true if the signature is no longer the one that the scan went by.
 	signatureReplaced bool
 }
 
@@ -62,9 +62,8 @@ func (s *storage) scan(ctx context.Context, current *signature, known []*file, j
 		j.markProgress()
 		sc.visit(e)
 	}, sc.addAncestor)
-	if sc.err != nil {
-		sc.signatureReplaced = sc.signature.replaced()
-	} else {
+	sc.signatureReplaced = sc.signature.replaced()
+	if sc.err == nil {
 		s.watcher.dropUnused()
 	}
 	return sc.scanResult

@@ -87,6 +87,9 @@ func TestAWriteThatIsUndoneBeforeItsHashGetsThePodReplaced(t *testing.T) {
 // It does not run beside the other tests, which would starve its agent. BenchmarkRevocation has the times.
 func TestAModelOf200000FilesIsSignedAgainAndABadRenameIsSeen(t *testing.T) {
 	s := node.NewSpace(t, nil)
+	// On a disk, making and deleting the files would take most of the time.
+	require.NoError(t, syscall.Mount("tmpfs", s.Dir, "tmpfs", 0, "mode=755"))
+	t.Cleanup(func() { assert.NoError(t, syscall.Unmount(s.Dir, syscall.MNT_DETACH)) })
 	m := s.NewModel()
 	name, content := m.WriteMany(200_000)
 	m.Sign()
