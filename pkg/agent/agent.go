@@ -50,12 +50,20 @@ func Run(ctx context.Context, args []string) error {
 }
 
 func serve(ctx context.Context, listener net.Listener, config agentconfig.Config, podUID string, log *slog.Logger) error {
+	limits, err := readLimits()
+	if err != nil {
+		return err
+	}
+	debug.SetMemoryLimit(limits.goMemory(0))
 	stopping := ctx
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	host, _, _ := net.SplitHostPort(listener.Addr().String())
-	gate := gate.New(host, config.Gates, func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) })
+	gate := gate.New(host, config.Gates, limits.maxConnections(), func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) })
 	defer gate.Drain(drainTime)
+	if len(config.Gates) > 0 {
+		go limits.adjustGoMemory(ctx, gate)
+	}
 	tracker := newTracker(config, podUID, log, gate.SetOpen)
 	metrics := newMetrics(tracker, gate)
 	startMonitors(ctx, config, tracker, gate, metrics, log)

@@ -32,6 +32,14 @@ func newMetrics(tracker *tracker, gate *gate.Gate) *metrics {
 		Name: "modelkeel_agent_gate_connections",
 		Help: "Connections that are open through the gate.",
 	}, func() float64 { return float64(gate.Connections()) })
+	add.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "modelkeel_agent_gate_connection_limit",
+		Help: "How many connections may be open through the gate. It follows from the agent's memory limit.",
+	}, func() float64 { return float64(gate.Limit()) })
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "modelkeel_agent_gate_refused_connections_total",
+		Help: "Connections that the gate has reset because it was at its limit.",
+	}, func() float64 { return float64(gate.Refused()) })
 	return &metrics{
 		registry: registry,
 		verified: add.NewGaugeVec(prometheus.GaugeOpts{

@@ -25,7 +25,7 @@ func probeStartup(ctx context.Context, port string) error {
 	direct := &http.Transport{DisableKeepAlives: true}
 	response, err := direct.RoundTrip(request)
 	for end := time.Now().Add(listenWait); errors.Is(err, syscall.ECONNREFUSED) && time.Now().Before(end); {
-		time.Sleep(50 * time.Millisecond)
+		<-time.After(50 * time.Millisecond)
 		response, err = direct.RoundTrip(request)
 	}
 	if err != nil {

@@ -54,6 +54,8 @@ func main() {
 		}
 		fmt.Fprintln(w, answer+os.Getenv("SUFFIX"))
 	})
+	large := make([]byte, 200_000)
+	http.HandleFunc("/large", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) })
 	http.HandleFunc("/metrics", withNumber(*load, serveLoad))
 	http.HandleFunc("/scale", withNumber(*scale, serveReview))
 	// Python compiles a model's code where it lies.

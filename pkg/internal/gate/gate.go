@@ -1,4 +1,4 @@
-// Package gate is a TCP proxy that can be shut. Kubernetes only keeps new
+// Package gate is a TCP proxy that can be closed. Kubernetes only keeps new
 // connections from a pod that is not ready; the gate ends those that are open.
 package gate
 
@@ -15,105 +15,137 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
 )
 
-// Gate leads from some ports of this pod to others. It starts shut.
+// Gate leads from some ports of this pod to others. It starts closed.
 type Gate struct {
-	host   string
-	routes []agentconfig.Gate
-	fail   func(error)
+	host    string
+	routes  []agentconfig.Gate
+	onError func(error)
 
-	// released is nil unless traffic is held; it is closed when that ends.
-	released atomic.Pointer[chan struct{}]
+	// slots has one entry for each open connection, over all routes. Its capacity is the limit.
+	slots chan struct{}
+	// largeSlots has one entry for each connection with large buffers.
+	largeSlots chan struct{}
+	refused    atomic.Int64
+
+	// holdEnded is nil unless traffic is held; it is closed when the hold ends.
+	holdEnded atomic.Pointer[chan struct{}]
 
 	mu    sync.Mutex
 	holds int
-	// opening is nil while the gate is shut.
-	opening *opening
+	// proxy is nil while the gate is closed.
+	proxy *proxy
 }
 
-// opening is the gate from being opened until it is shut.
-type opening struct {
-	listeners []net.Listener
-	links     map[*link]struct{}
-	// busy counts the listeners and links that are at work.
-	busy sync.WaitGroup
+// proxy holds the sockets of an open gate. Each time the gate opens, it gets a new one.
+type proxy struct {
+	listeners   []net.Listener
+	connections map[*connection]struct{}
+	// running counts the goroutines that accept and serve connections.
+	running sync.WaitGroup
 }
 
-// New returns a gate that listens on host while it is open. It calls fail if it cannot.
-func New(host string, routes []agentconfig.Gate, fail func(error)) *Gate {
-	return &Gate{host: host, routes: routes, fail: fail}
+// New returns a gate that listens on host while it is open, and calls onError if it cannot.
+// It resets a new connection while maxConnections are open; see [MaxConnections].
+func New(host string, routes []agentconfig.Gate, maxConnections int, onError func(error)) *Gate {
+	return &Gate{
+		host: host, routes: routes, onError: onError,
+		slots: make(chan struct{}, maxConnections), largeSlots: make(chan struct{}, maxConnections/largeShare),
+	}
 }
 
-// SetOpen opens or shuts the gate. Once it is shut, every connection has been reset
+// SetOpen opens or closes the gate. Once it is closed, every connection has been reset
 // and new ones are refused, which tells a client that it is safe to try elsewhere.
 func (g *Gate) SetOpen(open bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	switch {
-	case open && g.opening == nil:
-		g.opening = &opening{links: map[*link]struct{}{}}
+	case open && g.proxy == nil:
+		g.proxy = &proxy{connections: map[*connection]struct{}{}}
 		for _, route := range g.routes {
-			g.listen(g.opening, route)
+			g.listen(g.proxy, route)
 		}
-	case !open && g.opening != nil:
-		g.opening.stopListening()
-		for l := range g.opening.links {
-			l.reset()
+	case !open && g.proxy != nil:
+		g.proxy.stopListening()
+		for c := range g.proxy.connections {
+			c.reset()
 		}
-		g.opening = nil
+		g.proxy = nil
 	}
 }
 
-func (g *Gate) listen(o *opening, route agentconfig.Gate) {
-	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", net.JoinHostPort(g.host, strconv.Itoa(int(route.Port))))
+func (g *Gate) listen(p *proxy, route agentconfig.Gate) {
+	config := net.ListenConfig{Control: limitBuffers(clientReceiveBuffer)} // Accepted sockets inherit the limits.
+	config.SetMultipathTCP(false)                                          // Its sockets do not obey them all.
+	listener, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(g.host, strconv.Itoa(int(route.Port))))
 	if err != nil {
-		g.fail(fmt.Errorf("opening the gate: %w", err))
+		g.onError(fmt.Errorf("opening the gate: %w", err))
 		return
 	}
-	o.listeners = append(o.listeners, listener)
-	o.busy.Go(func() {
-		for {
-			client, err := listener.Accept()
-			if errors.Is(err, net.ErrClosed) {
-				return
-			}
-			if err != nil {
-				<-time.After(50 * time.Millisecond) // Out of file descriptors, until a connection ends.
-				continue
-			}
-			o.busy.Go(func() { g.pass(o, client.(*net.TCPConn), route.Target) })
-		}
-	})
+	p.listeners = append(p.listeners, listener)
+	p.running.Go(func() { g.accept(p, listener.(*net.TCPListener), route.Target) })
 }
 
-func (o *opening) stopListening() {
-	for _, listener := range o.listeners {
+func (p *proxy) stopListening() {
+	for _, listener := range p.listeners {
 		_ = listener.Close()
 	}
 }
 
-// pass serves one connection until it ends.
-func (g *Gate) pass(o *opening, client *net.TCPConn, target int32) {
+// accept takes connections until the listener is closed.
+func (g *Gate) accept(p *proxy, listener *net.TCPListener, target int32) {
+	for {
+		client, err := listener.AcceptTCP()
+		if errors.Is(err, net.ErrClosed) {
+			return
+		}
+		if err != nil {
+			<-time.After(50 * time.Millisecond) // Out of file descriptors, until a connection ends.
+			continue
+		}
+		select {
+		case g.slots <- struct{}{}:
+			p.running.Go(func() {
+				g.serve(p, client, target)
+				<-g.slots
+			})
+		default:
+			g.refused.Add(1)
+			resetSocket(client)
+		}
+	}
+}
+
+// serve relays one connection until it ends.
+func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) {
+	buffers := smallBuffers
+	select {
+	case g.largeSlots <- struct{}{}:
+		defer func() { <-g.largeSlots }()
+		buffers = largeBuffers
+	default:
+	}
 	// The address that the client dialled, so that the server needs to listen nowhere
 	// else, and does not take the world for a caller on loopback.
 	address := *client.LocalAddr().(*net.TCPAddr)
 	address.Port = int(target)
-	server, err := net.DialTCP("tcp", nil, &address)
+	dialer := net.Dialer{Control: limitBuffers(buffers.serverReceive)}
+	server, err := dialer.DialContext(context.Background(), "tcp", address.String())
 	if err != nil {
-		reset(client)
+		resetSocket(client)
 		return
 	}
-	l := &link{client: client, server: server, cut: make(chan struct{})}
+	c := &connection{client: client, server: server.(*net.TCPConn), chunkSize: buffers.chunk, holdEnded: &g.holdEnded, wasReset: make(chan struct{})}
 	g.mu.Lock()
-	if o.links[l] = struct{}{}; g.opening != o {
-		l.reset()
+	if p.connections[c] = struct{}{}; g.proxy != p {
+		c.reset()
 	}
 	g.mu.Unlock()
 
-	l.relay(&g.released)
+	c.relay()
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	delete(o.links, l)
+	delete(p.connections, c)
 }
 
 // Hold keeps all bytes back, in both directions, until each call with true has had its call with false.
@@ -122,32 +154,31 @@ func (g *Gate) Hold(held bool) {
 	defer g.mu.Unlock()
 	if held {
 		if g.holds++; g.holds == 1 {
-			g.released.Store(new(make(chan struct{})))
+			g.holdEnded.Store(new(make(chan struct{})))
 		}
 	} else if g.holds--; g.holds == 0 {
-		close(*g.released.Swap(nil))
+		close(*g.holdEnded.Swap(nil))
 	}
 }
 
-// Connections returns how many are open.
-func (g *Gate) Connections() int {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.opening == nil {
-		return 0
-	}
-	return len(g.opening.links)
-}
+// Connections returns how many connections are open.
+func (g *Gate) Connections() int { return len(g.slots) }
 
-// Drain takes no more connections, gives those that are open some time to end, and shuts the gate.
-func (g *Gate) Drain(patience time.Duration) {
+// Limit returns how many connections may be open.
+func (g *Gate) Limit() int { return cap(g.slots) }
+
+// Refused returns how many connections have been reset because the limit was reached.
+func (g *Gate) Refused() int64 { return g.refused.Load() }
+
+// Drain takes no more connections, gives those that are open some time to end, and closes the gate.
+func (g *Gate) Drain(timeout time.Duration) {
 	defer g.SetOpen(false)
 	g.mu.Lock()
-	o := g.opening
+	p := g.proxy
 	g.mu.Unlock()
-	if o != nil {
-		o.stopListening()
-		defer time.AfterFunc(patience, func() { g.SetOpen(false) }).Stop()
-		o.busy.Wait()
+	if p != nil {
+		p.stopListening()
+		defer time.AfterFunc(timeout, func() { g.SetOpen(false) }).Stop()
+		p.running.Wait()
 	}
 }

@@ -3,8 +3,10 @@ package gate_test
 import (
 	"bufio"
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
+	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -35,6 +37,9 @@ func listen(t *testing.T) (listener net.Listener, port int32) {
 	return listener, int32(listener.Addr().(*net.TCPAddr).Port)
 }
 
+// limit is how many connections the gates of these tests take.
+const limit = 50
+
 // rig is an open gate at address, and the listener behind it.
 type rig struct {
 	*testing.T
@@ -48,7 +53,7 @@ func newRig(t *testing.T) *rig {
 	behind, target := listen(t)
 	free, port := listen(t)
 	require.NoError(t, free.Close())
-	g := gate.New("127.0.0.1", []agentconfig.Gate{{Port: port, Target: target}}, func(err error) { t.Error(err) })
+	g := gate.New("127.0.0.1", []agentconfig.Gate{{Port: port, Target: target}}, limit, func(err error) { t.Error(err) })
 	g.SetOpen(true)
 	t.Cleanup(func() { g.SetOpen(false) })
 	return &rig{T: t, Gate: g, address: free.Addr().String(), behind: behind}
@@ -98,11 +103,14 @@ func TestEitherSideMayFinishFirstAndEveryByteArrives(t *testing.T) {
 	r := newRig(t)
 	data := make([]byte, 8<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	for _, clientFirst := range []bool{true, false} {
-		first, second := r.connect()
-		if !clientFirst {
-			first, second = second, first
-		}
+	// The first connections get the large buffers.
+	var pairs [][2]*net.TCPConn
+	for range limit/16 + 2 {
+		client, server := r.connect()
+		pairs = append(pairs, [2]*net.TCPConn{client, server})
+	}
+	for i, pair := range pairs {
+		first, second := pair[i%2], pair[1-i%2]
 		for _, way := range [][2]*net.TCPConn{{first, second}, {second, first}} {
 			var writing sync.WaitGroup
 			writing.Go(func() {
@@ -119,7 +127,7 @@ func TestEitherSideMayFinishFirstAndEveryByteArrives(t *testing.T) {
 	r.awaitConnections(0)
 }
 
-func TestShuttingResetsBothEndsAndRefusesUntilItOpens(t *testing.T) {
+func TestClosingResetsBothEndsAndRefusesUntilItOpens(t *testing.T) {
 	r := newRig(t)
 	idleClient, idleServer := r.connect()
 	halfClosed, server := r.connect()
@@ -270,9 +278,54 @@ func TestDrainingLetsAReplyFinishButDoesNotWaitForEver(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
 }
 
+func TestConnectionsPastTheLimitAreRefusedAndCountedAndOpenOnesGoOn(t *testing.T) {
+	r := newRig(t)
+	var client, server *net.TCPConn
+	for range limit {
+		client, server = r.connect()
+	}
+	for range 3 {
+		late, err := r.dial()
+		if err == nil {
+			_, err = io.ReadAll(late)
+		}
+		assert.ErrorIs(t, err, syscall.ECONNRESET)
+	}
+	assert.EqualValues(t, 3, r.Refused())
+	r.send(server, "still here")
+	r.expect(client, "still here")
+
+	require.NoError(t, errors.Join(client.Close(), server.Close()))
+	r.awaitConnections(limit - 1)
+	client, server = r.connect()
+	r.send(client, "room again")
+	r.expect(server, "room again")
+
+	r.SetOpen(false)
+	r.awaitConnections(0)
+}
+
+func TestTheLimitFollowsMemoryAndFileDescriptors(t *testing.T) {
+	assert.Equal(t, 455, gate.MaxConnections(128<<20, 1<<20))
+	assert.Equal(t, 910, gate.MaxConnections(256<<20, 1<<20))
+	assert.Equal(t, 256, gate.MaxConnections(256<<20, 1024))
+	assert.Equal(t, 10_000, gate.MaxConnections(2<<40, math.MaxUint64))
+}
+
+func TestAnAnswerGetsThroughThoughTheServerLeavesTheRequestUnread(t *testing.T) {
+	r := newRig(t)
+	client, server := r.connect()
+	r.Hold(true)
+	r.send(client, "the rest of a request that is too large")
+	r.send(server, "413")
+	require.NoError(t, server.Close())
+	r.Hold(false)
+	r.expect(client, "413")
+}
+
 func TestAPortThatIsTakenIsReported(t *testing.T) {
 	_, port := listen(t)
 	var failure error
-	gate.New("127.0.0.1", []agentconfig.Gate{{Port: port}}, func(err error) { failure = err }).SetOpen(true)
+	gate.New("127.0.0.1", []agentconfig.Gate{{Port: port}}, limit, func(err error) { failure = err }).SetOpen(true)
 	assert.ErrorIs(t, failure, syscall.EADDRINUSE)
 }
