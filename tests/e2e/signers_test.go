@@ -81,6 +81,23 @@ func TestACertificateThatRunsOutIsAnnouncedAndThenNamed(t *testing.T) {
 	}
 }
 
+func TestAnExpiredCertificateIsAcceptedOnlyOnRequest(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m, chain := s.NewModel(), model.NewChain()
+	chain.Leaf.NotAfter = time.Now().Add(-time.Minute)
+	server := s.Server("llm", m)
+	server.Spec.Models[0].Signer = v1alpha1.Signer{CertificateAuthority: chain.Certify(m)}
+	server.Spec.Models[0].Digest = m.Digest
+	s.Create(server)
+	s.AwaitBlocked(server, v1alpha1.ReasonSignatureInvalid, "expired")
+
+	s.Edit(server, func() { server.Spec.Models[0].AllowExpiredCertificate = true })
+	s.AwaitReady(server)
+	s.AwaitAnswer(s.URL(server.Name), model.Answer)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: node.ModelPath, Digest: m.Digest}}, server.Status.Models, "nothing warns of the expiry")
+}
+
 func TestAKeylessSignatureVerifiesInAPodWithNoNetwork(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
