@@ -130,6 +130,9 @@ func (m *monitor) handleUnsignedName(e event) error {
 		return nil
 	}
 	m.scanRequested = true
+	if e.kind == eventAppeared {
+		m.markChanged() // If the scan cannot list a new folder, that must not pass for an outage of the storage.
+	}
 	// The kubelet updates a projected volume through temporary names, which the scan knows to pass over.
 	mount, _ := m.storage.mounts.Holding(e.path)
 	if e.kind == eventRemoved || e.isFolder || mount.Projected || m.isSwitching() {

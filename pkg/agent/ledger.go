@@ -137,6 +137,7 @@ func (l *ledger) recordStamp(f *file, now stamp, began tick, change hashReason) 
 
 // recordScan takes in a complete scan. switched says that a link or folder on the way to the files was replaced.
 func (l *ledger) recordScan(found []scannedFile, began tick, switched bool) (err error) {
+	l.reported = nil
 	sameFiles := slices.EqualFunc(l.files, found, func(f *file, s scannedFile) bool { return f.entry == s.entry })
 	if !sameFiles {
 		err = l.replaceFiles(found)
@@ -204,7 +205,7 @@ func (l *ledger) recordHash(f *file, h hashResult, began tick) error {
 		l.queue.remove(f)
 		l.leaveFullCheck(f)
 		delete(l.bad, f)
-		if h.err == nil && h.before.known() {
+		if h.err == nil && h.before.known() && h.after.known() {
 			f.verifiedSize = h.before.size
 		}
 	}
@@ -214,6 +215,13 @@ func (l *ledger) recordHash(f *file, h hashResult, began tick) error {
 	f.unreachable = errors.Is(h.err, oms.ErrUnreadable) || !h.after.known()
 	errAfter := l.recordStamp(f, h.after, began, change)
 	return cmp.Or(h.err, errBefore, errAfter)
+}
+
+// recordDoubtfulFailure takes in a failed hash that an update of the model may explain.
+// The file counts as bad until it has been hashed again, or the next scan has replaced it.
+func (l *ledger) recordDoubtfulFailure(f *file, err error) {
+	l.bad[f] = err
+	l.queue.add(f, newAttributes)
 }
 
 // beginFullCheck has every file hashed, in the order of the scan, which spares the kernel's caches.
@@ -240,7 +248,6 @@ func (l *ledger) hasUnhashedVersion() bool { return l.queue.needed(newVersion) }
 
 // isFailing reports whether some file is bad and is not about to be hashed again.
 func (l *ledger) isFailing() bool {
-	l.reported = nil
 	for f := range l.bad {
 		if f.reason < newAttributes {
 			return true
@@ -250,7 +257,7 @@ func (l *ledger) isFailing() bool {
 }
 
 // fault returns the error of the first bad file by name, so that all pods of a server come to say the
-// same. Until the next call of isFailing it stays with that file, so that the message holds still.
+// same. It stays with that file until the next scan, so that the message holds still.
 func (l *ledger) fault() error {
 	if l.bad[l.reported] == nil {
 		l.reported = nil

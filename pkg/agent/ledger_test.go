@@ -73,3 +73,12 @@ func TestInodesThatAreRenumberedAllTheTimeLetAModelVerify(t *testing.T) {
 	require.NoError(t, l.recordHash(l.files[0], hashResult{before: numbered(2), after: numbered(3)}, l.now()))
 	assert.Equal(t, routine, l.files[0].reason)
 }
+
+func TestASizeThatTheHashCouldNotConfirmIsNotKept(t *testing.T) {
+	l := newLedger("/models")
+	halfCopied := stamp{1, 5, 50, 50}
+	require.NoError(t, l.recordScan([]scannedFile{{&oms.Entry{Name: "a"}, halfCopied}}, l.now(), false))
+	// The copy ends before the hash opens the file, and the storage fails before the second stamp.
+	require.NoError(t, l.recordHash(l.files[0], hashResult{before: halfCopied}, l.now()))
+	assert.NoError(t, l.recordScan([]scannedFile{{l.files[0].entry, signedStamp}}, l.now(), false))
+}

@@ -9,7 +9,11 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
 	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/oms"
 )
+
+// updateGrace is how long a model may be incomplete between the steps of an update, such as the removal of a link and its creation.
+const updateGrace = 250 * time.Millisecond
 
 // monitor checks one model for as long as the pod runs. Its loop owns all state and never touches
 // the storage. Scans and hashes run as jobs, so neither a long hash nor a hung read delays a verdict.
@@ -41,8 +45,10 @@ type monitor struct {
 	// passing is true if the last report was a pass, and passedSignature is the signature's stamp at the last pass.
 	passing         bool
 	passedSignature stamp
-	// retriedAt is when a result was dropped for a switch of the model, or 0 if none has been since the last pass.
+	// retriedAt is when a result was last dropped for an update of the model, or 0 if none has been since the last pass.
 	retriedAt tick
+	// retryDeadline is [updateGrace] after the first of those results.
+	retryDeadline time.Time
 }
 
 func newMonitor(s *storage, config agentconfig.Config, lanes *lanes, started <-chan struct{}, report func(checkResult), setHold func(bool)) *monitor {
@@ -105,9 +111,10 @@ func (m *monitor) checkEverySecond() {
 
 // finishScan takes in a scan that began at the given tick.
 func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
-	if began < m.retriedAt || m.retryAfterSwitch(s.signatureReplaced) {
-		m.inFullCheck = m.inFullCheck && !beginsFullCheck
-		return // It went by the signature from before the switch.
+	// A scan that began before a retry went by the signature from before the update.
+	if began < m.retriedAt || m.mayHaveMetUpdate(s) && m.retry() {
+		m.inFullCheck = m.inFullCheck && !beginsFullCheck // The next scan begins it instead.
+		return
 	}
 	earlyEvents := m.earlyEvents
 	m.signature, m.versions, m.scanErr, m.earlyEvents = s.signature, s.versions, s.err, nil
@@ -137,12 +144,16 @@ func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
 
 // isHashed reports whether no hash stands in the way of a pass. New attributes do not keep a model from passing again.
 func (m *monitor) isHashed() bool {
-	return !m.ledger.hasUnhashedVersion() && (m.passing || !m.ledger.queue.needed(newAttributes))
+	return len(m.ledger.bad) == 0 && !m.ledger.hasUnhashedVersion() && (m.passing || !m.ledger.queue.needed(newAttributes))
 }
 
 // finishHash takes in a hash that began at the given tick.
 func (m *monitor) finishHash(f *file, h hashResult, began tick) {
-	if h.err != nil && m.retryAfterSwitch(h.signatureReplaced || m.isSwitching() && f.reason < newVersion) {
+	// The hash may have compared one model's file with another's signature.
+	doubtful := h.err != nil && (h.signatureReplaced || m.isSwitching() && f.reason < newVersion)
+	retrying := m.signature == nil && m.scanErr == nil
+	if doubtful && (retrying || m.retry()) {
+		m.ledger.recordDoubtfulFailure(f, h.err)
 		return
 	}
 	wasHashed, wasInFullCheck := m.isHashed(), m.ledger.leftInFullCheck > 0
@@ -157,17 +168,22 @@ func (m *monitor) finishHash(f *file, h hashResult, began tick) {
 	}
 }
 
-// retryAfterSwitch reports whether a job's result is to be dropped because the model was switched under
-// the job, which may then have compared one model's files with another's signature. It allows that only
-// once between two passes, or a stream of new signatures could put off the verdict.
-func (m *monitor) retryAfterSwitch(switched bool) bool {
-	if !switched || m.retriedAt != 0 {
+// mayHaveMetUpdate reports whether a scan's result may be wrong because the model was being signed again or switched.
+// Between its steps, an update may lack a file or the signature, but it has no reason to hold an unsigned file.
+func (m *monitor) mayHaveMetUpdate(s scanResult) bool {
+	updating := m.passing && (m.isSwitching() || s.versions.signature != m.passedSignature)
+	return s.signatureReplaced || s.err != nil && updating && !errors.Is(s.err, oms.ErrUnsigned)
+}
+
+// retry asks for a scan in place of a result that is dropped. It refuses if [updateGrace] has gone by since the first retry
+// after the last pass, and it lets running hashes go on. Otherwise a stream of new signatures could put off the verdict.
+func (m *monitor) retry() bool {
+	if m.retriedAt == 0 {
+		m.retryDeadline, m.requestedScanAt = time.Now().Add(updateGrace), time.Time{}
+	} else if time.Now().After(m.retryDeadline) {
 		return false
 	}
-	for _, f := range m.ledger.files {
-		m.ledger.queue.abort(f.batch)
-	}
-	m.retriedAt, m.scanRequested, m.requestedScanAt = m.ledger.now(), true, time.Time{}
+	m.retriedAt, m.scanRequested = m.ledger.now(), true
 	m.signature = nil // No hash starts until a scan has read the new one.
 	return true
 }
@@ -183,9 +199,12 @@ func (m *monitor) pass() {
 	m.passing, m.retriedAt, m.fullCheckEnded, m.passedSignature = true, 0, false, m.versions.signature
 }
 
+// markChanged has any failure count as a change of the model, until a scan that begins after this call passes.
+func (m *monitor) markChanged() { m.ledger.changed, m.outdatedAt = true, m.ledger.now() }
+
 // failForChange reports a change that fails the check even if it has been undone since.
 func (m *monitor) failForChange(err error) {
-	m.ledger.changed, m.outdatedAt = true, m.ledger.now()
+	m.markChanged()
 	m.fail(err)
 }
 

@@ -13,7 +13,7 @@ const (
 	restFactor = 60
 	// minRest gathers a burst of events into one scan.
 	minRest = 20 * time.Millisecond
-	// never is a wait that something else will end.
+	// never stands for no deadline: an event or a finished job ends the wait sooner.
 	never = time.Hour
 )
 
