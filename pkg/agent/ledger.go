@@ -142,15 +142,16 @@ func (l *ledger) recordScan(found []scannedFile, began tick, switched bool) (err
 	if !sameFiles {
 		err = l.replaceFiles(found)
 	}
-	for i, f := range l.files {
+	for i, s := range found {
+		f := l.files[i]
 		if f.versionAt > began {
 			continue // The scan may have seen the version before.
 		}
-		change := classify(f, found[i].stamp, began)
+		change := classify(f, s.stamp, began)
 		if change == routine && switched {
 			change = newVersion
 		}
-		err = cmp.Or(err, l.recordStamp(f, found[i].stamp, began, change))
+		err = cmp.Or(err, l.recordStamp(f, s.stamp, began, change))
 		if f.unreachable {
 			l.queue.add(f, newAttributes) // The storage may be back, though the file has not changed.
 		}

@@ -46,8 +46,8 @@ func newWatcher(log *slog.Logger) *watcher {
 		warn(err)
 		return nil
 	}
-	file := os.NewFile(uintptr(fd), "inotify") //nolint:gosec // A descriptor is not negative.
-	conn, _ := file.SyscallConn()              // It fails only for a nil file.
+	file := os.NewFile(uintptr(fd), "inotify")
+	conn, _ := file.SyscallConn() // It fails only for a nil file.
 	return &watcher{
 		file: file, conn: conn, wake: make(chan struct{}, 1), buffer: make([]byte, 16<<10), warn: warn, paths: map[int]map[string]int{},
 	}
@@ -56,7 +56,7 @@ func newWatcher(log *slog.Logger) *watcher {
 // control calls use with the descriptor, unless the watcher is nil or closed.
 func (w *watcher) control(use func(fd int)) {
 	if w != nil {
-		_ = w.conn.Control(func(fd uintptr) { use(int(fd)) }) //nolint:gosec // A descriptor fits an int.
+		_ = w.conn.Control(func(fd uintptr) { use(int(fd)) })
 	}
 }
 
