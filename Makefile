@@ -105,7 +105,7 @@ bench-api:
 
 bench-pods: test-images
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
-	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 60m -plugin $(LINUX)/kubectl-modelkeel
+	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 60m -plugin $(LINUX)/kubectl-modelkeel $(BENCH_FLAGS)
 
 clean: ## Remove what was built
 	rm -rf bin dist

@@ -3,19 +3,23 @@
 package bench
 
 import (
-	"errors"
+	"context"
+	"flag"
 	"fmt"
 	"regexp"
 	"strconv"
+	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sync/errgroup"
 	appsv1 "k8s.io/api/apps/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -23,186 +27,228 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// A fleet is a kind of workload at zero replicas.
-type fleet struct {
-	// create makes one member.
-	create func(s *node.Space, like *v1alpha1.ModelServer) error
-	list   client.ObjectList
-	ready  func(client.Object) bool
-}
-
 var (
-	servers = fleet{
-		create: func(s *node.Space, like *v1alpha1.ModelServer) error { return s.Client.Create(s.Context(), like) },
-		list:   &v1alpha1.ModelServerList{},
-		ready: func(o client.Object) bool {
-			return kube.Condition(o.(*v1alpha1.ModelServer), v1alpha1.ConditionReady).Status == metav1.ConditionTrue
-		},
-	}
-	deployments = fleet{
-		create: createPlain,
-		list:   &appsv1.DeploymentList{},
-		ready: func(o client.Object) bool {
-			d := o.(*appsv1.Deployment)
-			return d.Status.ObservedGeneration == d.Generation
-		},
-	}
+	fleetSize  = flag.Int("fleet.size", 1000, "how many servers BenchmarkFleet creates")
+	largeFleet = flag.Int("fleet.large", 0, "how many servers BenchmarkLargeFleet creates; with 0 it is skipped")
 )
 
-// createPlain makes the Deployment and the Service that a team would have in the server's place.
-func createPlain(s *node.Space, like *v1alpha1.ModelServer) error {
-	labels, template := map[string]string{"app": like.Name}, like.Spec.Template
-	template.Labels = labels
-	return errors.Join(
-		s.Client.Create(s.Context(), &appsv1.Deployment{ObjectMeta: kube.Named(like.Name), Spec: appsv1.DeploymentSpec{
-			Replicas: like.Spec.Replicas, Selector: &metav1.LabelSelector{MatchLabels: labels}, Template: template,
-		}}),
-		s.Client.Create(s.Context(), &corev1.Service{ObjectMeta: kube.Named(like.Name), Spec: corev1.ServiceSpec{
-			Selector: labels, Ports: []corev1.ServicePort{{Port: node.Port}},
-		}}),
-	)
-}
-
-// bareWrites is the least that any controller could cost. With none running, the clients make the plain objects and
-// copies of a server and a revision that one has written. There is no read, no watch, no owner, no apply and no Event.
-func bareWrites(s *node.Space, name string) fleet {
-	s.Helper()
-	server, revision := &v1alpha1.ModelServer{ObjectMeta: kube.Named(name)}, &v1alpha1.ModelServerRevision{ObjectMeta: kube.Named(name + "-1")}
-	require.NoError(s, errors.Join(s.Refresh(server), s.Refresh(revision)))
-	bare, controller := deployments, s.AsController()
-	bare.create = func(s *node.Space, like *v1alpha1.ModelServer) error {
-		copied := &v1alpha1.ModelServerRevision{ObjectMeta: kube.Named(like.Name + "-1"), Spec: revision.DeepCopy().Spec}
-		if err := errors.Join(createPlain(s, like), s.Client.Create(s.Context(), like), controller.Create(s.Context(), copied)); err != nil {
-			return err
-		}
-		copied.ManagedFields, copied.Status = nil, revision.DeepCopy().Status
-		like.ManagedFields, like.Status = nil, server.DeepCopy().Status
-		return errors.Join(controller.Status().Update(s.Context(), copied), controller.Status().Update(s.Context(), like))
-	}
-	return bare
-}
-
-// launch creates the members, eight at a time, and returns the milliseconds until all are ready, for each.
-func (f fleet) launch(s *node.Space, size int) float64 {
-	s.Helper()
-	changes, err := s.Cluster.Watch(s.Context(), f.list, s.FromAnyVersion())
-	require.NoError(s, err)
-	defer changes.Stop()
-	defer time.AfterFunc(10*time.Minute, changes.Stop).Stop()
-
-	start := time.Now()
-	var clients errgroup.Group
-	for first := range 8 {
-		clients.Go(func() error {
-			for i := first; i < size; i += 8 {
-				server := s.Server(fmt.Sprint("llm-", i), nil)
-				server.Spec.Replicas = new(int32(0))
-				if err := f.create(s, server); err != nil {
-					return err
-				}
-			}
-			return nil
-		})
-	}
-	for ready := map[string]bool{}; len(ready) < size; {
-		change := <-changes.ResultChan()
-		object, ok := change.Object.(client.Object)
-		require.True(s, ok, "the watch ended with %d ready: %v", len(ready), change)
-		if f.ready(object) {
-			ready[object.GetName()] = true
-		}
-	}
-	require.NoError(s, clients.Wait())
-	return float64(time.Since(start).Milliseconds()) / float64(size)
-}
-
-// empty deletes all members, so that the next fleet has the same start: a Service costs Kubernetes more the more there are.
-func empty(s *node.Space) {
-	s.Helper()
-	for _, kind := range []client.Object{
-		&v1alpha1.ModelServer{}, &v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &appsv1.ReplicaSet{}, &corev1.Service{},
-	} {
-		require.NoError(s, s.Client.DeleteAllOf(s.Context(), kind))
-	}
-	awaitQuiet(s)
-}
-
-// BenchmarkFleet creates 100 and then 1,000 ModelServers, each time after as many plain Deployments and Services.
+// BenchmarkFleet creates a tenth of the fleet and then the whole, restarts the controller twice, and ends with the bare writes.
 func BenchmarkFleet(b *testing.B) {
-	s := node.NewSpace(b, nil)
-	controller := s.Leader()
-	cpu := func() float64 { return metricAt(b, controller.Status.PodIP+":8080", "process_cpu_seconds_total") }
-	servers.launch(s, 10) // The API server compiles a schema at its first use.
-	bare := bareWrites(s, "llm-0")
-	type result struct{ plain, ours, cpu float64 }
-	measure := func(size int) (each result) {
-		empty(s)
-		each.plain = deployments.launch(s, size)
-		awaitQuiet(s)
-		empty(s)
-		before := cpu()
-		each.ours = servers.launch(s, size)
-		awaitQuiet(s)
-		each.cpu = (cpu() - before) * 1000 / float64(size)
-		// Not a reported metric, which a missed target would hide.
-		b.Logf("%d: for each, %.1f ms against %.1f ms plain (%.2f times), and %.1f ms of the controller's CPU", size, each.ours, each.plain, each.ours/each.plain, each.cpu)
-		return each
-	}
-	few, many := measure(100), measure(1000)
-	before := writes(s)
-	<-time.After(time.Minute)
-	assert.Equal(b, before, writes(s), "writes at rest")
-	peak, _ := peakMiB(s.ControllerPID(controller))
-	b.Logf("the controller's peak is %.0f MiB", peak)
+	var checkTargets func()
+	b.Cleanup(func() { // It runs after the namespace's cleanup, which would bury the figures under its log if a target is missed.
+		if checkTargets != nil {
+			checkTargets()
+		}
+	})
+	s, size := node.NewSpace(b, nil), *fleetSize
+	servers.launch(s, 0, 10) // The API server compiles a schema at its first use.
+	bare := bareWrites(s, serverName(0))
+	few, many := measureLaunch(s, size/10), measureLaunch(s, size)
+
+	atRest := writesDuring(s, func() { <-time.After(time.Minute) })
+	peak := controllerPeak(s)
 	assert.Zero(b, s.Leader().Status.ContainerStatuses[0].RestartCount)
+	afterRestart := writesDuring(s, func() { restartController(s, size) })
+	restartRequests := controllerMetric(s, requestsMetric)
+	peak = max(peak, controllerPeak(s))
+	edits := timeEditsAfterRestart(s, size)
 
 	empty(s)
 	resume := s.StopController()
-	floor := bare.launch(s, 1000)
-	b.Logf("1000: for each, %.1f ms for the bare writes (%.2f times plain)", floor, floor/many.plain)
-	awaitQuiet(s)
+	floor := bare.launch(s, 0, size)
 	empty(s) // Or the next benchmark would run beside the deletion.
 	resume()
 	s.Leader()
 
+	ratio := many.took.Seconds() / floor.Seconds()
+	b.Logf("%d servers: Ready in %.1f s, against %.1f s for the bare writes (%.2f times)", size, many.took.Seconds(), floor.Seconds(), ratio)
+	b.Logf("for each server: %.2f requests and %.3f MB allocated, against %.2f and %.3f with %d", many.requests, many.megabytes, few.requests, few.megabytes, size/10)
+	b.Logf("writes at rest: %v; after a restart: %v, among %.0f requests", atRest, afterRestart, restartRequests)
+	b.Logf("the last of the edits was handled %.2f s after the new leader's start", edits.Seconds())
+	b.Logf("the controller's peak is %.0f MiB", peak)
 	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(many.ours/many.plain, "1000/plain")
-	assert.LessOrEqual(b, many.ours/many.plain, 1.5, "time against plain")
-	assert.LessOrEqual(b, many.cpu, few.cpu, "the controller's cost for each server")
-	assert.Less(b, peak, 200.0)
+	checkTargets = func() {
+		assert.LessOrEqual(b, ratio, 1.25, "time against the bare writes")
+		assert.LessOrEqual(b, many.requests, few.requests, "requests for each server")
+		assert.LessOrEqual(b, many.megabytes, few.megabytes, "allocations for each server")
+		assert.Empty(b, atRest, "writes at rest")
+		assert.Empty(b, afterRestart, "writes after a restart")
+		assert.LessOrEqual(b, edits, 2*time.Second, "edits after a restart")
+		assert.Less(b, peak, 200.0, "memory")
+	}
 }
 
-// awaitQuiet waits until the whole cluster has written no more than its leases for two seconds.
-func awaitQuiet(s *node.Space) {
-	s.Helper()
-	version := func() int {
-		var list corev1.NamespaceList
-		require.NoError(s, s.Cluster.List(s.Context(), &list, client.Limit(1)))
-		number, err := strconv.Atoi(list.ResourceVersion)
-		require.NoError(s, err)
-		return number
+// BenchmarkLargeFleet measures only memory: with a tenth of the fleet, with the whole, and after a restart.
+func BenchmarkLargeFleet(b *testing.B) {
+	size := *largeFleet
+	if size == 0 {
+		b.Skip("it takes long, so it runs only with BENCH_FLAGS=-fleet.large=10000")
 	}
-	last := version()
+	s := node.NewSpace(b, nil)
+	// Under the chart's limit, the garbage collector would work harder to stay below it, and hide the need.
+	s.Cleanup(setMemoryLimit(s, "4Gi"))
+	servers.launch(s, 0, size/10)
+	tenth := controllerPeak(s)
+	servers.launch(s, size/10, size)
+	awaitQuiet(s)
+	whole := controllerPeak(s)
+	assert.Zero(b, s.Leader().Status.ContainerStatuses[0].RestartCount)
+	restartController(s, size)
+	restarted := controllerPeak(s)
+	// Printed at once, since the deletion takes minutes more.
+	fmt.Printf("the controller's peak is %.0f MiB with %d servers, %.0f MiB with %d, and %.0f MiB after a restart\n", tenth, size/10, whole, size, restarted)
+	b.ReportMetric(0, "ns/op")
+	assert.LessOrEqual(b, max(whole, restarted), 10*min(tenth, 200))
+	deleteAll(s, &v1alpha1.ModelServer{})
+}
+
+// launchCost is what a fleet cost. The controller's requests and allocations are for each server.
+type launchCost struct {
+	took                time.Duration
+	requests, megabytes float64
+}
+
+const (
+	requestsMetric   = `rest_client_requests_total`
+	allocatedMetric  = `go_memstats_alloc_bytes_total`
+	reconcilesMetric = `controller_runtime_reconcile_total\{controller="modelserver",`
+)
+
+func measureLaunch(s *node.Space, size int) launchCost {
+	s.Helper()
+	empty(s)
+	requests, allocated := controllerMetric(s, requestsMetric), controllerMetric(s, allocatedMetric)
+	took := servers.launch(s, 0, size)
+	awaitQuiet(s)
+	return launchCost{
+		took:      took,
+		megabytes: (controllerMetric(s, allocatedMetric) - allocated) / 1e6 / float64(size),
+		requests:  (controllerMetric(s, requestsMetric) - requests) / float64(size),
+	}
+}
+
+func controllerPeak(s *node.Space) float64 {
+	s.Helper()
+	peak, running := peakMiB(s.ControllerPID(s.Leader()))
+	require.True(s, running)
+	return peak
+}
+
+// controllerMetric adds up the leader's series that begin with the pattern.
+func controllerMetric(s *node.Space, pattern string) (sum float64) {
+	s.Helper()
+	s.Await("the metric "+pattern, func(c *assert.CollectT) {
+		page, err := node.Get("http://" + s.Leader().Status.PodIP + ":8080/metrics")
+		require.NoError(c, err)
+		series := regexp.MustCompile(`(?m)^`+pattern+`.* (\S+)$`).FindAllStringSubmatch(page, -1)
+		require.NotEmpty(c, series)
+		for _, match := range series {
+			value, _ := strconv.ParseFloat(match[1], 64)
+			sum += value
+		}
+	})
+	return sum
+}
+
+func controllerLease(s *node.Space) coordinationv1.LeaseSpec {
+	var lease coordinationv1.Lease
+	assert.NoError(s, s.Cluster.Get(s.Context(), client.ObjectKey{Namespace: "modelkeel", Name: "modelkeel"}, &lease))
+	return lease.Spec
+}
+
+// awaitNewLeader returns when the controller's lease was taken over, as soon as that has happened.
+func awaitNewLeader(s *node.Space, old coordinationv1.LeaseSpec) (start time.Time) {
+	s.Helper()
 	require.Eventually(s, func() bool {
-		before := last
-		last = version()
-		return last-before < 5
-	}, 10*time.Minute, 2*time.Second)
+		lease := controllerLease(s)
+		start = lease.AcquireTime.Time
+		return ptr.Deref(lease.HolderIdentity, "") != "" && *lease.HolderIdentity != *old.HolderIdentity
+	}, kube.Patience, 20*time.Millisecond)
+	return start
 }
 
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*,resource="(\w+)".*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
-
-// writes is the API server's count of anybody's writes, by resource, less the heartbeats of leaders and nodes.
-func writes(s *node.Space) map[string]float64 {
+// restartController ends the process, which the kubelet starts again in the same pod, and waits until every server is reconciled.
+func restartController(s *node.Space, size int) {
 	s.Helper()
-	counts := map[string]float64{}
-	for _, match := range writeCount.FindAllStringSubmatch(s.Kubectl("get", "--raw", "/metrics"), -1) {
-		count, err := strconv.ParseFloat(match[2], 64)
-		require.NoError(s, err)
-		counts[match[1]] += count
+	old := controllerLease(s)
+	require.NoError(s, syscall.Kill(s.ControllerPID(s.Leader()), syscall.SIGTERM))
+	awaitNewLeader(s, old)
+	require.Eventually(s, func() bool {
+		return controllerMetric(s, reconcilesMetric) >= float64(size) && controllerMetric(s, `controller_runtime_active_workers`) == 0
+	}, fleetPatience, time.Second)
+	awaitQuiet(s)
+}
+
+// timeEditsAfterRestart edits one server while no controller runs, and four the moment that a new one leads.
+// It returns the time from then until the status of each describes the edit.
+func timeEditsAfterRestart(s *node.Space, size int) time.Duration {
+	s.Helper()
+	var edited []*v1alpha1.ModelServer
+	edit := func(number int) {
+		server := &v1alpha1.ModelServer{ObjectMeta: kube.Named(serverName(number))}
+		require.NoError(s, s.Client.Patch(s.Context(), server, client.RawPatch(types.MergePatchType, []byte(`{"spec": {"service": {"labels": {"edited": "true"}}}}`))))
+		edited = append(edited, server)
 	}
-	require.Positive(s, counts["modelservers"])
-	delete(counts, "leases")
-	delete(counts, "nodes")
-	return counts
+	old, resume := controllerLease(s), s.StopController()
+	edit(0)
+	resume()
+	start := awaitNewLeader(s, old)
+	for quarter := 1; quarter <= 4; quarter++ {
+		edit(size*quarter/4 - 1)
+	}
+	for _, server := range edited {
+		require.Eventually(s, func() bool {
+			return s.Refresh(server) == nil && server.Status.ObservedGeneration == server.Generation
+		}, kube.Patience, 20*time.Millisecond)
+	}
+	return time.Since(start)
+}
+
+// setMemoryLimit replaces the controller's pod with one that has the limit. The function that it returns undoes that.
+func setMemoryLimit(s *node.Space, limit string) (undo func()) {
+	s.Helper()
+	set := func(limit string) {
+		controller := &appsv1.Deployment{ObjectMeta: metav1.ObjectMeta{Namespace: "modelkeel", Name: "modelkeel"}}
+		patch := fmt.Appendf(nil, `[{"op": "replace", "path": "/spec/template/spec/containers/0/resources/limits/memory", "value": %q}]`, limit)
+		require.NoError(s, s.Cluster.Patch(context.WithoutCancel(s.Context()), controller, client.RawPatch(types.JSONPatchType, patch), client.FieldOwner("helm")))
+	}
+	original, old := s.Leader().Spec.Containers[0].Resources.Limits.Memory().String(), controllerLease(s)
+	set(limit)
+	awaitNewLeader(s, old)
+	return func() { set(original) }
+}
+
+var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="".*,resource="(\w+)".*subresource="(\w*)",verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
+
+// writesDuring returns the API server's count of anybody's writes while do runs, by resource. It leaves out heartbeats,
+// and the statuses and tokens that Kubernetes writes when the controller's own pod restarts. Events count only in the fleet's namespace.
+func writesDuring(s *node.Space, do func()) map[string]float64 {
+	s.Helper()
+	count := func() map[string]float64 {
+		counts := map[string]float64{}
+		for _, match := range writeCount.FindAllStringSubmatch(s.Kubectl("get", "--raw", "/metrics"), -1) {
+			value, err := strconv.ParseFloat(match[3], 64)
+			require.NoError(s, err)
+			counts[match[1]+"/"+match[2]] += value
+		}
+		require.Positive(s, counts["modelservers/status"])
+		for _, ignored := range []string{"leases/", "nodes/status", "pods/status", "replicasets/status", "deployments/status", "serviceaccounts/token", "events/"} {
+			delete(counts, ignored)
+		}
+		var events corev1.EventList
+		require.NoError(s, s.Client.List(s.Context(), &events))
+		for _, event := range events.Items {
+			counts["events"] += float64(max(1, event.Count, ptr.Deref(event.Series, corev1.EventSeries{}).Count))
+		}
+		return counts
+	}
+	before := count()
+	do()
+	writes := map[string]float64{}
+	for resource, total := range count() {
+		if total > before[resource] {
+			writes[resource] = total - before[resource]
+		}
+	}
+	return writes
 }
