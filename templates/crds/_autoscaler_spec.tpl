@@ -7,7 +7,7 @@ type: object
 required: [scaleTargetRef, maxReplicas, policy]
 properties:
   scaleTargetRef:
-    description: A ModelServer, a Deployment, a StatefulSet or one of the chart's autoscaler.extraTargets, in this namespace.
+    description: The object to scale, in this namespace. It is a ModelServer, a Deployment, a StatefulSet, or of a kind in the chart's autoscaler.extraTargets.
     type: object
     required: [apiVersion, kind, name]
     properties:
@@ -25,23 +25,23 @@ properties:
         description: The target's name.
         {{- include "schemas.objectName" . | nindent 8 }}
   minReplicas:
-    description: The least count. Unless it is 0, a target that was scaled to zero by hand stays there.
+    description: The lowest replica count. If it is above 0 and someone scales the target to zero by hand, the Autoscaler leaves it at zero.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   maxReplicas:
-    description: The highest count.
+    description: The highest replica count.
     {{- include "schemas.int32" (dict "min" 1) | nindent 4 }}
   interval:
-    description: The policy is asked at least this often.
+    description: How often the policy is evaluated.
     default: 15s
     {{- include "schemas.duration" (dict "min" "1s") | nindent 4 }}
   scaleDownDelay:
-    description: The count goes down only to the highest answer of this window.
+    description: How long to wait before scaling down. The count goes down only to the highest count that the policy asked for during this time.
     default: 5m
     {{- include "schemas.duration" (dict "min" "0s") | nindent 4 }}
   load: {{- include "modelkeel.autoscaler.load" . | nindent 4 }}
   policy:
-    description: What decides the count.
+    description: The policy that decides the replica count.
     {{- include "schemas.policy" $root | nindent 4 }}
 x-kubernetes-validations:
   {{- include "schemas.wholeNumbers" . | nindent 2 }}
@@ -57,12 +57,12 @@ x-kubernetes-validations:
 {{- end }}
 
 {{- define "modelkeel.autoscaler.load" -}}
-description: Prometheus metrics, summed over the target's ready pods. Buffer and Counter need it, and webhooks are told it.
+description: How to measure the load, which is a sum of Prometheus metrics over the target's ready pods. The Buffer and Counter policies need the load, and it is sent to webhooks.
 type: object
 required: [metrics, capacityPerReplica]
 properties:
   metrics:
-    description: Names of metrics. All series of each are summed, and every pod must have each.
+    description: The names of the metrics. All their series are added up. Every pod must serve every metric.
     type: array
     minItems: 1
     maxItems: 16
@@ -72,26 +72,26 @@ properties:
       maxLength: 256
       {{- include "schemas.matches" (list "^[A-Za-z_:][A-Za-z0-9_:]*$" "must be a metric's name, without labels") | nindent 6 }}
   path:
-    description: Where the pods serve their metrics, over http.
+    description: The HTTP path at which the pods serve their metrics.
     default: /metrics
     {{- include "schemas.urlPath" . | nindent 4 }}
   port:
-    description: A number or a name. By default the pod's first declared port, never the agent's.
+    description: The port of the metrics, by number or name. Defaults to the first TCP port of the pod's regular containers.
     {{- include "schemas.intOrString" (dict "min" 1 "max" 65535 "pattern" "^[-a-z0-9]{1,15}$") | nindent 4 }}
   capacityPerReplica:
     description: The load that keeps one replica busy.
     {{- include "schemas.int32" (dict "min" 1) | nindent 4 }}
   timeout:
-    description: How long to wait for each pod.
+    description: How long to wait for each pod's metrics.
     default: 5s
     {{- include "schemas.duration" (dict "min" "1ms" "max" "1m") | nindent 4 }}
   bearerTokenSecret:
-    description: A token to send to the pods.
+    description: The Secret with a bearer token to send when reading the metrics.
     type: object
     required: [name, key]
     properties:
       name:
-        description: A Secret in this namespace.
+        description: The name of a Secret in this namespace.
         {{- include "schemas.objectName" . | nindent 8 }}
       key:
         description: The key that holds the token.

@@ -1,20 +1,20 @@
 {{- define "modelkeel.autoscaler.status" -}}
-description: Which policy answered, and what became of the others.
+description: The replica count that was decided, and the result of each policy.
 type: object
 default: {}
 properties:
   observedGeneration:
-    description: The generation that this status describes. It is -1 at first, so that Helm and Flux wait.
+    description: The generation that this status describes. It is -1 until the controller first writes the status, so that Helm and Flux wait.
     default: -1
     {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
   conditions:
-    description: Ready, Degraded, ScalingLimited and, while it is true, Stalled.
+    description: The conditions Ready, Degraded and ScalingLimited. Stalled is listed only while it is true.
     {{- include "schemas.conditions" . | nindent 4 }}
   currentReplicas:
     description: How many pods the target had when it was last read.
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   desiredReplicas:
-    description: The count that was last decided.
+    description: The replica count that was last decided.
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   lastScaleTime:
     description: When this Autoscaler last changed the count.
@@ -23,7 +23,7 @@ properties:
     description: The id of the policy that last answered.
     type: string
   policies:
-    description: What became of each entry of a chain, or else of the one policy.
+    description: The result of each entry of the chain in the last round. A policy that is not a chain has one entry.
     type: array
     maxItems: 16
     items:
@@ -31,13 +31,13 @@ properties:
       required: [id, result]
       properties:
         id:
-          description: The entry's id, by default its index.
+          description: The entry's id, or its index if it has none.
           type: string
         result:
-          description: What became of it, as one word for programs.
+          description: The entry's result, as one word.
           type: string
           enum: [Applied, FellBack, Held, Failed, Inactive, NotReached]
         message:
-          description: What became of it, for people.
+          description: An explanation of the result.
           type: string
 {{- end }}

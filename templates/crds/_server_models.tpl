@@ -1,5 +1,5 @@
 {{- define "modelkeel.server.models" -}}
-description: The models that must verify before the server starts, and for as long as it serves.
+description: The signed models to verify. The server starts only after all have passed, and serves only while they pass.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map
@@ -9,7 +9,7 @@ items:
   required: [path, signer]
   properties:
     path:
-      description: A folder or a single file on one of the server's volumes, as the server sees it.
+      description: The absolute path of the model in the server's container. It is a folder or a single file on one of the pod's volumes.
       type: string
       maxLength: 1024
       x-kubernetes-validations:
@@ -17,8 +17,8 @@ items:
           message: must be an absolute path
     signature:
       description: >-
-        The signature file. Absolute, or relative to the model's folder (for a single file, to the folder
-        that it lies in).
+        The path of the signature file. A relative path starts at the model's folder or, if the model is a
+        single file, at the folder that holds it.
       type: string
       minLength: 1
       maxLength: 1024
@@ -29,7 +29,7 @@ items:
       pattern: '^sha256:[0-9a-fA-F]{64}$'
     signer: {{- include "modelkeel.server.signer" . | nindent 6 }}
     ignorePaths:
-      description: Literal paths, relative to the model, at and below which unsigned files may lie.
+      description: Files and folders in the model that may be unsigned. Each is a path relative to the model, without wildcards.
       type: array
       maxItems: 64
       items:
@@ -39,11 +39,11 @@ items:
           - rule: "!self.matches('^/|(^|/)[.][.](/|$)|^([.]/*)?([.]/+)*[.]?$')"
             message: must be a path inside the model, relative to it
     ignoreUnsignedFiles:
-      description: Let unsigned files lie anywhere in the model.
+      description: Allow unsigned files anywhere in the model.
       type: boolean
       default: false
     allowSymlinks:
-      description: Follow symbolic links in the model, as far as they stay on its volumes. The signature can allow that too.
+      description: Follow symbolic links in the model that stay on the pod's volumes. A signature that was made with --allow-symlinks has the same effect.
       type: boolean
       default: false
     allowExpiredCertificate:
@@ -58,11 +58,11 @@ items:
 {{- end }}
 
 {{- define "modelkeel.server.signer" -}}
-description: Whose signature is trusted. Give exactly one field.
+description: Who must have signed the model. Set exactly one of the fields.
 type: object
 properties:
   name:
-    description: A signer from the chart's trust.signers. The platform team can rotate or withdraw it without a rollout.
+    description: The name of a signer in the chart's trust.signers. The platform team can rotate or withdraw it without a rollout.
     {{- include "schemas.dnsLabel" . | nindent 4 }}
   publicKey:
     description: One or more ECDSA public keys in PEM. Any of them may have signed.
@@ -75,17 +75,17 @@ properties:
     minLength: 1
     maxLength: 65536
   keyless:
-    description: A Sigstore identity. It is verified offline.
+    description: A Sigstore identity. The agent verifies the signature without using the network.
     type: object
     required: [issuer, trustedRoot]
     properties:
       identity:
-        description: An e-mail address, or the URL of a workflow.
+        description: The signer's e-mail address, or the URL of the workflow that signed.
         type: string
         minLength: 1
         maxLength: 1024
       identityRegexp:
-        description: In place of identity, a regular expression that must match the whole of it.
+        description: A regular expression that must match the signer's whole identity. Use it in place of identity.
         type: string
         minLength: 1
         maxLength: 1024
@@ -108,7 +108,7 @@ x-kubernetes-validations:
 {{- end }}
 
 {{- define "modelkeel.server.continuousValidation" -}}
-description: How the models are checked once the server runs.
+description: How the models are checked after the server has started.
 type: object
 default: {}
 properties:
@@ -117,7 +117,7 @@ properties:
     type: boolean
     default: true
   interval:
-    description: The pause between two checks of every byte.
+    description: The time between two full checks, which hash every file again.
     default: 5m
     {{- include "schemas.duration" (dict "min" "1s") | nindent 4 }}
   watch:
@@ -126,27 +126,27 @@ properties:
     default: true
   failureThreshold:
     description: >-
-      The pod leaves the Service on this many failed checks in a row, which count at most once per
-      interval. With 0 it never does.
+      How many checks in a row must fail before the pod leaves the Service. At most one failure counts in
+      each interval. With 0, the pod never leaves the Service.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   cutConnections:
     description: >-
-      Lead the Service's TCP ports through the agent, which resets open connections when the pod is revoked.
-      Without it, only new connections stop.
+      Route the Service's TCP ports through the agent, which resets open connections when the pod is revoked.
+      Without this, a revoked pod gets no new connections but keeps its open ones.
     type: boolean
     default: false
   recovery:
     description: >-
-      What becomes of a pod that was revoked because its files changed, once they verify again. Replace
-      deletes it, since its server may still hold the bad bytes. Resume lets it serve again.
+      What to do with a pod that was revoked for changed files, once the files verify again. Replace deletes
+      the pod, because its server may have loaded the bad files. Resume lets the same pod serve again.
     type: string
     enum: [Replace, Resume]
     default: Replace
 {{- end }}
 
 {{- define "modelkeel.server.agent" -}}
-description: Adjusts the sidecar that verifies the models.
+description: Settings for the agent, the sidecar that verifies the models.
 type: object
 properties:
   resources:
@@ -157,7 +157,7 @@ properties:
     {{- include "schemas.kubernetes" "SecurityContext" | nindent 4 }}
   port:
     description: >-
-      The agent's port, for pods that share the host's network. By default the first from 9913 that the
-      pod does not use. With cutConnections it also takes the next free port for each of the Service's.
+      The port that the agent listens on. Set it if the pod uses the host's network. Defaults to the first port
+      from 9913 that the pod does not use. With cutConnections, the agent takes one more free port for each port of the Service.
     {{- include "schemas.port" . | nindent 4 }}
 {{- end }}

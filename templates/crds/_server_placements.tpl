@@ -1,5 +1,5 @@
 {{- define "modelkeel.server.placements" -}}
-description: The kinds of node that replicas are shared out over. By default there is one, named default.
+description: Groups of nodes to divide the replicas among, each with a Deployment of its own. Defaults to one placement, named default.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map
@@ -9,20 +9,20 @@ items:
   required: [name]
   properties:
     name:
-      description: The placement's name.
+      description: The placement's name. Its pods have it in the label modelkeel.dev/placement.
       {{- include "schemas.dnsLabel" . | nindent 6 }}
     weight:
-      description: Its part of the replicas.
+      description: The replicas are divided in proportion to the weights. For example, weights of 3 and 1 divide 8 replicas into 6 and 2.
       default: 1
       {{- include "schemas.int32" (dict "min" 1 "max" 1000000) | nindent 6 }}
     nodeSelector:
-      description: Added to the template's.
+      description: Added to the pod template's nodeSelector.
       {{- include "schemas.stringMap" . | nindent 6 }}
     tolerations:
-      description: Added to the template's.
+      description: Added to the pod template's tolerations.
       type: array
       items: {{- include "schemas.kubernetes" "Toleration" | nindent 8 }}
     resources:
-      description: Unless empty, these replace the server's.
+      description: If set, these replace the resources of the server's container in this placement.
       {{- include "schemas.kubernetes" "ResourceRequirements" | nindent 6 }}
 {{- end }}

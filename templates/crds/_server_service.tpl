@@ -4,18 +4,18 @@ type: object
 default: {}
 properties:
   name:
-    description: By default the ModelServer's name, with dashes for dots.
+    description: The Service's name. Defaults to the ModelServer's name, with dots replaced by dashes.
     type: string
     maxLength: 63
     pattern: '^[a-z]([-a-z0-9]*[a-z0-9])?$'
   type:
-    description: As in a Service. Headless is one without a cluster IP, and None makes no Service.
+    description: The Service's type. Headless makes a Service without a cluster IP, and None makes no Service at all.
     type: string
     enum: [ClusterIP, NodePort, LoadBalancer, Headless, None]
     maxLength: 12
     default: ClusterIP
   ports:
-    description: By default each port that the server declares, under its own number; else the spec's port.
+    description: The Service's ports. Defaults to every port that the server's container declares or, if it declares none, to spec.port.
     type: array
     maxItems: 64
     x-kubernetes-list-type: map
@@ -25,27 +25,27 @@ properties:
       required: [port]
       properties:
         name:
-          description: Required if there is more than one port.
+          description: The port's name. It is required if there is more than one port.
           {{- include "schemas.dnsLabel" . | nindent 10 }}
         port:
-          description: The port that clients dial.
+          description: The port that clients connect to.
           {{- include "schemas.port" . | nindent 10 }}
         targetPort:
           description: >-
-            A container's port, by number or name. By default the same number if a container declares it,
-            else the spec's port.
+            The container port to forward to, by number or name. Defaults to the same number as port if a container
+            declares that number, and otherwise to spec.port.
           {{- include "schemas.intOrString" (dict "min" 1 "max" 65535 "pattern" "^[-a-z0-9]{1,15}$") | nindent 10 }}
         protocol:
-          description: As in a Service.
+          description: The port's IP protocol.
           type: string
           enum: [TCP, UDP, SCTP]
           default: TCP
         appProtocol:
-          description: As in a Service.
+          description: The application protocol, such as http or kubernetes.io/h2c, as in a Service.
           type: string
           maxLength: 317
         nodePort:
-          description: The port on each node, for the types NodePort and LoadBalancer. By default a free one.
+          description: The port on each node, for the types NodePort and LoadBalancer. Defaults to a free port.
           {{- include "schemas.port" . | nindent 10 }}
     x-kubernetes-validations:
       - rule: size(self) < 2 || self.all(p, has(p.name) && self.exists_one(q, has(q.name) && q.name == p.name))
@@ -60,15 +60,15 @@ properties:
     description: Annotations for the Service.
     {{- include "schemas.stringMap" . | nindent 4 }}
   sessionAffinity:
-    description: As in a Service.
+    description: ClientIP sends each client's connections to the same pod, as in a Service.
     type: string
     enum: [None, ClientIP]
   externalTrafficPolicy:
-    description: As in a Service, for the types NodePort and LoadBalancer.
+    description: Whether external traffic may go to pods on other nodes, as in a Service. Only for the types NodePort and LoadBalancer.
     type: string
     enum: [Cluster, Local]
   loadBalancerSourceRanges:
-    description: As in a Service, for the type LoadBalancer.
+    description: The client address ranges that the load balancer accepts, as in a Service. Only for the type LoadBalancer.
     type: array
     items: {type: string}
 x-kubernetes-validations:

@@ -4,7 +4,7 @@ type: object
 required: [template]
 properties:
   template:
-    description: The pods, as in a Deployment. enableServiceLinks defaults to false.
+    description: The pod template, as in a Deployment, except that enableServiceLinks defaults to false.
     {{- include "schemas.kubernetes" "PodTemplateSpec" | nindent 4 }}
     x-kubernetes-validations:
       - rule: "!has(self.metadata) || !has(self.metadata.labels) || self.metadata.labels.all(key, !key.startsWith('modelkeel.dev/'))"
@@ -14,7 +14,7 @@ properties:
         fieldPath: .spec.containers
         message: needs at least one container
   replicas:
-    description: How many pods are wanted. Never part of a revision.
+    description: How many pods to run. Changing it makes no revision.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   strategy: {{- include "modelkeel.server.strategy" . | nindent 4 }}
@@ -31,13 +31,13 @@ properties:
     default: 5
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   selector:
-    description: Accepted, so that a Deployment converts as it is, and ignored.
+    description: Ignored. It is accepted so that a Deployment's spec can be copied unchanged.
     {{- include "schemas.kubernetes" "LabelSelector" | nindent 4 }}
   container:
-    description: The name of the container that is the server. By default the first.
+    description: The name of the container that runs the model server. Defaults to the first container.
     {{- include "schemas.dnsLabel" . | nindent 4 }}
   port:
-    description: The port that the server listens on. By default its first port, else 8080.
+    description: The port that the server listens on. Defaults to its container's first port, or to 8080 if that declares none.
     {{- include "schemas.port" . | nindent 4 }}
   service: {{- include "modelkeel.server.service" . | nindent 4 }}
   models: {{- include "modelkeel.server.models" . | nindent 4 }}
@@ -54,7 +54,7 @@ x-kubernetes-validations:
     message: must be greater than minReadySeconds
   - rule: "!self.continuousValidation.cutConnections || !(self.service.type in ['Headless', 'None'])"
     fieldPath: .continuousValidation.cutConnections
-    message: needs a Service with a cluster IP, since a client that dials the pod itself goes around the gate
+    message: needs a Service with a cluster IP, because a client that connects to the pod directly would bypass the agent
 {{- end }}
 
 {{- define "modelkeel.server.strategy" -}}
@@ -70,10 +70,10 @@ properties:
     type: object
     properties:
       maxSurge:
-        description: How many pods there may be over the wanted count, as a number or a percentage. By default 25%.
+        description: How many pods may exist above spec.replicas, as a number or a percentage. Defaults to 25%.
         {{- include "schemas.intOrString" (dict "min" 0 "pattern" "^[0-9]{1,9}%$") | nindent 8 }}
       maxUnavailable:
-        description: How many of the wanted pods may be unavailable, as a number or a percentage. By default 25%.
+        description: How many of spec.replicas may be unavailable, as a number or a percentage. Defaults to 25%.
         {{- include "schemas.intOrString" (dict "min" 0 "pattern" "^0*([0-9]{1,2}|100)%$") | nindent 8 }}
 x-kubernetes-validations:
   - rule: "!has(self.rollingUpdate) || !has(self.type) || self.type == 'RollingUpdate'"
@@ -88,27 +88,27 @@ default: {}
 properties:
   onFailure:
     description: >-
-      What to do when a new revision has had a serious blocker for 60 s, or passes its deadline. Halt
-      leaves it, and Rollback goes back to the last revision that succeeded.
+      What to do when a new revision fails, which means that it has had a serious blocker for 60 s or has
+      exceeded progressDeadlineSeconds. Halt leaves the rollout as it is. Rollback returns to the last revision that succeeded.
     type: string
     enum: [Halt, Rollback]
     default: Halt
   collisionProtection:
     description: >-
-      What to do about a Service or Deployment that exists and is not this server's. Prevent reports
-      ObjectCollision, IfNoController adopts it if nothing controls it, and None takes it.
+      What to do if a Service or Deployment of the same name exists and does not belong to this server. Prevent
+      reports ObjectCollision. IfNoController adopts the object unless another controller owns it. None always adopts it.
     type: string
     enum: [Prevent, IfNoController, None]
     default: Prevent
   liveConfigMaps:
-    description: ConfigMaps that are not snapshotted. Pods use them directly, and an edit makes no revision.
+    description: Names of ConfigMaps that the pods use directly, in place of an immutable copy. Editing one makes no revision.
     type: array
     maxItems: 256
     items: {type: string, maxLength: 253}
 {{- end }}
 
 {{- define "modelkeel.server.addons" -}}
-description: Further objects, which the platform team has defined in the chart's values.
+description: Extra objects to create for the server, such as a PodDisruptionBudget. The chart's value addons defines which exist.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map
@@ -128,7 +128,7 @@ items:
 {{- end }}
 
 {{- define "modelkeel.server.imports" -}}
-description: Objects to copy from other namespaces, which their annotation modelkeel.dev/share-with must allow.
+description: Secrets and ConfigMaps to copy from other namespaces. Each source must allow this namespace in its annotation modelkeel.dev/share-with.
 type: array
 maxItems: 32
 x-kubernetes-list-type: map
@@ -138,7 +138,7 @@ items:
   required: [kind, namespace, name]
   properties:
     kind:
-      description: Secret or ConfigMap.
+      description: The source's kind.
       type: string
       enum: [Secret, ConfigMap]
     namespace:

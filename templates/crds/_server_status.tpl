@@ -1,17 +1,17 @@
 {{- define "modelkeel.server.status" -}}
-description: What runs, and what keeps the rest from running.
+description: What is running, and what keeps the server from being ready.
 type: object
 default: {}
 properties:
   observedGeneration:
-    description: The generation that this status describes. It is -1 at first, so that Helm and Flux wait.
+    description: The generation that this status describes. It is -1 until the controller first writes the status, so that Helm and Flux wait.
     default: -1
     {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
   conditions:
-    description: Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, for a server with models, ModelVerified.
+    description: The conditions Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, for a server with models, ModelVerified.
     {{- include "schemas.conditions" . | nindent 4 }}
   blockers:
-    description: All that keeps the server from being ready, the most actionable first.
+    description: Every cause that keeps the server from being ready. The one to act on first comes first.
     type: array
     maxItems: 20
     items:
@@ -19,16 +19,16 @@ properties:
       required: [reason, message, since]
       properties:
         reason:
-          description: The cause, as one word for programs.
+          description: The cause as one CamelCase word, such as ModelTampered.
           type: string
         message:
-          description: What is at fault, and what to do.
+          description: What is wrong, and what to do about it.
           type: string
         placement:
-          description: The placement that is blocked.
+          description: The placement that is blocked, if the cause affects only one.
           type: string
         revision:
-          description: The revision that is blocked.
+          description: The revision that is blocked, if the cause affects only one.
           {{- include "schemas.int64" (dict "min" 0) | nindent 10 }}
         since:
           description: When the cause was first seen.
@@ -37,12 +37,12 @@ properties:
           description: How many pods have this cause.
           {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
         podNames:
-          description: Up to five of those pods.
+          description: The names of up to five pods that have this cause.
           type: array
           maxItems: 5
           items: {type: string}
   placements:
-    description: How each placement fares.
+    description: The status of each placement.
     type: array
     items:
       type: object
@@ -52,22 +52,22 @@ properties:
           description: The placement's name.
           type: string
         replicas:
-          description: Its share of the replicas.
+          description: How many of the replicas this placement is to run.
           {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
         readyReplicas:
-          description: How many of its pods are ready.
+          description: How many of the placement's pods are ready.
           {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
         available:
-          description: Whether at least one of them serves.
+          description: Whether at least one of the placement's pods serves.
           type: boolean
         reason:
-          description: That of its top blocker, if it has one.
+          description: The reason of the placement's first blocker, if it has one.
           type: string
         message:
-          description: That of its top blocker.
+          description: The message of the placement's first blocker.
           type: string
   models:
-    description: The digest that each model last verified with.
+    description: The models that have verified, each with its latest digest.
     type: array
     items:
       type: object
@@ -77,53 +77,53 @@ properties:
           description: The model's path.
           type: string
         digest:
-          description: The model's digest, fit for a pin.
+          description: The model's digest. Copy it to spec.models[].digest to pin the model.
           type: string
         certificate:
-          description: The first certificate of the signature's chain to run out. The model stops verifying then.
+          description: The certificate in the signature's chain that expires first. The model stops verifying when it expires.
           type: object
           required: [subject, notAfter]
           properties:
             subject:
-              description: Whose certificate it is.
+              description: The certificate's subject.
               type: string
             notAfter:
-              description: When it runs out.
+              description: When the certificate expires.
               {{- include "schemas.time" . | nindent 14 }}
             expiring:
-              description: True from 14 days before.
+              description: True from 14 days before notAfter.
               type: boolean
   rollback:
-    description: Set while a rollback holds, so that the spec is not what runs.
+    description: Set while a rollback is in effect. An earlier revision then runs in place of the spec.
     type: object
     required: [to, from, inputHash, reason, message]
     properties:
       to:
-        description: The revision whose content runs.
+        description: The revision that the server went back to.
         {{- include "schemas.int64" (dict "min" 1) | nindent 8 }}
       from:
-        description: The revision that was the latest before.
+        description: The revision that was the latest before the rollback.
         {{- include "schemas.int64" dict | nindent 8 }}
       inputHash:
-        description: The inputs that are being held back. The rollback ends when they change.
+        description: A hash of the spec and its ConfigMaps at the time of the rollback. The rollback ends when they change.
         type: string
       reason:
-        description: Why, as one word for programs.
+        description: Why the server was rolled back, as one CamelCase word.
         type: string
       message:
-        description: Why, for people.
+        description: Why the server was rolled back, as a sentence.
         type: string
   replicas:
-    description: How many pods there are.
+    description: How many pods the server has.
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   readyReplicas:
     description: How many pods are ready.
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   replicaSummary:
-    description: Ready and wanted pods, as kubectl's table shows them.
+    description: The ready and the desired pods, such as 2/3, for kubectl's table.
     type: string
   selector:
-    description: Selects the pods, for the scale subresource.
+    description: The label selector of the server's pods, for the scale subresource.
     type: string
   url:
     description: The Service's address inside the cluster.

@@ -34,7 +34,7 @@ spec:
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
         openAPIV3Schema:
-          description: An Autoscaler sets the replica count of a target in its namespace, by policies that can fall back on one another.
+          description: An Autoscaler sets the replica count of a target in its namespace. If one of its policies fails, the next can take over.
           type: object
           required: [spec]
           properties:

@@ -31,8 +31,8 @@ spec:
       schema:
         openAPIV3Schema:
           description: >-
-            A ModelServerRevision is the immutable set of objects that one state of a ModelServer was
-            rendered to. The controller writes it.
+            A ModelServerRevision is an immutable record of all objects that one version of a ModelServer
+            consists of. Only the controller creates revisions.
           type: object
           required: [spec]
           properties:
@@ -40,7 +40,7 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: Immutable, except for lifecycleState.
+              description: The revision's content. Only lifecycleState can change.
               type: object
               # A rule does not run on a field that is removed.
               required: [revision, inputHash, phases]
@@ -50,20 +50,20 @@ spec:
                   message: is immutable
               properties:
                 revision:
-                  description: The revision's number. Numbers only rise.
+                  description: The revision's number. Each new revision has a higher number than all before it.
                   {{- include "schemas.int64" (dict "min" 1) | nindent 18 }}
                   x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
                 inputHash:
-                  description: Identifies the inputs that the revision was made from.
+                  description: A hash of the inputs that the revision was made from, such as the server's spec and its ConfigMaps.
                   type: string
                   maxLength: 64
                   x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
                 rollbackOf:
-                  description: The revision whose content this one has, if it is a rollback.
+                  description: If this revision is a rollback, the number of the revision that it copies.
                   {{- include "schemas.int64" (dict "min" 1) | nindent 18 }}
                   x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
                 phases:
-                  description: Applied in order, each once the one before is ready.
+                  description: The objects, in groups that are applied in order. Each phase waits until the one before it is ready.
                   type: array
                   maxItems: 5
                   items:
@@ -83,7 +83,7 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
                 lifecycleState:
-                  description: Active while something of the revision may run, then Archived.
+                  description: Active while any of the revision's pods may still run, and Archived afterwards.
                   type: string
                   enum: [Active, Archived]
                   default: Active
@@ -91,10 +91,10 @@ spec:
                     - rule: oldSelf == 'Active' || self == 'Archived'
                       message: an archived revision cannot become active again
             status:
-              description: How far the revision got.
+              description: How far the revision's rollout got.
               type: object
               properties:
                 conditions:
-                  description: Progressing, Available and Succeeded.
+                  description: The conditions Progressing, Available and Succeeded.
                   {{- include "schemas.conditions" . | nindent 18 }}
 {{- end }}

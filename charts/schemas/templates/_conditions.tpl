@@ -12,15 +12,15 @@ items:
       type: string
       maxLength: 316
     status:
-      description: Whether the condition holds.
+      description: Whether the condition is true.
       type: string
       enum: ["True", "False", "Unknown"]
     reason:
-      description: Why, as one word for programs.
+      description: The reason for the status, as one CamelCase word.
       type: string
       maxLength: 1024
     message:
-      description: Why, for people.
+      description: An explanation of the status.
       type: string
       maxLength: 32768
     observedGeneration:

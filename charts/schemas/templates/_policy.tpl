@@ -13,13 +13,13 @@ required: [type]
 properties:
   {{- if .id }}
   id:
-    description: The entry's name in the status and in metrics. It begins with a letter; by default it is the entry's index.
+    description: The entry's name in the status and in metrics. It must begin with a letter. Defaults to the entry's index.
     type: string
     maxLength: 63
     {{- include "schemas.matches" (list "^[A-Za-z][-A-Za-z0-9_.]*$" "must begin with a letter, and hold only letters, digits, -, _ and .") | nindent 4 }}
   {{- end }}
   type:
-    description: Which block is set. Chain, Schedule, Webhook and fallback nest in that order only.
+    description: The type of policy. The field of the same name must be set. Policies nest only in the order Chain, Schedule, Webhook, fallback.
     type: string
     enum:
       {{- range $blocks }}
@@ -54,12 +54,12 @@ it. In `test`, @ stands for the policy. `nest` is as above.
 {{- end }}
 
 {{- define "schemas.policy.buffer" -}}
-description: Keeps spare replicas over those that the load keeps busy.
+description: Runs the replicas that the load keeps busy, and a buffer of spare replicas.
 {{ include "schemas.policy.headroom" "replicas" }}
 {{- end }}
 
 {{- define "schemas.policy.counter" -}}
-description: Keeps spare capacity over the load.
+description: Runs enough replicas for the load and a buffer of spare capacity, in the units of the load.
 {{ include "schemas.policy.headroom" "capacity" }}
 {{- end }}
 
@@ -68,7 +68,7 @@ type: object
 required: [bufferSize]
 properties:
   bufferSize:
-    description: The spare {{ . }}, as a number or as 1% to 99% of the total.
+    description: The spare {{ . }}, as a number or as a percentage of the total, from 1% to 99%.
     {{- include "schemas.intOrString" (dict "min" 0 "pattern" "^[1-9][0-9]?%$") | nindent 4 }}
     {{- /* Only for its message. A match on a string of unknown length would exceed the budget of CEL. */}}
     x-kubernetes-validations:
@@ -77,29 +77,29 @@ properties:
 {{- end }}
 
 {{- define "schemas.policy.fixed" -}}
-description: Always answers, so it suits the end of a chain.
+description: Asks for a fixed replica count. It never fails, so it suits the end of a chain.
 type: object
 required: [replicas]
 properties:
   replicas:
-    description: The count.
+    description: The replica count.
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   atLeast:
-    description: Keeps a current count that is higher.
+    description: If true, the policy only scales up. A higher current count is kept.
     type: boolean
 {{- end }}
 
 {{- define "schemas.policy.webhook" -}}
-description: Asks a scaler that speaks Agones' FleetAutoscaleReview.
+description: Asks an HTTP service of yours for the replica count. The protocol is Agones' FleetAutoscaleReview.
 type: object
 properties:
   url:
-    description: Where to call. It must match the chart's autoscaler.allowedURLs.
+    description: The URL to call, in place of service. It must match the chart's autoscaler.allowedURLs.
     type: string
     maxLength: 2048
     {{- include "schemas.matches" (list `^https?://[^\s]+$` "must begin with http:// or https://, and hold no spaces") | nindent 4 }}
   service:
-    description: A Service in this namespace, with a selector and a cluster IP.
+    description: The Service to call. It must be in this namespace, and have a selector and a cluster IP.
     type: object
     required: [name]
     properties:
@@ -115,7 +115,7 @@ properties:
         default: /
         {{- include "schemas.urlPath" . | nindent 8 }}
   caBundle:
-    description: The only CAs to trust, as PEM or PEM in base64. With it a Service is called over https, as <name>.<namespace>.svc.
+    description: The only CAs to trust, as PEM or PEM in base64. If it is set, a Service is called over https, as <name>.<namespace>.svc.
     type: string
     maxLength: 65536
   timeout:
@@ -123,21 +123,21 @@ properties:
     default: 5s
     {{- include "schemas.duration" (dict "min" "1ms" "max" "1m") | nindent 4 }}
   failureThreshold:
-    description: The failure in a row from which the next policy decides. Below it the count is held.
+    description: How many calls in a row must fail before the fallback or the next policy takes over. Until then, the replica count stays as it is.
     default: 1
     {{- include "schemas.int32" (dict "min" 1) | nindent 4 }}
   fallback:
     type: object
     {{- if has "fallback" .nest }}
-    description: Decides while the webhook fails.
+    description: What decides the replica count while the webhook fails.
     required: [policy]
     properties:
       policy:
-        description: The policy that stands in.
+        description: The policy to use in place of the webhook.
         {{- include "schemas.policy" (dict "nest" list) | nindent 8 }}
     {{- else }}
     {{- /* Left undeclared, it would be dropped in silence for a client that is not strict. */}}
-    description: Not allowed here.
+    description: Not allowed. A fallback cannot have a fallback of its own.
     x-kubernetes-validations:
       - rule: "false"
         message: a fallback cannot have a fallback; use a Chain
@@ -148,26 +148,26 @@ x-kubernetes-validations:
 {{- end }}
 
 {{- define "schemas.policy.schedule" -}}
-description: Is another policy at some times, and inactive at all others.
+description: Uses another policy at certain times, and is inactive at all other times.
 type: object
 required: [policy]
 properties:
   between:
-    description: The span outside which the schedule is inactive.
+    description: The dates between which the schedule can be active.
     type: object
     properties:
       start:
-        description: The first moment; by default there is none.
+        description: The schedule is inactive before this time. By default there is no such limit.
         {{- include "schemas.time" . | nindent 8 }}
       end:
-        description: The moment after the last; by default there is none.
+        description: The schedule is inactive from this time on. By default there is no such limit.
         {{- include "schemas.time" . | nindent 8 }}
     x-kubernetes-validations:
       - rule: "!has(self.start) || !has(self.end) || self.start < self.end"
         fieldPath: .end
         message: must be after start
   activePeriod:
-    description: The recurring times at which it is active; by default, all.
+    description: The recurring periods in which the schedule is active. Without it, the schedule is active for the whole of between.
     type: object
     required: [startCron, duration]
     properties:
@@ -177,7 +177,7 @@ properties:
         maxLength: 64
         default: UTC
       startCron:
-        description: When each period starts, as minute, hour, day of the month, month and day of the week.
+        description: When each period starts, as a cron line of minute, hour, day of the month, month and day of the week.
         type: string
         maxLength: 256
       duration:
@@ -189,7 +189,7 @@ properties:
 {{- end }}
 
 {{- define "schemas.policy.chain" -}}
-description: Policies in order. The first that neither fails nor is inactive decides.
+description: Policies to try in order. The first one that is active and does not fail decides the replica count.
 type: array
 minItems: 1
 maxItems: 16

@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// Autoscaler sets the replica count of a target in its namespace, by policies that can fall back on one another.
+// Autoscaler sets the replica count of a target in its namespace. If one of its policies fails, the next can take over.
 //
 // +kubebuilder:object:root=true
 type Autoscaler struct {
@@ -30,15 +30,16 @@ type AutoscalerList struct {
 type AutoscalerSpec struct {
 	// ScaleTargetRef names an object with a scale subresource.
 	ScaleTargetRef ScaleTargetRef `json:"scaleTargetRef"`
-	// MinReplicas defaults to 1.
+	// MinReplicas is the lowest replica count. It defaults to 1.
 	MinReplicas *int32 `json:"minReplicas,omitempty"`
-	// MaxReplicas is the most that any policy can get.
+	// MaxReplicas is the highest replica count.
 	MaxReplicas int32 `json:"maxReplicas"`
-	// Interval is how often the policy is asked, at least. It defaults to 15s.
+	// Interval is how often the policy is evaluated. It defaults to 15s.
 	Interval metav1.Duration `json:"interval,omitzero"`
-	// ScaleDownDelay is the window whose highest answer the count may go down to. It defaults to 5m.
+	// ScaleDownDelay is how long to wait before scaling down: the count goes down only to
+	// the highest count that the policy asked for during this time. It defaults to 5m.
 	ScaleDownDelay *metav1.Duration `json:"scaleDownDelay,omitempty"`
-	// Load is needed by Buffer and Counter, and is told to webhooks.
+	// Load says how to measure the load. The Buffer and Counter policies need it, and it is sent to webhooks.
 	Load *Load `json:"load,omitempty"`
 	// Policy decides the count.
 	Policy Policy `json:"policy"`
@@ -53,15 +54,15 @@ type ScaleTargetRef struct {
 
 // Load is a sum of Prometheus metrics over the target's ready pods.
 type Load struct {
-	// Metrics are names. All series of each are summed, and every pod must have each.
+	// Metrics are the names of the metrics. All their series are added up. Every pod must serve every metric.
 	Metrics []string `json:"metrics"`
 	// Path defaults to /metrics.
 	Path string `json:"path,omitempty"`
-	// Port is a number or a name. It defaults to the pod's first declared port.
+	// Port is a number or a name. It defaults to the first TCP port of the pod's regular containers.
 	Port *intstr.IntOrString `json:"port,omitempty"`
 	// CapacityPerReplica is the load that keeps one replica busy.
 	CapacityPerReplica int32 `json:"capacityPerReplica"`
-	// Timeout is for each pod. It defaults to 5s.
+	// Timeout is how long to wait for each pod's metrics. It defaults to 5s.
 	Timeout metav1.Duration `json:"timeout,omitzero"`
 	// BearerTokenSecret holds a token that is sent to the pods.
 	BearerTokenSecret *SecretKey `json:"bearerTokenSecret,omitempty"`

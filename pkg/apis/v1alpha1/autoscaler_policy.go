@@ -5,7 +5,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 )
 
-// PolicyType says which block of a [Policy] is set.
+// PolicyType says which field of a [Policy] is set.
 type PolicyType string
 
 // The values of PolicyType.
@@ -18,35 +18,35 @@ const (
 	PolicyChain    PolicyType = "Chain"
 )
 
-// Policy has the one block that its type names. The schema ends the recursion:
+// Policy decides a replica count. Only the field that Type names is set. The schema limits the nesting:
 // Chain, Schedule, Webhook and fallback nest in that order, and any may be skipped.
 type Policy struct {
 	Type PolicyType `json:"type"`
-	// Buffer keeps spare replicas over the busy ones.
+	// Buffer runs the replicas that the load keeps busy, and a buffer of spare replicas.
 	Buffer *Headroom `json:"buffer,omitempty"`
-	// Counter keeps spare capacity over the load.
+	// Counter runs enough replicas for the load and a buffer of spare capacity.
 	Counter  *Headroom       `json:"counter,omitempty"`
 	Fixed    *FixedPolicy    `json:"fixed,omitempty"`
 	Webhook  *WebhookPolicy  `json:"webhook,omitempty"`
 	Schedule *SchedulePolicy `json:"schedule,omitempty"`
-	// Chain is won by its first entry that neither fails nor is inactive.
+	// Chain lists policies to try in order. The first one that is active and does not fail decides.
 	Chain []ChainEntry `json:"chain,omitempty"`
 }
 
-// Headroom is how much to keep spare.
+// Headroom is the buffer of a Buffer or Counter policy.
 type Headroom struct {
-	// BufferSize is a number, or a share of the total from "1%" to "99%".
+	// BufferSize is a number, or a percentage of the total from "1%" to "99%".
 	BufferSize intstr.IntOrString `json:"bufferSize"`
 }
 
-// FixedPolicy always answers.
+// FixedPolicy asks for a fixed replica count. It never fails.
 type FixedPolicy struct {
 	Replicas int32 `json:"replicas"`
-	// AtLeast keeps a current count that is higher.
+	// AtLeast makes the policy only scale up: a higher current count is kept.
 	AtLeast bool `json:"atLeast,omitempty"`
 }
 
-// WebhookPolicy asks a scaler that speaks Agones' FleetAutoscaleReview.
+// WebhookPolicy asks an HTTP service for the replica count. The protocol is Agones' FleetAutoscaleReview.
 type WebhookPolicy struct {
 	// URL must match the chart's autoscaler.allowedURLs. Exactly one of URL and Service is set.
 	URL     string          `json:"url,omitempty"`
@@ -55,7 +55,8 @@ type WebhookPolicy struct {
 	CABundle string `json:"caBundle,omitempty"`
 	// Timeout defaults to 5s.
 	Timeout metav1.Duration `json:"timeout,omitzero"`
-	// FailureThreshold is the failure in a row from which the next policy decides. Below it the count is held. It defaults to 1.
+	// FailureThreshold is how many calls in a row must fail before the fallback or the next policy
+	// takes over. Until then, the replica count stays as it is. It defaults to 1.
 	FailureThreshold int32 `json:"failureThreshold,omitempty"`
 	// Fallback decides while the webhook fails.
 	Fallback *Fallback `json:"fallback,omitempty"`
@@ -70,31 +71,31 @@ type WebhookService struct {
 	Path string `json:"path,omitempty"`
 }
 
-// Fallback stands in for a webhook.
+// Fallback holds the policy to use while a webhook fails.
 type Fallback struct {
 	Policy Policy `json:"policy"`
 }
 
-// SchedulePolicy is another policy at some times, and inactive at all others.
+// SchedulePolicy uses another policy at certain times, and is inactive at all other times.
 type SchedulePolicy struct {
 	Between      Between       `json:"between,omitzero"`
 	ActivePeriod *ActivePeriod `json:"activePeriod,omitempty"`
 	Policy       Policy        `json:"policy"`
 }
 
-// Between includes its start and not its end. Either may be left open.
+// Between is the time from Start up to, but not including, End. Either may be left out.
 type Between struct {
 	Start *metav1.Time `json:"start,omitempty"`
 	End   *metav1.Time `json:"end,omitempty"`
 }
 
-// ActivePeriod recurs.
+// ActivePeriod is a recurring period in which a schedule is active.
 type ActivePeriod struct {
 	// Timezone is an IANA name. It defaults to UTC.
 	Timezone string `json:"timezone,omitempty"`
-	// StartCron has five fields.
+	// StartCron says when each period starts, as a cron line of five fields.
 	StartCron string `json:"startCron"`
-	// Duration is the time that passes from each start to its end.
+	// Duration is how long each period lasts, in elapsed time.
 	Duration metav1.Duration `json:"duration"`
 }
 

@@ -6,7 +6,7 @@ import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 const (
 	// ConditionDegraded is true while a policy or the load fails, even if another policy answers.
 	ConditionDegraded = "Degraded"
-	// ConditionScalingLimited is true while the answer lies outside minReplicas and maxReplicas.
+	// ConditionScalingLimited is true while the policy asks for fewer than minReplicas or more than maxReplicas.
 	ConditionScalingLimited = "ScalingLimited"
 )
 
@@ -27,11 +27,11 @@ const (
 	ReasonWithinLimits    = "WithinLimits"
 )
 
-// AutoscalerStatus says which policy answered, and what became of the others.
+// AutoscalerStatus holds the replica count that was decided, and the result of each policy.
 type AutoscalerStatus struct {
-	// ObservedGeneration is the generation that this status describes; -1 before the first.
+	// ObservedGeneration is the generation that this status describes. It is -1 until the controller first writes the status.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, Degraded, ScalingLimited and, while it is true, Stalled.
+	// Conditions are Ready, Degraded and ScalingLimited. Stalled is listed only while it is true.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// CurrentReplicas is how many pods the target had when it was last read.
 	CurrentReplicas int32 `json:"currentReplicas"`
@@ -41,32 +41,32 @@ type AutoscalerStatus struct {
 	LastScaleTime *metav1.Time `json:"lastScaleTime,omitempty"`
 	// LastAppliedPolicy is the id of the policy that last answered.
 	LastAppliedPolicy string `json:"lastAppliedPolicy,omitempty"`
-	// Policies has one entry for each of a chain's, or else one with the id "0".
+	// Policies has the result of each entry of the chain. A policy that is not a chain has one entry, with the id "0".
 	Policies []PolicyStatus `json:"policies,omitempty"`
 }
 
-// PolicyStatus is what became of one policy.
+// PolicyStatus is the result of one policy in the last round.
 type PolicyStatus struct {
 	ID      string       `json:"id"`
 	Result  PolicyResult `json:"result"`
 	Message string       `json:"message,omitempty"`
 }
 
-// PolicyResult is what became of a policy, in one word.
+// PolicyResult is a policy's result, as one word.
 type PolicyResult string
 
 // The values of PolicyResult.
 const (
-	// ResultApplied is that of the policy that answered.
+	// ResultApplied means that the policy decided the count.
 	ResultApplied PolicyResult = "Applied"
-	// ResultFellBack is that of a webhook whose fallback answered.
+	// ResultFellBack means that a webhook failed, and its fallback decided the count.
 	ResultFellBack PolicyResult = "FellBack"
-	// ResultHeld is that of a webhook that fails, and is still below its failureThreshold.
+	// ResultHeld means that a webhook failed, but fewer times in a row than its failureThreshold.
 	ResultHeld PolicyResult = "Held"
-	// ResultFailed is that of a policy that could not answer.
+	// ResultFailed means that the policy could not answer.
 	ResultFailed PolicyResult = "Failed"
-	// ResultInactive is that of a schedule outside its times.
+	// ResultInactive means that a schedule is not active now.
 	ResultInactive PolicyResult = "Inactive"
-	// ResultNotReached is that of an entry after the one that decided.
+	// ResultNotReached means that an earlier entry of the chain decided.
 	ResultNotReached PolicyResult = "NotReached"
 )

@@ -2,9 +2,9 @@ package v1alpha1
 
 // Conditions of a ModelServer.
 const (
-	// ConditionReady is true when the latest revision is rolled out and every wanted replica is available.
+	// ConditionReady is true when the latest revision is rolled out and every desired replica is available.
 	ConditionReady = "Ready"
-	// ConditionAvailable is true when at least one replica serves. A revision has it too.
+	// ConditionAvailable is true when at least one replica serves. A revision has this condition too.
 	ConditionAvailable = "Available"
 	// ConditionReconciling is true while the server is neither ready nor stalled.
 	ConditionReconciling = "Reconciling"
@@ -12,7 +12,7 @@ const (
 	ConditionStalled = "Stalled"
 	// ConditionModelVerified is true when every pod behind the Service has an agent whose last check passed.
 	ConditionModelVerified = "ModelVerified"
-	// ConditionReferencedDataReady is true when all that the template needs is there.
+	// ConditionReferencedDataReady is true when every object that the pod template refers to exists.
 	ConditionReferencedDataReady = "ReferencedDataReady"
 	// ConditionQuotaGranted is true when no pod is refused for quota.
 	ConditionQuotaGranted = "QuotaGranted"
@@ -22,7 +22,7 @@ const (
 const (
 	// ConditionProgressing is true while the revision is being rolled out.
 	ConditionProgressing = "Progressing"
-	// ConditionSucceeded is true from the moment that the revision was first rolled out whole.
+	// ConditionSucceeded is true from the moment that the revision was first fully rolled out.
 	ConditionSucceeded = "Succeeded"
 )
 
@@ -80,12 +80,12 @@ const (
 	ReasonGranted                  = "Granted"
 	ReasonVerified                 = "Verified"
 
-	// ReasonUnverifiedPods is that of an unknown [ConditionModelVerified], while a pod without an agent serves.
+	// ReasonUnverifiedPods is the reason of an unknown [ConditionModelVerified], while a pod without an agent serves.
 	ReasonUnverifiedPods = "UnverifiedPods"
-	// ReasonRequested is that of a rollback by hand.
+	// ReasonRequested is the reason of a rollback that a user asked for.
 	ReasonRequested = "Requested"
-	// ReasonRollingOut is that of the latest revision until it has succeeded.
+	// ReasonRollingOut is the reason that the latest revision has until it has succeeded.
 	ReasonRollingOut = "RollingOut"
-	// ReasonSuperseded is that of a revision that is no longer the latest.
+	// ReasonSuperseded is the reason that a revision has once it is no longer the latest.
 	ReasonSuperseded = "Superseded"
 )

@@ -1,6 +1,6 @@
 package v1alpha1
 
-// Labels on what is made for a ModelServer. A pod template may not use their prefix.
+// Labels on the objects that the controller creates for a ModelServer. A pod template may not use their prefix.
 const (
 	// LabelServer holds the ModelServer's name.
 	LabelServer = "modelkeel.dev/server"
@@ -8,7 +8,7 @@ const (
 	LabelPlacement = "modelkeel.dev/placement"
 	// LabelImportedFrom holds the source's namespace, on an imported copy.
 	LabelImportedFrom = "modelkeel.dev/imported-from"
-	// LabelAddon holds the add-on's name, on the object that it yields.
+	// LabelAddon holds the add-on's name, on the object that the add-on creates.
 	LabelAddon = "modelkeel.dev/addon"
 )
 
@@ -24,7 +24,7 @@ const (
 	// AnnotationRestartedAt is copied from a ModelServer to its pods, so changing it restarts them.
 	AnnotationRestartedAt = "modelkeel.dev/restarted-at"
 	// AnnotationRollbackTo on a ModelServer asks for a rollback, as "<revision>@<latest revision>".
-	// It acts only while that revision is the latest.
+	// The controller obeys it only while the second number is that of the latest revision.
 	AnnotationRollbackTo = "modelkeel.dev/rollback-to"
 	// AnnotationChangeCause is copied from a ModelServer to each new revision, as it is for a Deployment.
 	AnnotationChangeCause = "kubernetes.io/change-cause"
@@ -38,15 +38,15 @@ const (
 	AnnotationDefaultProbe = "modelkeel.dev/default-probe"
 	// AnnotationPhase holds the phase of an add-on's object.
 	AnnotationPhase = "modelkeel.dev/phase"
-	// AnnotationRevision marks an applied object with the number of the revision that holds it.
+	// AnnotationRevision holds, on an applied object, the number of the revision that it was last applied from.
 	AnnotationRevision = "modelkeel.dev/revision"
 	// AnnotationSigners lists, on a pod, the named signers that its agent needs, separated by spaces.
 	AnnotationSigners = "modelkeel.dev/signers"
-	// AnnotationTemplateHash tells which rendered template a pod runs.
+	// AnnotationTemplateHash holds, on a pod, the hash of the template that it was made from.
 	AnnotationTemplateHash = "modelkeel.dev/template-hash"
 )
 
-// DefaultPlacement is the name of the placement of a server that names none.
+// DefaultPlacement is the name of the placement of a server without spec.placements.
 const DefaultPlacement = "default"
 
 // AgentName is the name of the agent's container and of its port.

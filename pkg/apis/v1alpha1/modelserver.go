@@ -33,7 +33,7 @@ type ModelServerList struct {
 type ModelServerSpec struct {
 	// Template describes the pods, as in a Deployment.
 	Template corev1.PodTemplateSpec `json:"template"`
-	// Replicas is how many pods are wanted. It is never part of a revision. Default: 1.
+	// Replicas is how many pods to run. Changing it makes no revision. Default: 1.
 	Replicas *int32 `json:"replicas,omitempty"`
 	// Strategy says how old pods are replaced, as in a Deployment.
 	Strategy appsv1.DeploymentStrategy `json:"strategy,omitzero"`
@@ -43,12 +43,12 @@ type ModelServerSpec struct {
 	ProgressDeadlineSeconds *int32 `json:"progressDeadlineSeconds,omitempty"`
 	// RevisionHistoryLimit is how many earlier revisions are kept. Default: 5.
 	RevisionHistoryLimit *int32 `json:"revisionHistoryLimit,omitempty"`
-	// Selector is accepted, so that a Deployment converts as it is, and ignored.
+	// Selector is ignored. It is accepted so that a Deployment's spec can be copied unchanged.
 	Selector *metav1.LabelSelector `json:"selector,omitempty"`
 
-	// Container names the container that is the server. Default: the first.
+	// Container names the container that runs the model server. Default: the first container.
 	Container string `json:"container,omitempty"`
-	// Port is where the server listens. Default: its first port, else 8080.
+	// Port is where the server listens. Default: its container's first port, or 8080 if that declares none.
 	Port int32 `json:"port,omitempty"`
 	// Service describes the Service in front of the pods.
 	Service Service `json:"service,omitzero"`
@@ -56,13 +56,13 @@ type ModelServerSpec struct {
 	Models []Model `json:"models,omitempty"`
 	// ContinuousValidation says how the models are checked once the server runs.
 	ContinuousValidation ContinuousValidation `json:"continuousValidation,omitzero"`
-	// Agent adjusts the sidecar that verifies the models.
+	// Agent holds the settings of the sidecar that verifies the models.
 	Agent Agent `json:"agent,omitzero"`
-	// Placements are the kinds of node that replicas are shared out over. Default: one, named "default".
+	// Placements are groups of nodes to divide the replicas among. Default: one, named "default".
 	Placements []Placement `json:"placements,omitempty"`
-	// Imports are copied from other namespaces, whose owners have shared them.
+	// Imports are Secrets and ConfigMaps to copy from other namespaces, which must share them.
 	Imports []Import `json:"imports,omitempty"`
-	// Addons are further objects, which the platform team has defined.
+	// Addons are extra objects to create for the server. The chart's values define them.
 	Addons []Addon `json:"addons,omitempty"`
 	// Rollout says how revisions are applied.
 	Rollout Rollout `json:"rollout,omitzero"`
@@ -84,11 +84,11 @@ const (
 
 // Service describes a server's Service. Fields without a comment are as in a Service.
 type Service struct {
-	// Name defaults to the ModelServer's, with dashes for dots.
+	// Name defaults to the ModelServer's name, with dots replaced by dashes.
 	Name string `json:"name,omitempty"`
 	// Type defaults to ClusterIP.
 	Type ServiceType `json:"type,omitempty"`
-	// Ports default to each port that the server declares, under its own number; else to the spec's port.
+	// Ports default to every port that the server's container declares or, if it declares none, to spec.port.
 	Ports []ServicePort `json:"ports,omitempty"`
 
 	Labels                   map[string]string                   `json:"labels,omitempty"`
@@ -103,7 +103,7 @@ type ServicePort struct {
 	Name string `json:"name,omitempty"`
 	Port int32  `json:"port"`
 	// TargetPort is a container's port, by number or name. It defaults to Port
-	// if a container declares that number, else to the spec's port.
+	// if a container declares that number, and otherwise to spec.port.
 	TargetPort  *intstr.IntOrString `json:"targetPort,omitempty"`
 	Protocol    corev1.Protocol     `json:"protocol,omitempty"`
 	AppProtocol *string             `json:"appProtocol,omitempty"`
@@ -112,42 +112,42 @@ type ServicePort struct {
 
 // Model is a signed folder or file on one of the server's volumes.
 type Model struct {
-	// Path is absolute, as the server sees it.
+	// Path is the model's absolute path in the server's container.
 	Path string `json:"path"`
-	// Signature is absolute, or relative to the model's folder (for a single
-	// file, to the folder that it lies in). Default: model.sig.
+	// Signature is the signature file. A relative path starts at the model's folder or, if the
+	// model is a single file, at the folder that holds it. Default: model.sig.
 	Signature string `json:"signature,omitempty"`
 	// Digest pins the model, as "sha256:<hex>".
 	Digest string `json:"digest,omitempty"`
 	// Signer is who must have signed.
 	Signer Signer `json:"signer"`
-	// IgnorePaths, relative to the model, may hold unsigned files.
+	// IgnorePaths are files and folders, relative to the model, that may be unsigned.
 	IgnorePaths []string `json:"ignorePaths,omitempty"`
-	// IgnoreUnsignedFiles lets unsigned files lie anywhere in the model.
+	// IgnoreUnsignedFiles allows unsigned files anywhere in the model.
 	IgnoreUnsignedFiles bool `json:"ignoreUnsignedFiles,omitempty"`
-	// AllowSymlinks follows links in the model, as far as they stay on its volumes.
+	// AllowSymlinks follows symbolic links in the model that stay on the pod's volumes.
 	AllowSymlinks bool `json:"allowSymlinks,omitempty"`
 	// AllowExpiredCertificate accepts a certificate chain that was valid when its leaf was issued. It needs Digest.
 	AllowExpiredCertificate bool `json:"allowExpiredCertificate,omitempty"`
 }
 
-// Signer is whose signature is trusted. It has exactly one field.
+// Signer is who must have signed a model. Exactly one field is set.
 type Signer struct {
-	// Name is a key of the chart's value `trust.signers`. What it stands for can change without a rollout.
+	// Name is a key of the chart's value `trust.signers`. That signer can be rotated without a rollout.
 	Name string `json:"name,omitempty"`
 	// PublicKey holds one or more ECDSA public keys in PEM. Any of them may have signed.
 	PublicKey string `json:"publicKey,omitempty"`
-	// CertificateAuthority holds one or more certificates in PEM, to one of which the signer's must lead.
+	// CertificateAuthority holds one or more certificates in PEM. The signer's certificate must lead to one of them.
 	CertificateAuthority string `json:"certificateAuthority,omitempty"`
 	// Keyless is a Sigstore identity.
 	Keyless *Keyless `json:"keyless,omitempty"`
 }
 
-// Keyless is who signs with Sigstore.
+// Keyless is the identity of someone who signs with Sigstore.
 type Keyless struct {
 	// Identity is an e-mail address, or the URL of a workflow.
 	Identity string `json:"identity,omitempty"`
-	// IdentityRegexp takes the place of Identity, and must match the whole of it.
+	// IdentityRegexp is used in place of Identity. It must match the signer's whole identity.
 	IdentityRegexp string `json:"identityRegexp,omitempty"`
 	// Issuer is the URL of the identity's OpenID provider.
 	Issuer string `json:"issuer"`
@@ -155,7 +155,7 @@ type Keyless struct {
 	TrustedRoot string `json:"trustedRoot"`
 }
 
-// Recovery is what becomes of a revoked pod once its model verifies again.
+// Recovery says what to do with a revoked pod once its model verifies again.
 type Recovery string
 
 // The values of Recovery.
@@ -170,39 +170,39 @@ const (
 type ContinuousValidation struct {
 	// Enabled, if false, verifies only once, before the server starts. Default: true.
 	Enabled *bool `json:"enabled,omitempty"`
-	// Interval is the pause between two full checks. Default: 5m.
+	// Interval is the time between two full checks. Default: 5m.
 	Interval *metav1.Duration `json:"interval,omitempty"`
 	// Watch checks a file as soon as it changes. Default: true.
 	Watch *bool `json:"watch,omitempty"`
-	// FailureThreshold is how many failed checks in a row revoke a pod; 0 never does. Default: 1.
+	// FailureThreshold is how many failed checks in a row revoke a pod. With 0, none is revoked. Default: 1.
 	FailureThreshold *int32 `json:"failureThreshold,omitempty"`
-	// CutConnections leads the Service's TCP ports through the agent, which resets open connections on revocation.
+	// CutConnections routes the Service's TCP ports through the agent, which resets open connections on revocation.
 	CutConnections bool `json:"cutConnections,omitempty"`
 	// Recovery defaults to Replace.
 	Recovery Recovery `json:"recovery,omitempty"`
 }
 
-// Agent adjusts the sidecar that verifies the models.
+// Agent holds the settings of the sidecar that verifies the models.
 type Agent struct {
 	// Resources override the agent's own, resource by resource.
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 	// SecurityContext overrides the agent's own, field by field.
 	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
-	// Port is where the agent listens. Default: the first from 9913 that the pod does not use.
-	// With CutConnections it also takes the next free port for each of the Service's.
+	// Port is where the agent listens. Default: the first port from 9913 that the pod does not use.
+	// With CutConnections, the agent takes one more free port for each port of the Service.
 	Port int32 `json:"port,omitempty"`
 }
 
-// Placement is one Deployment of a server.
+// Placement is a group of nodes, on which a server has one Deployment.
 type Placement struct {
 	// Name is also the value of its pods' placement label.
 	Name string `json:"name"`
-	// Weight is its part of the replicas. Default: 1.
+	// Weight divides the replicas: each placement gets them in proportion to its weight. Default: 1.
 	Weight int32 `json:"weight,omitempty"`
-	// NodeSelector and Tolerations are added to the template's.
+	// NodeSelector and Tolerations are added to those of the pod template.
 	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
-	// Resources, unless empty, replace the server's.
+	// Resources, if set, replace those of the server's container.
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
 }
 
@@ -219,7 +219,7 @@ type OnFailure string
 
 // The values of OnFailure.
 const (
-	// OnFailureHalt leaves it as it is.
+	// OnFailureHalt leaves the rollout as it is.
 	OnFailureHalt OnFailure = "Halt"
 	// OnFailureRollback goes back to the last revision that succeeded.
 	OnFailureRollback OnFailure = "Rollback"
@@ -233,16 +233,16 @@ type Addon struct {
 	Params map[string]string `json:"params,omitempty"`
 }
 
-// CollisionProtection says what to do about a Service or Deployment that exists and is not the server's.
+// CollisionProtection says what to do if a Service or Deployment of the same name exists and does not belong to the server.
 type CollisionProtection string
 
 // The values of CollisionProtection.
 const (
-	// CollisionPrevent leaves it alone and reports ObjectCollision.
+	// CollisionPrevent leaves the object alone and reports ObjectCollision.
 	CollisionPrevent CollisionProtection = "Prevent"
-	// CollisionIfNoController adopts it if nothing controls it.
+	// CollisionIfNoController adopts the object unless another controller owns it.
 	CollisionIfNoController CollisionProtection = "IfNoController"
-	// CollisionNone takes it.
+	// CollisionNone always adopts the object.
 	CollisionNone CollisionProtection = "None"
 )
 
@@ -252,6 +252,6 @@ type Rollout struct {
 	OnFailure OnFailure `json:"onFailure,omitempty"`
 	// CollisionProtection defaults to Prevent.
 	CollisionProtection CollisionProtection `json:"collisionProtection,omitempty"`
-	// LiveConfigMaps names ConfigMaps that are not snapshotted: pods use them directly, and an edit makes no revision.
+	// LiveConfigMaps names ConfigMaps that the pods use directly, in place of a snapshot. Editing one makes no revision.
 	LiveConfigMaps []string `json:"liveConfigMaps,omitempty"`
 }

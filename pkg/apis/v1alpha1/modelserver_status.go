@@ -2,26 +2,26 @@ package v1alpha1
 
 import metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-// ModelServerStatus says what runs and what keeps the rest from running.
+// ModelServerStatus says what is running, and what keeps the server from being ready.
 type ModelServerStatus struct {
-	// ObservedGeneration is the generation that this status describes; -1 before the first.
+	// ObservedGeneration is the generation that this status describes. It is -1 until the controller first writes the status.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
 	// Conditions are Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, with models, ModelVerified.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
-	// Blockers are all that keeps the server from being ready, the most actionable first. At most 20.
+	// Blockers are up to 20 causes that keep the server from being ready. The one to act on first comes first.
 	Blockers []Blocker `json:"blockers,omitempty"`
 	// Placements are sorted by name.
 	Placements []PlacementStatus `json:"placements,omitempty"`
-	// Models are the digests that were last verified.
+	// Models are those that have verified, each with its latest digest.
 	Models []ModelStatus `json:"models,omitempty"`
-	// Rollback is set while one holds, so that the spec is not what runs.
+	// Rollback is set while an earlier revision runs in place of the spec.
 	Rollback *Rollback `json:"rollback,omitempty"`
 
-	// Replicas is how many pods there are.
+	// Replicas is how many pods the server has.
 	Replicas int32 `json:"replicas"`
 	// ReadyReplicas is how many pods are ready.
 	ReadyReplicas int32 `json:"readyReplicas"`
-	// ReplicaSummary reads "<ready>/<wanted>", for kubectl's table.
+	// ReplicaSummary is "<ready>/<desired>", for kubectl's table.
 	ReplicaSummary string `json:"replicaSummary,omitempty"`
 	// Selector selects the pods, for the scale subresource.
 	Selector string `json:"selector,omitempty"`
@@ -37,44 +37,44 @@ type ModelServerStatus struct {
 type Blocker struct {
 	// Reason is one of this package's Reason constants.
 	Reason string `json:"reason"`
-	// Message names what is at fault and what to do.
+	// Message says what is wrong, and what to do about it.
 	Message string `json:"message"`
-	// Placement is the placement that is blocked, if the cause is one placement's.
+	// Placement is the placement that is blocked, if the cause affects only one.
 	Placement string `json:"placement,omitempty"`
-	// Revision is the revision that is blocked, if the cause is one revision's.
+	// Revision is the revision that is blocked, if the cause affects only one.
 	Revision int64 `json:"revision,omitempty"`
 	// Since is when the cause was first seen.
 	Since metav1.Time `json:"since"`
 	// Pods is how many pods have this cause.
 	Pods int32 `json:"pods,omitempty"`
-	// PodNames names up to five of them.
+	// PodNames names up to five of those pods.
 	PodNames []string `json:"podNames,omitempty"`
 }
 
-// PlacementStatus is how one placement fares.
+// PlacementStatus is the status of one placement.
 type PlacementStatus struct {
 	Name string `json:"name"`
-	// Replicas is its share, and ReadyReplicas how many of its pods are ready.
+	// Replicas is how many pods the placement is to run, and ReadyReplicas how many are ready.
 	Replicas      int32 `json:"replicas"`
 	ReadyReplicas int32 `json:"readyReplicas"`
-	// Available is true if at least one of them serves.
+	// Available is true if at least one of the placement's pods serves.
 	Available bool `json:"available"`
-	// Reason and Message are those of its top blocker, if it has one.
+	// Reason and Message are those of the placement's first blocker, if it has one.
 	Reason  string `json:"reason"`
 	Message string `json:"message,omitempty"`
 }
 
 // ModelStatus is a model that verified.
 type ModelStatus struct {
-	// Path is the model's, as in the spec.
+	// Path is the model's path, as in the spec.
 	Path string `json:"path"`
-	// Digest is the model's, as "sha256:<hex>".
+	// Digest is the model's digest, as "sha256:<hex>".
 	Digest string `json:"digest"`
-	// Certificate is set if the model stops verifying when a certificate runs out.
+	// Certificate is set if the model stops verifying when a certificate expires.
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
 }
 
-// CertificateStatus is the first certificate of a signature's chain to run out.
+// CertificateStatus is the certificate in a signature's chain that expires first.
 type CertificateStatus struct {
 	Subject  string      `json:"subject"`
 	NotAfter metav1.Time `json:"notAfter"`
@@ -82,15 +82,15 @@ type CertificateStatus struct {
 	Expiring bool `json:"expiring,omitempty"`
 }
 
-// Rollback holds until the server's inputs change.
+// Rollback describes a rollback that is in effect. It lasts until the server's spec or its ConfigMaps change.
 type Rollback struct {
-	// To is the revision whose content runs.
+	// To is the revision that the server went back to.
 	To int64 `json:"to"`
-	// From is the revision that was the latest before.
+	// From is the revision that was the latest before the rollback.
 	From int64 `json:"from"`
-	// InputHash is that of the inputs which are being held back.
+	// InputHash is a hash of the spec and its ConfigMaps at the time of the rollback.
 	InputHash string `json:"inputHash"`
-	// Reason and Message say why.
+	// Reason and Message say why the server was rolled back.
 	Reason  string `json:"reason"`
 	Message string `json:"message"`
 }

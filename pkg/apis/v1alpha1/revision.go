@@ -5,8 +5,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 )
 
-// ModelServerRevision is the immutable set of objects that one state of a
-// ModelServer was rendered to. Only the controller writes revisions.
+// ModelServerRevision is an immutable record of all objects that one version
+// of a ModelServer consists of. Only the controller writes revisions.
 //
 // +kubebuilder:object:root=true
 type ModelServerRevision struct {
@@ -30,7 +30,7 @@ type ModelServerRevisionList struct {
 // LifecycleState says whether a revision may still have something running.
 type LifecycleState string
 
-// The values of LifecycleState. A revision goes from Active to Archived, one way.
+// The values of LifecycleState. A revision goes from Active to Archived, and never back.
 const (
 	LifecycleActive   LifecycleState = "Active"
 	LifecycleArchived LifecycleState = "Archived"
@@ -38,13 +38,13 @@ const (
 
 // ModelServerRevisionSpec is immutable, except for LifecycleState.
 type ModelServerRevisionSpec struct {
-	// Revision is the revision's number. Numbers only rise.
+	// Revision is the revision's number. Each new revision has a higher number than all before it.
 	Revision int64 `json:"revision"`
 	// InputHash identifies the inputs that the revision was made from.
 	InputHash string `json:"inputHash"`
-	// RollbackOf is the revision whose content this one has, if it is a rollback.
+	// RollbackOf is set if this revision is a rollback. It is the number of the revision that it copies.
 	RollbackOf int64 `json:"rollbackOf,omitempty"`
-	// Phases are applied in order, each once the one before is ready.
+	// Phases are applied in order. Each waits until the one before it is ready.
 	Phases []Phase `json:"phases"`
 	// LifecycleState defaults to Active.
 	LifecycleState LifecycleState `json:"lifecycleState,omitempty"`
@@ -53,7 +53,7 @@ type ModelServerRevisionSpec struct {
 // PhaseName names a step of a rollout.
 type PhaseName string
 
-// The phases, in their order. PhaseDeploy holds the Deployments and the Service; add-ons may be in any.
+// The phases, in their order. PhaseDeploy holds the Deployments and the Service; an add-on may be in any phase.
 const (
 	PhasePolicies      PhaseName = "policies"
 	PhaseIdentity      PhaseName = "identity"
@@ -64,13 +64,13 @@ const (
 
 // Phase is a set of objects that are applied together.
 type Phase struct {
-	// Name is the phase's.
+	// Name says which phase this is.
 	Name PhaseName `json:"name"`
 	// Objects are whole manifests.
 	Objects []runtime.RawExtension `json:"objects"`
 }
 
-// ModelServerRevisionStatus says how far a revision got.
+// ModelServerRevisionStatus says how far a revision's rollout got.
 type ModelServerRevisionStatus struct {
 	// Conditions are Progressing, Available and Succeeded.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
