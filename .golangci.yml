@@ -40,6 +40,8 @@ linters:
       forbid:
         - pattern: ^time\.Sleep$
           msg: wait on a condition
+        - pattern: ^(time|metav1)\.(Now|Since|Until)$
+          msg: a decision takes the time as a value
     depguard:
       rules:
         api:
@@ -52,20 +54,31 @@ linters:
             - {pkg: k8s.io, desc: this package stays free of Kubernetes}
             - {pkg: sigs.k8s.io, desc: this package stays free of Kubernetes}
         pure:
-          files: ["**/pkg/internal/render/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
-            "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "**/pkg/internal/scaling/**", "!$test"]
+          files: ["**/pkg/internal/render/**", "**/pkg/internal/revision/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
+            "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "**/pkg/internal/scaling/**", "**/pkg/internal/cause/**",
+            "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "!$test"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: a decision has no client}
             - {pkg: k8s.io/client-go, desc: a decision has no client}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/render, desc: no decision imports another}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollout, desc: no decision imports another}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/refdata, desc: no decision imports another}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/addon, desc: no decision imports another}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/diagnose, desc: no decision imports another}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/scaling, desc: no decision imports another}
+            - {pkg: net/http, desc: a decision has no client}
+            - {pkg: context, desc: a decision waits for nothing}
+            - {pkg: k8s.io/utils/clock, desc: a decision takes the time as a value}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/apply, desc: a decision writes nothing}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/observe, desc: a decision reads nothing}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/render, desc: only refdata and revision are imported by other decisions}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollout, desc: only refdata and revision are imported by other decisions}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/addon, desc: only refdata and revision are imported by other decisions}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/diagnose, desc: only refdata and revision are imported by other decisions}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/scaling, desc: only refdata and revision are imported by other decisions}
   exclusions:
     presets: [std-error-handling]
     rules:
+      # Only the pure packages may not read the clock.
+      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate)/
+        text: takes the time as a value
+        linters: [forbidigo]
+      - path: _test\.go
+        text: takes the time as a value
       # Tests make insecure files and run programs on purpose.
       - path: (_test\.go|^tests/|^internal/test/)
         linters: [gosec]

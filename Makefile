@@ -76,7 +76,7 @@ test-unit: ## Run the tests that need no cluster, with the race detector
 
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
-	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./tests/integration ./tests/release -run '$(RUN)'
+	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./pkg/internal/apply ./tests/integration ./tests/release -run '$(RUN)'
 
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	hack/ct install

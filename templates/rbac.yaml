@@ -19,6 +19,10 @@ rules:
   - apiGroups: [modelkeel.dev]
     resources: [modelservers/status, modelserverrevisions/status]
     verbs: [update]
+  # Some clusters, such as OpenShift, demand this for an owner reference with blockOwnerDeletion. No finalizer is set.
+  - apiGroups: [modelkeel.dev]
+    resources: [modelservers/finalizers]
+    verbs: [update]
   - apiGroups: [modelkeel.dev]
     resources: [modelserverrevisions]
     verbs: [get, list, watch, create, update, patch, delete]

@@ -22,6 +22,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 type difference struct {
@@ -77,14 +78,14 @@ func diffCommand(out *output) *cobra.Command {
 	})
 }
 
-func pickTwo(history observe.History, numbers []string) (observe.History, error) {
+func pickTwo(history revision.History, numbers []string) (revision.History, error) {
 	if len(numbers) == 0 {
 		if len(history) < 2 {
 			return nil, fmt.Errorf("diff needs two revisions, and only these exist: %v", history.Numbers())
 		}
 		return history[len(history)-2:], nil
 	}
-	var pair observe.History
+	var pair revision.History
 	for _, text := range numbers {
 		number, err := strconv.ParseInt(text, 10, 64)
 		if err != nil || history.Find(number) == nil {
@@ -97,9 +98,9 @@ func pickTwo(history observe.History, numbers []string) (observe.History, error)
 
 // texts returns a revision as a person would compare it: each object as YAML, and each key of
 // its snapshots as a file. Snapshots go by their sources' names, and hashes are left out.
-func (s *session) texts(ctx context.Context, revision *observe.Revision) (map[string]string, error) {
+func (s *session) texts(ctx context.Context, r *revision.Revision) (map[string]string, error) {
 	texts, sources := map[string]string{}, map[string]string{}
-	for _, name := range revision.ConfigMaps {
+	for _, name := range r.ConfigMaps {
 		var c corev1.ConfigMap
 		if err := s.client.Get(ctx, client.ObjectKey{Namespace: s.server.Namespace, Name: name}, &c); err != nil && !apierrors.IsNotFound(err) {
 			return nil, err
@@ -116,7 +117,7 @@ func (s *session) texts(ctx context.Context, revision *observe.Revision) (map[st
 			texts["ConfigMap/"+source+"/"+key] = fmt.Sprintf("%d bytes, sha256:%x", len(value), sha256.Sum256(value))
 		}
 	}
-	phases, err := manifest.Decode(revision.ModelServerRevision)
+	phases, err := manifest.Decode(r.ModelServerRevision)
 	if err != nil {
 		return nil, err
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 type historyRow struct {
@@ -69,7 +70,7 @@ func historyCommand(out *output) *cobra.Command {
 	})
 }
 
-func images(r *observe.Revision) []string {
+func images(r *revision.Revision) []string {
 	phases, _ := manifest.Decode(r.ModelServerRevision) // A damaged revision is still listed.
 	var images []string
 	for _, d := range manifest.All[*appsv1.Deployment](phases) {

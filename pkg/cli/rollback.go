@@ -8,7 +8,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 type rollbackResult struct {
@@ -39,7 +39,7 @@ func rollbackCommand(out *output) *cobra.Command {
 		if len(history) == 0 {
 			return noError{fmt.Errorf("modelserver/%s has no revisions", s.server.Name)}
 		}
-		request := rollout.Request{To: to, Latest: max(s.server.Status.LatestRevision, history.Latest().Spec.Revision)}
+		request := revision.Request{To: to, Latest: max(s.server.Status.LatestRevision, history.Newest().Spec.Revision)}
 		if !cmd.Flags().Changed("to") {
 			if held := s.server.Status.Rollback; held != nil {
 				return noError{fmt.Errorf("a rollback to revision %d holds already; choose one of %v with --to", held.To, history.Numbers())}

@@ -149,13 +149,14 @@ func TestABadAddonIsInvalidAndWhatServesGoesOn(t *testing.T) {
 	s := newSpace(t)
 	server := serve(s, newServer(s))
 	pods := s.PodNames(server)
-	for addons, says := range map[string]string{
-		"[{name: pbd}]": `add-on "pbd": the chart defines no such add-on`,
-		"[{name: httproute, params: {hostname: 'a b'}}]": `add-on "httproute": the param "hostname" is "a b"`,
-		"[{name: class}]": `add-on "class": its kind has no namespace`,
+	// Only the first makes a revision. The faults of the later specs must be reported ahead of that revision's.
+	for _, c := range []struct{ addons, says string }{
+		{"[{name: class}]", `add-on "class": its kind is cluster-scoped`},
+		{"[{name: pbd}]", `add-on "pbd": the chart defines no such add-on`},
+		{"[{name: httproute, params: {hostname: 'a b'}}]", `add-on "httproute": the param "hostname" is "a b"`},
 	} {
-		setAddons(s, server, addons)
-		s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, says)
+		setAddons(s, server, c.addons)
+		s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, c.says)
 		assert.Equal(t, pods, s.PodNames(server))
 	}
 	code, out := plugin(s, "restart", "llm")

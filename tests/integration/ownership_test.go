@@ -7,12 +7,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -203,4 +205,24 @@ func TestARestoreFromBackupIsAdoptedWholeAndMakesNoRevision(t *testing.T) {
 		}
 	}
 	assertAtRest(restored, server)
+}
+
+func TestAForegroundDeletionEndsOnlyWhenThePodsAndTheServiceAreGone(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	slow := []client.Object{s.Pod(server), service("llm")}
+	for _, object := range slow {
+		s.Edit(object, func() { object.SetFinalizers([]string{"example.com/slow"}) })
+	}
+	d := deployment(s)
+	s.Delete(server, client.PropagationPolicy(metav1.DeletePropagationForeground))
+	for _, object := range slow {
+		s.AwaitObject(object, func(c *assert.CollectT) { assert.NotNil(c, object.GetDeletionTimestamp()) })
+		assert.Never(t, func() bool { return s.Refresh(server.DeepCopy()) != nil }, time.Second, 100*time.Millisecond, "the server went before its %T", object)
+		s.Edit(object, func() { object.SetFinalizers(nil) })
+	}
+	s.AwaitGone(server)
+	for _, object := range append(slow, d) {
+		assert.True(t, apierrors.IsNotFound(s.Refresh(object)), "%T", object)
+	}
 }

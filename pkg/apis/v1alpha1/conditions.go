@@ -66,6 +66,8 @@ const (
 
 	ReasonModelVerifying        = "ModelVerifying"
 	ReasonInstancesProvisioning = "InstancesProvisioning"
+
+	ReasonRollbackUnavailable = "RollbackUnavailable"
 )
 
 // Reasons of conditions only.

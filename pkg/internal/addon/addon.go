@@ -20,7 +20,7 @@ import (
 // Catalog is the chart's value `addons`.
 type Catalog map[string]Definition
 
-// Definition is one add-on.
+// Definition is one add-on as the platform team has defined it.
 type Definition struct {
 	metav1.TypeMeta `json:",inline"`
 	// Resource is for the chart's RBAC.
@@ -60,8 +60,8 @@ type Port struct {
 	Protocol   string
 }
 
-// holdsData lists the kinds that an add-on may not be, so that a teardown loses nothing.
-var holdsData = []schema.GroupKind{{Kind: "ConfigMap"}, {Kind: "Secret"}, {Kind: "PersistentVolumeClaim"}}
+// dataKinds lists the kinds that an add-on may not be, so that removing an add-on loses no data.
+var dataKinds = []schema.GroupKind{{Kind: "ConfigMap"}, {Kind: "Secret"}, {Kind: "PersistentVolumeClaim"}}
 
 // Has reports whether an add-on is of this kind.
 func (c Catalog) Has(kind schema.GroupVersionKind) bool {
@@ -90,7 +90,7 @@ func (c Catalog) render(addon v1alpha1.Addon, view View) (manifest.Object, error
 	if !known {
 		return nil, fmt.Errorf("the chart defines no such add-on; it has %q", slices.Sorted(maps.Keys(c)))
 	}
-	if slices.Contains(holdsData, d.GroupVersionKind().GroupKind()) {
+	if slices.Contains(dataKinds, d.GroupVersionKind().GroupKind()) {
 		return nil, fmt.Errorf("an add-on cannot be a %s, whose data a teardown would lose", d.Kind)
 	}
 	var err error
@@ -138,7 +138,7 @@ func (d Definition) params(given map[string]string) (map[string]string, error) {
 	return params, nil
 }
 
-// complete checks the object against the definition, and marks it as the server's.
+// complete checks the object against the definition, and labels it as the server's.
 func (d Definition) complete(object *unstructured.Unstructured, name string, view View) error {
 	switch {
 	case object.GroupVersionKind() != d.GroupVersionKind():
@@ -149,17 +149,17 @@ func (d Definition) complete(object *unstructured.Unstructured, name string, vie
 		return errors.New("its template yields an object without a name")
 	}
 	object.SetNamespace("") // It gets its revision's, so that a restore into another namespace changes no input.
-	for _, mark := range [][3]string{
+	for _, entry := range [][3]string{
 		{"labels", v1alpha1.LabelServer, view.Name},
 		{"labels", v1alpha1.LabelAddon, name},
 		{"annotations", v1alpha1.AnnotationPhase, string(d.Phase)},
 	} {
 		// Not SetLabels, which would drop all others in silence if one were not a string.
-		if _, _, err := unstructured.NestedStringMap(object.Object, "metadata", mark[0]); err != nil {
-			return fmt.Errorf("its template yields malformed %s: %w", mark[0], err)
+		if _, _, err := unstructured.NestedStringMap(object.Object, "metadata", entry[0]); err != nil {
+			return fmt.Errorf("its template yields malformed %s: %w", entry[0], err)
 		}
-		if err := unstructured.SetNestedField(object.Object, mark[2], "metadata", mark[0], mark[1]); err != nil {
-			return fmt.Errorf("its template yields malformed %s: %w", mark[0], err)
+		if err := unstructured.SetNestedField(object.Object, entry[2], "metadata", entry[0], entry[1]); err != nil {
+			return fmt.Errorf("its template yields malformed %s: %w", entry[0], err)
 		}
 	}
 	return nil

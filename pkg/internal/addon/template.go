@@ -17,8 +17,8 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// allowed are the functions of sprig that give the same result each time, and cannot be made to run for long.
-var allowed = func() template.FuncMap {
+// allowedFuncs are the functions of sprig that give the same result each time, and cannot be made to run for long.
+var allowedFuncs = func() template.FuncMap {
 	all, funcs := sprig.TxtFuncMap(), template.FuncMap{}
 	for name := range strings.FieldsSeq(`
 		default empty coalesce ternary fail
@@ -39,13 +39,13 @@ var allowed = func() template.FuncMap {
 // string, and a map or list stays one, whether or not the template quotes it.
 func execute(text string, view View) ([]byte, error) {
 	values := &placeholders{}
-	t, err := template.New("addon").Option("missingkey=error").Funcs(allowed).Funcs(values.funcs()).Parse(text)
+	t, err := template.New("addon").Option("missingkey=error").Funcs(allowedFuncs).Funcs(values.funcs()).Parse(text)
 	if err != nil {
 		return nil, err
 	}
 	for _, defined := range t.Templates() {
 		if defined.Tree != nil {
-			holdOutput(defined.Root)
+			insertPlaceholders(defined.Root)
 		}
 	}
 	var out bytes.Buffer
@@ -77,10 +77,10 @@ func onlyDocument(text io.Reader) (data []byte, err error) {
 	}
 }
 
-const holdFunc = "_hold"
+const placeholderFunc = "_placeholder"
 
-// holdOutput pipes every action that prints through holdFunc, as html/template does through its escapers.
-func holdOutput(list *parse.ListNode) {
+// insertPlaceholders pipes every action that prints through placeholderFunc, as html/template does through its escapers.
+func insertPlaceholders(list *parse.ListNode) {
 	if list == nil {
 		return
 	}
@@ -89,8 +89,8 @@ func holdOutput(list *parse.ListNode) {
 		switch node := node.(type) {
 		case *parse.ActionNode:
 			if len(node.Pipe.Decl) == 0 {
-				hold := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier(holdFunc)}}
-				node.Pipe.Cmds = append(node.Pipe.Cmds, hold)
+				command := &parse.CommandNode{NodeType: parse.NodeCommand, Args: []parse.Node{parse.NewIdentifier(placeholderFunc)}}
+				node.Pipe.Cmds = append(node.Pipe.Cmds, command)
 			}
 		case *parse.IfNode:
 			branch = node.BranchNode
@@ -99,34 +99,34 @@ func holdOutput(list *parse.ListNode) {
 		case *parse.WithNode:
 			branch = node.BranchNode
 		}
-		holdOutput(branch.List)
-		holdOutput(branch.ElseList)
+		insertPlaceholders(branch.List)
+		insertPlaceholders(branch.ElseList)
 	}
 }
 
-// placeholders holds pairs of a placeholder, as it appears in JSON, and what replaces it.
+// placeholders is a list of pairs: a placeholder as it appears in JSON, and the text that replaces it.
 type placeholders struct{ pairs []string }
 
-// layout is text that holds no value, and so is printed as it is.
-type layout string
+// rawText is text that contains no value of a tenant, and so is printed as it is.
+type rawText string
 
-// funcs also has Helm's idioms for placing a value, which have little left to do.
+// funcs includes Helm's functions for placing a value, so that templates can be written as usual. Here they do almost nothing.
 func (p *placeholders) funcs() template.FuncMap {
 	same := func(value any) any { return value }
-	indent := func(before string) func(int, any) (layout, error) {
-		return func(spaces int, value any) (layout, error) {
-			held, err := p.hold(value)
-			return layout(before+strings.Repeat(" ", min(max(spaces, 0), 100))) + held, err
+	indent := func(before string) func(int, any) (rawText, error) {
+		return func(spaces int, value any) (rawText, error) {
+			text, err := p.add(value)
+			return rawText(before+strings.Repeat(" ", min(max(spaces, 0), 100))) + text, err
 		}
 	}
 	return template.FuncMap{
-		holdFunc: p.hold, "toYaml": same, "toJson": same, "quote": allowed["toString"], "indent": indent(""), "nindent": indent("\n"),
+		placeholderFunc: p.add, "toYaml": same, "toJson": same, "quote": allowedFuncs["toString"], "indent": indent(""), "nindent": indent("\n"),
 	}
 }
 
-func (p *placeholders) hold(value any) (layout, error) {
-	if held, ok := value.(layout); ok {
-		return held, nil
+func (p *placeholders) add(value any) (rawText, error) {
+	if text, ok := value.(rawText); ok {
+		return text, nil
 	}
 	whole, err := json.Marshal(value)
 	if err != nil {
@@ -134,7 +134,7 @@ func (p *placeholders) hold(value any) (layout, error) {
 	}
 	v := reflect.ValueOf(value)
 	if !v.IsValid() || v.CanInt() || v.CanFloat() || v.Kind() == reflect.Bool {
-		return layout(whole), nil
+		return rawText(whole), nil
 	}
 	// Within a longer string, a map or list is its JSON text.
 	part := whole
@@ -148,5 +148,5 @@ func (p *placeholders) hold(value any) (layout, error) {
 	if v.Kind() != reflect.String {
 		p.pairs = append(p.pairs, `"`+placeholder+`"`, string(whole))
 	}
-	return layout(placeholder), nil
+	return rawText(placeholder), nil
 }

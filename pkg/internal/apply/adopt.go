@@ -25,18 +25,18 @@ func collision(live manifest.Object, format string, args ...any) error {
 	return CollisionError(manifest.Describe(live) + " " + fmt.Sprintf(format, args...))
 }
 
-// Claim returns nil if the live object, which may be nil, may be made as
-// wanted, and a [CollisionError] if it is someone else's or cannot become that.
-func (a *Applier) Claim(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
+// CheckCollision returns a [CollisionError] if the live object belongs to someone else, or cannot be changed to what is wanted.
+// live may be nil.
+func (a *Applier) CheckCollision(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
 	if live == nil {
 		return nil
 	}
-	switch ours := manifest.Belongs(live, server); {
+	switch ours := manifest.BelongsTo(live, server); {
 	case !ours && manifest.IsAddon(wanted):
 		return collision(live, "exists and is not this server's, and an add-on adopts nothing; delete it, or go without the add-on %q",
 			wanted.GetLabels()[v1alpha1.LabelAddon])
 	case !ours:
-		if err := a.mayTake(ctx, server, wanted, live); err != nil {
+		if err := a.mayAdopt(ctx, server, wanted, live); err != nil {
 			return err
 		}
 	}
@@ -54,8 +54,8 @@ func (a *Applier) Claim(ctx context.Context, server *v1alpha1.ModelServer, wante
 	return nil
 }
 
-// Losses names what the clients of a Service would miss if it were made as wanted. It is empty if nothing.
-func Losses(wanted, live manifest.Object) string {
+// ServiceLosses names what the clients of a live Service would lose if it were changed to what is wanted. It may be empty.
+func ServiceLosses(wanted, live manifest.Object) string {
 	before, wasService := live.(*corev1.Service)
 	after, isService := wanted.(*corev1.Service)
 	if !wasService || !isService {
@@ -75,13 +75,13 @@ func Losses(wanted, live manifest.Object) string {
 
 func isHeadless(s *corev1.Service) bool { return s.Spec.ClusterIP == corev1.ClusterIPNone }
 
-func (a *Applier) mayTake(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
+func (a *Applier) mayAdopt(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
 	mode, owner := server.Spec.Rollout.CollisionProtection, metav1.GetControllerOfNoCopy(live)
 	otherwise := "delete it"
 	if _, ok := live.(*corev1.Service); ok {
 		otherwise = "set another service.name"
 	}
-	if lost := Losses(wanted, live); lost != "" {
+	if lost := ServiceLosses(wanted, live); lost != "" {
 		otherwise += ". If it is taken over it loses " + lost + ", unless you give those under spec.service first"
 	}
 	switch {
@@ -95,11 +95,11 @@ func (a *Applier) mayTake(ctx context.Context, server *v1alpha1.ModelServer, wan
 	case !manifest.IsServer(owner):
 		return nil
 	}
-	var rival v1alpha1.ModelServer
-	if err := a.client.Get(ctx, client.ObjectKey{Namespace: server.Namespace, Name: owner.Name}, &rival); err != nil {
+	var otherServer v1alpha1.ModelServer
+	if err := a.client.Get(ctx, client.ObjectKey{Namespace: server.Namespace, Name: owner.Name}, &otherServer); err != nil {
 		return client.IgnoreNotFound(err)
 	}
-	if rival.Spec.Rollout.CollisionProtection == v1alpha1.CollisionNone {
+	if otherServer.Spec.Rollout.CollisionProtection == v1alpha1.CollisionNone {
 		return collision(live, "belongs to ModelServer %q, which would take it straight back; %s", owner.Name, otherwise)
 	}
 	return nil
@@ -111,8 +111,9 @@ func (a *Applier) mayTake(ctx context.Context, server *v1alpha1.ModelServer, wan
 // follows, so a controller that stops in between starts over.
 func (a *Applier) adopt(ctx context.Context, server *v1alpha1.ModelServer, wanted, live manifest.Object) error {
 	if manifest.IsAddon(wanted) {
-		return a.Reown(ctx, server, live) // It can only be our own, restored.
+		return a.RestoreOwner(ctx, server, live) // Add-ons adopt nothing, so this is our own, restored from a backup.
 	}
+	live = live.DeepCopyObject().(manifest.Object)
 	switch live := live.(type) {
 	case *appsv1.Deployment:
 		live.Spec, live.Annotations = wanted.(*appsv1.Deployment).Spec, othersAnnotations(live)
@@ -126,7 +127,7 @@ func (a *Applier) adopt(ctx context.Context, server *v1alpha1.ModelServer, wante
 		}
 	}
 	live.SetOwnerReferences(otherOwners(live))
-	// An empty list would mean "unchanged"; this entry replaces all earlier claims to fields.
+	// An empty list would mean "unchanged"; this entry replaces all earlier managers.
 	live.SetManagedFields([]metav1.ManagedFieldsEntry{{
 		Manager: FieldOwner, Operation: metav1.ManagedFieldsOperationUpdate,
 		APIVersion: wanted.GetObjectKind().GroupVersionKind().GroupVersion().String(),
@@ -135,33 +136,35 @@ func (a *Applier) adopt(ctx context.Context, server *v1alpha1.ModelServer, wante
 	return a.client.Update(ctx, live)
 }
 
-// Reown makes the server the owner of an object that is its own but was restored from a backup.
-func (a *Applier) Reown(ctx context.Context, server *v1alpha1.ModelServer, object manifest.Object) error {
+// RestoreOwner makes the server the owner of an object that is its own but was restored from a backup.
+func (a *Applier) RestoreOwner(ctx context.Context, server *v1alpha1.ModelServer, object manifest.Object) error {
 	if metav1.IsControlledBy(object, server) {
 		return nil
 	}
-	before := object.DeepCopyObject().(manifest.Object)
-	object.SetOwnerReferences(append(otherOwners(object), manifest.Owner(server)))
-	return a.client.Patch(ctx, object, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
+	owned := object.DeepCopyObject().(manifest.Object)
+	owned.SetOwnerReferences(append(otherOwners(object), manifest.Owner(server)))
+	return a.client.Patch(ctx, owned, client.MergeFromWithOptions(object, client.MergeFromWithOptimisticLock{}))
 }
 
-// otherOwners returns an object's owners less its controller.
+// otherOwners returns an object's owners, except for its controller.
 func otherOwners(object manifest.Object) []metav1.OwnerReference {
-	return slices.DeleteFunc(object.GetOwnerReferences(), func(owner metav1.OwnerReference) bool {
+	return slices.DeleteFunc(slices.Clone(object.GetOwnerReferences()), func(owner metav1.OwnerReference) bool {
 		return owner.Controller != nil && *owner.Controller
 	})
 }
 
-// finishAdoption drops the claims that adopt's update made. They count as
+// finishAdoption drops the managed fields that adopt's update has left. They count as
 // another manager's, and would keep a field that a later revision leaves out.
 func (a *Applier) finishAdoption(ctx context.Context, object manifest.Object) error {
 	all := object.GetManagedFields()
-	kept := slices.DeleteFunc(slices.Clone(all), func(entry metav1.ManagedFieldsEntry) bool {
-		return entry.Manager == FieldOwner && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""
-	})
+	kept := slices.DeleteFunc(slices.Clone(all), isLeftByAdoption)
 	if len(kept) == len(all) {
 		return nil
 	}
 	object.SetManagedFields(kept)
 	return a.client.Update(ctx, object)
+}
+
+func isLeftByAdoption(entry metav1.ManagedFieldsEntry) bool {
+	return entry.Manager == FieldOwner && entry.Operation == metav1.ManagedFieldsOperationUpdate && entry.Subresource == ""
 }

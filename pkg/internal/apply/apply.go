@@ -1,4 +1,4 @@
-// Package apply writes a revision's objects with server-side apply, and takes them away again.
+// Package apply writes a revision's objects with server-side apply, and deletes them again.
 package apply
 
 import (
@@ -25,50 +25,62 @@ import (
 // FieldOwner is the field manager of all that the controller writes.
 const FieldOwner = "modelkeel"
 
-// Applier applies objects. It remembers what it sent and what came of it, and
-// sends nothing while both still hold. Comparing the live object with the
-// wanted one would not do: a mutating webhook can make them differ for ever.
+// Applier applies objects. It remembers what it sent and what the API server made of it, and sends nothing while both are unchanged.
+// Comparing the live object with the wanted one is not enough, because a mutating webhook can make them differ for ever.
+// No method changes an object that it is given.
 type Applier struct {
 	client   client.Client
 	uncached client.Reader
 
 	mu      sync.Mutex
-	applied map[types.NamespacedName]map[string]outcome
+	applied map[types.NamespacedName]map[string]lastApply
 }
 
-type outcome struct{ sent, result string }
+// lastApply has the fingerprint of what was sent, and the contentVersion of the result.
+type lastApply struct{ sent, result string }
 
-// New returns an Applier. The client reads from a cache that holds only our own objects.
+// New returns an Applier. The client reads from a cache that has only our own objects.
 func New(c client.Client, uncached client.Reader) *Applier {
-	return &Applier{client: c, uncached: uncached, applied: map[types.NamespacedName]map[string]outcome{}}
+	return &Applier{client: c, uncached: uncached, applied: map[types.NamespacedName]map[string]lastApply{}}
 }
 
-// Read returns the object that has wanted's kind and name, whoever's it is, or nil. It goes past the cache.
+// Read returns the object that has wanted's kind and name, whoever owns it, or nil. It does not use the cache.
 func (a *Applier) Read(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
-	live := blank(wanted)
+	live := emptyLike(wanted)
 	if err := a.uncached.Get(ctx, client.ObjectKeyFromObject(wanted), live); err != nil {
 		return nil, client.IgnoreNotFound(err)
 	}
 	return withKind(live, wanted), nil
 }
 
-// Apply makes the live object, which may be nil, as wanted and returns it.
-// The caller has made sure with [Applier.Claim] that it may.
+// Apply updates the live object to what is wanted, or creates the object if live is nil, and returns the result.
+// Call [Applier.CheckCollision] first.
 func (a *Applier) Apply(ctx context.Context, server *v1alpha1.ModelServer, revision int64, wanted, live manifest.Object) (manifest.Object, error) {
-	wanted = marked(wanted, server, revision)
+	wanted = withOwnership(wanted, server, revision)
 	content, err := json.Marshal(wanted)
 	if err != nil {
 		return nil, err
 	}
 	sent := fingerprint.Of(content)
-	if live != nil && a.recall(server, wanted) == (outcome{sent, version(live)}) {
-		return live, nil
+	if live != nil {
+		current := lastApply{sent, contentVersion(live)}
+		last, remembered := a.recall(server, wanted)
+		unchanged := last == current
+		if !remembered {
+			if unchanged, err = a.alreadyApplied(ctx, wanted, live); err != nil {
+				return nil, err
+			}
+		}
+		if unchanged {
+			a.remember(server, wanted, current)
+			return live, nil
+		}
 	}
 	result, err := a.write(ctx, server, wanted, live)
 	if err != nil {
 		return nil, err
 	}
-	a.remember(server, wanted, outcome{sent, version(result)})
+	a.remember(server, wanted, lastApply{sent, contentVersion(result)})
 	return withKind(result, wanted), nil
 }
 
@@ -81,7 +93,7 @@ func (a *Applier) write(ctx context.Context, server *v1alpha1.ModelServer, wante
 			return nil, err
 		}
 	}
-	// Either precondition turns an object that appeared since we looked into a conflict.
+	// Either precondition turns an object that has appeared since the read into a conflict.
 	if live != nil {
 		wanted.SetUID(live.GetUID())
 	} else {
@@ -91,7 +103,7 @@ func (a *Applier) write(ctx context.Context, server *v1alpha1.ModelServer, wante
 	if err != nil {
 		return nil, err
 	}
-	result := blank(wanted)
+	result := emptyLike(wanted)
 	if err := a.client.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, patch), client.ForceOwnership); err != nil || manifest.IsAddon(result) {
 		return result, err
 	}
@@ -103,7 +115,7 @@ func (a *Applier) Scale(ctx context.Context, d *appsv1.Deployment, replicas int3
 	if ptr.Deref(d.Spec.Replicas, 1) == replicas {
 		return nil
 	}
-	return a.client.SubResource("scale").Update(ctx, d, client.WithSubResourceBody(&autoscalingv1.Scale{
+	return a.client.SubResource("scale").Update(ctx, d.DeepCopy(), client.WithSubResourceBody(&autoscalingv1.Scale{
 		ObjectMeta: metav1.ObjectMeta{Name: d.Name, Namespace: d.Namespace, UID: d.UID},
 		Spec:       autoscalingv1.ScaleSpec{Replicas: replicas},
 	}))
@@ -118,32 +130,33 @@ func (a *Applier) Delete(ctx context.Context, server *v1alpha1.ModelServer, obje
 	return client.IgnoreNotFound(a.client.Delete(ctx, object, unchanged, client.PropagationPolicy(metav1.DeletePropagationBackground)))
 }
 
-// Forget drops what is remembered of a server that is gone.
+// Forget drops what is remembered about a server that has been deleted.
 func (a *Applier) Forget(server types.NamespacedName) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	delete(a.applied, server)
 }
 
-func (a *Applier) recall(server *v1alpha1.ModelServer, object manifest.Object) outcome {
+func (a *Applier) recall(server *v1alpha1.ModelServer, object manifest.Object) (last lastApply, remembered bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	return a.applied[client.ObjectKeyFromObject(server)][manifest.ID(object)]
+	last, remembered = a.applied[client.ObjectKeyFromObject(server)][manifest.ID(object)]
+	return last, remembered
 }
 
-func (a *Applier) remember(server *v1alpha1.ModelServer, object manifest.Object, o outcome) {
+func (a *Applier) remember(server *v1alpha1.ModelServer, object manifest.Object, last lastApply) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	key := client.ObjectKeyFromObject(server)
 	if a.applied[key] == nil {
-		a.applied[key] = map[string]outcome{}
+		a.applied[key] = map[string]lastApply{}
 	}
-	a.applied[key][manifest.ID(object)] = o
+	a.applied[key][manifest.ID(object)] = last
 }
 
-// version changes when anything that we might own does. Where there is a generation, a status alone does not move it.
-func version(object manifest.Object) string {
-	// Kubernetes annotates a Deployment after each change, which moves its generation once more.
+// contentVersion changes when any field that we might own changes. For a kind with a generation, a new status does not change it.
+func contentVersion(object manifest.Object) string {
+	// Kubernetes annotates a Deployment after each change, which raises its generation once more.
 	if d, ok := object.(*appsv1.Deployment); ok {
 		spec, _ := d.Spec.Marshal() // It only fails on a buffer of the wrong size.
 		annotations := maps.Clone(d.Annotations)
@@ -156,8 +169,8 @@ func version(object manifest.Object) string {
 	return fmt.Sprint(object.GetUID(), object.GetGeneration(), object.GetLabels(), object.GetAnnotations(), fingerprint.Of(object.GetOwnerReferences()))
 }
 
-// marked returns a copy that is owned by the server and marked with the revision.
-func marked(object manifest.Object, server *v1alpha1.ModelServer, revision int64) manifest.Object {
+// withOwnership returns a copy that is owned by the server and annotated with the revision's number.
+func withOwnership(object manifest.Object, server *v1alpha1.ModelServer, revision int64) manifest.Object {
 	object = object.DeepCopyObject().(manifest.Object)
 	meta := metav1.ObjectMeta{Annotations: object.GetAnnotations()}
 	metav1.SetMetaDataAnnotation(&meta, v1alpha1.AnnotationRevision, strconv.FormatInt(revision, 10))
@@ -166,9 +179,9 @@ func marked(object manifest.Object, server *v1alpha1.ModelServer, revision int64
 	return object
 }
 
-// blank returns an object of the same kind and name, for a response to be
-// decoded into. Of an add-on, only the metadata is ever needed.
-func blank(like manifest.Object) manifest.Object {
+// emptyLike returns an object of the same kind and name, for a response to be
+// decoded into. For an add-on, only the metadata is ever needed.
+func emptyLike(like manifest.Object) manifest.Object {
 	var object manifest.Object = &metav1.PartialObjectMetadata{}
 	if !manifest.IsAddon(like) {
 		object = reflect.New(reflect.TypeOf(like).Elem()).Interface().(manifest.Object)

@@ -3,6 +3,7 @@ package apply
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -17,14 +18,14 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Import makes the copy of a shared object in the server's namespace, or brings
-// it in step, and adds the server to its owners. It reads both past the cache.
+// Import makes the copy of a shared object in the server's namespace, or updates
+// it, and adds the server to its owners. It reads both objects from the API server.
 func (a *Applier) Import(ctx context.Context, server *v1alpha1.ModelServer, id refdata.ID) error {
-	source, live := observe.Whole(id.Kind), observe.Whole(id.Kind)
+	source, live := observe.NewSource(id.Kind), observe.NewSource(id.Kind)
 	if err := a.uncached.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, source); client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	if !observe.Describe(source).Shares(server.Namespace) {
+	if !observe.Describe(source).IsSharedWith(server.Namespace) {
 		return ErrStale
 	}
 	err := a.uncached.Get(ctx, client.ObjectKey{Namespace: server.Namespace, Name: id.Name}, live)
@@ -32,7 +33,7 @@ func (a *Applier) Import(ctx context.Context, server *v1alpha1.ModelServer, id r
 		live.SetNamespace(server.Namespace)
 		live.SetName(id.Name)
 		live.SetLabels(map[string]string{v1alpha1.LabelImportedFrom: id.Namespace})
-		fill(live, source, server)
+		copyData(live, source, server)
 		return StaleIfExists(a.client.Create(ctx, live))
 	}
 	if err != nil {
@@ -41,21 +42,25 @@ func (a *Applier) Import(ctx context.Context, server *v1alpha1.ModelServer, id r
 	if live.GetLabels()[v1alpha1.LabelImportedFrom] != id.Namespace {
 		return CollisionError(id.Local().String() + " exists and is not a copy of " + id.String() + "; delete it, or drop the import")
 	}
-	if secret, ok := live.(*corev1.Secret); ok && secret.Type != typeOfCopy(source.(*corev1.Secret)) {
-		return cmp.Or(a.client.Delete(ctx, live, client.Preconditions{UID: &secret.UID}), ErrStale) // A type is immutable.
+	if secret, ok := live.(*corev1.Secret); ok && secret.Type != refdata.TypeOfCopy(source.(*corev1.Secret)) {
+		// A Secret's type is immutable, so the copy is deleted and then created again.
+		if secret.DeletionTimestamp != nil {
+			return fmt.Errorf("its type has changed, and the old copy cannot be deleted until the finalizers %q are removed from it", secret.Finalizers)
+		}
+		return cmp.Or(a.Delete(ctx, server, secret), ErrStale)
 	}
 	before := live.DeepCopyObject()
-	if fill(live, source, server); equality.Semantic.DeepEqual(before, live) {
+	if copyData(live, source, server); equality.Semantic.DeepEqual(before, live) {
 		return nil
 	}
 	return a.client.Update(ctx, live)
 }
 
-// fill copies only the data. The source's annotations stay behind, so a copy cannot be shared on by accident.
-func fill(into, source client.Object, server *v1alpha1.ModelServer) {
+// copyData copies only the data. The source's annotations stay behind, so that the copy is not shared by accident.
+func copyData(into, source client.Object, server *v1alpha1.ModelServer) {
 	switch source := source.(type) {
 	case *corev1.Secret:
-		into.(*corev1.Secret).Data, into.(*corev1.Secret).Type = source.Data, typeOfCopy(source)
+		into.(*corev1.Secret).Data, into.(*corev1.Secret).Type = source.Data, refdata.TypeOfCopy(source)
 	case *corev1.ConfigMap:
 		into.(*corev1.ConfigMap).Data, into.(*corev1.ConfigMap).BinaryData = source.Data, source.BinaryData
 	}
@@ -66,22 +71,14 @@ func fill(into, source client.Object, server *v1alpha1.ModelServer) {
 	}
 }
 
-// typeOfCopy keeps Kubernetes from taking a copied token for one of this namespace's own.
-func typeOfCopy(source *corev1.Secret) corev1.SecretType {
-	if source.Type == corev1.SecretTypeServiceAccountToken {
-		return corev1.SecretTypeOpaque
-	}
-	return source.Type
-}
-
-// Release takes the server off a copy's owners, and deletes the copy if it was the last.
-func (a *Applier) Release(ctx context.Context, server *v1alpha1.ModelServer, imported manifest.Object) error {
-	before := imported.DeepCopyObject().(manifest.Object)
-	imported.SetOwnerReferences(slices.DeleteFunc(imported.GetOwnerReferences(), func(o metav1.OwnerReference) bool {
+// ReleaseImport removes the server from a copy's owners, or deletes the copy if the server is its only owner.
+func (a *Applier) ReleaseImport(ctx context.Context, server *v1alpha1.ModelServer, imported manifest.Object) error {
+	released := imported.DeepCopyObject().(manifest.Object)
+	released.SetOwnerReferences(slices.DeleteFunc(released.GetOwnerReferences(), func(o metav1.OwnerReference) bool {
 		return manifest.IsServer(&o) && o.Name == server.Name
 	}))
-	if len(imported.GetOwnerReferences()) == 0 {
+	if len(released.GetOwnerReferences()) == 0 {
 		return a.Delete(ctx, server, imported)
 	}
-	return client.IgnoreNotFound(a.client.Patch(ctx, imported, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
+	return client.IgnoreNotFound(a.client.Patch(ctx, released, client.MergeFromWithOptions(imported, client.MergeFromWithOptimisticLock{})))
 }

@@ -16,7 +16,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 )
 
-// annotationOverwritten marks a Deployment whose fields were not applied, so that no apply would remove them.
+// annotationOverwritten is set on a Deployment that was written with an update. A later apply would not remove its fields.
 const annotationOverwritten = "modelkeel.dev/overwritten"
 
 func wasOverwritten(object manifest.Object) bool {
@@ -44,7 +44,7 @@ func repeats[T any, K comparable](list []T, key func(T) K) bool {
 	return keys.Len() < len(list)
 }
 
-// overwrite writes the whole spec in place of an apply. Others' labels, annotations and owners stay.
+// overwrite writes the whole spec in place of an apply. The labels, annotations and owners that others have added stay.
 func (a *Applier) overwrite(ctx context.Context, wanted *appsv1.Deployment, live manifest.Object) (manifest.Object, error) {
 	result := wanted.DeepCopy()
 	metav1.SetMetaDataAnnotation(&result.ObjectMeta, annotationOverwritten, "true")
@@ -58,7 +58,7 @@ func (a *Applier) overwrite(ctx context.Context, wanted *appsv1.Deployment, live
 	return result, a.client.Update(ctx, result)
 }
 
-// othersAnnotations keeps of ours only the revision's mark, by which the object is known to be ours.
+// othersAnnotations drops our annotations, except for the revision's number, which shows that the object is ours.
 func othersAnnotations(object manifest.Object) map[string]string {
 	others := maps.Clone(object.GetAnnotations())
 	maps.DeleteFunc(others, func(key, _ string) bool { return isOurs(key) && key != v1alpha1.AnnotationRevision })
@@ -67,8 +67,8 @@ func othersAnnotations(object manifest.Object) map[string]string {
 
 func isOurs(key string) bool { return strings.HasPrefix(key, "modelkeel.dev/") }
 
-// salvageOverwritten needs no record of who owns which field, since all of the spec is ours.
-func salvageOverwritten(live *appsv1.Deployment) *appsv1.Deployment {
+// extractOverwritten needs no record of who owns which field, since all of the spec is ours.
+func extractOverwritten(live *appsv1.Deployment) *appsv1.Deployment {
 	maps.DeleteFunc(live.Annotations, func(key, _ string) bool { return !isOurs(key) || key == annotationOverwritten })
 	return &appsv1.Deployment{
 		TypeMeta:   manifest.DeploymentKind,

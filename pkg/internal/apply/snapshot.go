@@ -14,15 +14,15 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Snapshot makes sure that the immutable copy of a ConfigMap exists under its name, and returns it.
-func (a *Applier) Snapshot(ctx context.Context, server *v1alpha1.ModelServer, revision int64, source, name string) (manifest.Object, error) {
+// Snapshot makes sure that the immutable copy of a ConfigMap exists. It returns [ErrStale] if the source no longer has the content that the name stands for.
+func (a *Applier) Snapshot(ctx context.Context, server *v1alpha1.ModelServer, revision int64, source, name string) error {
 	var original corev1.ConfigMap
 	if err := a.uncached.Get(ctx, client.ObjectKey{Namespace: server.Namespace, Name: source}, &original); client.IgnoreNotFound(err) != nil {
-		return nil, err
+		return err
 	}
 	content := refdata.OfConfigMap(&original).Content
 	if original.Name == "" || names.Snapshot(server.Name, source, content) != name {
-		return nil, ErrStale
+		return ErrStale
 	}
 	wanted := &corev1.ConfigMap{
 		TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: string(refdata.ConfigMap)},
@@ -33,18 +33,17 @@ func (a *Applier) Snapshot(ctx context.Context, server *v1alpha1.ModelServer, re
 		},
 		Immutable: new(true), Data: original.Data, BinaryData: original.BinaryData,
 	}
-	snapshot := marked(wanted, server, revision)
-	if err := a.client.Create(ctx, snapshot); !apierrors.IsAlreadyExists(err) {
-		return withKind(snapshot, wanted), err
+	if err := a.client.Create(ctx, withOwnership(wanted, server, revision)); !apierrors.IsAlreadyExists(err) {
+		return err
 	}
 	live, err := a.Read(ctx, wanted)
 	switch {
 	case err != nil:
-		return nil, err
+		return err
 	case live == nil:
-		return nil, ErrStale
-	case !manifest.Belongs(live, server) || refdata.OfConfigMap(live.(*corev1.ConfigMap)).Content != content:
-		return nil, collision(live, "exists and is not this server's snapshot of %q; delete it", source)
+		return ErrStale
+	case !manifest.BelongsTo(live, server) || refdata.OfConfigMap(live.(*corev1.ConfigMap)).Content != content:
+		return collision(live, "exists and is not this server's snapshot of %q; delete it", source)
 	}
-	return live, nil
+	return nil
 }

@@ -2,18 +2,19 @@ package apply
 
 import (
 	"errors"
+	"fmt"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
 
-// ErrStale says that something has changed since it was read, so that what was decided from it is void.
-var ErrStale = errors.New("the cache is behind")
+// ErrStale says that something has changed since it was read, so that a decision based on it must be made again.
+var ErrStale = errors.New("it has changed since it was read")
 
-// StaleIfExists is for the error of creating an object that was thought to be absent.
+// StaleIfExists returns ErrStale if an object that was thought to be absent could not be created because it exists.
 func StaleIfExists(err error) error {
 	if apierrors.IsAlreadyExists(err) {
-		return ErrStale
+		return fmt.Errorf("%w: %w", ErrStale, err)
 	}
 	return err
 }

@@ -1,29 +1,35 @@
-// Package cause holds why a server does not run, and the one table that ranks such causes.
+// Package cause describes why a server is not ready, and has the one table that ranks such causes.
 package cause
 
 import (
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 )
 
-// MaxMessage is the length in bytes that a message is cut to. It is an Event's limit.
+// MaxMessage is the length in bytes that a message is cut to. It is the limit for an Event's note.
 const MaxMessage = 1024
 
 // Cause is one thing that keeps a server from being ready.
 type Cause struct {
-	// Reason is a word of the priority table.
+	// Reason is one of the reasons in [Table].
 	Reason string
-	// Message names what is at fault and what to do. It holds no pod's name, so that pods can share it.
+	// Message names what is at fault and what to do. It names no pod, so that pods with the same cause become one blocker.
 	Message string
-	// Detail follows the message. It may differ between pods that share the cause, as their logs do.
+	// Detail follows the message. It may differ between pods with the same cause, as their logs do.
 	Detail string
-	// Kills is true of a failing probe that kills its container, which makes it as serious as a crash.
+	// Kills is true for a failing probe that kills its container, which makes it as serious as a crash.
 	Kills bool
+	// Retryable is true if the same request may succeed later. Such a cause never stalls the server at once.
+	Retryable bool
+	// SourceKind is the kind of the referenced object that is at fault, if one is.
+	SourceKind string
 
-	// These say what is blocked, where that is less than the whole server.
+	// Revision is the revision whose content is at fault, or 0. Only such a cause can lead to an automatic rollback.
+	Revision int64
+	// Placement and Pod are set if less than the whole server is blocked.
 	Placement string
-	Revision  int64
 	Pod       string
 }
 
@@ -32,7 +38,7 @@ func New(reason, format string, args ...any) Cause {
 	return Cause{Reason: reason, Message: Cut(fmt.Sprintf(format, args...))}
 }
 
-// With adds what Kubernetes or a container has said, if anything.
+// With returns the cause with a detail, which is text from Kubernetes or a container and may be empty.
 func (c Cause) With(detail string) Cause {
 	if detail != "" {
 		c.Detail = Cut(". " + detail)
@@ -51,16 +57,25 @@ func Cut(text string) string {
 }
 
 // Compare orders causes, the most actionable first. Ties go to the first
-// placement by name, then to the order in the table's row. The rest only makes the order total.
+// placement by name, then to the order in the table's row, then to the newest revision.
+// The other keys only make the order deterministic.
 func Compare(a, b Cause) int {
 	rankA, rankB := a.rank(), b.rank()
 	return cmp.Or(
 		cmp.Compare(rankB.priority, rankA.priority),
 		cmp.Compare(a.Placement, b.Placement),
-		cmp.Compare(rankA.place, rankB.place),
-		cmp.Compare(b.Revision, a.Revision),
+		cmp.Compare(rankA.position, rankB.position),
+		cmp.Compare(b.recency(), a.recency()),
 		cmp.Compare(a.Message, b.Message),
 		cmp.Compare(a.Pod, b.Pod),
 		cmp.Compare(a.Detail, b.Detail),
 	)
+}
+
+// recency ranks a fault of the server as it is now, such as an invalid spec, above the faults of any stored revision.
+func (c Cause) recency() int64 {
+	if c.Revision == 0 && c.Pod == "" {
+		return math.MaxInt64
+	}
+	return c.Revision
 }

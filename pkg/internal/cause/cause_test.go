@@ -18,8 +18,12 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 )
 
-func TestPriorityComesFirstThenPlacementThenTheRow(t *testing.T) {
+func TestPriorityComesFirstThenPlacementThenTheRowThenTheRevision(t *testing.T) {
 	want := []cause.Cause{
+		{Reason: "InvalidSpec"},
+		{Reason: "InvalidSpec", Revision: 2},
+		{Reason: "InvalidSpec", Revision: 1},
+		{Reason: "InvalidSpec", Pod: "of a deleted revision"},
 		{Reason: "ApplyFailed", Placement: "z"},
 		{Reason: "ModelTampered", Placement: "a"},
 		{Reason: "ModelNotFound", Placement: "a"},

@@ -2,17 +2,17 @@ package cause
 
 import "github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 
-// The priorities that mean more than an order.
+// The priorities that affect the conditions, beside the order of the blockers.
 const (
-	// Fatal causes stall a server at once.
+	// Fatal causes stall a server at once, unless they are retryable.
 	Fatal = 90
-	// Serious causes, and all above, stall a server once they have lasted.
+	// Serious causes, and all above, stall a server once they have lasted a minute.
 	Serious = 50
 	// Waiting causes, and all below, can be part of a healthy start.
 	Waiting = 25
 )
 
-// Row holds the reasons of one priority, in the order that breaks ties.
+// Row lists the reasons of one priority, in the order that breaks ties.
 type Row struct {
 	Priority int
 	Reasons  []string
@@ -38,12 +38,14 @@ var Table = []Row{
 	{Waiting, []string{v1alpha1.ReasonReferencedDataNotReady}},
 	{20, []string{v1alpha1.ReasonNetworkProvisioning}},
 	{10, []string{v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning}},
+	// This comes last, so that it never hides the failure that called for the rollback.
+	{5, []string{v1alpha1.ReasonRollbackUnavailable}},
 }
 
 // Priority returns a reason's priority, or 0 if it is not in the table.
 func Priority(reason string) int { return ranks[reason].priority }
 
-// Priority returns the cause's priority, which is its reason's unless it kills.
+// Priority returns the cause's priority, which is that of its reason unless Kills is set.
 func (c Cause) Priority() int { return c.rank().priority }
 
 func (c Cause) rank() rank {
@@ -53,13 +55,13 @@ func (c Cause) rank() rank {
 	return ranks[c.Reason]
 }
 
-type rank struct{ priority, place int }
+type rank struct{ priority, position int }
 
 var ranks = func() map[string]rank {
 	ranks := map[string]rank{}
 	for _, row := range Table {
-		for place, reason := range row.Reasons {
-			ranks[reason] = rank{row.Priority, place}
+		for position, reason := range row.Reasons {
+			ranks[reason] = rank{row.Priority, position}
 		}
 	}
 	return ranks

@@ -24,7 +24,7 @@ import (
 // signal is a pod of revision 2 as the kubelet shows it, and the one blocker that must come of it.
 type signal struct {
 	status       string
-	note         podstate.Note
+	note         podstate.PodEvent
 	reason, says string
 }
 
@@ -40,28 +40,28 @@ func ended(from, to int, fields string) string {
 
 func runs(since int) string { return "state: {running: {startedAt: " + ago(since) + "}}" }
 
-func probe(reason, kind, message string) podstate.Note {
-	return podstate.Note{Reason: reason, Container: "server", Probe: kind, Message: message, Time: now.Add(-2 * time.Second)}
+func probe(reason, kind, message string) podstate.PodEvent {
+	return podstate.PodEvent{Reason: reason, Container: "server", Probe: kind, Message: message, Time: now.Add(-2 * time.Second)}
 }
 
 var (
 	noSandbox   = "conditions: [{type: PodReadyToStartContainers, status: 'False', lastTransitionTime: " + ago(30) + "}]"
-	longAgoKill = podstate.Note{Reason: podstate.Killing, Container: "server", Probe: "liveness", Time: now.Add(-time.Hour)}
+	longAgoKill = podstate.PodEvent{Reason: podstate.Killing, Container: "server", Probe: "liveness", Time: now.Add(-time.Hour)}
 	signals     = map[string]signal{
-		"sandbox pending": {noSandbox, podstate.Note{}, "NetworkProvisioning", "network"},
-		"no address":      {noSandbox, podstate.Note{Reason: podstate.FailedSandbox, Message: "no IP addresses available", Time: now}, "NetworkFailedToCreate", "no IP addresses"},
-		"no network": {noSandbox, podstate.Note{Reason: podstate.FailedSandbox, Message: "cannot find a network-attachment-definition (rdma)", Time: now},
+		"sandbox pending": {noSandbox, podstate.PodEvent{}, "NetworkProvisioning", "network"},
+		"no address":      {noSandbox, podstate.PodEvent{Reason: podstate.FailedSandbox, Message: "no IP addresses available", Time: now}, "NetworkFailedToCreate", "no IP addresses"},
+		"no network": {noSandbox, podstate.PodEvent{Reason: podstate.FailedSandbox, Message: "cannot find a network-attachment-definition (rdma)", Time: now},
 			"NetworkNotFound", "(rdma)"},
-		"multi-attach": {noSandbox, podstate.Note{Reason: podstate.FailedAttach, Message: `Multi-Attach error for volume "pvc-1"`, Time: now},
+		"multi-attach": {noSandbox, podstate.PodEvent{Reason: podstate.FailedAttach, Message: `Multi-Attach error for volume "pvc-1"`, Time: now},
 			"VolumeUnavailable", "an old pod holds the volume, which only one node can have; the strategy Recreate"},
-		"Secret has come": {noSandbox, podstate.Note{Reason: podstate.FailedMount, Message: `secret "tls" not found`, Time: now}, "InstancesProvisioning", "starting"},
+		"Secret has come": {noSandbox, podstate.PodEvent{Reason: podstate.FailedMount, Message: `secret "tls" not found`, Time: now}, "InstancesProvisioning", "starting"},
 		"pull back-off": {server("state: {waiting: {reason: ImagePullBackOff, message: Back-off}}"),
-			podstate.Note{Reason: podstate.Failed, Container: "server", Message: "Failed to pull image: 401", Time: now}, "ImageUnavailable", "401"},
+			podstate.PodEvent{Reason: podstate.Failed, Container: "server", Message: "Failed to pull image: 401", Time: now}, "ImageUnavailable", "401"},
 		"the old pod's GPU": {"conditions: [{type: PodScheduled, status: 'False', message: '1 Insufficient nvidia.com/gpu. preemption: no'}]",
-			podstate.Note{}, "NoRoomToSurge", "maxSurge: 0"},
-		"more memory than it": {"conditions: [{type: PodScheduled, status: 'False', message: '1 Insufficient memory.'}]", podstate.Note{}, "Unschedulable", "memory"},
-		"never restarted":     {server("state: " + ended(100, 60, "exitCode: 255")), podstate.Note{}, "InstanceCrashing", "delete the pod"},
-		"between two crashes": {server("ready: true, restartCount: 3, " + runs(2) + ", lastState: " + ended(40, 35, "exitCode: 1")), podstate.Note{}, "InstanceCrashing", "exit code 1"},
+			podstate.PodEvent{}, "NoRoomToSurge", "maxSurge: 0"},
+		"more memory than it": {"conditions: [{type: PodScheduled, status: 'False', message: '1 Insufficient memory.'}]", podstate.PodEvent{}, "Unschedulable", "memory"},
+		"never restarted":     {server("state: " + ended(100, 60, "exitCode: 255")), podstate.PodEvent{}, "InstanceCrashing", "delete the pod"},
+		"between two crashes": {server("ready: true, restartCount: 3, " + runs(2) + ", lastState: " + ended(40, 35, "exitCode: 1")), podstate.PodEvent{}, "InstanceCrashing", "exit code 1"},
 		"loading after a crash": {server("restartCount: 1, " + runs(30) + ", lastState: " + ended(40, 35, "exitCode: 1")),
 			probe(podstate.Unhealthy, "readiness", "HTTP probe failed with statuscode: 503"), "InstancesProvisioning", "loading"},
 		"refusing at first": {server("started: false, " + runs(600)), probe(podstate.Unhealthy, "startup", "connect: connection refused"), "InstancesProvisioning", "loading"},
@@ -69,11 +69,11 @@ var (
 			probe(podstate.Unhealthy, "readiness", "connect: connection refused"), "ProbeFailing", "connection refused"},
 		"killed by its probe": {server("restartCount: 1, state: " + ended(20, 1, "exitCode: 137")), probe(podstate.Killing, "liveness", ""), "ProbeFailing", "startup probe"},
 		"killed, and its end forgotten": {server("restartCount: 2, ready: true, " + runs(1)),
-			podstate.Note{Reason: podstate.Killing, Container: "server", Probe: "liveness", Time: now.Add(-3 * time.Second)}, "ProbeFailing", "liveness probe kills"},
+			podstate.PodEvent{Reason: podstate.Killing, Container: "server", Probe: "liveness", Time: now.Add(-3 * time.Second)}, "ProbeFailing", "liveness probe kills"},
 		"killed, and the Event rationed": {server("restartCount: 6, state: " + ended(13, 1, "exitCode: 2")), longAgoKill, "ProbeFailing", "liveness"},
 		"crashing after an old kill":     {server("restartCount: 6, state: " + ended(2, 1, "exitCode: 2")), longAgoKill, "InstanceCrashing", " new -c server --previous"},
 		"out of memory":                  {server("restartCount: 1, state: " + ended(20, 1, "exitCode: 137, reason: OOMKilled")), probe(podstate.Killing, "liveness", ""), "OutOfMemory", "2Gi"},
-		"device refused":                 {"phase: Failed, reason: UnexpectedAdmissionError, message: 'Allocate failed for nvidia.com/gpu'", podstate.Note{}, "Evicted", "Allocate failed"},
+		"device refused":                 {"phase: Failed, reason: UnexpectedAdmissionError, message: 'Allocate failed for nvidia.com/gpu'", podstate.PodEvent{}, "Evicted", "Allocate failed"},
 	}
 )
 
@@ -82,7 +82,7 @@ func podOf(t *testing.T, name, placement string, revision int64, s signal) diagn
 	pod := kube.Parse[corev1.Pod](t, fmt.Sprintf(`{metadata: {name: %q, creationTimestamp: %s, labels: {modelkeel.dev/placement: %s}}, status: {%s},
 		spec: {containers: [{name: server, livenessProbe: {periodSeconds: 5, failureThreshold: 3}, resources: {requests: {nvidia.com/gpu: 1, memory: %dGi}, limits: {memory: 2Gi}}}]}}`,
 		name, ago(60), placement, s.status, revision))
-	return diagnose.Pod{Pod: pod, Revision: revision, Notes: []podstate.Note{s.note}}
+	return diagnose.Pod{Pod: pod, Revision: revision, Notes: []podstate.PodEvent{s.note}}
 }
 
 // rollingOut is revision 2 on its way, beside one serving pod of revision 1 in the placement a.
@@ -138,19 +138,19 @@ func after(in diagnose.Input, d time.Duration) diagnose.Result {
 
 func TestOnlyARevisionsOwnSeriousCauseOrItsDeadlineIsAFailure(t *testing.T) {
 	crash := rollingOut(t, podOf(t, "new", "a", 2, signals["out of memory"]))
-	assert.Nil(t, after(crash, 59*time.Second).Failure)
-	assert.Equal(t, "OutOfMemory", after(crash, time.Minute).Failure.Reason)
-	assert.Nil(t, after(rollingOut(t, podOf(t, "older", "a", 1, signals["out of memory"])), time.Hour).Failure, "an old revision's crash must not undo its fix")
+	assert.Empty(t, after(crash, 59*time.Second).Failures)
+	assert.Equal(t, "OutOfMemory", after(crash, time.Minute).Failures[0].Reason)
+	assert.Empty(t, after(rollingOut(t, podOf(t, "older", "a", 1, signals["out of memory"])), time.Hour).Failures, "an old revision's crash must not undo its fix")
 
 	waits := rollingOut(t, podOf(t, "new", "a", 2, signals["more memory than it"]))
 	result := after(waits, 3*time.Minute)
-	assert.Nil(t, result.Failure)
+	assert.Empty(t, result.Failures)
 	assert.Equal(t, "T:Unschedulable", condition(result.Status, "Reconciling"))
 
 	waits.Deployments[0].Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Reason: "ProgressDeadlineExceeded"}}
-	assert.Equal(t, "Unschedulable", diagnose.Diagnose(waits).Failure.Reason)
+	assert.Equal(t, "Unschedulable", diagnose.Diagnose(waits).Failures[0].Reason)
 	waits.Pods[0].Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
-	assert.Nil(t, diagnose.Diagnose(waits).Failure, "time in a queue does not count")
+	assert.Empty(t, diagnose.Diagnose(waits).Failures, "time in a queue does not count")
 }
 
 func TestOverAllSignalsOrderNeverMattersAndConditionsNeverContradict(t *testing.T) {

@@ -84,7 +84,9 @@ func (d *diagnosis) available(blockers []blocker) metav1.Condition {
 }
 
 func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
-	stalls := slices.IndexFunc(blockers, func(b blocker) bool { return b.first.Priority() >= cause.Fatal || d.hasLasted(b) })
+	stalls := slices.IndexFunc(blockers, func(b blocker) bool {
+		return b.first.Priority() >= cause.Fatal && !b.first.Retryable || d.hasLasted(b)
+	})
 	switch {
 	case ready.Status == metav1.ConditionTrue:
 	case stalls >= 0 && ready.Reason != v1alpha1.ReasonRolledBack:
@@ -122,16 +124,19 @@ func (d *diagnosis) pastDeadline() bool {
 	})
 }
 
-// failure looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.
-func (d *diagnosis) failure(blockers []blocker) *cause.Cause {
-	own := without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision })
-	if i := slices.IndexFunc(own, d.hasLasted); i >= 0 {
-		return &cause.Cause{Reason: own[i].Reason, Message: own[i].Message}
+// failures looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.
+func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
+	var lasting, overdue []cause.Cause
+	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision }) {
+		failure := b.first
+		if failure.Message, failure.Detail = b.Message, ""; d.hasLasted(b) {
+			lasting = append(lasting, failure)
+		} else if d.pastDeadline() {
+			failure.Message = cause.Cut(noProgress + b.Message)
+			overdue = append(overdue, failure)
+		}
 	}
-	if len(own) > 0 && d.pastDeadline() {
-		return new(cause.New(own[0].Reason, "%s%s", noProgress, own[0].Message))
-	}
-	return nil
+	return append(lasting, overdue...)
 }
 
 // aboutData reports whether a reason is one of the condition ReferencedDataReady.

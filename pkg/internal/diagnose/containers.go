@@ -71,7 +71,7 @@ func (d *diagnosis) cannotStart(c container) *cause.Cause {
 			advice = fmt.Sprintf("the likely cause is that the pull Secret %q does not exist", d.AbsentPullSecrets[0])
 		}
 		// The status alternates between the error and the back-off; the Event holds still.
-		pull := c.pod.note(func(n podstate.Note) bool { return n.Reason == podstate.Failed && n.Container == c.Name })
+		pull := c.pod.note(func(n podstate.PodEvent) bool { return n.Reason == podstate.Failed && n.Container == c.Name })
 		return new(cause.New(v1alpha1.ReasonImageUnavailable, "container %q cannot get its image %q; %s", c.Name, c.spec.Image, advice).
 			With(d.quote(cmp.Or(pull.Message, waiting.Message))))
 	case slices.Contains(configTrouble, waiting.Reason) && !d.isAboutSource(c.pod, waiting.Message):
@@ -104,7 +104,7 @@ func (d *diagnosis) unrecovered(c container) *corev1.ContainerStateTerminated {
 
 // killedByProbe comes before crashing, as the exit code is then only how the server took the signal.
 func (d *diagnosis) killedByProbe(c container) *cause.Cause {
-	kill := c.pod.note(func(n podstate.Note) bool { return n.Reason == podstate.Killing && n.Container == c.Name })
+	kill := c.pod.note(func(n podstate.PodEvent) bool { return n.Reason == podstate.Killing && n.Container == c.Name })
 	last := d.unrecovered(c)
 	switch {
 	case kill.Reason == "":
@@ -121,7 +121,7 @@ func (d *diagnosis) killedByProbe(c container) *cause.Cause {
 	if kill.Probe == "startup" {
 		advice = "if it is only slow to load, raise the probe's failureThreshold"
 	}
-	failure := c.pod.note(func(n podstate.Note) bool {
+	failure := c.pod.note(func(n podstate.PodEvent) bool {
 		return n.Reason == podstate.Unhealthy && n.Container == c.Name && n.Probe == kill.Probe
 	})
 	found := cause.New(v1alpha1.ReasonProbeFailing, "the %s probe kills container %q; %s", kill.Probe, c.Name, advice).With(d.quote(failure.Message))
@@ -207,7 +207,7 @@ func (d *diagnosis) failingProbe(c container) *cause.Cause {
 	// The pod's containers were last all ready after this one started.
 	unready := podstate.Condition(c.pod.Pod, corev1.ContainersReady).LastTransitionTime.Time
 	wasReady := unready.After(started)
-	failure := c.pod.note(func(n podstate.Note) bool {
+	failure := c.pod.note(func(n podstate.PodEvent) bool {
 		return n.Reason == podstate.Unhealthy && n.Container == c.Name && n.Probe == probe && !n.Time.Before(started)
 	})
 	isLoading := failure.Reason == "" || loading.MatchString(failure.Message) ||

@@ -53,7 +53,7 @@ type Pod struct {
 	// Revision is the newest one whose template it runs, or 0.
 	Revision int64
 	Agent    verdict.Report
-	Notes    []podstate.Note
+	Notes    []podstate.PodEvent
 }
 
 func (p Pod) placement() string { return p.Labels[v1alpha1.LabelPlacement] }
@@ -63,8 +63,8 @@ type Result struct {
 	Status v1alpha1.ModelServerStatus
 	// Recheck is how soon time alone would change it; 0 for never.
 	Recheck time.Duration
-	// Failure is set if the latest revision has failed through a fault of its own, or by its deadline.
-	Failure *cause.Cause
+	// Failures are the latest revision's own blockers that have lasted too long, the most actionable first.
+	Failures []cause.Cause
 }
 
 // diagnosis is one evaluation of an Input.
@@ -110,8 +110,8 @@ func Diagnose(in Input) Result {
 		status.Replicas += deployment.Status.Replicas
 	}
 	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.wanted())
-	failure := d.failure(blockers)
-	return Result{Status: status, Recheck: d.recheck, Failure: failure}
+	failures := d.failures(blockers)
+	return Result{Status: status, Recheck: d.recheck, Failures: failures}
 }
 
 func (d *diagnosis) wanted() int32 { return ptr.Deref(d.Server.Spec.Replicas, 1) }

@@ -27,9 +27,9 @@ func (d *diagnosis) podCauses(pod Pod) []cause.Cause {
 }
 
 // note returns the latest note that matches, or the zero value.
-func (p Pod) note(match func(podstate.Note) bool) (latest podstate.Note) {
+func (p Pod) note(match func(podstate.PodEvent) bool) (latest podstate.PodEvent) {
 	for _, n := range p.Notes {
-		if match(n) && cmp.Or(n.Time.Compare(latest.Time), cmp.Compare(n.Sort(), latest.Sort())) > 0 {
+		if match(n) && cmp.Or(n.Time.Compare(latest.Time), cmp.Compare(n.Key(), latest.Key())) > 0 {
 			latest = n
 		}
 	}
@@ -49,7 +49,7 @@ func (d *diagnosis) sandboxCauses(pod Pod) []cause.Cause {
 	if sandbox.Status == corev1.ConditionTrue || gotFurther || podstate.Ready(pod.Pod) {
 		return nil
 	}
-	n := pod.note(func(n podstate.Note) bool {
+	n := pod.note(func(n podstate.PodEvent) bool {
 		return n.Reason == podstate.FailedMount || n.Reason == podstate.FailedAttach || n.Reason == podstate.FailedSandbox
 	})
 	var c cause.Cause

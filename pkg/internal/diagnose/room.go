@@ -42,7 +42,7 @@ func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	case scheduled.Status != corev1.ConditionFalse:
 		return nil
 	case strings.Contains(strings.ToLower(text), "persistentvolumeclaim") && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool {
-		return aboutData(c.Reason) && strings.HasPrefix(c.Message, "PersistentVolumeClaim")
+		return c.SourceKind == "PersistentVolumeClaim"
 	}):
 		return nil
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return makesRoom(old, pod, text) }):

@@ -1,5 +1,5 @@
-// Package fingerprint hashes API values by what they say, not by how Go
-// serializes them. A hash is stored in the cluster, so it must not move when a
+// Package fingerprint hashes API values by their content, not by how Go
+// serializes them. A hash is stored in the cluster, so it must not change when a
 // later release adds a field or changes an omitempty.
 package fingerprint
 
@@ -25,14 +25,14 @@ func Of[T any](value T, defaults ...string) string {
 	return hex.EncodeToString(sum[:8])
 }
 
-// flattener turns a value into one line for each thing that it says.
+// flattener turns a value into one line for each field that is set.
 type flattener struct {
 	defaults []string
 	lines    []string
 }
 
 // add flattens v, which lies at path; pattern is that path without indexes and
-// keys. A value is explicit if it says something even when zero: behind a
+// keys. A value is explicit if it counts even when it is zero: behind a
 // pointer, or in a list or map.
 func (f *flattener) add(path, pattern string, v reflect.Value, explicit bool) {
 	if v.IsZero() && (!explicit || v.Kind() == reflect.Pointer) {
@@ -46,7 +46,7 @@ func (f *flattener) add(path, pattern string, v reflect.Value, explicit bool) {
 		f.add(path, pattern, v.Elem(), true)
 	case kind == reflect.Struct && !custom:
 		if explicit {
-			f.say(path, pattern, "{}")
+			f.addLine(path, pattern, "{}")
 		}
 		f.addFields(path, pattern, v)
 	case kind == reflect.Map:
@@ -62,7 +62,7 @@ func (f *flattener) add(path, pattern string, v reflect.Value, explicit bool) {
 		if err != nil {
 			panic(fmt.Sprintf("%s is not an API value: %v", path, err))
 		}
-		f.say(path, pattern, string(text))
+		f.addLine(path, pattern, string(text))
 	}
 }
 
@@ -70,7 +70,7 @@ func (f *flattener) addFields(path, pattern string, v reflect.Value) {
 	for i := range v.NumField() {
 		value := v.Field(i)
 		if value.IsZero() {
-			continue // Most are, and their paths would be most of the work.
+			continue // add would skip it too, but most fields are zero, and building their paths would be most of the work.
 		}
 		field := v.Type().Field(i)
 		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -85,7 +85,7 @@ func (f *flattener) addFields(path, pattern string, v reflect.Value) {
 	}
 }
 
-func (f *flattener) say(path, pattern, value string) {
+func (f *flattener) addLine(path, pattern, value string) {
 	if !slices.Contains(f.defaults, strings.TrimPrefix(pattern, ".")+"="+value) {
 		f.lines = append(f.lines, path+"="+value)
 	}

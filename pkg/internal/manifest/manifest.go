@@ -1,4 +1,5 @@
-// Package manifest converts between objects and the manifests that a revision stores.
+// Package manifest converts between objects and the manifests that a revision stores,
+// and reads the labels and annotations that tie those objects to their server.
 package manifest
 
 import (
@@ -27,15 +28,15 @@ type Phase struct {
 	Objects []Object
 }
 
-// order is that in which phases are applied.
-var order = []v1alpha1.PhaseName{
+// phaseOrder is the order in which phases are applied.
+var phaseOrder = []v1alpha1.PhaseName{
 	v1alpha1.PhasePolicies, v1alpha1.PhaseIdentity, v1alpha1.PhaseConfiguration, v1alpha1.PhaseDeploy, v1alpha1.PhasePublish,
 }
 
-// InPhases sorts objects into their phases, and leaves out those that are empty.
+// InPhases sorts objects into their phases, and leaves out the phases that are empty.
 func InPhases(objects []Object) []Phase {
 	var phases []Phase
-	for _, name := range order {
+	for _, name := range phaseOrder {
 		phase := Phase{Name: name, Objects: slices.DeleteFunc(slices.Clone(objects), func(o Object) bool { return phaseOf(o) != name })}
 		if len(phase.Objects) > 0 {
 			phases = append(phases, phase)
@@ -45,13 +46,13 @@ func InPhases(objects []Object) []Phase {
 }
 
 func phaseOf(object Object) v1alpha1.PhaseName {
-	if name := v1alpha1.PhaseName(object.GetAnnotations()[v1alpha1.AnnotationPhase]); IsAddon(object) && slices.Contains(order, name) {
+	if name := v1alpha1.PhaseName(object.GetAnnotations()[v1alpha1.AnnotationPhase]); IsAddon(object) && slices.Contains(phaseOrder, name) {
 		return name
 	}
 	return v1alpha1.PhaseDeploy
 }
 
-// IsAddon reports whether an object is an add-on's.
+// IsAddon reports whether an object was rendered from an add-on.
 func IsAddon(object metav1.Object) bool { return object.GetLabels()[v1alpha1.LabelAddon] != "" }
 
 // Marshal returns each object as JSON.
@@ -83,7 +84,7 @@ func Encode(phases []Phase) (stored []v1alpha1.Phase, size int, err error) {
 	return stored, size, nil
 }
 
-// Decode returns a revision's phases. Whatever a manifest says, its object is in the revision's namespace.
+// Decode returns a revision's phases. Every object is put in the revision's namespace, whatever its manifest says.
 func Decode(revision *v1alpha1.ModelServerRevision) ([]Phase, error) {
 	phases := make([]Phase, len(revision.Spec.Phases))
 	for i, phase := range revision.Spec.Phases {
@@ -114,12 +115,12 @@ func decode(raw []byte) (Object, error) {
 	case header.TypeMeta == ServiceKind:
 		object = &corev1.Service{}
 	default:
-		return nil, fmt.Errorf("it holds a %s of %s", header.Kind, header.APIVersion)
+		return nil, fmt.Errorf("it contains an unexpected %s of %s", header.Kind, header.APIVersion)
 	}
 	return object, json.Unmarshal(raw, object)
 }
 
-// The kinds of the phase deploy.
+// The kinds that a server has without add-ons.
 var (
 	DeploymentKind = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
 	ServiceKind    = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
@@ -148,7 +149,7 @@ func Describe(object Object) string {
 	return fmt.Sprintf("%s %q", object.GetObjectKind().GroupVersionKind().Kind, object.GetName())
 }
 
-// ID tells an object from all others in its namespace.
+// ID identifies an object within its namespace.
 func ID(object Object) string {
 	return object.GetObjectKind().GroupVersionKind().GroupKind().String() + "/" + object.GetName()
 }

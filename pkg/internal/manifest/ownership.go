@@ -8,9 +8,9 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// Mark returns the number of the revision that an object was last applied from, or 0.
-func Mark(object metav1.Object) int64 {
-	// The bound keeps a mark that was edited by hand from using up the revision numbers.
+// AppliedRevision returns the number of the revision that an object was last applied from, or 0.
+func AppliedRevision(object metav1.Object) int64 {
+	// The limit of 40 bits keeps an annotation that was edited by hand from using up the revision numbers.
 	number, err := strconv.ParseUint(object.GetAnnotations()[v1alpha1.AnnotationRevision], 10, 40)
 	if err != nil {
 		return 0
@@ -18,12 +18,12 @@ func Mark(object metav1.Object) int64 {
 	return int64(number)
 }
 
-// Belongs reports whether an object was made for the server. That includes one
+// BelongsTo reports whether an object was made for the server. That includes one
 // restored from a backup, whose owner reference is gone or names an earlier UID.
-func Belongs(object metav1.Object, server *v1alpha1.ModelServer) bool {
+func BelongsTo(object metav1.Object, server *v1alpha1.ModelServer) bool {
 	owner := metav1.GetControllerOfNoCopy(object)
 	if owner == nil {
-		return object.GetLabels()[v1alpha1.LabelServer] == server.Name && Mark(object) > 0
+		return object.GetLabels()[v1alpha1.LabelServer] == server.Name && AppliedRevision(object) > 0
 	}
 	return owner.Name == server.Name && IsServer(owner)
 }
@@ -33,12 +33,11 @@ func IsServer(owner *metav1.OwnerReference) bool {
 	return owner.Kind == v1alpha1.KindModelServer && owner.APIVersion == v1alpha1.GroupVersion.String()
 }
 
-// Owner returns the reference that everything made for the server carries. It
-// does not block deletion: where owner references are policed, as on OpenShift,
-// that is refused for up to 30 s after the CRD is installed.
+// Owner returns the owner reference of everything that is made for the server.
+// It blocks the server's deletion, so that a foreground deletion ends only when the pods are gone.
 func Owner(server *v1alpha1.ModelServer) metav1.OwnerReference {
 	return metav1.OwnerReference{
 		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindModelServer,
-		Name: server.Name, UID: server.UID, Controller: new(true),
+		Name: server.Name, UID: server.UID, Controller: new(true), BlockOwnerDeletion: new(true),
 	}
 }

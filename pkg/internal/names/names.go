@@ -24,7 +24,7 @@ func Snapshot(server, configMap, content string) string {
 	return derive(server, configMap, fmt.Sprintf("%s/%s/%s", server, configMap, content))
 }
 
-// SignersCopy returns the name of the ConfigMap that holds a server's named signers.
+// SignersCopy returns the name of the ConfigMap with a server's named signers.
 func SignersCopy(server string) string { return derive(server, "signers", server+" signers") }
 
 // Signers returns the named signers of a server's models, sorted.
@@ -38,7 +38,8 @@ func Signers(server *v1alpha1.ModelServer) (signers []string) {
 	return slices.Compact(signers)
 }
 
-// derive cuts to 63 characters before the hash. It leaves no dots, as a name may end up in pods' host names.
+// derive returns a name of at most 63 characters that ends in a hash of identity.
+// The name has no dots, because it may become part of a pod's host name.
 func derive(server, part, identity string) string {
 	suffix := "-" + fingerprint.Of(identity)[:8]
 	stem := strings.ReplaceAll(server+"-"+part, ".", "-")

@@ -20,16 +20,16 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// Events keeps what the kubelet has said of our pods, for the causes that show nowhere else.
-// Events have no labels, so an informer would hold the whole cluster's; this
-// lets them stream past and keeps the last of each sort about each pod of ours.
+// Events keeps the kubelet's Events about our pods, for the causes that show nowhere else.
+// Events have no labels, so an informer would cache those of the whole cluster.
+// This watches them instead, and keeps only the latest for each of our pods and each key.
 type Events struct {
 	api    typedcorev1.EventsGetter
 	cache  client.Reader
 	notify func(server types.NamespacedName)
 
 	mu    sync.Mutex
-	notes map[podKey]map[string]podstate.Note
+	byPod map[podKey]map[string]podstate.PodEvent
 }
 
 type podKey struct {
@@ -37,14 +37,14 @@ type podKey struct {
 	uid types.UID
 }
 
-// NewEvents calls notify when there is news of a server's pod. It does nothing until it is started.
+// NewEvents calls notify when there is a new Event about one of a server's pods. It does nothing until it is started.
 func NewEvents(api typedcorev1.EventsGetter, cache client.Reader, notify func(server types.NamespacedName)) *Events {
-	return &Events{api: api, cache: cache, notify: notify, notes: map[podKey]map[string]podstate.Note{}}
+	return &Events{api: api, cache: cache, notify: notify, byPod: map[podKey]map[string]podstate.PodEvent{}}
 }
 
 // Start follows the Events until ctx ends.
 func (e *Events) Start(ctx context.Context) error {
-	// A probe that kills is told of by a Normal Event.
+	// When a probe kills a container, the Event has the type Normal.
 	for _, selector := range []string{"involvedObject.kind=Pod,type=Warning", "involvedObject.kind=Pod,reason=Killing"} {
 		var version string
 		go wait.UntilWithContext(ctx, func(ctx context.Context) { version = e.follow(ctx, selector, version) }, time.Second)
@@ -53,7 +53,8 @@ func (e *Events) Start(ctx context.Context) error {
 	return nil
 }
 
-// follow returns the version to go on from. From none, a watch first replays all Events that exist.
+// follow watches until the watch ends, and returns the resource version to resume from.
+// A watch without a version first replays all Events that exist.
 func (e *Events) follow(ctx context.Context, selector, version string) string {
 	events, err := e.api.Events("").Watch(ctx, metav1.ListOptions{FieldSelector: selector, ResourceVersion: version})
 	if err != nil {
@@ -68,7 +69,7 @@ func (e *Events) follow(ctx context.Context, selector, version string) string {
 		if !ok {
 			return ""
 		}
-		// The replay is in no order, so only a change is a place to go on from.
+		// The replay is in no order, so it cannot be resumed from.
 		if change.Type != watch.Added || version != "" {
 			version = event.ResourceVersion
 		}
@@ -80,9 +81,9 @@ func (e *Events) follow(ctx context.Context, selector, version string) string {
 }
 
 func (e *Events) keep(ctx context.Context, event *corev1.Event) {
-	note, matters := podstate.NoteOf(event)
+	podEvent, useful := podstate.ParseEvent(event)
 	key := podKey{client.ObjectKey{Namespace: event.Namespace, Name: event.InvolvedObject.Name}, event.InvolvedObject.UID}
-	if !matters {
+	if !useful {
 		return
 	}
 	server, ours := e.serverOf(ctx, key)
@@ -90,12 +91,12 @@ func (e *Events) keep(ctx context.Context, event *corev1.Event) {
 		return
 	}
 	e.mu.Lock()
-	if e.notes[key] == nil {
-		e.notes[key] = map[string]podstate.Note{}
+	if e.byPod[key] == nil {
+		e.byPod[key] = map[string]podstate.PodEvent{}
 	}
-	newer := !note.Time.Before(e.notes[key][note.Sort()].Time)
-	if newer && len(e.notes[key]) < 64 {
-		e.notes[key][note.Sort()] = note
+	newer := !podEvent.Time.Before(e.byPod[key][podEvent.Key()].Time)
+	if newer && len(e.byPod[key]) < 64 {
+		e.byPod[key][podEvent.Key()] = podEvent
 	}
 	e.mu.Unlock()
 	if newer {
@@ -112,15 +113,15 @@ func (e *Events) serverOf(ctx context.Context, key podKey) (server types.Namespa
 func (e *Events) forgetGonePods(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	maps.DeleteFunc(e.notes, func(key podKey, _ map[string]podstate.Note) bool {
+	maps.DeleteFunc(e.byPod, func(key podKey, _ map[string]podstate.PodEvent) bool {
 		_, found := e.serverOf(ctx, key)
 		return !found
 	})
 }
 
-// Of returns the notes about a pod.
-func (e *Events) Of(pod *corev1.Pod) []podstate.Note {
+// Of returns the Events about a pod.
+func (e *Events) Of(pod *corev1.Pod) []podstate.PodEvent {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	return slices.Collect(maps.Values(e.notes[podKey{client.ObjectKeyFromObject(pod), pod.UID}]))
+	return slices.Collect(maps.Values(e.byPod[podKey{client.ObjectKeyFromObject(pod), pod.UID}]))
 }

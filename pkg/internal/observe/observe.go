@@ -18,12 +18,13 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 // ServerIndex is the name of the cache's index on the server label.
 const ServerIndex = "server"
 
-// IndexByServer computes [ServerIndex]: the label's value or, for an imported copy, its owners.
+// IndexByServer computes [ServerIndex]: the value of the server label or, for an imported copy, the names of its owners.
 func IndexByServer(object client.Object) (servers []string) {
 	if server, ok := object.GetLabels()[v1alpha1.LabelServer]; ok {
 		return []string{server}
@@ -36,19 +37,19 @@ func IndexByServer(object client.Object) (servers []string) {
 	return servers
 }
 
-// Observer reads servers' worlds. Only one call at a time may be about any one server.
+// Observer reads the state of servers. Calls about the same server must not run concurrently.
 type Observer struct {
 	cache, uncached client.Reader
 
 	mu       sync.Mutex
 	memories map[types.NamespacedName]*memory
-	// signers is the chart's ConfigMap, which all servers share.
+	// signers is the chart's ConfigMap, which is the same for all servers.
 	signers atomic.Pointer[corev1.ConfigMap]
 }
 
-// memory spares a server's next pass the work on what has not changed.
+// memory keeps what was read and decoded for a server, so that the next reconcile repeats only the work on what has changed.
 type memory struct {
-	revisions map[types.UID]*Revision
+	revisions map[types.UID]*revision.Revision
 	sources   map[refdata.ID]versioned
 	signers   atomic.Pointer[corev1.ConfigMap]
 }
@@ -63,20 +64,20 @@ func (o *Observer) memoryOf(server *v1alpha1.ModelServer) *memory {
 	defer o.mu.Unlock()
 	key := client.ObjectKeyFromObject(server)
 	if o.memories[key] == nil {
-		o.memories[key] = &memory{revisions: map[types.UID]*Revision{}}
+		o.memories[key] = &memory{revisions: map[types.UID]*revision.Revision{}}
 	}
 	return o.memories[key]
 }
 
-// Forget drops what is remembered of a server that is gone.
+// Forget drops what is remembered about a server that has been deleted.
 func (o *Observer) Forget(server types.NamespacedName) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.memories, server)
 }
 
-// Look reads a server's world from the cache, which must hold the metadata of the add-ons' kinds.
-func (o *Observer) Look(ctx context.Context, server *v1alpha1.ModelServer, addonKinds []schema.GroupVersionKind) (*World, error) {
+// Observe reads a server's state from the cache, which must have the metadata of the add-ons' kinds.
+func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, addonKinds []schema.GroupVersionKind) (State, error) {
 	var (
 		deployments appsv1.DeploymentList
 		services    corev1.ServiceList
@@ -86,36 +87,37 @@ func (o *Observer) Look(ctx context.Context, server *v1alpha1.ModelServer, addon
 	)
 	for _, list := range []client.ObjectList{&deployments, &services, &pods, &configMaps, &secrets} {
 		if err := o.cache.List(ctx, list, client.InNamespace(server.Namespace), client.MatchingFields{ServerIndex: server.Name}); err != nil {
-			return nil, fmt.Errorf("listing %T: %w", list, err)
+			return State{}, fmt.Errorf("listing %T: %w", list, err)
 		}
 	}
 	history, err := o.cachedHistory(ctx, server)
 	if err != nil {
-		return nil, err
+		return State{}, err
 	}
-	w := &World{History: history, Pods: pods.Items, Snapshots: map[string]manifest.Object{}, Imported: map[refdata.ID]manifest.Object{}}
+	state := State{Server: server, Pods: pods.Items, Snapshots: map[string]manifest.Object{}, Imported: map[refdata.ID]manifest.Object{}}
 	for i := range deployments.Items {
-		w.add(server, &deployments.Items[i])
+		state.add(&deployments.Items[i])
 	}
 	for i := range services.Items {
-		w.add(server, &services.Items[i])
+		state.add(&services.Items[i])
 	}
 	for _, copied := range slices.Concat(configMaps.Items, secrets.Items) {
 		if from := copied.Labels[v1alpha1.LabelImportedFrom]; from != "" {
-			w.Imported[refdata.ID{Kind: refdata.Kind(copied.Kind), Namespace: from, Name: copied.Name}] = &copied
-		} else if copied.Kind == string(refdata.ConfigMap) && copied.Annotations[v1alpha1.AnnotationSnapshotOf] != "" && manifest.Belongs(&copied, server) {
-			w.Snapshots[copied.Name] = &copied
+			state.Imported[refdata.ID{Kind: refdata.Kind(copied.Kind), Namespace: from, Name: copied.Name}] = &copied
+		} else if copied.Kind == string(refdata.ConfigMap) && copied.Annotations[v1alpha1.AnnotationSnapshotOf] != "" && manifest.BelongsTo(&copied, server) {
+			state.Snapshots[copied.Name] = &copied
 		}
 	}
 	for _, kind := range addonKinds {
 		var addons metav1.PartialObjectMetadataList
 		addons.SetGroupVersionKind(kind)
 		if err := o.cache.List(ctx, &addons, client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}); err != nil {
-			return nil, fmt.Errorf("listing %s: %w", kind.Kind, err)
+			return State{}, fmt.Errorf("listing %s: %w", kind.Kind, err)
 		}
 		for i := range addons.Items {
-			w.add(server, &addons.Items[i])
+			state.add(&addons.Items[i])
 		}
 	}
-	return w, nil
+	state.Revisions = revision.NewState(server, history, state.Objects)
+	return state, nil
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Signers returns the chart's ConfigMap of signers, or nil. It is shared: copy before changing.
+// Signers returns the chart's ConfigMap of signers, or nil. The result is shared, so copy it before changing it.
 func (o *Observer) Signers(ctx context.Context, key client.ObjectKey) (*corev1.ConfigMap, error) {
 	return o.configMap(ctx, key, &o.signers)
 }
@@ -23,7 +23,7 @@ func (o *Observer) SignersCopy(ctx context.Context, server *v1alpha1.ModelServer
 	return o.configMap(ctx, client.ObjectKey{Namespace: server.Namespace, Name: names.SignersCopy(server.Name)}, &o.memoryOf(server).signers)
 }
 
-// configMap reads a ConfigMap only if the cache has another version than the last that was read.
+// configMap reads a ConfigMap from the API server only if the cache has another version than the one that was read last.
 func (o *Observer) configMap(ctx context.Context, key client.ObjectKey, last *atomic.Pointer[corev1.ConfigMap]) (*corev1.ConfigMap, error) {
 	cached, whole := Metadata(refdata.ConfigMap), last.Load()
 	err := o.cache.Get(ctx, key, cached)

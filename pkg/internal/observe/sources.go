@@ -15,7 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// WatchedSources are the kinds whose metadata the cache holds, for the whole cluster.
+// WatchedSources are the kinds whose metadata the cache has, for the whole cluster.
 var WatchedSources = []refdata.Kind{refdata.ConfigMap, refdata.Secret, refdata.Claim, refdata.ServiceAccount}
 
 // Metadata returns an empty object for reading only the metadata of a kind.
@@ -33,8 +33,8 @@ type versioned struct {
 	version string
 }
 
-// Sources reads what a server refers to. The cache holds only each object's
-// version, since most are other people's; one is read whole when that moves.
+// Sources reads what a server refers to. The cache has only each object's resource version,
+// since most such objects have nothing to do with us. An object is read from the API server when its version changes.
 func (o *Observer) Sources(ctx context.Context, server *v1alpha1.ModelServer, ids []refdata.ID) (refdata.Sources, error) {
 	memory := o.memoryOf(server)
 	sources, read := refdata.Sources{}, map[refdata.ID]versioned{}
@@ -65,7 +65,7 @@ func (o *Observer) readSource(ctx context.Context, kind refdata.Kind, key client
 	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
 		return versioned{}, nil // No object can have this name, and the client would refuse to ask.
 	}
-	object := Whole(kind)
+	object := NewSource(kind)
 	if err := o.uncached.Get(ctx, key, object); meta.IsNoMatchError(err) {
 		return versioned{}, nil
 	} else if err != nil {
@@ -74,8 +74,8 @@ func (o *Observer) readSource(ctx context.Context, kind refdata.Kind, key client
 	return versioned{Describe(object), object.GetResourceVersion()}, nil
 }
 
-// Whole returns an empty object for reading as much of a kind as matters.
-func Whole(kind refdata.Kind) client.Object {
+// NewSource returns an empty object for reading as much of a kind as [Describe] needs.
+func NewSource(kind refdata.Kind) client.Object {
 	switch kind {
 	case refdata.ConfigMap:
 		return &corev1.ConfigMap{}
@@ -88,7 +88,7 @@ func Whole(kind refdata.Kind) client.Object {
 	}
 }
 
-// Describe returns what matters of an object that exists.
+// Describe reduces an object that exists to a [refdata.Source].
 func Describe(object client.Object) refdata.Source {
 	switch object := object.(type) {
 	case *corev1.ConfigMap:

@@ -10,12 +10,12 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// Dead reports whether the pod has ended for good. Such a pod may lie around for days.
+// Dead reports whether the pod has ended for good. Such a pod may stay in the API for days.
 func Dead(pod *corev1.Pod) bool {
 	return pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded
 }
 
-// Live reports whether the pod is meant to serve: it is neither dead nor on its way out.
+// Live reports whether the pod is meant to serve: it is neither dead nor being deleted.
 func Live(pod *corev1.Pod) bool { return !Dead(pod) && pod.DeletionTimestamp == nil }
 
 // Ready reports whether the pod is live and in the Service.
@@ -33,13 +33,13 @@ func DeploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionTy
 	return find(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind })
 }
 
-// Refused reports whether the Deployment's last try to create a pod was refused.
+// Refused reports whether the Deployment's last attempt to create a pod was refused.
 func Refused(d *appsv1.Deployment) bool {
 	failure := DeploymentCondition(d, appsv1.DeploymentReplicaFailure)
 	return failure.Status == corev1.ConditionTrue && failure.Reason == "FailedCreate"
 }
 
-// TemplateHash tells which rendered template the pod runs.
+// TemplateHash identifies the rendered template that the pod runs.
 func TemplateHash(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
 
 // Agent returns the agent's container. Its name is empty if the pod has no agent.

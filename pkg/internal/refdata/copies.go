@@ -9,7 +9,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
 )
 
-// Limits are the platform team's.
+// Limits are what the chart's values allow a server to copy.
 type Limits struct {
 	ImportsEnabled bool
 	MaxBytes       int64
@@ -17,16 +17,14 @@ type Limits struct {
 
 // Copies are the objects that are copied for a server.
 type Copies struct {
-	// Snapshots holds the snapshot's name for each ConfigMap that gets one.
+	// Snapshots has the snapshot's name for each ConfigMap that gets one.
 	Snapshots map[string]string
-	// Imports are those that are shared with the server's namespace.
+	// Imports are the sources of the server's imports that are shared with its namespace.
 	Imports []ID
-	// Refused holds the cause of each import that is not.
-	Refused []cause.Cause
-	// TooLarge is true if nothing may be copied.
-	TooLarge bool
-	// Causes stand in the way of a revision.
-	Causes []cause.Cause
+	// Missing is true if a required ConfigMap does not exist, which [Check] reports. No revision can be made then.
+	Missing bool
+	// TooLarge is set if the copies would exceed the limit. Then none of them is made, and no revision either.
+	TooLarge *cause.Cause
 }
 
 // Imports returns the sources of a server's imports.
@@ -42,18 +40,23 @@ func isImported(server *v1alpha1.ModelServer, id ID) bool {
 	return slices.ContainsFunc(Imports(server), func(source ID) bool { return source.Local() == id })
 }
 
-// Plan decides what is copied. earlier holds the snapshots among the latest revision's inputs, by
-// their sources' names: one stands in for a source that has gone, so that its loss is no change of the inputs.
-func Plan(server *v1alpha1.ModelServer, sources Sources, earlier map[string]string, limits Limits) Copies {
+// PlanCopies decides what is copied. earlier has the latest revision's input snapshots, by the names of their sources.
+// Such a snapshot stands in for a source that has been deleted, so that the deletion does not change the input hash.
+func PlanCopies(server *v1alpha1.ModelServer, sources Sources, earlier map[string]string, limits Limits) Copies {
 	c := Copies{Snapshots: map[string]string{}}
-	total := c.planImports(server, sources, limits)
+	var total int64
+	for _, id := range Imports(server) {
+		if limits.ImportsEnabled && sources[id].IsSharedWith(server.Namespace) {
+			c.Imports, total = append(c.Imports, id), total+sources[id].Bytes
+		}
+	}
 	seen := map[ID]bool{}
 	for _, ref := range Of(&server.Spec.Template.Spec) {
 		live := slices.Contains(server.Spec.Rollout.LiveConfigMaps, ref.Name)
 		switch source := sources[ref.ID]; {
 		case ref.Kind != ConfigMap, seen[ref.ID], isImported(server, ref.ID):
 		case !source.Found && !ref.Optional:
-			seen[ref.ID], c.Causes = true, append(c.Causes, notFound(ref))
+			seen[ref.ID], c.Missing = true, true
 			if name := earlier[ref.Name]; name != "" && !live {
 				c.Snapshots[ref.Name] = name
 			}
@@ -62,27 +65,10 @@ func Plan(server *v1alpha1.ModelServer, sources Sources, earlier map[string]stri
 			total += source.Bytes
 		}
 	}
-	if c.TooLarge = total > limits.MaxBytes; c.TooLarge {
-		c.Causes = append(c.Causes, cause.New(v1alpha1.ReasonSourceTooLarge,
+	if total > limits.MaxBytes {
+		c.TooLarge = new(cause.New(v1alpha1.ReasonSourceTooLarge,
 			"a revision would need copies of %d bytes, and the chart's referencedData.maxBytes is %d; import less, "+
 				"or list the large ones among the ConfigMaps %q in rollout.liveConfigMaps", total, limits.MaxBytes, slices.Sorted(maps.Keys(c.Snapshots))))
 	}
 	return c
-}
-
-func (c *Copies) planImports(server *v1alpha1.ModelServer, sources Sources, limits Limits) (bytes int64) {
-	for _, id := range Imports(server) {
-		switch source := sources[id]; {
-		case !limits.ImportsEnabled:
-			c.Refused = append(c.Refused, cause.New(v1alpha1.ReasonSourceUnauthorized,
-				"%s cannot be imported, as the chart's imports.enabled is false; ask the platform team", id))
-		case !source.Shares(server.Namespace):
-			// The same words whether or not it exists, which is not this tenant's to know.
-			c.Refused = append(c.Refused, cause.New(v1alpha1.ReasonSourceUnauthorized,
-				"%s does not exist or is not shared with this namespace; its owner can annotate it with %s=%s", id, v1alpha1.AnnotationShareWith, server.Namespace))
-		default:
-			c.Imports, bytes = append(c.Imports, id), bytes+source.Bytes
-		}
-	}
-	return bytes
 }

@@ -9,8 +9,8 @@ import (
 
 const networksAnnotation = "k8s.v1.cni.cncf.io/networks"
 
-// OfTemplate is [Of], and the networks that the template asks Multus for. One in
-// another namespace is not the tenant's to ask about, and is left to the kubelet.
+// OfTemplate returns the references of [Of], and the networks that the template asks Multus for.
+// Networks in other namespaces are left out, since a tenant has no right to know whether they exist.
 func OfTemplate(template *corev1.PodTemplateSpec) []Ref {
 	r := refs(Of(&template.Spec))
 	text := strings.TrimSpace(template.Annotations[networksAnnotation])

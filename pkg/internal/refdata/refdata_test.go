@@ -21,9 +21,9 @@ func TestCheck(t *testing.T) {
 	const fromGone = "containers: [{envFrom: [{secretRef: {name: gone}}, {secretRef: {name: gone}}]}]"
 	const pending = "spec: {volumes: [{persistentVolumeClaim: {claimName: pending}}]}"
 	for _, c := range []struct {
-		template   string
-		idle, hold bool
-		want       string
+		template      string
+		idle, missing bool
+		want          string
 	}{
 		{"spec: {" + fromGone + "}", false, true, "SourceNotFound"},
 		{"spec: {" + fromGone + ", volumes: [{csi: {}}]}", false, false, "SourceNotFound"},
@@ -37,13 +37,18 @@ func TestCheck(t *testing.T) {
 		{"metadata: {annotations: {k8s.v1.cni.cncf.io/networks: 'rdma@net1, other/theirs'}}", false, true, "NetworkNotFound"},
 		{`metadata: {annotations: {k8s.v1.cni.cncf.io/networks: '[{"name": "rdma"}]'}}`, false, true, "NetworkNotFound"},
 	} {
-		needs := refdata.Check(&v1alpha1.ModelServer{}, kube.Parse[corev1.PodTemplateSpec](t, c.template), sources, c.idle)
+		server := &v1alpha1.ModelServer{}
+		if c.idle {
+			server.Spec.Replicas = new(int32(0))
+		}
+		needs := refdata.Check(refdata.CheckInput{Server: server, Template: kube.Parse[corev1.PodTemplateSpec](t, c.template), Revision: 3, Sources: sources})
 		var reasons []string
 		for _, found := range needs.Causes {
 			reasons = append(reasons, found.Reason)
+			assert.EqualValues(t, 3, found.Revision)
 		}
 		assert.Equal(t, c.want, strings.Join(reasons, " "), c.template)
-		assert.Equal(t, c.hold, needs.Hold, c.template)
+		assert.Equal(t, c.missing, needs.DataMissing, c.template)
 	}
 }
 

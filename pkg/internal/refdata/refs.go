@@ -24,7 +24,7 @@ const (
 // ID names an object.
 type ID struct {
 	Kind Kind
-	// Namespace is empty for the server's own.
+	// Namespace is empty for the server's own namespace.
 	Namespace, Name string
 }
 
@@ -41,15 +41,15 @@ func (id ID) Local() ID { return ID{Kind: id.Kind, Name: id.Name} }
 // Ref is one place where a pod names an object.
 type Ref struct {
 	ID
-	// Keys are those that the pod asks for by name.
+	// Keys are the keys that the pod asks for by name.
 	Keys     []string
 	Optional bool
-	// Pull is true of an image pull Secret, which is also optional.
+	// Pull is true for an image pull Secret, which is always optional.
 	Pull bool
-	// Use says where, for a message.
+	// Use says where the pod names the object, for use in a message.
 	Use string
 
-	// name is the field in the pod.
+	// name points to the field in the pod, for [Rename].
 	name *string
 }
 

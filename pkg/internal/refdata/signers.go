@@ -2,13 +2,13 @@ package refdata
 
 import "time"
 
-// settleTime is enough for a kubelet to have heard of a change to a ConfigMap.
+// settleTime is long enough for a kubelet to hear of a change to a ConfigMap.
 const settleTime = 2 * time.Second
 
-// Nudge decides about annotating a pod, which has the kubelet refresh its volumes at once and not
-// within two minutes. The annotation can overtake the change that it is about, so a second one follows.
-// last is when the pod was made or last annotated; wait is how long it is until the next is due, or 0.
-func Nudge(changed, last, now time.Time) (due bool, wait time.Duration) {
+// RefreshDue decides whether to annotate a pod, which makes the kubelet refresh its volumes at once instead of within two minutes.
+// The annotation can reach the kubelet before the changed ConfigMap does, so a second annotation follows after settleTime.
+// last is when the pod was created or last annotated. wait is the time until the next annotation is due, or 0 if none will be.
+func RefreshDue(changed, last, now time.Time) (due bool, wait time.Duration) {
 	settled := changed.Add(settleTime)
 	if !last.Before(settled) {
 		return false, 0

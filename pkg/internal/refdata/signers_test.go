@@ -23,7 +23,7 @@ func TestAPodIsNudgedAtOnceAndWhenTheChangeHasSettled(t *testing.T) {
 		"not if it is newer":       {last: time.Minute, now: time.Hour},
 		"not for a time yet to be": {last: -time.Hour, now: -time.Minute, wait: 62 * time.Second},
 	} {
-		due, wait := refdata.Nudge(changed, changed.Add(c.last), changed.Add(c.now))
+		due, wait := refdata.RefreshDue(changed, changed.Add(c.last), changed.Add(c.now))
 		assert.Equal(t, []any{c.due, c.wait}, []any{due, wait}, name)
 	}
 }

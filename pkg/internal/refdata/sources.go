@@ -11,33 +11,33 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
 )
 
-// Source is what is known of an object that a pod refers to. It holds none of the object's values.
+// Source is what is known of an object that a pod refers to. It has none of the object's values.
 type Source struct {
 	Found bool
 	Keys  []string
 	Bytes int64
-	// Content is a hash of the data. That of a Secret never leaves the controller's memory.
+	// Content is a hash of what a copy would contain. A Secret's hash never leaves the controller's memory.
 	Content string
-	// SharedWith is its annotation that names the namespaces which may import it.
+	// SharedWith is the value of the annotation that lists the namespaces which may import the object.
 	SharedWith string
-	// Pending is true of a claim that has no volume yet.
+	// Pending is true for a claim that has no volume yet.
 	Pending bool
 
 	secrets []secret
 }
 
-// secret is enough to recognize a value in a text.
+// secret is enough to recognize one of a Secret's values in a text.
 type secret struct {
 	length int
 	sum    uint64
 }
 
-// Shorter values would blank out ordinary words, and longer ones do not fit in what is quoted.
+// Shorter values would blank out ordinary words, and longer ones do not fit in the text that a status quotes.
 const minSecret, maxSecret = 5, 2048
 
 var seed = maphash.MakeSeed()
 
-// Sources holds what has been read. What is not in it does not exist.
+// Sources has the objects that were read. An object that is not in it does not exist.
 type Sources map[ID]Source
 
 // OfConfigMap describes a ConfigMap that exists.
@@ -53,7 +53,7 @@ func OfConfigMap(c *corev1.ConfigMap) Source {
 
 // OfSecret describes a Secret that exists.
 func OfSecret(c *corev1.Secret) Source {
-	s := Source{Found: true, SharedWith: c.Annotations[v1alpha1.AnnotationShareWith], Content: fingerprint.Of(c.Data)}
+	s := Source{Found: true, SharedWith: c.Annotations[v1alpha1.AnnotationShareWith], Content: fingerprint.Of(corev1.Secret{Type: TypeOfCopy(c), Data: c.Data})}
 	addData(&s, c.Data)
 	for _, value := range c.Data {
 		if text := strings.TrimSpace(string(value)); minSecret <= len(text) && len(text) <= maxSecret {
@@ -63,14 +63,22 @@ func OfSecret(c *corev1.Secret) Source {
 	return s
 }
 
+// TypeOfCopy returns the type of an imported copy. Kubernetes must not take a copied token for one of the copy's own namespace.
+func TypeOfCopy(source *corev1.Secret) corev1.SecretType {
+	if source.Type == corev1.SecretTypeServiceAccountToken {
+		return corev1.SecretTypeOpaque
+	}
+	return source.Type
+}
+
 func addData[Value string | []byte](s *Source, data map[string]Value) {
 	for key, value := range data {
 		s.Keys, s.Bytes = append(s.Keys, key), s.Bytes+int64(len(key)+len(value))
 	}
 }
 
-// Shares reports whether a namespace may import the object.
-func (s Source) Shares(namespace string) bool {
+// IsSharedWith reports whether a namespace may import the object.
+func (s Source) IsSharedWith(namespace string) bool {
 	return slices.ContainsFunc(strings.Split(s.SharedWith, ","), func(name string) bool {
 		name = strings.TrimSpace(name)
 		return name == "*" || name == namespace

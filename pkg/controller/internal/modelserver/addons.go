@@ -2,6 +2,7 @@ package modelserver
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -19,26 +20,26 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 )
 
-type clusterScopedError struct{}
+var errClusterScoped = errors.New("its kind is cluster-scoped, but an add-on must be in the server's namespace")
 
-func (clusterScopedError) Error() string {
-	return "its kind has no namespace, and an add-on must be in the server's"
-}
-
-// prepareAddon checks the kind of an add-on's object before it is first applied, and starts to watch it.
-func (p *pass) prepareAddon(ctx context.Context, object manifest.Object) error {
-	switch namespaced, err := p.client.IsObjectNamespaced(object); {
+// findAddon returns the existing object with the name of an add-on that is not in the cache, or nil.
+// It first checks the add-on's kind, and starts to watch that kind.
+func (r *reconciler) findAddon(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
+	switch namespaced, err := r.client.IsObjectNamespaced(wanted); {
 	case err != nil:
-		return err
+		return nil, err
 	case !namespaced:
-		return clusterScopedError{}
+		return nil, errClusterScoped
 	}
-	return p.addons.ensure(ctx, object.GetObjectKind().GroupVersionKind())
+	if err := r.addons.ensure(ctx, wanted.GetObjectKind().GroupVersionKind()); err != nil {
+		return nil, err
+	}
+	return r.applier.Read(ctx, wanted)
 }
 
 // explainAddon names the add-on in an error about its object.
 func explainAddon(object manifest.Object, err error) error {
-	if err == nil || !manifest.IsAddon(object) {
+	if !manifest.IsAddon(object) {
 		return err
 	}
 	name, kind := object.GetLabels()[v1alpha1.LabelAddon], object.GetObjectKind().GroupVersionKind()
@@ -49,9 +50,9 @@ func explainAddon(object manifest.Object, err error) error {
 	return fmt.Errorf("add-on %q: %w", name, err)
 }
 
-// addonWatches watches the metadata of our add-on objects, each kind from when
+// addonWatches watches the metadata of our add-on objects, starting with each kind once
 // its CRD exists. Nothing waits for such a watch: until it has synced, objects
-// of the kind are read past the cache, and their teardown follows when it has.
+// of the kind are read from the API server, and obsolete ones are not deleted.
 type addonWatches struct {
 	cache      cache.Cache
 	controller controller.Controller
@@ -79,8 +80,8 @@ func (w *addonWatches) ensure(ctx context.Context, kind schema.GroupVersionKind)
 	return w.controller.Watch(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(labelledServer)})
 }
 
-// synced returns the kinds that the cache can list.
-func (w *addonWatches) synced(ctx context.Context) []schema.GroupVersionKind {
+// syncedKinds returns the kinds that the cache can list.
+func (w *addonWatches) syncedKinds(ctx context.Context) []schema.GroupVersionKind {
 	w.startup.Do(func() {
 		for _, definition := range w.catalog {
 			// A server that uses the add-on tries again, and reports the error.

@@ -7,7 +7,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
@@ -24,12 +23,9 @@ const (
 	eventCertificateExpiring = "CertificateExpiring"
 )
 
-func (p *pass) event(related runtime.Object, kind, reason, note string) {
-	p.events.Record(p.server, related, kind, reason, note)
-}
-
-// announce makes Events of what is new in a status. A new message for the same reason is not.
-func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
+// recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count.
+func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1alpha1.ModelServerStatus) {
+	before := server.Status
 	changed := func(kind string) *metav1.Condition {
 		old, now := meta.FindStatusCondition(before.Conditions, kind), meta.FindStatusCondition(after.Conditions, kind)
 		if now == nil || old != nil && old.Reason == now.Reason {
@@ -37,19 +33,19 @@ func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
 		}
 		return now
 	}
-	// A blocker, or a failed check, can be news while the server stays ready.
-	told := map[string]bool{}
+	// A blocker, or a failed check, can be new while the server stays ready.
+	recorded := map[string]bool{}
 	for _, kind := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionModelVerified, v1alpha1.ConditionReferencedDataReady} {
 		c := changed(kind)
-		if c == nil || told[c.Reason] || kind != v1alpha1.ConditionReady && c.Status != metav1.ConditionFalse {
+		if c == nil || recorded[c.Reason] || kind != v1alpha1.ConditionReady && c.Status != metav1.ConditionFalse {
 			continue
 		}
 		severity := corev1.EventTypeNormal
 		if cause.Priority(c.Reason) > cause.Waiting || c.Reason == v1alpha1.ReasonRolledBack {
 			severity = corev1.EventTypeWarning
 		}
-		p.event(nil, severity, c.Reason, c.Message)
-		told[c.Reason] = true
+		r.events.Record(server, nil, severity, c.Reason, c.Message)
+		recorded[c.Reason] = true
 	}
 	for _, now := range after.Models {
 		var old v1alpha1.ModelStatus
@@ -57,11 +53,11 @@ func (p *pass) announce(before, after v1alpha1.ModelServerStatus) {
 			old = before.Models[i]
 		}
 		if old.Digest != "" && old.Digest != now.Digest {
-			p.event(nil, corev1.EventTypeNormal, eventDigestChanged, fmt.Sprintf(
+			r.events.Record(server, nil, corev1.EventTypeNormal, eventDigestChanged, fmt.Sprintf(
 				"model %q changed from %s to %s; a server that loaded it before keeps the old one until it is restarted", now.Path, old.Digest, now.Digest))
 		}
 		if warning := diagnose.ExpiryWarning(now); warning != "" && warning != diagnose.ExpiryWarning(old) {
-			p.event(nil, corev1.EventTypeWarning, eventCertificateExpiring, warning)
+			r.events.Record(server, nil, corev1.EventTypeWarning, eventCertificateExpiring, warning)
 		}
 	}
 }

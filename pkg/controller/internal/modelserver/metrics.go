@@ -20,7 +20,7 @@ var (
 	serverReady     = serverMetric("ready_replicas", "The pods that are ready.")
 	serverRevision  = serverMetric("latest_revision", "The number of the newest revision.")
 
-	// The agent's own count of tampering goes with its pod, which may be before the next scrape.
+	// The agent's own count of tampering disappears with its pod, perhaps before the next scrape.
 	lastReplacement = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
 		Name: "modelkeel_server_last_replacement_timestamp_seconds",
 		Help: "When a pod was last replaced because its model's files had changed.",
@@ -34,7 +34,7 @@ func serverMetric(name, help string, labels ...string) *prometheus.Desc {
 // serverMetrics reads the statuses at each scrape, so no series outlives its server or its cause.
 type serverMetrics struct{ cache client.Reader }
 
-// Start serves them until ctx ends. It is called only in the leader, so that a sum counts each server once.
+// Start serves the metrics until ctx ends. It is called only in the leader, so that a sum counts each server once.
 func (m serverMetrics) Start(ctx context.Context) error {
 	if err := metrics.Registry.Register(m); err != nil {
 		return err
@@ -78,8 +78,8 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func oneIf(holds bool) float64 {
-	if holds {
+func oneIf(isTrue bool) float64 {
+	if isTrue {
 		return 1
 	}
 	return 0

@@ -1,14 +1,19 @@
 // Package modelserver reconciles ModelServers.
+//
+// A reconcile is a sequence of steps, each in a file of its own. A step takes values and returns values, and changes
+// nothing that an earlier step has returned. The decisions are pure functions in pkg/internal: a step reads what its
+// decision needs, calls it, and writes the result. A failed request does not end the reconcile; see [outcome].
 package modelserver
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"log/slog"
-	"strings"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -18,135 +23,111 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/agentpoll"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
-const (
-	// retryPeriod is for causes whose end no watch tells of, such as a foreign Service being deleted.
-	retryPeriod = 5 * time.Second
-)
+// quietRetries is how long conflicts and failed reads are retried before the status reports them.
+const quietRetries = 10 * time.Second
 
+// reconciler has the clients, and the little that is remembered between reconciles.
 type reconciler struct {
 	Options
-	client   client.Client
-	uncached client.Reader
-	observer *observe.Observer
-	addons   *addonWatches
-	applier  *apply.Applier
-	notes    *observe.Events
-	agents   *agentpoll.Agents
-	events   eventlog.Recorder
-	clock    clock.PassiveClock
+	client    client.Client
+	uncached  client.Reader
+	observer  *observe.Observer
+	applier   *apply.Applier
+	addons    *addonWatches
+	podEvents *observe.Events
+	agents    *agentpoll.Agents
+	events    eventlog.Recorder
+	clock     clock.PassiveClock
+
+	// retryingSince is set while a server's reconciles keep meeting conflicts or failed reads.
+	retryingSince perServer[time.Time]
+	replacements  perServer[rollout.ReplacementBackoff]
 }
 
-// pass is one reconcile of one server.
-type pass struct {
-	*reconciler
-	server  *v1alpha1.ModelServer
-	world   *observe.World
-	sources refdata.Sources
-	inputs  inputs
-	needs   refdata.Needs
-	// refusals holds, by placement, why a pod would not be admitted.
-	refusals map[string]string
-	// readErr is why the inputs are not known. What runs is then looked after, nothing is decided, and the pass ends with it.
-	readErr error
+// reconcile runs the steps. It returns an error only if going on would be pointless or unsafe.
+// If its outcome is provisional, it writes the status only if reportProvisional is true.
+func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer, reportProvisional bool) (outcome, error) {
+	observed, err := r.observer.Observe(ctx, server, r.addons.syncedKinds(ctx))
+	if err != nil {
+		return outcome{}, err
+	}
+	ofSigners := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
+	refs, ofRefs := r.resolveReferences(ctx, observed)
 
-	// causes are those met on the way. They are collected, and end nothing.
-	causes []cause.Cause
-	// again is how soon something is due that no watch tells of; 0 for never.
-	again time.Duration
-	// latest is the revision to apply. It is nil if there is none, or if a newer one was deleted.
-	latest    *observe.Revision
-	rolledOut bool
-	// bridging is true while a placement has more than its share, for the time of a rollout.
-	bridging bool
-	// newborn is true in the pass that makes the first revision.
-	newborn bool
+	revisions, ofRevise, err := r.revise(ctx, observed, refs) // revision.Next
+	if err != nil {
+		return outcome{}, err
+	}
+	findings, ofCheck := r.checkReferences(server, refs, revisions)
+	plan, ofPlan := r.plan(ctx, observed, refs, revisions, findings) // rollout.Plan
+	applied, ofApply := r.apply(ctx, observed, plan)
+
+	result := merge(ofSigners, ofRefs, ofRevise, ofCheck, ofPlan, ofApply)
+	if wait := firstStatusDelay(server, revisions, applied, r.clock.Now()); wait > 0 && len(result.causes) == 0 {
+		return outcome{requeueAfter: wait}, nil
+	}
+	retired, ofRetire := r.retire(ctx, observed, refs, revisions, applied)
+	diagnosed, result := r.diagnose(ctx, observed, refs, findings, retired, applied, merge(result, ofRetire))
+
+	rolledBack, ofRemedy := r.remediate(ctx, observed, refs, retired, diagnosed)
+	result = merge(result, ofRemedy)
+	if rolledBack || diagnosed.awaitingAgents || result.provisional && !reportProvisional {
+		return result, nil // The status would be outdated in a moment, and another reconcile follows.
+	}
+	return result, r.writeStatus(ctx, diagnosed, ofRemedy.causes)
 }
 
+// Reconcile fetches the server, runs the steps, and decides when to run them again.
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
-	server := &v1alpha1.ModelServer{}
-	err := r.client.Get(ctx, request.NamespacedName, server)
+	name, server := request.NamespacedName, &v1alpha1.ModelServer{}
+	err := r.client.Get(ctx, name, server)
 	if apierrors.IsNotFound(err) || server.DeletionTimestamp != nil {
-		// The garbage collector takes it from here.
-		r.agents.Reports(request.NamespacedName, nil)
-		r.observer.Forget(request.NamespacedName)
-		r.applier.Forget(request.NamespacedName)
-		lastReplacement.DeleteLabelValues(request.Namespace, request.Name)
+		r.forget(name) // The garbage collector deletes the server's objects.
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	again, err := (&pass{reconciler: r, server: server}).run(ctx)
-	log.FromContext(ctx).V(-int(slog.LevelDebug)).Info("reconciled", "again", again, "error", err)
-	if apply.IsStale(err) {
-		return reconcile.Result{RequeueAfter: apply.StaleRetry}, nil
+	since := cmp.Or(r.retryingSince.get(name), r.clock.Now())
+	quiet := r.clock.Since(since) < quietRetries
+	result, err := r.reconcile(ctx, server, !quiet)
+	log.FromContext(ctx).V(-int(slog.LevelDebug)).Info("reconciled", "requeueAfter", result.requeueAfter, "causes", result.causes, "error", err)
+
+	if result.provisional || apply.IsStale(err) {
+		if r.retryingSince.set(name, since); quiet {
+			return reconcile.Result{RequeueAfter: apply.StaleRetry}, nil
+		}
+	} else {
+		r.retryingSince.delete(name)
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: again}, nil
+	return reconcile.Result{RequeueAfter: result.requeueAfter}, nil
 }
 
-func (p *pass) run(ctx context.Context) (again time.Duration, err error) {
-	if p.world, err = p.observer.Look(ctx, p.server, p.addons.synced(ctx)); err != nil {
-		return 0, err
-	}
-	if err := inTurn(ctx, p.syncSigners, p.revise, p.checkReferences, p.rollOut); err != nil {
-		return 0, err
-	}
-	if wait := p.untilFirstStatus(); wait > 0 {
-		return wait, nil
-	}
-	if err := inTurn(ctx, p.retire, p.tryAdmission); err != nil {
-		return 0, err
-	}
-	again, err = p.report(ctx)
-	p.lookAgainIn(again)
-	return p.again, err
+func (r *reconciler) forget(server types.NamespacedName) {
+	r.agents.Reports(server, nil)
+	r.observer.Forget(server)
+	r.applier.Forget(server)
+	r.retryingSince.delete(server)
+	r.replacements.delete(server)
+	lastReplacement.DeleteLabelValues(server.Namespace, server.Name)
 }
 
-func inTurn(ctx context.Context, steps ...func(context.Context) error) error {
-	for _, step := range steps {
-		if err := step(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
+// perServer is a map that concurrent reconciles may use. The zero value is empty.
+type perServer[T any] struct{ values sync.Map }
+
+func (p *perServer[T]) get(server types.NamespacedName) T {
+	stored, _ := p.values.Load(server)
+	value, _ := stored.(T)
+	return value
 }
 
-func (p *pass) lookAgainIn(wait time.Duration) {
-	if wait > 0 && (p.again == 0 || wait < p.again) {
-		p.again = wait
-	}
-}
+func (p *perServer[T]) set(server types.NamespacedName, value T) { p.values.Store(server, value) }
 
-// retry is for a cause that may clear without a watch telling.
-func (p *pass) retry() { p.lookAgainIn(retryPeriod) }
-
-func (p *pass) inputsKnown() bool { return p.readErr == nil }
-
-// absorb turns a failed write into a cause, so that the pass goes on and the
-// status says it. It returns only an error that makes the rest of the pass pointless.
-func (p *pass) absorb(ctx context.Context, err error, doing string) error {
-	var collision apply.CollisionError
-	switch {
-	case err == nil, apply.IsStale(err), ctx.Err() != nil:
-		return err
-	case errors.As(err, new(clusterScopedError)):
-		p.causes = append(p.causes, cause.New(v1alpha1.ReasonInvalidSpec, "%s: %v", doing, err))
-	case errors.As(err, &collision):
-		p.causes = append(p.causes, cause.New(v1alpha1.ReasonObjectCollision, "%v", collision))
-	case strings.Contains(err.Error(), "field not declared in schema"): // The API server has no code for this.
-		p.causes = append(p.causes, cause.New(v1alpha1.ReasonInvalidSpec,
-			"%s: it has a field that this cluster does not know; remove that: %v", doing, err))
-	default:
-		p.causes = append(p.causes, cause.New(v1alpha1.ReasonApplyFailed, "%s: %v", doing, err))
-	}
-	p.retry()
-	return nil
-}
+func (p *perServer[T]) delete(server types.NamespacedName) { p.values.Delete(server) }

@@ -5,112 +5,83 @@ import (
 	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
-// heldTemplate returns the template that runs in place of the spec's while a rollback holds, or nil.
-func (p *pass) heldTemplate() *corev1.PodTemplateSpec {
-	if p.latest == nil || p.latest.Spec.RollbackOf == 0 {
-		return nil
-	}
-	for _, d := range p.latest.Deployments() {
-		return &d.Spec.Template
-	}
-	return nil
+// references is everything outside the spec that a new revision or its pods depend on.
+type references struct {
+	// resolved is false if something could not be read. The other fields are then empty,
+	// and the reconcile looks after what already runs, but decides nothing new.
+	resolved bool
+	sources  refdata.Sources
+	copies   refdata.Copies
+	// addons are the add-ons' objects, and invalidAddons says why the others could not be rendered.
+	addons        []manifest.Object
+	invalidAddons []cause.Cause
+	inputHash     string
 }
 
-// readSources reads all that the server refers to.
-func (p *pass) readSources(ctx context.Context) (err error) {
-	refs := refdata.OfTemplate(&p.server.Spec.Template)
-	if held := p.heldTemplate(); held != nil {
-		refs = append(refs, refdata.OfTemplate(held)...)
+// resolveReferences reads the objects that the server refers to, updates its imported copies, and computes the input hash.
+func (r *reconciler) resolveReferences(ctx context.Context, observed observe.State) (_ references, out outcome) {
+	server, latest := observed.Server, observed.Revisions.Latest()
+	sources, err := r.observer.Sources(ctx, server, r.referencedIDs(observed))
+	if err != nil {
+		out.recordReadError(err)
+		return references{}, out
 	}
-	var ids []refdata.ID
+	refs := references{resolved: true, copies: refdata.PlanCopies(server, sources, latest.InputSnapshots(), r.Limits)}
+	if len(server.Spec.Addons) > 0 {
+		refs.addons, refs.invalidAddons = r.renderAddons(server, r.renderSpec(observed, refs.copies).Phases)
+	}
+	inputs := revision.OtherInputs{Snapshots: refs.copies.Snapshots}
+	if inputs.Addons, err = manifest.Marshal(refs.addons); err != nil {
+		out.recordError(err, noRevision, "rendering the add-ons")
+		return references{}, out
+	}
+	if r.RolloutOnUpgrade && len(server.Spec.Models) > 0 {
+		inputs.AgentImage = r.AgentImage
+	}
+	refs.inputHash = revision.InputHash(server, inputs)
+	refs.sources, out = r.syncImports(ctx, observed, sources, refs.copies, observed.Revisions.UpToDate(refs.inputHash))
+	return refs, out
+}
+
+// referencedIDs lists what the spec, a rollback that holds, and the imports refer to.
+func (r *reconciler) referencedIDs(observed observe.State) (ids []refdata.ID) {
+	refs := refdata.OfTemplate(&observed.Server.Spec.Template)
+	if template := observed.Revisions.RollbackTemplate(); template != nil {
+		refs = append(refs, refdata.OfTemplate(template)...)
+	}
 	for _, ref := range refs {
 		ids = append(ids, ref.ID)
 	}
-	if p.Limits.ImportsEnabled {
-		for _, source := range slices.AppendSeq(refdata.Imports(p.server), maps.Keys(p.world.Imported)) {
+	if r.Limits.ImportsEnabled {
+		for _, source := range slices.AppendSeq(refdata.Imports(observed.Server), maps.Keys(observed.Imported)) {
 			ids = append(ids, source, source.Local())
 		}
 	}
-	p.sources, err = p.observer.Sources(ctx, p.server, ids)
-	return err
+	return ids
 }
 
-// checkReferences keeps the imports in step, and finds what the pods that are to run still lack.
-func (p *pass) checkReferences(ctx context.Context) error {
-	// A rollback that this pass has made has references of its own.
-	if p.inputsKnown() && p.rollbackUnrecorded() {
-		p.readErr = p.readSources(ctx)
+// redact removes the values of the server's Secrets from text that a container may have written.
+func (refs references) redact(text string) string {
+	if !refs.resolved {
+		return "" // The values are not known, so any part of the text could be one.
 	}
-	if !p.inputsKnown() {
-		return nil
-	}
-	if err := p.syncImports(ctx); err != nil {
-		return err
-	}
-	template := &p.server.Spec.Template
-	if held := p.heldTemplate(); held != nil && p.upToDate() {
-		template = held
-	}
-	p.needs = refdata.Check(p.server, template, p.sources, p.replicas() == 0)
-	p.causes = append(p.causes, p.needs.Causes...)
-	// Neither networks nor what only a rollback names are watched.
-	if len(p.needs.Causes) > 0 {
-		p.retry()
-	}
-	return nil
+	return refs.sources.Redact(text)
 }
 
-func (p *pass) syncImports(ctx context.Context) error {
-	copies := p.inputs.copies
-	p.causes = append(p.causes, copies.Refused...)
-	if copies.TooLarge && len(copies.Imports) > 0 {
-		p.causes = append(p.causes, copies.Causes...)
-	}
-	for _, id := range copies.Imports {
-		source := p.sources[id]
-		inStep := p.world.Imported[id] != nil && p.sources[id.Local()].Content == source.Content &&
-			slices.ContainsFunc(p.world.Imported[id].GetOwnerReferences(), func(o metav1.OwnerReference) bool { return o.UID == p.server.UID })
-		if inStep || copies.TooLarge {
-			continue
-		}
-		err := p.applier.Import(ctx, p.server, id)
-		if err == nil {
-			p.sources[id.Local()] = source
-		}
-		if err := p.absorb(ctx, err, "importing "+id.String()); err != nil {
-			return err
+// snapshotSources returns the snapshots that can be made now, each with the name of its source.
+func (refs references) snapshotSources() map[string]string {
+	sources := map[string]string{}
+	for source, snapshot := range refs.copies.Snapshots {
+		if refs.sources[refdata.ID{Kind: refdata.ConfigMap, Name: source}].Found {
+			sources[snapshot] = source
 		}
 	}
-	return p.absorb(ctx, p.releaseImports(ctx), "deleting an imported copy")
-}
-
-// releaseImports deletes a copy at once when its sharing ends. One that the spec has dropped stays while an old pod may need it.
-func (p *pass) releaseImports(ctx context.Context) error {
-	if !p.Limits.ImportsEnabled || len(p.world.Imported) == 0 {
-		return nil
-	}
-	settled := p.upToDate() && p.latest.Succeeded && p.latest.Spec.RollbackOf == 0
-	for id, imported := range p.world.Imported {
-		var err error
-		switch wanted := refdata.Imports(p.server); {
-		case !p.sources[id].Shares(p.server.Namespace):
-			err = p.applier.Delete(ctx, p.server, imported)
-			delete(p.sources, id.Local())
-		case slices.Contains(wanted, id):
-		case settled, slices.ContainsFunc(wanted, func(other refdata.ID) bool { return other.Local() == id.Local() }):
-			err = p.applier.Release(ctx, p.server, imported)
-		default:
-			p.retry() // Its source is no longer watched for this server.
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
+	return sources
 }

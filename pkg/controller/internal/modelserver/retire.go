@@ -3,116 +3,84 @@ package modelserver
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
-// retire records how far each revision got, and then clears away what the latest has replaced.
-func (p *pass) retire(ctx context.Context) error {
-	for i, revision := range p.world.History {
-		if revision.Closed {
-			continue
-		}
-		if err := p.absorb(ctx, p.updateConditions(ctx, i), "writing the status of "+revision.Name); err != nil {
-			return err
-		}
-	}
-	if p.latest != nil && p.latest.Succeeded {
-		if err := p.tearDown(ctx); err != nil {
-			return err
+// retire records how far each revision has got, and then deletes what the latest has replaced.
+// It returns the revisions with their new statuses.
+func (r *reconciler) retire(ctx context.Context, observed observe.State, refs references, revisions revision.State, applied applyResult) (_ revision.State, out outcome) {
+	server := observed.Server
+	progress := revision.Progress{RolledOut: applied.rolledOut, Replicas: manifest.Replicas(server), Pods: observed.Pods}
+	for _, updated := range revision.StatusUpdates(revisions, progress, r.clock.Now()) {
+		err := r.client.Status().Update(ctx, updated)
+		if out.recordError(apply.StaleIfGone(err), noRevision, "writing the status of "+updated.Name); err == nil {
+			revisions = revisions.With(updated)
 		}
 	}
-	if err := p.absorb(ctx, p.collect(ctx), "retiring old revisions"); err != nil {
-		return err
+
+	var garbage garbage
+	if latest := revisions.Latest(); latest != nil {
+		if latest.Succeeded {
+			out.recordError(r.deleteAll(ctx, server, applied.plan.Obsolete), noRevision, "removing what the latest revision no longer has")
+		}
+		garbage.archive, garbage.remove = revision.Retire(revisions.History, applied.objects, observed.Pods, int(ptr.Deref(server.Spec.RevisionHistoryLimit, 0)))
 	}
-	return p.absorb(ctx, p.collectSnapshots(ctx), "deleting old snapshots")
+	if refs.resolved {
+		// The snapshots of the present inputs stay, since a revision that could not be stored is tried again.
+		candidates := sets.KeySet(observed.Snapshots).Delete(slices.Collect(maps.Values(refs.copies.Snapshots))...)
+		for _, name := range revision.UnusedSnapshots(candidates, revisions.History, applied.objects, observed.Pods) {
+			garbage.snapshots = append(garbage.snapshots, observed.Snapshots[name])
+		}
+	}
+	out.recordError(r.collect(ctx, server, revisions, garbage), noRevision, "retiring old revisions")
+	return revisions, out
 }
 
-func (p *pass) updateConditions(ctx context.Context, index int) error {
-	revision := p.world.History[index]
-	isLatest := p.latest != nil && revision.Name == p.latest.Name
-	succeeded := revision.Succeeded || isLatest && p.rolledOut
-	conditions, changed := slices.Clone(revision.Status.Conditions), false
-	serving := !revision.Archived && p.serves(revision)
-	ran := revision.Ran || serving || isLatest && p.rolledOut && p.replicas() > 0
-	for _, c := range rollout.Conditions(isLatest, succeeded, serving, ran) {
-		c.ObservedGeneration, c.LastTransitionTime = revision.Generation, metav1.NewTime(p.clock.Now())
-		changed = meta.SetStatusCondition(&conditions, c) || changed
-	}
-	if !changed {
+// garbage is what a server no longer needs, according to the cache.
+type garbage struct {
+	archive, remove revision.History
+	snapshots       []manifest.Object
+}
+
+// collect archives and deletes the garbage. That cannot be undone, so it first makes sure that the cache was current.
+func (r *reconciler) collect(ctx context.Context, server *v1alpha1.ModelServer, revisions revision.State, g garbage) error {
+	if len(g.archive)+len(g.remove)+len(g.snapshots) == 0 {
 		return nil
 	}
-	updated := revision.DeepCopy()
-	updated.Status.Conditions = conditions
-	if err := p.client.Status().Update(ctx, updated); err != nil {
-		return apply.StaleIfGone(err)
-	}
-	if p.world.History[index] = revision.Updated(updated); isLatest {
-		p.latest = p.world.History[index]
-	}
-	return nil
-}
-
-// tearDown deletes what is the server's and not in the latest revision, in reverse order of phases.
-func (p *pass) tearDown(ctx context.Context) error {
-	wanted := manifest.IDs(p.latest.Phases)
-	leftOver := slices.DeleteFunc(slices.Clone(p.world.Objects), func(o manifest.Object) bool {
-		return slices.Contains(wanted, manifest.ID(o)) || o.GetDeletionTimestamp() != nil
-	})
-	for _, object := range slices.Backward(manifest.All[manifest.Object](manifest.InPhases(leftOver))) {
-		if err := p.applier.Delete(ctx, p.server, object); err != nil {
-			return p.absorb(ctx, err, "deleting "+manifest.Describe(object))
-		}
-	}
-	return nil
-}
-
-// collect archives and deletes old revisions. The cache only tells whether there is anything to do.
-func (p *pass) collect(ctx context.Context) error {
-	if archive, remove := p.retirement(); p.latest == nil || len(archive)+len(remove) == 0 {
-		return nil
-	}
-	if err := p.rereadHistory(ctx); err != nil {
+	if err := r.confirmCache(ctx, server, revisions); err != nil {
 		return err
 	}
-	archive, remove := p.retirement()
-	for _, number := range archive {
-		revision := p.world.History.Find(number).DeepCopy()
-		revision.Spec.LifecycleState = v1alpha1.LifecycleArchived
-		if err := p.client.Update(ctx, revision); err != nil {
-			return fmt.Errorf("archiving %s: %w", revision.Name, apply.StaleIfGone(err))
+	for _, old := range g.archive {
+		archived := old.DeepCopy()
+		archived.Spec.LifecycleState = v1alpha1.LifecycleArchived
+		if err := r.client.Update(ctx, archived); err != nil {
+			return fmt.Errorf("archiving %s: %w", old.Name, apply.StaleIfGone(err))
 		}
 	}
-	for _, number := range remove {
-		revision := p.world.History.Find(number).ModelServerRevision
-		if err := p.applier.Delete(ctx, p.server, revision); err != nil {
-			return fmt.Errorf("deleting %s: %w", revision.Name, err)
+	for _, old := range g.remove {
+		if err := r.applier.Delete(ctx, server, old.ModelServerRevision); err != nil {
+			return fmt.Errorf("deleting %s: %w", old.Name, err)
+		}
+	}
+	return r.deleteAll(ctx, server, g.snapshots)
+}
+
+// deleteAll deletes objects in order, and stops at the first error.
+func (r *reconciler) deleteAll(ctx context.Context, server *v1alpha1.ModelServer, objects []manifest.Object) error {
+	for _, object := range objects {
+		if err := r.applier.Delete(ctx, server, object); err != nil {
+			return fmt.Errorf("deleting %s: %w", manifest.Describe(object), err)
 		}
 	}
 	return nil
-}
-
-func (p *pass) retirement() (archive, remove []int64) {
-	var marks []int64
-	for _, object := range p.world.Objects {
-		marks = append(marks, manifest.Mark(object))
-	}
-	revisions := make([]rollout.Revision, len(p.world.History))
-	for i, r := range p.world.History {
-		revisions[i] = rollout.Revision{
-			Number: r.Spec.Revision, Archived: r.Archived, Succeeded: r.Succeeded,
-			Running: !r.Archived && slices.ContainsFunc(p.world.Pods, func(pod corev1.Pod) bool { return r.Runs(&pod) }),
-			Holding: slices.Contains(marks, r.Spec.Revision),
-		}
-	}
-	return rollout.Retire(revisions, int(ptr.Deref(p.server.Spec.RevisionHistoryLimit, 0)))
 }

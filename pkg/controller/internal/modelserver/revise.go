@@ -4,182 +4,105 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/render"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
-// maxRevisionBytes leaves room under etcd's usual limit of 1.5 MiB.
-const maxRevisionBytes = 1 << 20
-
-// draft is a revision that is due.
-type draft struct {
-	phases []manifest.Phase
-	// rollback is set if the phases are not what the inputs render to.
-	rollback *v1alpha1.Rollback
-	// defaultProbe names the container that was given a TCP readiness probe.
-	defaultProbe string
-}
-
-// revise finds the revision to apply, and makes one if one is due.
-// If none can be made, the one before stays the latest and goes on serving.
-func (p *pass) revise(ctx context.Context) error {
-	if err := p.absorb(ctx, p.reclaim(ctx), "taking back restored objects"); err != nil {
-		return err
+// revise creates a revision if one is due, and returns the revisions as they are afterwards.
+// If none can be created, the previous revision stays the latest and goes on serving.
+// It returns [apply.ErrStale] if the reconcile must start again.
+func (r *reconciler) revise(ctx context.Context, observed observe.State, refs references) (_ revision.State, out outcome, _ error) {
+	out.recordError(r.restoreOwners(ctx, observed), noRevision, "taking back objects that were restored from a backup")
+	if !refs.resolved {
+		return observed.Revisions, out, nil
 	}
-	p.findLatest()
-	if p.readErr = p.resolve(ctx); !p.inputsKnown() {
-		return nil
-	}
-	next, causes, err := p.nextDraft(ctx)
-	if next != nil {
-		// A revision cannot be taken back, so the decision must hold on an uncached read.
-		cached := p.world.History
-		if err := p.rereadHistory(ctx); err != nil {
-			return err
-		}
-		if !slices.Equal(cached, p.world.History) {
-			p.findLatest()
-			next, causes, err = p.nextDraft(ctx)
-		}
-	}
-	p.causes = append(p.causes, causes...)
-	if next != nil {
-		err = p.createRevision(ctx, next)
-	}
-	if err := p.absorb(ctx, err, "creating a revision"); err != nil {
-		return err
-	}
-	return p.absorb(ctx, p.restoreSnapshots(ctx), "restoring a snapshot")
-}
-
-// nextDraft returns the revision that is due, if any, and what stands in the way of one.
-func (p *pass) nextDraft(ctx context.Context) (*draft, []cause.Cause, error) {
-	next, causes, err := p.requestedRollback(ctx)
-	switch held := p.server.Status.Rollback; {
-	case next != nil, err != nil, p.upToDate():
-		return next, causes, err
-	case p.latest == nil && held != nil && held.InputHash == p.inputs.hash:
-		next, err := p.redoRollback(ctx, held)
-		return next, causes, err
-	}
-	next, invalid := p.renderDraft()
-	return next, append(causes, invalid...), nil
-}
-
-// highestNumber is the highest that a revision is known to have had.
-func (p *pass) highestNumber() int64 {
-	highest := max(p.server.Status.LatestRevision, p.world.HighestMark())
-	if latest := p.world.History.Latest(); latest != nil {
-		highest = max(highest, latest.Spec.Revision)
-	}
-	return highest
-}
-
-func (p *pass) findLatest() {
-	p.latest = p.world.History.Find(p.highestNumber())
-	if p.latest != nil && (p.latest.Damage != nil || p.latest.Archived) {
-		p.latest = nil
-	}
-}
-
-// rereadHistory goes past the cache, and ends the pass if the server has changed meanwhile.
-func (p *pass) rereadHistory(ctx context.Context) error {
-	var current v1alpha1.ModelServer
-	err := p.uncached.Get(ctx, client.ObjectKeyFromObject(p.server), &current)
-	if apierrors.IsNotFound(err) || err == nil && current.ResourceVersion != p.server.ResourceVersion {
-		return apply.ErrStale
-	}
+	request, _ := revision.PendingRequest(observed.Server, observed.Revisions) // Next reports a malformed one.
+	in, err := r.revisionInput(ctx, observed, refs, observed.Revisions, request != nil)
 	if err != nil {
-		return fmt.Errorf("reading the server: %w", err)
+		out.recordReadError(err)
+		return observed.Revisions, out, nil
 	}
-	history, err := p.observer.Reread(ctx, p.server, p.world.History, p.highestNumber())
-	if err == nil {
-		p.world.History = history
+	draft, refusals := revision.Next(in)
+	out.recordCauses(refusals...)
+
+	draft, defaultProbe, ofContent := r.fillIn(ctx, observed, refs, draft)
+	if out = merge(out, ofContent); draft.Source == revision.NotDue {
+		if latest := observed.Revisions.Latest(); latest != nil {
+			out.recordError(r.writeSnapshots(ctx, observed, refs, latest.Spec.Revision, latest.ConfigMaps), noRevision, "restoring a snapshot")
+		}
+		return observed.Revisions, out, nil
 	}
-	return err
+	// A revision cannot be taken back, so the cache is not trusted for it. The first needs no
+	// check: there is nothing that it could supersede, and if it exists already, its name is taken.
+	if observed.Revisions.Highest > 0 {
+		if err := r.confirmCache(ctx, observed.Server, observed.Revisions); err != nil {
+			return revision.State{}, out, err
+		}
+	}
+	created, ofCreate := r.createRevision(ctx, observed, refs, in, draft)
+	switch out = merge(out, ofCreate); {
+	case created == nil:
+		return observed.Revisions, out, nil
+	case draft.Rollback != nil:
+		return revision.State{}, out, apply.ErrStale // The references that were resolved are not the rollback's.
+	case defaultProbe != "":
+		r.events.Record(observed.Server, created, corev1.EventTypeWarning, eventDefaultProbe, fmt.Sprintf(
+			"container %q has no readiness probe and gets a TCP probe, which cannot see a model that is still loading; give it an HTTP probe", defaultProbe))
+	}
+	return observed.Revisions.With(created), out, nil
 }
 
-func (p *pass) createRevision(ctx context.Context, next *draft) error {
-	number := p.highestNumber() + 1
-	revision, size, err := p.newRevision(number, next)
-	if err != nil {
-		return err
+// revisionInput gathers what the decisions about a new revision need. Namespaces are not cached, so it reads one only for a rollback.
+func (r *reconciler) revisionInput(ctx context.Context, observed observe.State, refs references, revisions revision.State, forRollback bool) (revision.Input, error) {
+	in := revision.Input{
+		Server: observed.Server, Revisions: revisions, Objects: observed.Objects,
+		InputHash: refs.inputHash, InputSnapshots: refs.copies.Snapshots,
+		AvailableSnapshots: sets.KeySet(observed.Snapshots).Union(sets.KeySet(refs.snapshotSources())),
 	}
-	tooLarge := cause.New(v1alpha1.ReasonSourceTooLarge,
-		"a revision of %d KiB is too large to store; move long values out of the template, into a ConfigMap or a volume", size>>10)
-	if size > maxRevisionBytes {
-		p.causes = append(p.causes, tooLarge)
-		return nil
+	if forRollback {
+		namespace := observe.Metadata("Namespace")
+		if err := r.uncached.Get(ctx, client.ObjectKey{Name: observed.Server.Namespace}, namespace); err != nil {
+			return in, fmt.Errorf("reading the namespace's labels for a rollback: %w", err)
+		}
+		in.Verification = namespace.Labels[v1alpha1.LabelVerification]
 	}
-	if err := p.attachSnapshots(ctx, revision); err != nil {
-		return err
-	}
-	switch err := p.client.Create(ctx, revision); {
-	case apierrors.IsRequestEntityTooLargeError(err), err != nil && strings.Contains(err.Error(), "request is too large"):
-		p.causes = append(p.causes, tooLarge)
-		return nil
-	case err != nil:
-		return err
-	}
-	p.latest, p.newborn = observe.NewRevision(revision), number == 1
-	p.world.History = append(p.world.History, p.latest)
-	p.event(revision, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", number))
-	if next.defaultProbe != "" {
-		p.event(revision, corev1.EventTypeWarning, eventDefaultProbe, fmt.Sprintf(
-			"container %q has no readiness probe and gets a TCP probe, which cannot see a model that is still loading; give it an HTTP probe",
-			next.defaultProbe))
-	}
-	return nil
+	return in, nil
 }
 
-func (p *pass) newRevision(number int64, next *draft) (revision *v1alpha1.ModelServerRevision, size int, err error) {
-	revision = &v1alpha1.ModelServerRevision{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: names.Revision(p.server.Name, number), Namespace: p.server.Namespace,
-			Labels: render.Selector(p.server), OwnerReferences: []metav1.OwnerReference{manifest.Owner(p.server)},
-		},
-		Spec: v1alpha1.ModelServerRevisionSpec{Revision: number, InputHash: p.inputs.hash},
-	}
-	for _, key := range []string{v1alpha1.AnnotationChangeCause, v1alpha1.AnnotationRollbackTo} {
-		if value, ok := p.server.Annotations[key]; ok {
-			metav1.SetMetaDataAnnotation(&revision.ObjectMeta, key, value)
+// fillIn returns the draft with its content, or the zero draft if there can be none.
+// defaultProbe names the container that was given a TCP readiness probe, if one was.
+func (r *reconciler) fillIn(ctx context.Context, observed observe.State, refs references, draft revision.Draft) (_ revision.Draft, defaultProbe string, out outcome) {
+	var objects []manifest.Object
+	switch draft.Source {
+	case revision.NotDue, revision.FromHistory:
+		return draft, "", out
+	case revision.FromSpec:
+		rendered := r.renderSpec(observed, refs.copies)
+		if out.causes = slices.Concat(rendered.Invalid, refs.invalidAddons); refs.copies.TooLarge != nil {
+			out.causes = append(out.causes, *refs.copies.TooLarge)
+		}
+		if len(out.causes) > 0 || refs.copies.Missing {
+			return revision.Draft{}, "", out
+		}
+		objects, defaultProbe = append(manifest.All[manifest.Object](rendered.Phases), refs.addons...), rendered.DefaultProbe
+	case revision.FromLiveObjects:
+		for _, live := range draft.LiveObjects {
+			object, err := r.applier.ExtractManifest(ctx, live)
+			if err != nil {
+				out.recordError(apply.StaleIfGone(err), noRevision, "reading back "+manifest.Describe(live))
+				return revision.Draft{}, "", out
+			}
+			objects = append(objects, object)
 		}
 	}
-	if next.rollback != nil {
-		recordRollback(revision, next.rollback)
-	}
-	revision.Spec.Phases, size, err = manifest.Encode(next.phases)
-	return revision, size, err
-}
-
-// reclaim takes back the revisions and snapshots that a restore has left without their owner.
-func (p *pass) reclaim(ctx context.Context) error {
-	for i, revision := range p.world.History {
-		if metav1.IsControlledBy(revision, p.server) {
-			continue
-		}
-		owned := revision.DeepCopy()
-		if err := p.applier.Reown(ctx, p.server, owned); err != nil {
-			return apply.StaleIfGone(err)
-		}
-		p.world.History[i] = revision.Updated(owned)
-	}
-	for _, snapshot := range p.world.Snapshots {
-		if err := p.applier.Reown(ctx, p.server, snapshot); err != nil {
-			return apply.StaleIfGone(err)
-		}
-	}
-	return nil
+	draft.Phases = manifest.InPhases(objects)
+	return draft, defaultProbe, out
 }

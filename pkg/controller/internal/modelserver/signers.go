@@ -1,6 +1,7 @@
 package modelserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
@@ -21,102 +22,107 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
-// annotationSignersChanged holds a time: on the copy that of its last change, on a pod when it was told.
+// annotationSignersChanged is a time. On the copy of the signers it is that of the last change, and on a pod that of the last refresh.
 const annotationSignersChanged = "modelkeel.dev/signers-changed-at"
 
-// syncSigners keeps the server's copy of its named signers in step with the chart's.
-// It is the first step of a pass, so that no fault of the spec can hold up a withdrawal.
-func (p *pass) syncSigners(ctx context.Context) error {
-	live, err := p.observer.SignersCopy(ctx, p.server)
+// syncSigners keeps the server's copy of its named signers equal to the chart's, and has the pods reload it after a change.
+func (r *reconciler) syncSigners(ctx context.Context, observed observe.State) (out outcome) {
+	live, err := r.observer.SignersCopy(ctx, observed.Server)
 	if err != nil {
-		return err
+		out.recordReadError(err)
+		return out
 	}
-	needed, name := p.signersInUse(), names.SignersCopy(p.server.Name)
+	needed := signersInUse(observed)
 	if len(needed) == 0 && live == nil {
-		return nil
+		return out
 	}
-	if len(needed) == 0 && !slices.ContainsFunc(p.world.History, func(r *observe.Revision) bool { return slices.Contains(r.ConfigMaps, name) }) {
-		return p.absorb(ctx, p.applier.Delete(ctx, p.server, live.DeepCopy()), "deleting the copy of the signers")
+	if len(needed) == 0 && !slices.ContainsFunc(observed.Revisions.History, func(kept *revision.Revision) bool { return slices.Contains(kept.ConfigMaps, live.Name) }) {
+		out.recordError(r.applier.Delete(ctx, observed.Server, live), noRevision, "deleting the copy of the signers")
+		return out
 	}
-	source, err := p.observer.Signers(ctx, client.ObjectKey{Namespace: p.Namespace, Name: p.Signers})
+	source, err := r.observer.Signers(ctx, client.ObjectKey{Namespace: r.Namespace, Name: r.Signers})
 	switch {
 	case err != nil:
-		return err
+		out.recordReadError(err)
+		return out
 	case source == nil && live == nil:
-		p.causes = append(p.causes, cause.New(v1alpha1.ReasonSourceNotFound,
-			"the chart's ConfigMap %q in the namespace %q, which holds the named signers, does not exist; install the chart again", p.Signers, p.Namespace))
-		return nil
+		out.recordCauses(cause.New(v1alpha1.ReasonSourceNotFound,
+			"the chart's ConfigMap %q in the namespace %q, which has the named signers, does not exist; install the chart again", r.Signers, r.Namespace))
+		return out
 	case source == nil:
-		return nil // An uninstall takes it before the controller has stopped, and withdraws nobody.
+		return out // An uninstall deletes the ConfigMap before the controller has stopped, and must withdraw no signer.
 	}
 	signers := maps.Clone(source.Data)
 	maps.DeleteFunc(signers, func(name, _ string) bool { return !slices.Contains(needed, name) })
-	if live, err = p.writeSigners(ctx, live, signers); err != nil {
-		return p.absorb(ctx, err, "copying the named signers")
+	if live, err = r.writeSigners(ctx, observed, live, signers); err != nil {
+		out.recordError(err, noRevision, "copying the named signers")
+		return out
 	}
-	return p.absorb(ctx, p.nudgePods(ctx, signersChanged(live)), "telling the pods of a change of signers")
+	return r.refreshPods(ctx, observed.Pods, annotatedTime(live, annotationSignersChanged))
 }
 
-// signersInUse returns the names that the spec has, and those that pods of other revisions still need.
-func (p *pass) signersInUse() []string {
-	needed := names.Signers(p.server)
-	for _, d := range append(p.world.Deployments(), p.world.History.Latest().Deployments()...) {
+// signersInUse returns the names of the spec's signers, and of those that pods of other revisions still need.
+func signersInUse(observed observe.State) []string {
+	needed := names.Signers(observed.Server)
+	for _, d := range append(observed.Objects.Deployments(), observed.Revisions.Newest().Deployments()...) {
 		needed = append(needed, strings.Fields(d.Spec.Template.Annotations[v1alpha1.AnnotationSigners])...)
 	}
-	for i := range p.world.Pods {
-		if pod := &p.world.Pods[i]; !podstate.Dead(pod) {
+	for i := range observed.Pods {
+		if pod := &observed.Pods[i]; !podstate.Dead(pod) {
 			needed = append(needed, strings.Fields(pod.Annotations[v1alpha1.AnnotationSigners])...)
 		}
 	}
 	return needed
 }
 
-// writeSigners replaces the copy whole, whoever made it: an apply would spare a key that someone has added.
-func (p *pass) writeSigners(ctx context.Context, live *corev1.ConfigMap, signers map[string]string) (*corev1.ConfigMap, error) {
+// writeSigners replaces the whole copy, whoever made it. A server-side apply would keep a key that someone else has added.
+func (r *reconciler) writeSigners(ctx context.Context, observed observe.State, live *corev1.ConfigMap, signers map[string]string) (*corev1.ConfigMap, error) {
+	server := observed.Server
 	if live != nil && maps.Equal(live.Data, signers) && len(live.BinaryData) == 0 &&
-		metav1.IsControlledBy(live, p.server) && live.Labels[v1alpha1.LabelServer] == p.server.Name {
+		metav1.IsControlledBy(live, server) && live.Labels[v1alpha1.LabelServer] == server.Name {
 		return live, nil
 	}
 	wanted := &corev1.ConfigMap{Data: signers, ObjectMeta: metav1.ObjectMeta{
-		Namespace: p.server.Namespace, Name: names.SignersCopy(p.server.Name),
-		Labels: render.Selector(p.server), OwnerReferences: []metav1.OwnerReference{manifest.Owner(p.server)},
+		Namespace: server.Namespace, Name: names.SignersCopy(server.Name),
+		Labels: render.Selector(server), OwnerReferences: []metav1.OwnerReference{manifest.Owner(server)},
 	}}
-	if len(p.world.Pods) > 0 {
-		p.stampSignersChanged(&wanted.ObjectMeta)
+	if len(observed.Pods) > 0 {
+		annotateWithTime(&wanted.ObjectMeta, annotationSignersChanged, r.clock.Now())
 	}
 	if live != nil {
 		wanted.ResourceVersion = live.ResourceVersion
-		return wanted, apply.StaleIfGone(p.client.Update(ctx, wanted))
+		return wanted, apply.StaleIfGone(r.client.Update(ctx, wanted))
 	}
-	return wanted, apply.StaleIfExists(p.client.Create(ctx, wanted))
+	return wanted, apply.StaleIfExists(r.client.Create(ctx, wanted))
 }
 
-func (p *pass) nudgePods(ctx context.Context, changed time.Time) error {
+// refreshPods annotates the pods that have not seen the signers since they changed, which makes the kubelet refresh their volumes.
+func (r *reconciler) refreshPods(ctx context.Context, pods []corev1.Pod, changed time.Time) (out outcome) {
 	var errs []error
-	for i := range p.world.Pods {
-		pod := &p.world.Pods[i]
-		last := signersChanged(pod)
-		if last.IsZero() {
-			last = pod.CreationTimestamp.Time
-		}
-		due, wait := refdata.Nudge(changed, last, p.clock.Now())
-		if p.lookAgainIn(wait); !due || podstate.Dead(pod) || pod.Annotations[v1alpha1.AnnotationSigners] == "" {
+	for i := range pods {
+		pod := &pods[i]
+		last := cmp.Or(annotatedTime(pod, annotationSignersChanged), pod.CreationTimestamp.Time)
+		due, wait := refdata.RefreshDue(changed, last, r.clock.Now())
+		if out.requeueIn(wait); !due || podstate.Dead(pod) || pod.Annotations[v1alpha1.AnnotationSigners] == "" {
 			continue
 		}
-		nudged := pod.DeepCopy()
-		p.stampSignersChanged(&nudged.ObjectMeta)
-		errs = append(errs, client.IgnoreNotFound(p.client.Patch(ctx, nudged, client.MergeFrom(pod))))
+		annotated := pod.DeepCopy()
+		annotateWithTime(&annotated.ObjectMeta, annotationSignersChanged, r.clock.Now())
+		errs = append(errs, client.IgnoreNotFound(r.client.Patch(ctx, annotated, client.MergeFrom(pod))))
 	}
-	return errors.Join(errs...)
+	out.recordError(errors.Join(errs...), noRevision, "telling the pods of a change of signers")
+	return out
 }
 
-func (p *pass) stampSignersChanged(object *metav1.ObjectMeta) {
-	metav1.SetMetaDataAnnotation(object, annotationSignersChanged, p.clock.Now().UTC().Format(time.RFC3339Nano))
+func annotateWithTime(object *metav1.ObjectMeta, key string, at time.Time) {
+	metav1.SetMetaDataAnnotation(object, key, at.UTC().Format(time.RFC3339Nano))
 }
 
-func signersChanged(object metav1.Object) time.Time {
-	at, _ := time.Parse(time.RFC3339Nano, object.GetAnnotations()[annotationSignersChanged]) // Without one it is long ago.
+// annotatedTime returns the zero time if the annotation is absent or malformed.
+func annotatedTime(object metav1.Object, key string) time.Time {
+	at, _ := time.Parse(time.RFC3339Nano, object.GetAnnotations()[key])
 	return at
 }

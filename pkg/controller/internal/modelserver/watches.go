@@ -31,7 +31,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Options are the controller's flags that concern ModelServers.
+// Options are the controller's flags that keyOf ModelServers.
 type Options struct {
 	// Namespace is the controller's own.
 	Namespace        string
@@ -45,11 +45,11 @@ type Options struct {
 
 // Setup adds the reconciler, its watches and its metrics to the manager.
 func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
-	turns := fairqueue.New()
-	watches := turns.Build(mgr).For(&v1alpha1.ModelServer{}).
+	queue := fairqueue.New()
+	watches := queue.Build(mgr).For(&v1alpha1.ModelServer{}).
 		Watches(&v1alpha1.ModelServer{}, fairqueue.EditsFirst(func(s *v1alpha1.ModelServer) int64 { return s.Status.ObservedGeneration }))
 
-	// By label and not by owner: pods are a ReplicaSet's, and restored objects are nobody's.
+	// By label and not by owner: pods are owned by a ReplicaSet, and restored objects have no owner.
 	for _, kind := range []client.Object{
 		&v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Pod{},
 		observe.Metadata(refdata.ConfigMap), observe.Metadata(refdata.Secret),
@@ -59,20 +59,20 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		}
 		watches = watches.Watches(kind, handler.EnqueueRequestsFromMapFunc(labelledServer))
 	}
-	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelServer{}, concernsIndex, indexByConcern); err != nil {
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelServer{}, dependencyIndex, indexByDependency); err != nil {
 		return fmt.Errorf("watching ModelServers: %w", err)
 	}
 	for _, kind := range observe.WatchedSources {
-		watches = watches.Watches(observe.Metadata(kind), serversBy(mgr.GetClient(), func(object client.Object) string {
+		watches = watches.Watches(observe.Metadata(kind), enqueueDependents(mgr.GetClient(), func(object client.Object) string {
 			return refdata.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}.String()
 		}))
 	}
-	watches = watches.Watches(observe.Metadata("ResourceQuota"), serversBy(mgr.GetClient(), func(quota client.Object) string {
+	watches = watches.Watches(observe.Metadata("ResourceQuota"), enqueueDependents(mgr.GetClient(), func(quota client.Object) string {
 		return waitsForQuota(quota.GetNamespace())
 	}))
 
-	// Every server is asked, since old pods may use a signer that the spec no longer names.
-	watches = watches.Watches(observe.Metadata(refdata.ConfigMap), serversBy(mgr.GetClient(), func(client.Object) string { return everyServer }),
+	// Every server is reconciled, since old pods may use a signer that the spec no longer names.
+	watches = watches.Watches(observe.Metadata(refdata.ConfigMap), enqueueDependents(mgr.GetClient(), func(client.Object) string { return everyServer }),
 		builder.WithPredicates(predicate.NewPredicateFuncs(func(o client.Object) bool {
 			return o.GetNamespace() == opts.Namespace && o.GetName() == opts.Signers
 		})))
@@ -81,8 +81,8 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	if err != nil {
 		return err
 	}
-	notes := observe.NewEvents(core, mgr.GetCache(), turns.Wake)
-	if err := mgr.Add(notes); err != nil {
+	podEvents := observe.NewEvents(core, mgr.GetCache(), queue.Wake)
+	if err := mgr.Add(podEvents); err != nil {
 		return err
 	}
 
@@ -91,16 +91,16 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	}
 
 	r := &reconciler{
-		Options:  opts,
-		client:   mgr.GetClient(),
-		uncached: mgr.GetAPIReader(),
-		observer: observe.New(mgr.GetCache(), mgr.GetAPIReader()),
-		applier:  apply.New(mgr.GetClient(), mgr.GetAPIReader()),
-		notes:    notes,
-		agents:   agentpoll.NewAgents(ctx, turns.Wake),
-		addons:   &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
-		events:   eventlog.New(mgr, "Reconcile"),
-		clock:    clock.RealClock{},
+		Options:   opts,
+		client:    mgr.GetClient(),
+		uncached:  mgr.GetAPIReader(),
+		observer:  observe.New(mgr.GetCache(), mgr.GetAPIReader()),
+		applier:   apply.New(mgr.GetClient(), mgr.GetAPIReader()),
+		podEvents: podEvents,
+		agents:    agentpoll.NewAgents(ctx, queue.Wake),
+		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
+		events:    eventlog.New(mgr, "Reconcile"),
+		clock:     clock.RealClock{},
 	}
 	r.addons.controller, err = watches.Build(r)
 	return err
@@ -113,12 +113,12 @@ func labelledServer(_ context.Context, object client.Object) (requests []reconci
 	return requests
 }
 
-// concernsIndex finds the servers that someone else's object matters to.
-const concernsIndex = "concerns"
+// dependencyIndex finds the servers that depend on an object which is not their own.
+const dependencyIndex = "keys"
 
 const everyServer = "all"
 
-func indexByConcern(object client.Object) (concerns []string) {
+func indexByDependency(object client.Object) (keys []string) {
 	server := object.(*v1alpha1.ModelServer)
 	ids := refdata.Imports(server)
 	for _, ref := range refdata.Of(&server.Spec.Template.Spec) {
@@ -126,21 +126,21 @@ func indexByConcern(object client.Object) (concerns []string) {
 	}
 	for _, id := range ids {
 		id.Namespace = cmp.Or(id.Namespace, server.Namespace)
-		concerns = append(concerns, id.String())
+		keys = append(keys, id.String())
 	}
 	if meta.IsStatusConditionFalse(server.Status.Conditions, v1alpha1.ConditionQuotaGranted) {
-		concerns = append(concerns, waitsForQuota(server.Namespace))
+		keys = append(keys, waitsForQuota(server.Namespace))
 	}
-	return append(concerns, everyServer)
+	return append(keys, everyServer)
 }
 
 func waitsForQuota(namespace string) string { return "quota of " + namespace }
 
-func serversBy(servers client.Reader, concern func(client.Object) string) handler.EventHandler {
+func enqueueDependents(servers client.Reader, keyOf func(client.Object) string) handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, object client.Object) (requests []reconcile.Request) {
 		var list v1alpha1.ModelServerList
-		if err := servers.List(ctx, &list, client.UnsafeDisableDeepCopy, client.MatchingFields{concernsIndex: concern(object)}); err != nil {
-			log.FromContext(ctx).Error(err, "finding the servers that an object concerns")
+		if err := servers.List(ctx, &list, client.UnsafeDisableDeepCopy, client.MatchingFields{dependencyIndex: keyOf(object)}); err != nil {
+			log.FromContext(ctx).Error(err, "finding the servers that depend on an object")
 		}
 		for i := range list.Items {
 			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(&list.Items[i])})

@@ -1,4 +1,4 @@
-package rollout
+package revision
 
 import (
 	"encoding/json"
@@ -7,15 +7,19 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// Weakness says what keeps a revision's Deployments out of a namespace that requires verification, or is empty.
-// It is the rule of the chart's admission policy, which cannot see into a revision.
-func Weakness(deployments []*appsv1.Deployment) string {
+// policyViolation says why Deployments may not run in a namespace whose verification label has the
+// given value, or is empty. It repeats the rule of the chart's admission policy, which cannot see into a revision.
+func policyViolation(verification string, deployments []*appsv1.Deployment) string {
+	if verification != v1alpha1.VerificationRequired {
+		return ""
+	}
 	var config agentconfig.Config
-	if len(deployments) > 0 { // They differ only in where they run.
+	if len(deployments) > 0 { // All placements have the same agent configuration.
 		for _, v := range podstate.Agent(&deployments[0].Spec.Template.Spec).Env {
 			if v.Name == agentconfig.EnvConfig && json.Unmarshal([]byte(v.Value), &config) != nil {
 				return "has settings that cannot be read"

@@ -16,20 +16,20 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 )
 
-// Salvage recovers from a live object the manifest that it was applied from.
-func (a *Applier) Salvage(ctx context.Context, known manifest.Object) (manifest.Object, error) {
-	// The cache does not hold who owns which field.
+// ExtractManifest reads back the manifest that a live object was applied from.
+func (a *Applier) ExtractManifest(ctx context.Context, known manifest.Object) (manifest.Object, error) {
+	// The cache has no managed fields.
 	live := withKind(&unstructured.Unstructured{}, known)
 	if !manifest.IsAddon(known) {
-		live = blank(known)
+		live = emptyLike(known)
 	}
 	if err := a.uncached.Get(ctx, client.ObjectKeyFromObject(known), live); err != nil {
 		return nil, err
 	}
 	if d, ok := live.(*appsv1.Deployment); ok && wasOverwritten(d) {
-		return unmarked(salvageOverwritten(d)), nil
+		return withoutOwnership(extractOverwritten(d)), nil
 	}
-	salvaged := blank(known)
+	extracted := emptyLike(known)
 	var ours runtime.ApplyConfiguration
 	var err error
 	switch live := live.(type) {
@@ -44,7 +44,7 @@ func (a *Applier) Salvage(ctx context.Context, known manifest.Object) (manifest.
 		live.SetName(known.GetName())
 		live.SetLabels(known.GetLabels())
 		live.SetAnnotations(known.GetAnnotations())
-		ours, salvaged = client.ApplyConfigurationFromUnstructured(live), &unstructured.Unstructured{}
+		ours, extracted = client.ApplyConfigurationFromUnstructured(live), &unstructured.Unstructured{}
 	}
 	if err != nil {
 		return nil, err
@@ -53,20 +53,20 @@ func (a *Applier) Salvage(ctx context.Context, known manifest.Object) (manifest.
 	if err != nil {
 		return nil, err
 	}
-	if err := json.Unmarshal(data, salvaged); err != nil {
+	if err := json.Unmarshal(data, extracted); err != nil {
 		return nil, err
 	}
-	return unmarked(salvaged), nil
+	return withoutOwnership(extracted), nil
 }
 
-// unmarked takes off what is added when an object is applied.
-func unmarked(salvaged manifest.Object) manifest.Object {
-	annotations := salvaged.GetAnnotations()
+// withoutOwnership removes what is added when an object is applied.
+func withoutOwnership(extracted manifest.Object) manifest.Object {
+	annotations := extracted.GetAnnotations()
 	delete(annotations, v1alpha1.AnnotationRevision)
-	salvaged.SetAnnotations(annotations)
-	salvaged.SetOwnerReferences(nil)
-	if d, ok := salvaged.(*appsv1.Deployment); ok {
+	extracted.SetAnnotations(annotations)
+	extracted.SetOwnerReferences(nil)
+	if d, ok := extracted.(*appsv1.Deployment); ok {
 		d.Spec.Replicas, d.Spec.ProgressDeadlineSeconds = nil, nil
 	}
-	return salvaged
+	return extracted
 }

@@ -1,4 +1,4 @@
-package rollout
+package revision
 
 import (
 	"encoding/json"
@@ -22,7 +22,7 @@ spec:
 
 func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 	hash := func(more string) string {
-		return InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal+more), Inputs{})
+		return InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal+more), OtherInputs{})
 	}
 	// Stored revisions hold this. If it moves, an upgrade restarts every model server.
 	assert.Equal(t, "c3db3edad0b4de26", hash(""))
@@ -40,7 +40,7 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 	} {
 		assert.NotEqual(t, hash(""), hash(input), input)
 	}
-	for _, others := range []Inputs{{Snapshots: map[string]string{"a": "b"}}, {Addons: []string{"{}"}}, {AgentImage: "new"}} {
+	for _, others := range []OtherInputs{{Snapshots: map[string]string{"a": "b"}}, {Addons: []string{"{}"}}, {AgentImage: "new"}} {
 		assert.NotEqual(t, hash(""), InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal), others), others)
 	}
 }

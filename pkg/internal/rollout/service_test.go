@@ -21,6 +21,6 @@ func TestAServicesPortIsRenamedOnlyIfItMustBe(t *testing.T) {
 		{"{port: 80}", "{name: a, port: 80}, {name: b, port: 81}", "{name: a, port: 80}, {name: b, port: 81}"},
 		{"{name: b, port: 80}", "{name: a, port: 80}, {name: b, port: 81}", "{name: a, port: 80}, {name: b, port: 81}"},
 	} {
-		assert.Equal(t, service(c.want), KeepPortNames(service(c.live), service(c.wanted), chosen), c)
+		assert.Equal(t, service(c.want), keepPortNames(service(c.live), service(c.wanted), chosen), c)
 	}
 }

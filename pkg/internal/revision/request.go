@@ -1,10 +1,12 @@
-package rollout
+package revision
 
 import (
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
 // Request is the value of the annotation that asks for a rollback: "<to>@<latest>".
@@ -13,8 +15,24 @@ type Request struct{ To, Latest int64 }
 
 func (r Request) String() string { return fmt.Sprintf("%d@%d", r.To, r.Latest) }
 
-// ParseRequest reads the annotation's value.
-func ParseRequest(text string) (Request, error) {
+// PendingRequest returns the request in the server's annotation, or nil if there is none or it is not to act.
+func PendingRequest(server *v1alpha1.ModelServer, revisions State) (*Request, error) {
+	text, exists := server.Annotations[v1alpha1.AnnotationRollbackTo]
+	if !exists {
+		return nil, nil
+	}
+	request, err := parseRequest(text)
+	if err != nil || request.Latest != revisions.Highest {
+		return nil, err
+	}
+	// A request that is older than the revision that it names was left by an earlier server of this name.
+	if latest := revisions.Latest(); latest != nil && latest.Annotations[v1alpha1.AnnotationRollbackTo] == text {
+		return nil, nil
+	}
+	return &request, nil
+}
+
+func parseRequest(text string) (Request, error) {
 	to, latest, _ := strings.Cut(strings.TrimSpace(text), "@")
 	var r Request
 	var errTo, errLatest error

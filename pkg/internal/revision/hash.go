@@ -1,5 +1,4 @@
-// Package rollout decides about revisions: when one is due, when it has rolled out, and when it may go.
-package rollout
+package revision
 
 import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -22,25 +21,25 @@ var schemaDefaults = []string{
 	`spec.template.spec.initContainers[].ports[].protocol="TCP"`,
 }
 
-// Inputs are what a revision is made from, beside the server itself.
-type Inputs struct {
-	// Snapshots holds the snapshot's name for each ConfigMap.
+// OtherInputs are what a revision is made from, beside the server itself.
+type OtherInputs struct {
+	// Snapshots has the snapshot's name for each ConfigMap.
 	Snapshots map[string]string `json:"snapshots"`
-	// Addons holds each add-on's object, as JSON.
+	// Addons has each add-on's object, as JSON.
 	Addons []string `json:"addons"`
 	// AgentImage is set only if a new image is to restart the pods.
 	AgentImage string `json:"agentImage"`
 }
 
 // InputHash changes exactly when a new revision is due.
-func InputHash(server *v1alpha1.ModelServer, others Inputs) string {
-	// These only steer the controller.
+func InputHash(server *v1alpha1.ModelServer, others OtherInputs) string {
+	// These fields tell the controller what to do, and are not part of any revision.
 	spec := server.Spec
 	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
 	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection = "", ""
 
 	return fingerprint.Of(struct {
-		Inputs
+		OtherInputs
 		Spec        v1alpha1.ModelServerSpec `json:"spec"`
 		RestartedAt string                   `json:"restartedAt"`
 	}{others, spec, server.Annotations[v1alpha1.AnnotationRestartedAt]}, schemaDefaults...)

@@ -1,4 +1,4 @@
-package observe
+package revision
 
 import (
 	"fmt"
@@ -29,7 +29,7 @@ func TestAnUpdatedRevisionIsAsIfItWereDecodedAnew(t *testing.T) {
 		t.Repeat(map[string]func(*rapid.T){
 			"create anew": create,
 			"annotate": func(*rapid.T) {
-				metav1.SetMetaDataAnnotation(&stored.ObjectMeta, AnnotationSnapshots, fmt.Sprint("snapshot-", version))
+				metav1.SetMetaDataAnnotation(&stored.ObjectMeta, annotationSnapshots, fmt.Sprint("snapshot-", version))
 			},
 			"archive": func(*rapid.T) {
 				stored.Spec.LifecycleState = v1alpha1.LifecycleArchived
@@ -47,7 +47,7 @@ func TestAnUpdatedRevisionIsAsIfItWereDecodedAnew(t *testing.T) {
 				version++
 				stored.ResourceVersion = fmt.Sprint(version)
 				known = known.Updated(stored.DeepCopy())
-				require.Equal(t, NewRevision(stored), known)
+				require.Equal(t, Decode(stored), known)
 				require.Same(t, known, known.Updated(stored))
 			},
 		})

@@ -1,0 +1,51 @@
+package modelserver
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+)
+
+// checkReferences finds what the pods that are meant to run still lack.
+// Those are the spec's pods, unless a rollback holds.
+func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs references, revisions revision.State) (_ refdata.Findings, out outcome) {
+	if !refs.resolved {
+		return refdata.Findings{}, out
+	}
+	in := refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: refs.sources, Limits: r.Limits}
+	if revisions.UpToDate(refs.inputHash) {
+		in.Template, in.Revision = cmp.Or(revisions.RollbackTemplate(), in.Template), revisions.Highest
+	}
+	findings := refdata.Check(in)
+	out.recordCauses(findings.Causes...) // No watch covers networks, or objects that only a rollback refers to.
+	return findings, out
+}
+
+// plan looks for existing objects that have the names of the latest revision's, and then plans the rollout.
+func (r *reconciler) plan(ctx context.Context, observed observe.State, refs references, revisions revision.State, findings refdata.Findings) (_ rollout.Actions, out outcome) {
+	in := rollout.Input{
+		Server: observed.Server, Revisions: revisions, Objects: observed.Objects, Pods: observed.Pods,
+		DataMissing: findings.DataMissing, DataUnknown: !refs.resolved,
+	}
+	// A new server's names are nearly always free. If one is taken after all, the write is a conflict, and the next reconcile looks.
+	if isNew := observed.Revisions.Highest == 0; isNew || revisions.Latest() == nil {
+		return rollout.Plan(in), out
+	}
+	for _, wanted := range manifest.All[manifest.Object](revisions.Latest().Phases) {
+		// An add-on is looked for when its phase is applied: its CRD need not exist before, and no rule depends on it.
+		if manifest.IsAddon(wanted) || observed.Objects.FindSameOrigin(wanted) != nil {
+			continue
+		}
+		live, err := r.applier.Read(ctx, wanted)
+		if out.recordError(err, noRevision, "reading "+manifest.Describe(wanted)); live != nil {
+			in.Unowned = append(in.Unowned, live)
+		}
+	}
+	return rollout.Plan(in), out
+}

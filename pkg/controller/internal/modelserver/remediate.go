@@ -1,0 +1,100 @@
+package modelserver
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+)
+
+const (
+	// annotationWoken is copied from a Deployment to its ReplicaSet, and any change makes a ReplicaSet try again.
+	annotationWoken = "modelkeel.dev/woken-at"
+	// wakePeriod limits those writes if a pod passes the dry run and is refused all the same.
+	wakePeriod = 30 * time.Second
+)
+
+// remediate is the only step that acts on a diagnosis. It replaces pods, wakes ReplicaSets and starts automatic rollbacks.
+func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs references, revisions revision.State, d diagnosis) (rolledBack bool, out outcome) {
+	out = r.replacePods(ctx, observed, d.input.Pods)
+	for _, deployment := range d.admissible {
+		out.recordError(r.wakeReplicaSet(ctx, observed.Server, deployment), noRevision, "waking "+manifest.Describe(deployment))
+	}
+	if len(d.Failures) == 0 || observed.Server.Spec.Rollout.OnFailure != v1alpha1.OnFailureRollback {
+		return false, out
+	}
+	rolledBack, ofRollback := r.rollBack(ctx, observed, refs, revisions, d.Failures)
+	return rolledBack, merge(out, ofRollback)
+}
+
+// replacePods deletes each pod that will never serve again, but only once its model verifies.
+// Until then a new pod would not start either, and the old pod's agent can say why.
+func (r *reconciler) replacePods(ctx context.Context, observed observe.State, pods []diagnose.Pod) (out outcome) {
+	server, name, now := observed.Server, client.ObjectKeyFromObject(observed.Server), r.clock.Now()
+	for _, pod := range pods {
+		if v := pod.Agent.Verdict; v == nil || !v.Spoiled || !v.Verified() {
+			continue
+		}
+		backoff := r.replacements.get(name)
+		if due := backoff.NotBefore(pod.Pod); now.Before(due) {
+			out.causes = append(out.causes, cause.New(v1alpha1.ReasonModelTampered,
+				"the model's files keep changing, so pods are not replaced before %s; stop whatever writes to the model", due.UTC().Format(time.RFC3339)))
+			out.requeueIn(due.Sub(now))
+			continue
+		}
+		if err := r.client.Delete(ctx, pod.Pod, client.Preconditions{UID: &pod.UID}); err != nil {
+			out.recordError(client.IgnoreNotFound(err), noRevision, "replacing pod "+pod.Name)
+			continue
+		}
+		r.replacements.set(name, backoff.After(pod.Pod, observed.Pods, now))
+		lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
+		r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced,
+			fmt.Sprintf("deleted pod %s: its models verify again, but its server may still have bad bytes in memory", pod.Name))
+	}
+	return out
+}
+
+// wakeReplicaSet ends the back-off of a Deployment's ReplicaSet, which can reach 1000 s.
+func (r *reconciler) wakeReplicaSet(ctx context.Context, server *v1alpha1.ModelServer, d *appsv1.Deployment) error {
+	refusalJustEnded := slices.ContainsFunc(server.Status.Blockers, func(b v1alpha1.Blocker) bool {
+		return b.Pods == 0 && b.Reason != v1alpha1.ReasonInstancesProvisioning
+	})
+	if since := r.clock.Since(annotatedTime(d, annotationWoken)); since < time.Second || since < wakePeriod && !refusalJustEnded {
+		return nil
+	}
+	woken := d.DeepCopy()
+	annotateWithTime(&woken.ObjectMeta, annotationWoken, r.clock.Now())
+	return apply.StaleIfGone(r.client.Patch(ctx, woken, client.MergeFrom(d), client.FieldOwner("modelkeel-wake")))
+}
+
+// rollBack creates the rollback that the failures call for, if any.
+// It acts only on this reconcile's own diagnosis, since the stored status may date from before an outage.
+func (r *reconciler) rollBack(ctx context.Context, observed observe.State, refs references, revisions revision.State, failures []cause.Cause) (rolledBack bool, out outcome) {
+	in, err := r.revisionInput(ctx, observed, refs, revisions, true)
+	if err != nil {
+		out.recordReadError(err)
+		return false, out
+	}
+	draft, refusals := revision.OnFailure(in, failures)
+	if out.recordCauses(refusals...); draft.Source == revision.NotDue {
+		return false, out
+	}
+	if err := r.confirmCache(ctx, observed.Server, revisions); err != nil {
+		out.recordError(err, noRevision, "rolling back")
+		return false, out
+	}
+	created, out := r.createRevision(ctx, observed, refs, in, draft)
+	return created != nil, out
+}

@@ -1,0 +1,47 @@
+package modelserver
+
+import (
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/addon"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/render"
+)
+
+// renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.
+func (r *reconciler) renderSpec(observed observe.State, copies refdata.Copies) render.Output {
+	in := render.Input{Server: observed.Server.DeepCopy(), AgentImage: r.AgentImage}
+	refdata.Rename(&in.Server.Spec.Template.Spec, copies.Snapshots)
+	switch latest := observed.Revisions.Latest(); {
+	case r.RolloutOnUpgrade: // No pod keeps its agent's old image.
+	case latest != nil:
+		in.Running = latest.Deployments()
+	default:
+		in.Running = observed.Objects.Deployments()
+	}
+	return render.Render(in)
+}
+
+// renderAddons renders the server's add-ons, given its rendered Deployments and Service.
+func (r *reconciler) renderAddons(server *v1alpha1.ModelServer, phases []manifest.Phase) (objects []manifest.Object, invalid []cause.Cause) {
+	if len(phases) == 0 {
+		return nil, nil // The spec is invalid, so its ports are not known.
+	}
+	view := addon.View{Name: server.Name, Namespace: server.Namespace, Selector: render.Selector(server), ControllerNamespace: r.Namespace}
+	for _, port := range podstate.Agent(&manifest.All[*appsv1.Deployment](phases)[0].Spec.Template.Spec).Ports {
+		view.AgentPort = port.ContainerPort
+	}
+	for _, service := range manifest.All[*corev1.Service](phases) {
+		view.Service = service.Name
+		for _, port := range service.Spec.Ports {
+			view.Ports = append(view.Ports, addon.Port{Name: port.Name, Port: port.Port, TargetPort: port.TargetPort.StrVal, Protocol: string(port.Protocol)})
+		}
+	}
+	return r.Catalog.Render(server.Spec.Addons, view, manifest.IDs(phases))
+}

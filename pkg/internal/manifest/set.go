@@ -1,0 +1,42 @@
+package manifest
+
+import (
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+)
+
+// Set is a list of objects from one namespace, in which no two have the same [ID].
+type Set []Object
+
+func (s Set) index(like Object) int {
+	id := ID(like)
+	return slices.IndexFunc(s, func(object Object) bool { return ID(object) == id })
+}
+
+// Find returns the object that has the same kind and name, or nil.
+func (s Set) Find(like Object) Object {
+	if i := s.index(like); i >= 0 {
+		return s[i]
+	}
+	return nil
+}
+
+// FindSameOrigin is [Set.Find], except that an add-on's object matches only another add-on's.
+func (s Set) FindSameOrigin(like Object) Object {
+	if found := s.Find(like); found != nil && IsAddon(found) == IsAddon(like) {
+		return found
+	}
+	return nil
+}
+
+// With returns a copy of the set that has the object, in place of any with the same kind and name.
+func (s Set) With(object Object) Set {
+	if i := s.index(object); i >= 0 {
+		return slices.Replace(slices.Clone(s), i, i+1, object)
+	}
+	return append(slices.Clip(s), object)
+}
+
+// Deployments returns the Deployments in the set.
+func (s Set) Deployments() []*appsv1.Deployment { return OfType[*appsv1.Deployment](s) }

@@ -1,0 +1,33 @@
+package observe
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+)
+
+// State is what the cache had for one server at the start of a reconcile. Nothing changes it afterwards.
+type State struct {
+	Server    *v1alpha1.ModelServer
+	Revisions revision.State
+	// Objects were applied for the server, from any revision. For an add-on there is only the metadata.
+	Objects manifest.Set
+	// Snapshots has the metadata of the server's snapshots, by name.
+	Snapshots map[string]manifest.Object
+	// Imported has the metadata of the imported copies that the server owns, by their sources.
+	Imported map[refdata.ID]manifest.Object
+	Pods     []corev1.Pod
+}
+
+// add adds an object if it is the server's. If an add-on is a Service or a Deployment, those
+// kinds are listed twice: add-ons are taken from the metadata, and other objects from the typed list.
+func (s *State) add(object manifest.Object) {
+	_, listedAsAddon := object.(*metav1.PartialObjectMetadata)
+	if listedAsAddon == manifest.IsAddon(object) && manifest.BelongsTo(object, s.Server) {
+		s.Objects = append(s.Objects, object)
+	}
+}

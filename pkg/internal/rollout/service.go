@@ -1,0 +1,52 @@
+package rollout
+
+import (
+	"maps"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+)
+
+// shouldDeferService keeps a Service on the pods that serve now, until the latest revision has a ready pod.
+func shouldDeferService(in Input, live, wanted *corev1.Service) bool {
+	if manifest.Replicas(in.Server) == 0 || !reroutes(live, wanted) {
+		return false
+	}
+	available := slices.ContainsFunc(in.Objects.Deployments(), func(d *appsv1.Deployment) bool { return d.Status.AvailableReplicas > 0 })
+	if manifest.BelongsTo(live, in.Server) && !available {
+		return false // There is no traffic to lose.
+	}
+	return !available || !in.Revisions.Latest().HasReadyPod(in.Pods)
+}
+
+// reroutes reports whether changing a Service could lose the pods behind it:
+// the new one selects other pods, or names a port that they may not have.
+func reroutes(live, wanted *corev1.Service) bool {
+	return !maps.Equal(live.Spec.Selector, wanted.Spec.Selector) ||
+		slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool {
+			return !slices.ContainsFunc(live.Spec.Ports, func(old corev1.ServicePort) bool { return old.TargetPort == port.TargetPort })
+		})
+}
+
+// keepPortNames returns wanted with the names that its ports already have, except where the user
+// has chosen one. kube-proxy matches endpoints by that name, so a rename refuses connections for a moment.
+func keepPortNames(live, wanted *corev1.Service, chosen []v1alpha1.ServicePort) *corev1.Service {
+	kept := wanted.DeepCopy()
+	ports := kept.Spec.Ports
+	for i, port := range ports {
+		at := slices.IndexFunc(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol })
+		if at < 0 || port.Name != "" && slices.ContainsFunc(chosen, func(p v1alpha1.ServicePort) bool { return p.Name == port.Name }) {
+			continue
+		}
+		// Among several ports, each needs a name of its own.
+		name := live.Spec.Ports[at].Name
+		if (name != "" || len(ports) == 1) && !slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Name == name }) {
+			ports[i].Name = name
+		}
+	}
+	return kept
+}
