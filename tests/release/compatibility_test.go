@@ -161,7 +161,9 @@ func TestNoCRDFieldEnumValueOrChartValueOfAReleaseIsGone(t *testing.T) {
 	t.Parallel()
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
 		released := chartFeatures(t, loadChart(t, tree))
-		lostIn := func(loaded *helmchart.Chart) []string { return sets.List(released.Difference(chartFeatures(t, loaded))) }
+		lostIn := func(loaded *helmchart.Chart) []string {
+			return sets.List(released.Difference(chartFeatures(t, loaded)))
+		}
 		assert.Empty(t, lostIn(loadChart(t, repo.Path("."))))
 
 		broken := loadChart(t, tree)

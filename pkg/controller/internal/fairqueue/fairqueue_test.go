@@ -31,13 +31,13 @@ func request(namespace string, name any) reconcile.Request {
 }
 
 // tryGet returns what a worker would get now. It adds a marker that comes last, so that it never blocks.
-func tryGet(q *Queue) (next reconcile.Request, priority int, found bool) {
+func tryGet(q *Queue) (next reconcile.Request, found bool) {
 	marker := request("marker", "")
 	q.AddWithOpts(priorityqueue.AddOpts{Priority: new(handler.LowPriority - 1)}, marker)
-	if next, priority, _ = q.GetWithPriority(); next == marker {
+	if next, _ = q.Get(); next == marker {
 		q.Done(marker)
 	}
-	return next, priority, next != marker
+	return next, next != marker
 }
 
 func TestNoNamespaceExceedsItsLimitAndNoRequestIsLost(t *testing.T) {
@@ -46,7 +46,7 @@ func TestNoNamespaceExceedsItsLimitAndNoRequestIsLost(t *testing.T) {
 		defer q.ShutDown()
 		running, pending := map[string][]reconcile.Request{}, map[reconcile.Request]bool{}
 		start := func() bool {
-			next, _, found := tryGet(q)
+			next, found := tryGet(q)
 			if found {
 				require.NotContains(t, running[next.Namespace], next)
 				running[next.Namespace] = append(running[next.Namespace], next)
@@ -96,7 +96,7 @@ func TestAnEditOvertakesAThousandListedObjectsAndOtherNamespacesDoNotWait(t *tes
 	list(object("edited while down", 2))
 	var running []reconcile.Request
 	fill := func() {
-		for next, _, found := tryGet(q); found; next, _, found = tryGet(q) {
+		for next, found := tryGet(q); found; next, found = tryGet(q) {
 			running = append(running, next)
 		}
 	}

@@ -21,7 +21,7 @@ func Do(request *http.Request, tlsConfig *tls.Config, timeout time.Duration) (*h
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
 	defer client.CloseIdleConnections() // Otherwise a dial that hangs would outlive the request.
-	response, err := client.Do(request)
+	response, err := client.Do(request) //nolint:gosec // Callers pass only a pod, a Service with a selector, or an allowed URL.
 	if err != nil {
 		return nil, SanitizeError(err, timeout)
 	}
