@@ -80,3 +80,16 @@ func TestARevocationIsReportedThoughTheAgentCannotBeReached(t *testing.T) {
 	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))
 	s.AwaitBlocked(server, v1alpha1.ReasonModelVerificationFailed, "no answer in 2s", "kubectl logs")
 }
+
+func TestAnAgentsKillForMemoryIsAnEventThoughAnotherBlockerComesFirst(t *testing.T) {
+	s := newSpace(t)
+	server, pod, say := serveWithAgent(s)
+	say(`"models": [{"path": "/models", "fault": "tampered", "message": "a file differs"}]`)
+	status := withAgent(running(false), false)
+	status.InitContainerStatuses[0].LastTerminationState.Terminated = &corev1.ContainerStateTerminated{
+		Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.Now(),
+	}
+	require.NoError(t, setPodStatus(t.Context(), pod, status))
+	s.AwaitCondition(server, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonModelTampered)
+	s.AwaitEvent(v1alpha1.ReasonOutOfMemory, "spec.agent.resources")
+}

@@ -47,6 +47,11 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 		r.events.Record(server, nil, severity, c.Reason, c.Message)
 		recorded[c.Reason] = true
 	}
+	// A kill for memory soon leaves the status, so it gets an Event even while another blocker comes first.
+	outOfMemory := func(b v1alpha1.Blocker) bool { return b.Reason == v1alpha1.ReasonOutOfMemory }
+	if i := slices.IndexFunc(after.Blockers, outOfMemory); i >= 0 && !recorded[v1alpha1.ReasonOutOfMemory] && !slices.ContainsFunc(before.Blockers, outOfMemory) {
+		r.events.Record(server, nil, corev1.EventTypeWarning, v1alpha1.ReasonOutOfMemory, after.Blockers[i].Message)
+	}
 	for _, now := range after.Models {
 		var old v1alpha1.ModelStatus
 		if i := slices.IndexFunc(before.Models, func(m v1alpha1.ModelStatus) bool { return m.Path == now.Path }); i >= 0 {
