@@ -16,7 +16,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
 )
 
@@ -26,18 +26,18 @@ const drainTime = 3 * time.Second
 // Run runs the agent until ctx ends. It takes the arguments after the
 // program's name, and its settings from the environment that the controller renders.
 func Run(ctx context.Context, args []string) error {
-	if slices.Equal(args, []string{agentconfig.ArgExit}) {
+	if slices.Equal(args, []string{agentapi.ArgExit}) {
 		return nil
 	}
-	if len(args) == 2 && args[0] == agentconfig.ArgStartupProbe {
+	if len(args) == 2 && args[0] == agentapi.ArgStartupProbe {
 		return probeStartup(ctx, args[1])
 	}
-	if len(args) > 0 || os.Getenv(agentconfig.EnvConfig) == "" {
+	if len(args) > 0 || os.Getenv(agentapi.EnvConfig) == "" {
 		return errors.New("the agent is started by a ModelServer's pod; to check a model by hand, use `kubectl modelkeel verify`")
 	}
-	var config agentconfig.Config
-	if err := json.Unmarshal([]byte(os.Getenv(agentconfig.EnvConfig)), &config); err != nil {
-		return fmt.Errorf("reading %s: %w", agentconfig.EnvConfig, err)
+	var config agentapi.Config
+	if err := json.Unmarshal([]byte(os.Getenv(agentapi.EnvConfig)), &config); err != nil {
+		return fmt.Errorf("reading %s: %w", agentapi.EnvConfig, err)
 	}
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", fmt.Sprintf(":%d", config.Port))
 	if err != nil {
@@ -46,10 +46,10 @@ func Run(ctx context.Context, args []string) error {
 	defer listener.Close()
 	debug.SetGCPercent(50) // So that the most files that a signature may list fit the default memory limit.
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
-	return serve(ctx, listener, config, os.Getenv(agentconfig.EnvPodUID), log)
+	return serve(ctx, listener, config, os.Getenv(agentapi.EnvPodUID), log)
 }
 
-func serve(ctx context.Context, listener net.Listener, config agentconfig.Config, podUID string, log *slog.Logger) error {
+func serve(ctx context.Context, listener net.Listener, config agentapi.Config, podUID string, log *slog.Logger) error {
 	limits, err := readLimits()
 	if err != nil {
 		return err
@@ -80,7 +80,7 @@ func serve(ctx context.Context, listener net.Listener, config agentconfig.Config
 }
 
 // startMonitors does not offer to wait for them: one may be stuck in a read of dead storage.
-func startMonitors(ctx context.Context, config agentconfig.Config, tracker *tracker, gate *gate.Gate, metrics *metrics, log *slog.Logger) {
+func startMonitors(ctx context.Context, config agentapi.Config, tracker *tracker, gate *gate.Gate, metrics *metrics, log *slog.Logger) {
 	lanes := newLanes()
 	for i, model := range config.Models {
 		var w *watcher

@@ -16,8 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 func get(ctx context.Context, url string) (status int, body string) {
@@ -38,7 +37,7 @@ func TestTheEndpointsFollowTwoModels(t *testing.T) {
 	root := t.TempDir()
 	base, adapter := model.New(t, filepath.Join(root, "base")), model.New(t, filepath.Join(root, "adapter"))
 	config := configFor(t, base)
-	config.Models = append(config.Models, agentconfig.Model{Path: adapter.Dir, Signer: agentconfig.Signer{PublicKey: adapter.Key.Public}})
+	config.Models = append(config.Models, agentapi.Model{Path: adapter.Dir, Signer: agentapi.Signer{PublicKey: adapter.Key.Public}})
 	adapter.Flip(model.Weights)
 
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -57,30 +56,30 @@ func TestTheEndpointsFollowTwoModels(t *testing.T) {
 	}
 
 	startup := make(chan int, 1)
-	running.Go(func() { status, _ := get(t.Context(), url+verdict.PathStartup); startup <- status })
-	await(verdict.PathVerdict, http.StatusOK, base.Digest)
-	await(verdict.PathVerdict, http.StatusOK, `"fault":"tampered"`)
-	await(verdict.PathReady, http.StatusServiceUnavailable, "")
+	running.Go(func() { status, _ := get(t.Context(), url+agentapi.PathStartup); startup <- status })
+	await(agentapi.PathVerdict, http.StatusOK, base.Digest)
+	await(agentapi.PathVerdict, http.StatusOK, `"fault":"tampered"`)
+	await(agentapi.PathReady, http.StatusServiceUnavailable, "")
 	assert.Empty(t, startup, "the startup probe is kept waiting")
 
 	adapter.Flip(model.Weights)
 	assert.Equal(t, http.StatusOK, <-startup)
-	await(verdict.PathReady, http.StatusOK, "")
-	await(verdict.PathMetrics, http.StatusOK, "modelkeel_agent_ready 1")
-	await(verdict.PathMetrics, http.StatusOK, `modelkeel_agent_last_verified_timestamp_seconds{model="`+base.Dir)
+	await(agentapi.PathReady, http.StatusOK, "")
+	await(agentapi.PathMetrics, http.StatusOK, "modelkeel_agent_ready 1")
+	await(agentapi.PathMetrics, http.StatusOK, `modelkeel_agent_last_verified_timestamp_seconds{model="`+base.Dir)
 
 	base.Write("tokenizer/new", "")
-	await(verdict.PathReady, http.StatusServiceUnavailable, "")
-	await(verdict.PathMetrics, http.StatusOK, `modelkeel_agent_model_verified{model="`+base.Dir+`"} 0`)
+	await(agentapi.PathReady, http.StatusServiceUnavailable, "")
+	await(agentapi.PathMetrics, http.StatusOK, `modelkeel_agent_model_verified{model="`+base.Dir+`"} 0`)
 }
 
 func TestOneLineIsLoggedPerChangeOfVerdict(t *testing.T) {
 	var log bytes.Buffer
-	config := agentconfig.Config{StateDir: t.TempDir(), Models: make([]agentconfig.Model, 1), Continuous: true, FailureThreshold: 1}
+	config := agentapi.Config{StateDir: t.TempDir(), Models: make([]agentapi.Model, 1), Continuous: true, FailureThreshold: 1}
 	tracker := newTracker(config, "uid", slog.New(slog.NewJSONHandler(&log, nil)), func(bool) {})
-	good, bad := verdict.Model{Digest: "sha256:1"}, verdict.Model{Fault: verdict.Tampered, Message: "a\nb"}
-	for _, m := range []verdict.Model{good, good, bad, bad, bad, good} {
-		tracker.record(0, checkResult{Model: m})
+	good, bad := agentapi.ModelVerdict{Digest: "sha256:1"}, agentapi.ModelVerdict{Fault: agentapi.FaultTampered, Message: "a\nb"}
+	for _, m := range []agentapi.ModelVerdict{good, good, bad, bad, bad, good} {
+		tracker.record(0, checkResult{ModelVerdict: m})
 	}
 	assert.Regexp(t, `^.*"verified".*\n.*"out of service".*\n.*"verified".*\n$`, log.String())
 }

@@ -134,7 +134,7 @@ func (m *monitor) handleUnsignedName(e event) error {
 		m.markChanged() // If the scan cannot list a new folder, that must not pass for an outage of the storage.
 	}
 	// The kubelet updates a projected volume through temporary names, which the scan knows to pass over.
-	mount, _ := m.storage.mounts.Holding(e.path)
+	mount, _ := m.storage.mounts.Containing(e.path)
 	if e.kind == eventRemoved || e.isFolder || mount.Projected || m.isSwitching() {
 		return nil
 	}

@@ -6,46 +6,46 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 // explain turns a failed check into its kind and a message that says what to do.
-func (s *storage) explain(err error) verdict.Model {
-	var fault verdict.Fault
+func (s *storage) explain(err error) agentapi.ModelVerdict {
+	var fault agentapi.Fault
 	var remedy string
 	switch {
 	case errors.As(err, new(signerError)):
-		fault, remedy = verdict.Signature, "correct the name, or ask the platform team about the chart's trust.signers"
+		fault, remedy = agentapi.FaultSignature, "correct the name, or ask the platform team about the chart's trust.signers"
 	case errors.As(err, new(holdTimeoutError)):
-		fault, remedy = verdict.Tampered, "put a new version in a folder of its own, and roll that out"
+		fault, remedy = agentapi.FaultTampered, "put a new version in a folder of its own, and roll that out"
 	case errors.Is(err, oms.ErrUnsigned):
-		fault, remedy = verdict.Tampered, "remove it, or list it in ignorePaths"+s.writableAdvice(err)
+		fault, remedy = agentapi.FaultTampered, "remove it, or list it in ignorePaths"+s.writableAdvice(err)
 	case errors.Is(err, oms.ErrTampered) && pathAtFault(err) == s.model.Path:
-		fault, remedy = verdict.Tampered, "restore the signed model, or correct its path or digest"
+		fault, remedy = agentapi.FaultTampered, "restore the signed model, or correct its path or digest"
 	case errors.Is(err, oms.ErrTampered):
-		fault, remedy = verdict.Tampered, "restore the signed model"
+		fault, remedy = agentapi.FaultTampered, "restore the signed model"
 	case errors.Is(err, oms.ErrNotFound):
-		fault, remedy = verdict.NotFound, "put the signed model there. The server starts only once it verifies, "+
+		fault, remedy = agentapi.FaultNotFound, "put the signed model there. The server starts only once it verifies, "+
 			"so a server that downloads its own model needs an init container for that"
 	case errors.Is(err, oms.ErrSignatureInvalid), errors.Is(err, oms.ErrUnsupported):
-		fault, remedy = verdict.Signature, "check the model's path, or have it signed anew by "+s.signer.String()
+		fault, remedy = agentapi.FaultSignature, "check the model's path, or have it signed anew by "+s.signer.String()
 	case errors.Is(err, fs.ErrPermission):
-		fault, remedy = verdict.Unreadable, fmt.Sprintf(
+		fault, remedy = agentapi.FaultUnreadable, fmt.Sprintf(
 			"the agent runs as uid %d: let that user read it, or set agent.securityContext.runAsUser", os.Getuid())
 	default:
-		fault, remedy = verdict.Unreadable, "if this lasts although the storage is well, delete the pod to mount the volume anew"
+		fault, remedy = agentapi.FaultUnreadable, "if this lasts although the storage is well, delete the pod to mount the volume anew"
 	}
 	message := err.Error()
 	if !errors.Is(err, oms.ErrLinkOutOfBounds) { // That error has its own advice.
 		message += "; " + remedy
 	}
-	return verdict.Model{Path: s.model.Path, Fault: fault, Message: message}
+	return agentapi.ModelVerdict{Path: s.model.Path, Fault: fault, Message: message}
 }
 
 // writableAdvice covers the most common unsigned file: one that the server wrote itself.
 func (s *storage) writableAdvice(err error) string {
-	if mount, _ := s.mounts.Holding(pathAtFault(err)); mount.Writable {
+	if mount, _ := s.mounts.Containing(pathAtFault(err)); mount.Writable {
 		return fmt.Sprintf(". The server can write to %q and may have made it: mount that with readOnly: true", mount.Path)
 	}
 	return ""

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // maxHold is how long traffic waits for a new version to be hashed before the pod is revoked.
@@ -19,7 +19,7 @@ type trafficHold struct {
 	since time.Time
 }
 
-func newTrafficHold(config agentconfig.Config, set func(held bool)) trafficHold {
+func newTrafficHold(config agentapi.Config, set func(held bool)) trafficHold {
 	// With another threshold, a bad file would not revoke the pod, so there is nothing to wait for.
 	return trafficHold{enabled: len(config.Gates) > 0 && config.Continuous && config.FailureThreshold == 1, set: set}
 }

@@ -10,14 +10,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // startGated starts with a gate, and has each later reading take so long.
 func (r *rig) startGated(reading time.Duration) {
 	r.Helper()
-	r.config.Gates, r.config.Replace = make([]agentconfig.Gate, 1), true
+	r.config.Gates, r.config.Replace = make([]agentapi.Gate, 1), true
 	r.start()
 	r.expectGate(0, "open")
 	r.slowDown(reading)
@@ -47,7 +46,7 @@ func TestAHoldEndsInRevocationAfterThirtySeconds(t *testing.T) {
 		r.Replace(model.Weights, model.Answer+"\n")
 		r.expectGate(scanPeriod+maxHold-time.Millisecond, "hold")
 		r.expectGate(time.Millisecond, "shut", "release")
-		r.expectFault(0, false, verdict.Tampered, "did not verify again in 30s")
+		r.expectFault(0, false, agentapi.FaultTampered, "did not verify again in 30s")
 	})
 }
 

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
 )
 
@@ -19,9 +19,9 @@ type limits struct{ memoryBytes, fileDescriptors uint64 }
 
 func readLimits() (l limits, err error) {
 	l.memoryBytes = math.MaxInt64
-	if text := os.Getenv(agentconfig.EnvMemoryLimit); text != "" {
+	if text := os.Getenv(agentapi.EnvMemoryLimit); text != "" {
 		if l.memoryBytes, err = strconv.ParseUint(text, 10, 63); err != nil {
-			return l, fmt.Errorf("reading %s: %w", agentconfig.EnvMemoryLimit, err)
+			return l, fmt.Errorf("reading %s: %w", agentapi.EnvMemoryLimit, err)
 		}
 	}
 	var files syscall.Rlimit

@@ -6,12 +6,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
 )
 
 func TestGoAndAFullGateTogetherStayBelowTheContainersLimit(t *testing.T) {
-	t.Setenv(agentconfig.EnvMemoryLimit, "134217728")
+	t.Setenv(agentapi.EnvMemoryLimit, "134217728")
 	l, err := readLimits()
 	require.NoError(t, err)
 	assert.InDelta(t, 102<<20, l.goMemory(0), 1<<20)
@@ -19,7 +19,7 @@ func TestGoAndAFullGateTogetherStayBelowTheContainersLimit(t *testing.T) {
 	assert.Greater(t, l.goMemory(full), int64(32<<20))
 	assert.Less(t, l.goMemory(full)+int64(full)*gate.BytesPerConnection, int64(128<<20))
 
-	t.Setenv(agentconfig.EnvMemoryLimit, "128Mi")
+	t.Setenv(agentapi.EnvMemoryLimit, "128Mi")
 	_, err = readLimits()
-	assert.ErrorContains(t, err, agentconfig.EnvMemoryLimit)
+	assert.ErrorContains(t, err, agentapi.EnvMemoryLimit)
 }

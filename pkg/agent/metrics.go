@@ -10,8 +10,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 type metrics struct {
@@ -71,12 +71,12 @@ func newMetrics(tracker *tracker, gate *gate.Gate) *metrics {
 
 // observer returns what records one model's check results.
 func (m *metrics) observer(model string) func(checkResult) {
-	const verified verdict.Fault = "verified"
+	const verified agentapi.Fault = "verified"
 	// Each series begins at 0, or increase() would miss its first step.
-	for _, each := range []verdict.Fault{verified, verdict.Signature, verdict.Tampered, verdict.NotFound, verdict.Unreadable} {
+	for _, each := range []agentapi.Fault{verified, agentapi.FaultSignature, agentapi.FaultTampered, agentapi.FaultNotFound, agentapi.FaultUnreadable} {
 		m.verdicts.WithLabelValues(model, string(each))
 	}
-	var last verdict.Fault
+	var last agentapi.Fault
 	return func(f checkResult) {
 		if now := cmp.Or(f.Fault, verified); now != last {
 			m.verdicts.WithLabelValues(model, string(now)).Inc()

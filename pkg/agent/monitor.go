@@ -7,8 +7,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -21,7 +20,7 @@ const updateGrace = 250 * time.Millisecond
 // A failure is reported as soon as it is known. A pass is reported only by a scan that finds no version left to hash.
 type monitor struct {
 	storage *storage
-	config  agentconfig.Config
+	config  agentapi.Config
 	// started is closed once all of the pod's models have verified.
 	started <-chan struct{}
 	report  func(checkResult)
@@ -51,7 +50,7 @@ type monitor struct {
 	retryDeadline time.Time
 }
 
-func newMonitor(s *storage, config agentconfig.Config, lanes *lanes, started <-chan struct{}, report func(checkResult), setHold func(bool)) *monitor {
+func newMonitor(s *storage, config agentapi.Config, lanes *lanes, started <-chan struct{}, report func(checkResult), setHold func(bool)) *monitor {
 	return &monitor{
 		storage: s, config: config, started: started, report: report,
 		ledger: newLedger(s.model.Path), jobs: newJobs(lanes), hold: newTrafficHold(config, setHold),
@@ -189,11 +188,11 @@ func (m *monitor) retry() bool {
 }
 
 func (m *monitor) pass() {
-	model := verdict.Model{Path: m.storage.model.Path, Digest: m.signature.Digest()}
+	model := agentapi.ModelVerdict{Path: m.storage.model.Path, Digest: m.signature.Digest()}
 	if expiry := m.signature.Expiry(); !expiry.NotAfter.IsZero() {
-		model.Certificate = verdict.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
+		model.Certificate = agentapi.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}
-	result := checkResult{Model: model, changed: m.ledger.changed, full: m.fullCheckEnded}
+	result := checkResult{ModelVerdict: model, changed: m.ledger.changed, full: m.fullCheckEnded}
 	result.stamps = m.ledger.recordPass()
 	m.report(result)
 	m.passing, m.retriedAt, m.fullCheckEnded, m.passedSignature = true, 0, false, m.versions.signature
@@ -214,7 +213,7 @@ func (m *monitor) fail(err error) {
 	model := m.storage.explain(err)
 	// An outage changes no file. Nor does a signer that is withdrawn, or a certificate that runs out.
 	sameSignature := m.ledger.hasVerified && m.versions.signature == m.passedSignature
-	unchanged := model.Fault == verdict.Unreadable || errors.As(err, new(signerError)) || model.Fault == verdict.Signature && sameSignature
-	m.report(checkResult{Model: model, changed: m.ledger.changed || !unchanged})
+	unchanged := model.Fault == agentapi.FaultUnreadable || errors.As(err, new(signerError)) || model.Fault == agentapi.FaultSignature && sameSignature
+	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged})
 	m.passing, m.fullCheckEnded = false, false
 }

@@ -14,8 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -24,7 +23,7 @@ func TestAScanFindsWhatInotifyMissesAndRehashesOnlyThat(t *testing.T) {
 		r.start()
 		r.expectReady(0)
 		r.Flip(model.Weights)
-		r.expectFault(scanPeriod, false, verdict.Tampered, model.Weights)
+		r.expectFault(scanPeriod, false, agentapi.FaultTampered, model.Weights)
 		r.Flip(model.Weights)
 		r.expectReady(soon)
 		assert.Equal(t, map[string]int{model.Weights: 3, "config.json": 1, "tokenizer/vocab.txt": 1}, r.reads)
@@ -37,9 +36,9 @@ func TestWithoutWatchOnlyTheFullCheckLooks(t *testing.T) {
 		r.start()
 		r.Write("extra", "")
 		r.expectReady(interval - time.Second)
-		r.expectFault(time.Second, false, verdict.Tampered, "extra")
+		r.expectFault(time.Second, false, agentapi.FaultTampered, "extra")
 		r.Remove("extra")
-		r.expectFault(interval-time.Second, false, verdict.Tampered, "extra")
+		r.expectFault(interval-time.Second, false, agentapi.FaultTampered, "extra")
 		r.expectReady(soon)
 	})
 }
@@ -51,9 +50,9 @@ func TestALastingFailureCountsOncePerInterval(t *testing.T) {
 			r.start()
 			r.Flip(model.Weights)
 			first := map[bool]time.Duration{true: scanPeriod, false: interval}[watch]
-			r.expectFault(first, true, verdict.Tampered, model.Weights)
-			r.expectFault(2*interval-time.Second, true, verdict.Tampered, model.Weights)
-			r.expectFault(2*soon, false, verdict.Tampered, model.Weights)
+			r.expectFault(first, true, agentapi.FaultTampered, model.Weights)
+			r.expectFault(2*interval-time.Second, true, agentapi.FaultTampered, model.Weights)
+			r.expectFault(2*soon, false, agentapi.FaultTampered, model.Weights)
 		})
 	}
 }
@@ -63,7 +62,7 @@ func TestWhenDisabledCheckingEndsWithTheStart(t *testing.T) {
 		r.config.Continuous, r.config.Watch = false, false
 		r.Flip(model.Weights)
 		r.start()
-		r.expectFault(0, false, verdict.Tampered, model.Weights)
+		r.expectFault(0, false, agentapi.FaultTampered, model.Weights)
 		r.Flip(model.Weights)
 		r.expectReady(soon)
 		r.Flip(model.Weights)
@@ -83,7 +82,7 @@ func TestTheFullCheckFindsAWriteThroughAMapping(t *testing.T) {
 		mapped[0] ^= 1
 		r.start()
 		mapped[0] ^= 1
-		r.expectFault(interval, false, verdict.Tampered, model.Weights)
+		r.expectFault(interval, false, agentapi.FaultTampered, model.Weights)
 		mapped[0] ^= 1
 		r.expectReady(interval + soon)
 	})
@@ -130,7 +129,7 @@ func TestShardsShareTheCoresInTheFirstCheckOnly(t *testing.T) {
 		assert.Equal(t, 8+5, r.reads[model.Weights])
 
 		r.Write("empty", "no longer")
-		r.expectFault(soon, false, verdict.Tampered, `empty" is not in the signature`)
+		r.expectFault(soon, false, agentapi.FaultTampered, `empty" is not in the signature`)
 	})
 }
 
@@ -145,7 +144,7 @@ func TestARunningFullCheckDoesNotDelayAVerdict(t *testing.T) {
 		})
 		r.expectReady(interval + soon)
 		r.Flip(*busy.Load())
-		r.expectFault(scanPeriod, false, verdict.Tampered, *busy.Load())
+		r.expectFault(scanPeriod, false, agentapi.FaultTampered, *busy.Load())
 	})
 }
 
@@ -160,8 +159,8 @@ func TestSteadyWritesDoNotDelayAVerdict(t *testing.T) {
 			}
 		})
 		r.Flip(model.Weights)
-		r.expectFault(scanPeriod+100*time.Millisecond, false, verdict.Tampered, model.Weights)
-		r.expectFault(10*time.Second, false, verdict.Tampered, model.Weights)
+		r.expectFault(scanPeriod+100*time.Millisecond, false, agentapi.FaultTampered, model.Weights)
+		r.expectFault(10*time.Second, false, agentapi.FaultTampered, model.Weights)
 	})
 }
 
@@ -172,7 +171,7 @@ func TestAHungReadIsAFailureThatHealsAndKeepsThePod(t *testing.T) {
 		storage := make(chan struct{})
 		r.beforeRead(func(string, func(int64)) { <-storage })
 		r.expectReady(interval + stallTime - time.Second)
-		r.expectFault(2*time.Second, false, verdict.Unreadable, "less than 1 MiB in 30s; if this lasts although the storage is well, delete the pod")
+		r.expectFault(2*time.Second, false, agentapi.FaultUnreadable, "less than 1 MiB in 30s; if this lasts although the storage is well, delete the pod")
 		close(storage)
 		r.expectReady(soon)
 	})
@@ -183,7 +182,7 @@ func TestAFileAddedDuringTheFirstCheckHoldsTheStart(t *testing.T) {
 		r.config.Watch = false
 		r.beforeRead(func(string, func(int64)) { assert.NoError(t, os.WriteFile(r.Path("late"), nil, 0o644)) })
 		r.start()
-		r.expectFault(0, false, verdict.Tampered, "late")
+		r.expectFault(0, false, agentapi.FaultTampered, "late")
 	})
 }
 
@@ -196,7 +195,7 @@ func TestASingleFileIsWatchedToo(t *testing.T) {
 		r.start()
 		r.expectReady(0)
 		r.Flip(model.Weights)
-		r.expectFault(scanPeriod, false, verdict.Tampered, model.Weights)
+		r.expectFault(scanPeriod, false, agentapi.FaultTampered, model.Weights)
 	})
 }
 
@@ -218,9 +217,9 @@ func TestSwitchingTheModelsLink(t *testing.T) {
 		unsigned := model.Of(t, r.Dir+"-3", map[string]string{model.Weights: "anything"})
 		unsigned.Remove("model.sig")
 		r.point(r.Dir, "llm-3")
-		r.expectFault(soon, false, verdict.Signature, "is missing")
+		r.expectFault(soon, false, agentapi.FaultSignature, "is missing")
 		r.point(r.Dir, "/mnt/download-host/llm")
-		r.expectFault(soon, false, verdict.NotFound, "/mnt/download-host/llm")
+		r.expectFault(soon, false, agentapi.FaultNotFound, "/mnt/download-host/llm")
 		r.point(r.Dir, "llm-1")
 		r.expectReplacement(soon)
 	})
@@ -265,9 +264,9 @@ func TestALinkMayNotLeadWhereTheServerSeesOtherBytes(t *testing.T) {
 		r.start()
 		r.expectReady(0)
 
-		r.config.Mounts = append(r.config.Mounts, agentconfig.Mount{Path: blobs, Hidden: true})
+		r.config.Mounts = append(r.config.Mounts, agentapi.Mount{Path: blobs, Hidden: true})
 		r.start()
-		r.expectFault(0, false, verdict.Tampered, "leads out of the model's volumes")
+		r.expectFault(0, false, agentapi.FaultTampered, "leads out of the model's volumes")
 	})
 }
 

@@ -9,7 +9,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // listenWait is how long the probe waits for an agent that has only just started to open its port.
@@ -18,7 +18,7 @@ const listenWait = 5 * time.Second
 // probeStartup is the startup probe. It runs as a second process in the agent's container, and
 // succeeds once the running agent lets the server start. Service meshes do not redirect 127.0.0.1.
 func probeStartup(ctx context.Context, port string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort("127.0.0.1", port)+verdict.PathStartup, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort("127.0.0.1", port)+agentapi.PathStartup, nil)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	_ "github.com/modelkeel/modelkeel/internal/test/property"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // signedFiles is the content of the model that model.New makes.
@@ -82,7 +82,7 @@ func steps(kinds ...string) *rapid.Generator[[]step] {
 
 // playChanges plays steps against an agent with the default settings and slow hashing, and then repairs the model.
 // It reports whether a reader would have found bad bytes after some step, and returns the last verdict.
-func playChanges(t *testing.T, script []step, repair string) (readBad bool, last verdict.Verdict) {
+func playChanges(t *testing.T, script []step, repair string) (readBad bool, last agentapi.Verdict) {
 	withRig(t, func(t *testing.T, r *rig) {
 		require.NoError(t, os.Rename(r.Dir, r.Dir+"-signed"))
 		switchModel(r, model.Weights, goodWeights)

@@ -14,8 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -25,12 +24,12 @@ const (
 	soon = 3 * time.Second
 )
 
-func configFor(t *testing.T, m *model.Model) agentconfig.Config {
+func configFor(t *testing.T, m *model.Model) agentapi.Config {
 	t.Helper()
-	return agentconfig.Config{
+	return agentapi.Config{
 		StateDir:   t.TempDir(),
-		Models:     []agentconfig.Model{{Path: m.Dir, Signer: agentconfig.Signer{PublicKey: m.Key.Public}}},
-		Mounts:     agentconfig.Mounts{{Path: filepath.Dir(m.Dir)}},
+		Models:     []agentapi.Model{{Path: m.Dir, Signer: agentapi.Signer{PublicKey: m.Key.Public}}},
+		Mounts:     agentapi.Mounts{{Path: filepath.Dir(m.Dir)}},
 		Continuous: true, Watch: true, Interval: interval, FailureThreshold: 1,
 	}
 }
@@ -39,7 +38,7 @@ func configFor(t *testing.T, m *model.Model) agentconfig.Config {
 type rig struct {
 	*testing.T
 	*model.Model
-	config  agentconfig.Config
+	config  agentapi.Config
 	inotify bool
 	tracker *tracker
 	watcher *watcher
@@ -95,7 +94,7 @@ func (r *rig) start() {
 }
 
 // after lets the monitor read its events, moves the fake clock on, and returns the verdict then.
-func (r *rig) after(d time.Duration) verdict.Verdict {
+func (r *rig) after(d time.Duration) agentapi.Verdict {
 	r.wake()
 	synctest.Wait()
 	<-time.After(d)
@@ -155,7 +154,7 @@ func (r *rig) expectReady(d time.Duration) {
 	require.True(r, v.Ready && v.Verified(), "%+v", v)
 }
 
-func (r *rig) expectFault(d time.Duration, ready bool, fault verdict.Fault, says string) {
+func (r *rig) expectFault(d time.Duration, ready bool, fault agentapi.Fault, says string) {
 	r.Helper()
 	v := r.after(d)
 	require.Equal(r, fault, v.Models[0].Fault, "%+v", v)
@@ -167,7 +166,7 @@ func (r *rig) expectFault(d time.Duration, ready bool, fault verdict.Fault, says
 func (r *rig) expectReplacement(d time.Duration) {
 	r.Helper()
 	v := r.after(d)
-	require.True(r, v.Verified() && v.Spoiled && !v.Ready, "%+v", v)
+	require.True(r, v.Verified() && v.NeedsReplacement && !v.Ready, "%+v", v)
 }
 
 // renameOnto puts a new file at a path, from a folder that the agent does not watch.

@@ -14,8 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 const (
@@ -63,7 +62,7 @@ func TestAWriteFailsTheCheckBeforeAnyHash(t *testing.T) {
 			withRig(t, func(_ *testing.T, r *rig) {
 				r.startWatched()
 				write(r)
-				r.expectFault(0, false, verdict.Tampered, model.Weights+`" was written to`)
+				r.expectFault(0, false, agentapi.FaultTampered, model.Weights+`" was written to`)
 				r.expectGate(0, "shut")
 				r.Write(model.Weights, goodWeights)
 				r.expectReplacement(slowHash + soon)
@@ -85,7 +84,7 @@ func TestAWriteFailsEveryNameThatLeadsToTheFile(t *testing.T) {
 		touch(t, blob, true)
 		r.expectGate(3 * slowHash)
 		model.Flip(t, blob)
-		r.expectFault(0, false, verdict.Tampered, "was written to")
+		r.expectFault(0, false, agentapi.FaultTampered, "was written to")
 	})
 }
 
@@ -95,7 +94,7 @@ func TestWithResumeAPodReturnsOnceTheWrittenFileIsHashed(t *testing.T) {
 		r.start()
 		r.slowDown(slowHash)
 		r.Write(model.Weights, goodWeights)
-		r.expectFault(slowHash-time.Second, false, verdict.Tampered, "was written to")
+		r.expectFault(slowHash-time.Second, false, agentapi.FaultTampered, "was written to")
 		r.expectReady(soon)
 	})
 }
@@ -123,8 +122,8 @@ func TestAnotherSizeFailsTheCheckAndIsNotRead(t *testing.T) {
 				r.start()
 				firstCheck := r.bytes
 				grow(r)
-				r.expectFault(scanPeriod, false, verdict.Tampered, model.Weights+`" has changed in size`)
-				r.expectFault(2*interval, false, verdict.Tampered, model.Weights+`" has changed in size`)
+				r.expectFault(scanPeriod, false, agentapi.FaultTampered, model.Weights+`" has changed in size`)
+				r.expectFault(2*interval, false, agentapi.FaultTampered, model.Weights+`" has changed in size`)
 				assert.Less(t, r.bytes, 4*firstCheck)
 			})
 		})
@@ -135,7 +134,7 @@ func TestAScanReportsAnotherSizeWithoutWaitingForAHash(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.startWatched()
 		require.NoError(t, os.Truncate(r.hardLink(model.Weights), 1))
-		r.expectFault(scanPeriod, false, verdict.Tampered, "has changed in size")
+		r.expectFault(scanPeriod, false, agentapi.FaultTampered, "has changed in size")
 	})
 }
 
@@ -157,7 +156,7 @@ func TestARenamedFileIsHashedAheadOfAnyBacklogAndBeforeTheNextScan(t *testing.T)
 		}
 		r.expectReady(scanPeriod)
 		r.renameOnto(r.Path(model.Weights), badWeights)
-		r.expectFault(0, false, verdict.Tampered, model.Weights+`" differs`)
+		r.expectFault(0, false, agentapi.FaultTampered, model.Weights+`" differs`)
 	})
 }
 
@@ -185,7 +184,7 @@ func TestAFileThatIsGoneBeforeItWasHashedFailsTheCheck(t *testing.T) {
 				r.renameOnto(r.Path(model.Weights), badWeights)
 				between(r)
 				r.renameOnto(r.Path(model.Weights), goodWeights)
-				r.expectFault(0, false, verdict.Tampered, "changed again before it could be hashed")
+				r.expectFault(0, false, agentapi.FaultTampered, "changed again before it could be hashed")
 				r.expectReplacement(2*slowHash + soon)
 			})
 		})
@@ -199,7 +198,7 @@ func TestALinkRenamedOntoAFileIsNotFollowed(t *testing.T) {
 		outside := filepath.Join(t.TempDir(), "outside")
 		require.NoError(t, os.WriteFile(outside, []byte(goodWeights), 0o644))
 		r.point(r.Path(model.Weights), outside)
-		r.expectFault(0, false, verdict.Tampered, "is not a regular file")
+		r.expectFault(0, false, agentapi.FaultTampered, "is not a regular file")
 		assert.Equal(t, 1, r.reads[model.Weights])
 		r.renameOnto(r.Path(model.Weights), goodWeights)
 		r.expectReady(soon)
@@ -248,7 +247,7 @@ func TestASwitchToAnotherSignedModelRevokesNothingThoughTheOldOneIsDeleted(t *te
 				assert.Equal(t, next.Digest, r.after(0).Models[0].Digest)
 
 				r.Flip("other.bin")
-				r.expectFault(0, false, verdict.Tampered, "was written to")
+				r.expectFault(0, false, agentapi.FaultTampered, "was written to")
 			})
 		})
 	}
@@ -329,7 +328,7 @@ func TestAnUpdateOfAProjectedVolumeRevokesNothing(t *testing.T) {
 			require.NoError(t, os.RemoveAll(fmt.Sprintf("%s/..2026_%d", volume, version-1)))
 		}
 		project(0)
-		r.config.Models[0].Path, r.config.Mounts = volume, agentconfig.Mounts{{Path: volume, Projected: true}}
+		r.config.Models[0].Path, r.config.Mounts = volume, agentapi.Mounts{{Path: volume, Projected: true}}
 		r.startWatched()
 		for version := 1; version <= 3; version++ {
 			r.Write(model.Weights, strconv.Itoa(version))
@@ -354,7 +353,7 @@ func TestANewMtimeWithNoEventIsHeldAndHashed(t *testing.T) {
 		r.expectGate(scanPeriod, "hold")
 		require.NoError(t, os.WriteFile(link, []byte(goodWeights), 0o644))
 		touch(t, link, true)
-		r.expectFault(scanPeriod, false, verdict.Tampered, "changed again before it could be hashed")
+		r.expectFault(scanPeriod, false, agentapi.FaultTampered, "changed again before it could be hashed")
 	})
 }
 
@@ -376,7 +375,7 @@ func TestNewAttributesAreHashedAndHoldNothing(t *testing.T) {
 		// Nor does a stream of them keep a bad file from being hashed.
 		model.Flip(t, link)
 		changeAttributes()
-		r.expectFault(0, false, verdict.Tampered, "differs")
+		r.expectFault(0, false, agentapi.FaultTampered, "differs")
 	})
 }
 
@@ -392,7 +391,7 @@ func TestAfterAnOverflowEveryChangedFileIsHashed(t *testing.T) {
 			require.NoError(t, os.Chmod(r.Path([]string{".git", ".gitignore"}[i%2]), 0o755))
 		}
 		r.Flip(model.Weights)
-		r.expectFault(scanPeriod/2, false, verdict.Tampered, model.Weights+`" differs`)
+		r.expectFault(scanPeriod/2, false, agentapi.FaultTampered, model.Weights+`" differs`)
 	})
 }
 

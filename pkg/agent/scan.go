@@ -96,7 +96,7 @@ func (sc *scanner) addAncestor(path string) {
 	for !sc.layout.ancestors[path] {
 		sc.layout.ancestors[path] = true
 		folder := filepath.Dir(path)
-		if _, onVolume := sc.mounts.Holding(folder); !onVolume {
+		if _, onVolume := sc.mounts.Containing(folder); !onVolume {
 			return
 		}
 		sc.watchFolder(folder)

@@ -8,18 +8,18 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 // signer is whose signature a model needs: one from the pod's spec, or a named one from a
 // file that the kubelet keeps up to date. That file is on the node, so looking at it never hangs.
 type signer struct {
-	own        agentconfig.Signer
+	own        agentapi.Signer
 	name, file string
 }
 
-func newSigner(model agentconfig.Model, dir string) signer {
+func newSigner(model agentapi.Model, dir string) signer {
 	if model.SignerName == "" {
 		return signer{own: model.Signer}
 	}

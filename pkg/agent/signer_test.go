@@ -11,14 +11,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // trustAs gives the model a named signer. The function that it returns sets its keys, or withdraws it.
 func (r *rig) trustAs(name string) (set func(keys string)) {
 	r.config.SignersDir, r.config.Replace = r.TempDir(), true
-	r.config.Models[0].SignerName, r.config.Models[0].Signer = name, agentconfig.Signer{}
+	r.config.Models[0].SignerName, r.config.Models[0].Signer = name, agentapi.Signer{}
 	return func(keys string) {
 		file := filepath.Join(r.config.SignersDir, name)
 		if keys == "" {
@@ -52,7 +51,7 @@ func TestASignerIsRotatedAndWithdrawnUnderARunningPod(t *testing.T) {
 				"": `the signer "release" is not trusted`, old.Public: "not made with the trusted key", "junk": `"release" cannot be used: publicKey: not PEM`,
 			} {
 				trust(keys)
-				r.expectFault(soon, false, verdict.Signature, says)
+				r.expectFault(soon, false, agentapi.FaultSignature, says)
 				trust(next.Public)
 				r.expectReady(soon)
 			}
@@ -89,12 +88,12 @@ func TestACertificateThatRunsOutRevokesAndARenewalRestores(t *testing.T) {
 			authorities += model.NewChain().Certify(r.Model)
 			renewed := model.Read(t, r.Path("model.sig"))
 			r.Replace("model.sig", expiring)
-			r.config.Models[0].Signer = agentconfig.Signer{CertificateAuthority: authorities}
+			r.config.Models[0].Signer = agentapi.Signer{CertificateAuthority: authorities}
 			r.config.Interval, r.config.Replace = time.Hour, true
 			r.start()
-			assert.Equal(t, verdict.Certificate{Subject: "CN=" + name, NotAfter: end.Unix()}, r.after(0).Models[0].Certificate)
+			assert.Equal(t, agentapi.Certificate{Subject: "CN=" + name, NotAfter: end.Unix()}, r.after(0).Models[0].Certificate)
 			r.expectReady(2*time.Minute - time.Second)
-			r.expectFault(soon, false, verdict.Signature, `"CN=`+name+`", which expired on `+end.Format(time.RFC3339))
+			r.expectFault(soon, false, agentapi.FaultSignature, `"CN=`+name+`", which expired on `+end.Format(time.RFC3339))
 
 			r.Replace("model.sig", renewed)
 			r.expectReady(soon)

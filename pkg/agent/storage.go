@@ -6,15 +6,15 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 // storage reads one model from its volumes. Any of its calls may hang, so the
 // monitor makes them in jobs and never in its own loop.
 type storage struct {
-	model  agentconfig.Model
-	mounts agentconfig.Mounts
+	model  agentapi.Model
+	mounts agentapi.Mounts
 	signer signer
 	// watcher is nil without inotify.
 	watcher     *watcher
@@ -23,7 +23,7 @@ type storage struct {
 	checkPart func(m *oms.Model, ctx context.Context, file oms.Entry, part int, size int64, progress func(int64)) error
 }
 
-func newStorage(model agentconfig.Model, config agentconfig.Config, w *watcher, countHashed func(int64, time.Duration)) *storage {
+func newStorage(model agentapi.Model, config agentapi.Config, w *watcher, countHashed func(int64, time.Duration)) *storage {
 	return &storage{
 		model: model, mounts: config.Mounts, signer: newSigner(model, config.SignersDir), watcher: w,
 		countHashed: countHashed, checkPart: (*oms.Model).CheckPartOfSize,
@@ -70,9 +70,9 @@ func (s *storage) loadSignature(current *signature) (*signature, versions, error
 		IgnoreUnsignedFiles:     s.model.IgnoreUnsignedFiles,
 		AllowExpiredCertificate: s.model.AllowExpiredCertificate,
 		AllowSymlinks:           s.model.AllowSymlinks,
-		Within:                  s.mounts.Shared,
+		Within:                  s.mounts.VisibleToAgent,
 		Projected: func(dir string) bool {
-			mount, _ := s.mounts.Holding(dir)
+			mount, _ := s.mounts.Containing(dir)
 			return mount.Projected && mount.Path == dir
 		},
 	})

@@ -7,13 +7,12 @@ import (
 	"sync"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // checkResult is what a monitor reports of its model.
 type checkResult struct {
-	verdict.Model
+	agentapi.ModelVerdict
 	// changed is true if a file has changed since the model last verified.
 	changed bool
 	// full is true if the result ends a check of every byte.
@@ -35,12 +34,12 @@ type tracker struct {
 
 	mu     sync.Mutex
 	state  readinessState
-	models []verdict.Model
+	models []agentapi.ModelVerdict
 	// updated is closed and replaced when the verdict changes.
 	updated chan struct{}
 }
 
-func newTracker(config agentconfig.Config, podUID string, log *slog.Logger, onReadiness func(bool)) *tracker {
+func newTracker(config agentapi.Config, podUID string, log *slog.Logger, onReadiness func(bool)) *tracker {
 	t := &tracker{
 		policy:      revocationPolicy{interval: config.Interval, replace: config.Replace},
 		podUID:      podUID,
@@ -55,7 +54,7 @@ func newTracker(config agentconfig.Config, podUID string, log *slog.Logger, onRe
 	}
 	t.state = readinessState{serverStarted: t.stateDir.has(markerServerStarted), needsReplacement: t.stateDir.has(markerNeedsReplacement)}
 	for _, model := range config.Models {
-		t.models = append(t.models, verdict.Model{Path: model.Path})
+		t.models = append(t.models, agentapi.ModelVerdict{Path: model.Path})
 	}
 	return t
 }
@@ -65,7 +64,7 @@ func (t *tracker) record(model int, result checkResult) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	was, before := t.state, t.verdictLocked()
-	t.models[model] = result.Model
+	t.models[model] = result.ModelVerdict
 
 	if result.stamps != "" {
 		previous := t.stateDir.swapStamps(model, result.stamps)
@@ -100,7 +99,7 @@ func (t *tracker) record(model int, result checkResult) {
 }
 
 // publish logs a new verdict, and wakes those who wait for one.
-func (t *tracker) publish(v verdict.Verdict) {
+func (t *tracker) publish(v agentapi.Verdict) {
 	level, text := slog.LevelWarn, "out of service"
 	switch {
 	case t.state.needsReplacement:
@@ -117,15 +116,15 @@ func (t *tracker) publish(v verdict.Verdict) {
 	t.updated = make(chan struct{})
 }
 
-func (t *tracker) verdict() verdict.Verdict {
+func (t *tracker) verdict() agentapi.Verdict {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.verdictLocked()
 }
 
-func (t *tracker) verdictLocked() verdict.Verdict {
-	return verdict.Verdict{
-		PodUID: t.podUID, Ready: t.state.ready(), Spoiled: t.state.needsReplacement, Models: slices.Clone(t.models),
+func (t *tracker) verdictLocked() agentapi.Verdict {
+	return agentapi.Verdict{
+		PodUID: t.podUID, Ready: t.state.ready(), NeedsReplacement: t.state.needsReplacement, Models: slices.Clone(t.models),
 	}
 }
 

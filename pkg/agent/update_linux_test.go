@@ -9,8 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // twoStepUpdates prepare updates that leave the model incomplete between their two steps.
@@ -39,7 +38,7 @@ var twoStepUpdates = map[string]func(r *rig) (first, second func()){
 		r.Write("added", "new")
 		r.Sign()
 		require.NoError(r, os.CopyFS(volume+"/..2026_2", os.DirFS(r.Dir)))
-		r.config.Models[0].Path, r.config.Mounts = volume, agentconfig.Mounts{{Path: volume, Projected: true}}
+		r.config.Models[0].Path, r.config.Mounts = volume, agentapi.Mounts{{Path: volume, Projected: true}}
 		return func() { r.point(volume+"/..data", "..2026_2") }, func() { r.point(volume+"/added", "..data/added") }
 	},
 }
@@ -81,7 +80,7 @@ func TestAnUnsignedFileBehindASwitchedLinkFailsTheCheckAtOnce(t *testing.T) {
 		switchModel(r, model.Weights, goodWeights)
 		r.startWatched()
 		switchModel(r, "adapter.json", "{}")
-		r.expectFault(0, false, verdict.Tampered, "is not in the signature")
+		r.expectFault(0, false, agentapi.FaultTampered, "is not in the signature")
 	})
 }
 
@@ -97,7 +96,7 @@ func TestANewFolderThatCannotBeListedIsNotTakenForAnOutage(t *testing.T) {
 		require.NoError(t, root.WriteFile("plugin.py", []byte("unsigned"), 0o644))
 
 		require.NoError(t, os.Rename(folder, r.Path("extra")))
-		r.expectFault(soon, false, verdict.Unreadable, "too long")
+		r.expectFault(soon, false, agentapi.FaultUnreadable, "too long")
 		r.Remove("extra")
 		r.expectReplacement(soon)
 	})
@@ -132,7 +131,7 @@ func TestAStreamOfSignaturesCannotKeepABadFileFromFailing(t *testing.T) {
 					disturb(r)
 					r.after(time.Second)
 				}
-				r.expectFault(soon, false, verdict.Tampered, model.Weights+`" differs`)
+				r.expectFault(soon, false, agentapi.FaultTampered, model.Weights+`" differs`)
 			})
 		})
 	}

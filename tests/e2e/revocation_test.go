@@ -21,8 +21,8 @@ import (
 )
 
 type agentVerdict struct {
-	Ready, Spoiled bool
-	Models         []struct{ Digest, Fault string }
+	Ready, NeedsReplacement bool
+	Models                  []struct{ Digest, Fault string }
 }
 
 // awaitVerdict asks the agent itself, which the controller does only every few seconds.
@@ -132,7 +132,7 @@ func TestThresholds(t *testing.T) {
 	}
 }
 
-func TestASpoiledPodStaysOutOverARestartOfItsAgent(t *testing.T) {
+func TestAPodThatNeedsReplacementStaysOutOverARestartOfItsAgent(t *testing.T) {
 	s := node.NewSpace(t, nil)
 	m := s.NewModel()
 	server := s.Server("llm", m)
@@ -152,7 +152,7 @@ func TestASpoiledPodStaysOutOverARestartOfItsAgent(t *testing.T) {
 	})
 	awaitVerdict(s, pod, func(c *assert.CollectT, v agentVerdict) {
 		passing(c, v)
-		assert.True(c, v.Spoiled && !v.Ready)
+		assert.True(c, v.NeedsReplacement && !v.Ready)
 	})
 	s.AwaitRefusal(url)
 

@@ -51,7 +51,7 @@ func verified(digit string) string {
 	return `"models": [{"path": "/models", "digest": "sha256:` + strings.Repeat(digit, 64) + `"}]`
 }
 
-func TestTheStatusFollowsTheAgentAndASpoiledPodGoesOnlyAfterTheRepair(t *testing.T) {
+func TestTheStatusFollowsTheAgentAndARevokedPodIsReplacedOnlyAfterTheRepair(t *testing.T) {
 	s := newSpace(t)
 	server, pod, say := serveWithAgent(s)
 	say(`"ready": true, ` + verified("1"))

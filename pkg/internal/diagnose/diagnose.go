@@ -16,9 +16,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 // Input is all that a status follows from. The order of its lists does not matter.
@@ -52,7 +52,7 @@ type Pod struct {
 	*corev1.Pod
 	// Revision is the newest one whose template it runs, or 0.
 	Revision int64
-	Agent    verdict.Report
+	Agent    agentapi.Report
 	Notes    []podstate.PodEvent
 }
 

@@ -19,9 +19,9 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	_ "github.com/modelkeel/modelkeel/internal/test/property"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -34,38 +34,38 @@ const (
 	outOfService = "conditions: [{type: Initialized, status: 'True', lastTransitionTime: " + longAgo + "}], " + held
 )
 
-func says(ready bool, model verdict.Model) verdict.Report {
+func says(ready bool, model agentapi.ModelVerdict) agentapi.Report {
 	model.Path = "/m"
-	return verdict.Report{Verdict: &verdict.Verdict{Ready: ready, Models: []verdict.Model{model}}}
+	return agentapi.Report{Verdict: &agentapi.Verdict{Ready: ready, Models: []agentapi.ModelVerdict{model}}}
 }
 
 var (
-	good     = verdict.Model{Digest: "sha256:1"}
-	tampered = verdict.Model{Fault: verdict.Tampered, Message: "weights.bin differs"}
-	silent   = verdict.Report{Unreachable: "no answer"}
+	good     = agentapi.ModelVerdict{Digest: "sha256:1"}
+	tampered = agentapi.ModelVerdict{Fault: agentapi.FaultTampered, Message: "weights.bin differs"}
+	silent   = agentapi.Report{Unreachable: "no answer"}
 )
 
 // podKinds are pods in each state that matters: a status in YAML, and the agent's report.
 var podKinds = map[string]struct {
 	status string
-	report verdict.Report
+	report agentapi.Report
 }{
 	"serving":        {inService, says(true, good)},
 	"tolerated":      {inService, says(true, tampered)},
 	"unheard":        {inService, silent},
-	"new":            {"", verdict.Report{}},
-	"verifying":      {held, says(false, verdict.Model{})},
+	"new":            {"", agentapi.Report{}},
+	"verifying":      {held, says(false, agentapi.ModelVerdict{})},
 	"held-unheard":   {held, silent},
-	"unsigned":       {held, says(false, verdict.Model{Fault: verdict.Signature, Message: "no signature"})},
+	"unsigned":       {held, says(false, agentapi.ModelVerdict{Fault: agentapi.FaultSignature, Message: "no signature"})},
 	"revoked":        {outOfService, says(false, tampered)},
 	"revoked-silent": {outOfService, silent},
-	"spoiled":        {outOfService, verdict.Report{Verdict: &verdict.Verdict{Spoiled: true, Models: []verdict.Model{good}}}},
-	"agent-killed":   {"initContainerStatuses: [{name: modelkeel-agent, lastState: {terminated: {reason: OOMKilled, exitCode: 137}}}]", verdict.Report{}},
+	"repaired":       {outOfService, agentapi.Report{Verdict: &agentapi.Verdict{NeedsReplacement: true, Models: []agentapi.ModelVerdict{good}}}},
+	"agent-killed":   {"initContainerStatuses: [{name: modelkeel-agent, lastState: {terminated: {reason: OOMKilled, exitCode: 137}}}]", agentapi.Report{}},
 	"agent-looping":  {"initContainerStatuses: [{" + agentRuns + ", lastState: {terminated: {exitCode: 1}}}]", silent},
 	"just-revoked":   {inService, says(false, tampered)},
-	"just-restarted": {inService, says(false, verdict.Model{})},
-	"deleted":        {inService, verdict.Report{}},
-	"no-agent":       {"conditions: [{type: Ready, status: 'True'}]", verdict.Report{}},
+	"just-restarted": {inService, says(false, agentapi.ModelVerdict{})},
+	"deleted":        {inService, agentapi.Report{}},
+	"no-agent":       {"conditions: [{type: Ready, status: 'True'}]", agentapi.Report{}},
 	"dead":           {"phase: Failed, " + outOfService, says(false, tampered)},
 }
 
@@ -122,7 +122,7 @@ func TestConditionsFollowThePods(t *testing.T) {
 		"serving verifying":  "F:ModelVerifying T:StableInstanceFound T:Verified",
 		"serving revoked":    "F:ModelTampered T:StableInstanceFound F:ModelTampered",
 		"revoked unsigned":   "F:SignatureInvalid F:SignatureInvalid F:SignatureInvalid",
-		"spoiled":            "F:ModelTampered F:ModelTampered F:ModelTampered",
+		"repaired":           "F:ModelTampered F:ModelTampered F:ModelTampered",
 		"revoked-silent new": "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
 		"agent-looping":      "F:ModelVerificationFailed F:ModelVerificationFailed F:ModelVerificationFailed",
 		"agent-killed":       "F:OutOfMemory F:OutOfMemory F:OutOfMemory",
@@ -223,7 +223,7 @@ func TestASeriousCauseStallsAfterAMinuteAndAFatalOneAtOnce(t *testing.T) {
 	assert.Equal(t, time.Minute, recheck)
 
 	in.Server.Status, in.Now = status, now.Add(recheck)
-	in.Pods[0].Agent = says(false, verdict.Model{Fault: verdict.Tampered, Message: "another file"})
+	in.Pods[0].Agent = says(false, agentapi.ModelVerdict{Fault: agentapi.FaultTampered, Message: "another file"})
 	status, recheck = statusOf(in)
 	assert.Equal(t, "T:ModelTampered", condition(status, "Stalled"))
 	assert.Zero(t, recheck)

@@ -12,8 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 const (
@@ -35,7 +35,7 @@ func (d *diagnosis) models() []v1alpha1.ModelStatus {
 	// An earlier revision's pods may serve a model that the spec no longer lists.
 	served := map[string]bool{}
 	for _, pod := range oldestFirst {
-		for _, model := range ptr.Deref(pod.Agent.Verdict, verdict.Verdict{}).Models {
+		for _, model := range ptr.Deref(pod.Agent.Verdict, agentapi.Verdict{}).Models {
 			if served[model.Path] = true; model.Digest != "" {
 				known[model.Path] = v1alpha1.ModelStatus{Digest: model.Digest, Certificate: certificateOf(model.Certificate)}
 			}
@@ -59,7 +59,7 @@ func (d *diagnosis) models() []v1alpha1.ModelStatus {
 }
 
 // certificateOf leaves out a date that the schema does not take, such as the year 9999 that stands for never.
-func certificateOf(c verdict.Certificate) *v1alpha1.CertificateStatus {
+func certificateOf(c agentapi.Certificate) *v1alpha1.CertificateStatus {
 	end := time.Unix(c.NotAfter, 0).UTC()
 	if end.Year() < 2000 || end.Year() > 2999 {
 		return nil

@@ -8,16 +8,16 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
-var faultReasons = map[verdict.Fault]string{
-	verdict.Signature:  v1alpha1.ReasonSignatureInvalid,
-	verdict.Tampered:   v1alpha1.ReasonModelTampered,
-	verdict.NotFound:   v1alpha1.ReasonModelNotFound,
-	verdict.Unreadable: v1alpha1.ReasonModelUnreadable,
+var faultReasons = map[agentapi.Fault]string{
+	agentapi.FaultSignature:  v1alpha1.ReasonSignatureInvalid,
+	agentapi.FaultTampered:   v1alpha1.ReasonModelTampered,
+	agentapi.FaultNotFound:   v1alpha1.ReasonModelNotFound,
+	agentapi.FaultUnreadable: v1alpha1.ReasonModelUnreadable,
 }
 
 // probeLag is how long after the startup probe has passed the readiness probe surely has run.
@@ -37,7 +37,7 @@ func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	if causes := failedChecks(v); len(causes) > 0 {
 		return causes
 	}
-	if v.Spoiled {
+	if v.NeedsReplacement {
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelTampered,
 			"the model verifies again, but it or its signature changed under the server, which may hold bad bytes; the pod is being replaced")}
 	}
@@ -48,7 +48,7 @@ func verifying() cause.Cause {
 	return cause.New(v1alpha1.ReasonModelVerifying, "the server starts once its models have been hashed and verified")
 }
 
-func failedChecks(v *verdict.Verdict) []cause.Cause {
+func failedChecks(v *agentapi.Verdict) []cause.Cause {
 	var causes []cause.Cause
 	for _, model := range v.Models {
 		if model.Fault != "" {

@@ -12,13 +12,13 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // Gate leads from some ports of this pod to others. It starts closed.
 type Gate struct {
 	host    string
-	routes  []agentconfig.Gate
+	routes  []agentapi.Gate
 	onError func(error)
 
 	// slots has one entry for each open connection, over all routes. Its capacity is the limit.
@@ -46,7 +46,7 @@ type proxy struct {
 
 // New returns a gate that listens on host while it is open, and calls onError if it cannot.
 // It resets a new connection while maxConnections are open; see [MaxConnections].
-func New(host string, routes []agentconfig.Gate, maxConnections int, onError func(error)) *Gate {
+func New(host string, routes []agentapi.Gate, maxConnections int, onError func(error)) *Gate {
 	return &Gate{
 		host: host, routes: routes, onError: onError,
 		slots: make(chan struct{}, maxConnections), largeSlots: make(chan struct{}, maxConnections/largeShare),
@@ -73,7 +73,7 @@ func (g *Gate) SetOpen(open bool) {
 	}
 }
 
-func (g *Gate) listen(p *proxy, route agentconfig.Gate) {
+func (g *Gate) listen(p *proxy, route agentapi.Gate) {
 	config := net.ListenConfig{Control: limitBuffers(clientReceiveBuffer)} // Accepted sockets inherit the limits.
 	config.SetMultipathTCP(false)                                          // Its sockets do not obey them all.
 	listener, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(g.host, strconv.Itoa(int(route.Port))))

@@ -25,7 +25,7 @@ import (
 	healthpb "google.golang.org/grpc/health/grpc_health_v1"
 	"google.golang.org/grpc/status"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
 )
 
@@ -53,7 +53,7 @@ func newRig(t *testing.T) *rig {
 	behind, target := listen(t)
 	free, port := listen(t)
 	require.NoError(t, free.Close())
-	g := gate.New("127.0.0.1", []agentconfig.Gate{{Port: port, Target: target}}, limit, func(err error) { t.Error(err) })
+	g := gate.New("127.0.0.1", []agentapi.Gate{{Port: port, Target: target}}, limit, func(err error) { t.Error(err) })
 	g.SetOpen(true)
 	t.Cleanup(func() { g.SetOpen(false) })
 	return &rig{T: t, Gate: g, address: free.Addr().String(), behind: behind}
@@ -326,6 +326,6 @@ func TestAnAnswerGetsThroughThoughTheServerLeavesTheRequestUnread(t *testing.T) 
 func TestAPortThatIsTakenIsReported(t *testing.T) {
 	_, port := listen(t)
 	var failure error
-	gate.New("127.0.0.1", []agentconfig.Gate{{Port: port}}, limit, func(err error) { failure = err }).SetOpen(true)
+	gate.New("127.0.0.1", []agentapi.Gate{{Port: port}}, limit, func(err error) { failure = err }).SetOpen(true)
 	assert.ErrorIs(t, failure, syscall.EADDRINUSE)
 }

@@ -12,9 +12,8 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 const (
@@ -68,7 +67,7 @@ func (r *renderer) addAgent(routes []route) {
 
 	if view.needsMountPoints() {
 		job := *base.DeepCopy()
-		job.Name, job.Args = mountPointsJob, []string{agentconfig.ArgExit}
+		job.Name, job.Args = mountPointsJob, []string{agentapi.ArgExit}
 		job.VolumeMounts = append(slices.Clone(view.shared), maskToken)
 		pod.InitContainers = append(pod.InitContainers, job)
 	}
@@ -76,8 +75,8 @@ func (r *renderer) addAgent(routes []route) {
 	agent.VolumeMounts = append(view.readOnly(), maskToken, corev1.VolumeMount{Name: stateVolume, MountPath: stateDir})
 	config.SignersDir = r.mountSigners(&agent)
 	agent.Env = append(agent.Env,
-		corev1.EnvVar{Name: agentconfig.EnvConfig, Value: r.encode(config)},
-		corev1.EnvVar{Name: agentconfig.EnvPodUID, ValueFrom: &corev1.EnvVarSource{
+		corev1.EnvVar{Name: agentapi.EnvConfig, Value: r.encode(config)},
+		corev1.EnvVar{Name: agentapi.EnvPodUID, ValueFrom: &corev1.EnvVarSource{
 			FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.uid"},
 		}},
 	)
@@ -92,7 +91,7 @@ func asSidecar(c corev1.Container, port int32) corev1.Container {
 	c.Name, c.RestartPolicy = v1alpha1.AgentName, new(corev1.ContainerRestartPolicyAlways)
 	c.Ports = []corev1.ContainerPort{{Name: v1alpha1.AgentName, ContainerPort: port, Protocol: corev1.ProtocolTCP}}
 	// The readiness probe is the revocation. Its timeout allows for a throttled agent on a busy node.
-	c.ReadinessProbe = &corev1.Probe{ProbeHandler: httpGet(verdict.PathReady, port), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1}
+	c.ReadinessProbe = &corev1.Probe{ProbeHandler: httpGet(agentapi.PathReady, port), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1}
 	return c
 }
 
@@ -134,9 +133,9 @@ func (r *renderer) mountSigners(agent *corev1.Container) (dir string) {
 	return signersDir
 }
 
-func (r *renderer) agentConfig(view modelView, port int32) agentconfig.Config {
+func (r *renderer) agentConfig(view modelView, port int32) agentapi.Config {
 	checks := r.server.Spec.ContinuousValidation
-	config := agentconfig.Config{
+	config := agentapi.Config{
 		Port: port, StateDir: stateDir, Models: view.models, Mounts: view.mounts,
 		Continuous:       ptr.Deref(checks.Enabled, true),
 		Watch:            ptr.Deref(checks.Watch, true),
@@ -154,7 +153,7 @@ func (r *renderer) agentConfig(view modelView, port int32) agentconfig.Config {
 	return config
 }
 
-func (r *renderer) encode(config agentconfig.Config) string {
+func (r *renderer) encode(config agentapi.Config) string {
 	data, err := json.Marshal(config)
 	if err != nil {
 		r.invalid("spec.models: %v", err)

@@ -9,31 +9,31 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 // modelView is what the agent needs in order to see the same bytes as the server.
 type modelView struct {
-	models []agentconfig.Model
+	models []agentapi.Model
 	// shared are the server's mounts at, above and below a model or signature, as the server has them.
 	shared []corev1.VolumeMount
 	// beside show the folder that a single file was mounted out of.
 	beside []corev1.VolumeMount
 	// mounts describes the shared mounts to the agent, and those below them that only the server has.
-	mounts agentconfig.Mounts
+	mounts agentapi.Mounts
 }
 
 func (r *renderer) viewOfModels() modelView {
 	var view modelView
 	var needed []string
 	for i, wanted := range r.server.Spec.Models {
-		model := agentconfig.Model{
+		model := agentapi.Model{
 			Path: path.Clean(wanted.Path), Signature: path.Clean(cmp.Or(wanted.Signature, oms.DefaultSignature)),
 			Digest: wanted.Digest, SignerName: wanted.Signer.Name, IgnorePaths: wanted.IgnorePaths,
-			Signer: agentconfig.Signer{
+			Signer: agentapi.Signer{
 				PublicKey: wanted.Signer.PublicKey, CertificateAuthority: wanted.Signer.CertificateAuthority,
-				Keyless: (*agentconfig.Keyless)(wanted.Signer.Keyless),
+				Keyless: (*agentapi.Keyless)(wanted.Signer.Keyless),
 			},
 			IgnoreUnsignedFiles: wanted.IgnoreUnsignedFiles, AllowSymlinks: wanted.AllowSymlinks,
 			AllowExpiredCertificate: wanted.AllowExpiredCertificate,
@@ -59,7 +59,7 @@ func (r *renderer) viewOfModels() modelView {
 }
 
 // lookBeside provides for a single file that is mounted by subPath: its signature lies beside it in the volume.
-func (view *modelView) lookBeside(model *agentconfig.Model, index int, mounts []corev1.VolumeMount) {
+func (view *modelView) lookBeside(model *agentapi.Model, index int, mounts []corev1.VolumeMount) {
 	for _, mount := range mounts {
 		if mountPath(mount) != model.Path || mount.SubPath+mount.SubPathExpr == "" {
 			continue
@@ -99,14 +99,14 @@ func (r *renderer) shareMounts(view *modelView, needed []string) {
 		view.mounts = append(view.mounts, r.describeMount(mount))
 	}
 	for _, at := range hidden {
-		if _, below := view.mounts.Holding(at); below {
-			view.mounts = append(view.mounts, agentconfig.Mount{Path: at, Hidden: true})
+		if _, below := view.mounts.Containing(at); below {
+			view.mounts = append(view.mounts, agentapi.Mount{Path: at, Hidden: true})
 		}
 	}
 }
 
-func (r *renderer) describeMount(mount corev1.VolumeMount) agentconfig.Mount {
-	described := agentconfig.Mount{Path: mountPath(mount), Writable: !mount.ReadOnly}
+func (r *renderer) describeMount(mount corev1.VolumeMount) agentapi.Mount {
+	described := agentapi.Mount{Path: mountPath(mount), Writable: !mount.ReadOnly}
 	for _, v := range r.template.Spec.Volumes {
 		if v.Name == mount.Name && (v.ConfigMap != nil || v.Secret != nil || v.Projected != nil || v.DownwardAPI != nil) {
 			described.Projected, described.Writable = true, false
@@ -129,7 +129,7 @@ func (view *modelView) readOnly() []corev1.VolumeMount {
 // has the server's own mounts runs first, and does nothing.
 func (view *modelView) needsMountPoints() bool {
 	for _, inner := range view.shared {
-		if outer, _ := view.mounts.Holding(path.Dir(mountPath(inner))); outer.Writable {
+		if outer, _ := view.mounts.Containing(path.Dir(mountPath(inner))); outer.Writable {
 			return true
 		}
 	}
@@ -137,7 +137,7 @@ func (view *modelView) needsMountPoints() bool {
 }
 
 func (r *renderer) onVolume(file string) bool {
-	return slices.ContainsFunc(r.mountPaths(), func(at string) bool { return agentconfig.Contains(at, file) })
+	return slices.ContainsFunc(r.mountPaths(), func(at string) bool { return agentapi.Contains(at, file) })
 }
 
 func (r *renderer) mountPaths() []string {
@@ -151,7 +151,7 @@ func (r *renderer) mountPaths() []string {
 // mountPath is clean and absolute; Kubernetes also takes paths that are neither.
 func mountPath(mount corev1.VolumeMount) string { return path.Join("/", mount.MountPath) }
 
-func nested(a, b string) bool { return agentconfig.Contains(a, b) || agentconfig.Contains(b, a) }
+func nested(a, b string) bool { return agentapi.Contains(a, b) || agentapi.Contains(b, a) }
 
 var variable = regexp.MustCompile(`\$\(([^)]+)\)`)
 

@@ -10,9 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 // agentRelease holds the parts of a pod template that depend on the agent's release and not on the ModelServer.
@@ -36,7 +35,7 @@ func releaseOf(pod *corev1.PodSpec) agentRelease {
 	return agentRelease{
 		image:            agent.Image,
 		execStartupProbe: agent.StartupProbe != nil && agent.StartupProbe.Exec != nil,
-		memoryLimitEnv:   slices.ContainsFunc(agent.Env, func(v corev1.EnvVar) bool { return v.Name == agentconfig.EnvMemoryLimit }),
+		memoryLimitEnv:   slices.ContainsFunc(agent.Env, func(v corev1.EnvVar) bool { return v.Name == agentapi.EnvMemoryLimit }),
 	}
 }
 
@@ -65,7 +64,7 @@ func (a agentRelease) complete(template *corev1.PodTemplateSpec) corev1.PodTempl
 		}
 		c.StartupProbe = a.startupProbe(c.Ports[0].ContainerPort)
 		if a.memoryLimitEnv {
-			c.Env = append(c.Env, corev1.EnvVar{Name: agentconfig.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
+			c.Env = append(c.Env, corev1.EnvVar{Name: agentapi.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
 				ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
 			}})
 		}
@@ -77,9 +76,9 @@ func (a agentRelease) complete(template *corev1.PodTemplateSpec) corev1.PodTempl
 // startupProbe holds the server back, and never gives up. It runs a command because Istio rewrites every
 // other kind of probe to go through its proxy, and a classic sidecar starts only after this probe has passed.
 func (a agentRelease) startupProbe(port int32) *corev1.Probe {
-	handler := httpGet(verdict.PathStartup, port)
+	handler := httpGet(agentapi.PathStartup, port)
 	if a.execStartupProbe {
-		handler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, agentconfig.ArgStartupProbe, strconv.Itoa(int(port))}}}
+		handler = corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, agentapi.ArgStartupProbe, strconv.Itoa(int(port))}}}
 	}
-	return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: 1, TimeoutSeconds: verdict.StartupWaitSeconds, FailureThreshold: math.MaxInt32}
+	return &corev1.Probe{ProbeHandler: handler, PeriodSeconds: 1, TimeoutSeconds: agentapi.StartupWaitSeconds, FailureThreshold: math.MaxInt32}
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
 )
 
@@ -26,10 +26,10 @@ const (
 
 func (r rendered) agent() corev1.Container { return r.pod.InitContainers[len(r.pod.InitContainers)-1] }
 
-func (r rendered) config(t *testing.T) (config agentconfig.Config) {
+func (r rendered) config(t *testing.T) (config agentapi.Config) {
 	t.Helper()
 	for _, v := range r.agent().Env {
-		if v.Name == agentconfig.EnvConfig {
+		if v.Name == agentapi.EnvConfig {
 			assert.NotContains(t, v.Value, "$", "the kubelet would expand it")
 			require.NoError(t, json.Unmarshal([]byte(v.Value), &config))
 		}
@@ -54,7 +54,7 @@ func TestTheAgentComesLastOnAFreePortWithTheSettings(t *testing.T) {
 	config := r.config(t)
 	assert.Equal(t, "/models/$(HOME)", config.Models[0].Path)
 	config.Models, config.Mounts = nil, nil
-	assert.Equal(t, agentconfig.Config{Port: 9915, StateDir: "/modelkeel/state", Continuous: true, Interval: 90 * time.Second}, config)
+	assert.Equal(t, agentapi.Config{Port: 9915, StateDir: "/modelkeel/state", Continuous: true, Interval: 90 * time.Second}, config)
 }
 
 func TestTheAgentGetsTheMountsAtAboveAndBelowReadOnly(t *testing.T) {
@@ -75,7 +75,7 @@ func TestTheAgentGetsTheMountsAtAboveAndBelowReadOnly(t *testing.T) {
 - {name: sig, mountPath: /sig, readOnly: true}
 - {name: modelkeel-state, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
 - {name: modelkeel-state, mountPath: /modelkeel/state}`, r.agent().VolumeMounts)
-	assert.Equal(t, agentconfig.Mounts{
+	assert.Equal(t, agentapi.Mounts{
 		{Path: "/data", Writable: true}, {Path: "/data/llm"}, {Path: "/data/llm/lora", Writable: true},
 		{Path: "/sig", Projected: true}, {Path: "/data/llm2", Hidden: true},
 	}, r.config(t).Mounts)

@@ -7,26 +7,26 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // addGates moves the name of each TCP port behind the Service to a port of the agent. The Service
 // goes by that name, so it does not change, and pods with and without a gate can serve side by side.
-func (r *renderer) addGates(routes []route, agentPort int32) (gates []agentconfig.Gate) {
+func (r *renderer) addGates(routes []route, agentPort int32) (gates []agentapi.Gate) {
 	if !r.server.Spec.ContinuousValidation.CutConnections {
 		return nil
 	}
 	port := agentPort
 	for _, route := range routes {
 		target := route.target
-		if protocol(target) != corev1.ProtocolTCP || slices.ContainsFunc(gates, func(g agentconfig.Gate) bool { return g.Target == target.ContainerPort }) {
+		if protocol(target) != corev1.ProtocolTCP || slices.ContainsFunc(gates, func(g agentapi.Gate) bool { return g.Target == target.ContainerPort }) {
 			continue
 		}
 		if port = r.freePort(port + 1); port > math.MaxUint16 {
 			r.invalid("spec.agent.port is %d, which leaves no ports after it for cutConnections; choose a lower one", agentPort)
 			return nil
 		}
-		gates = append(gates, agentconfig.Gate{Port: port, Target: target.ContainerPort})
+		gates = append(gates, agentapi.Gate{Port: port, Target: target.ContainerPort})
 		for _, c := range r.regularContainers() {
 			if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return same(p, target) && p.Name == target.Name }); i >= 0 {
 				moveName(c, i, port)

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
 )
 
@@ -21,7 +21,7 @@ func TestTheGateTakesThePortsNamesAndLeavesTheServiceAsItIs(t *testing.T) {
 		{name: d, port: 7000}, {name: e, port: 6000}]}`
 	r := mustRender(t, pod, gated+service)
 	assert.Equal(t, "80>a:9915 8000>a:9915 53>a:53 7000>b:9916 6000>a:9917", r.routes())
-	assert.Equal(t, []agentconfig.Gate{{Port: 9915, Target: 8000}, {Port: 9916, Target: 7000}, {Port: 9917, Target: 6000}}, r.config(t).Gates)
+	assert.Equal(t, []agentapi.Gate{{Port: 9915, Target: 8000}, {Port: 9916, Target: 7000}, {Port: 9917, Target: 6000}}, r.config(t).Gates)
 	assert.Equal(t, mustRender(t, pod, oneModel+service).service, r.service)
 
 	a := r.pod.Containers[0]

@@ -8,7 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentconfig"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -18,23 +18,23 @@ func policyViolation(verification string, deployments []*appsv1.Deployment) stri
 	if verification != v1alpha1.VerificationRequired {
 		return ""
 	}
-	var config agentconfig.Config
+	var config agentapi.Config
 	if len(deployments) > 0 { // All placements have the same agent configuration.
 		for _, v := range podstate.Agent(&deployments[0].Spec.Template.Spec).Env {
-			if v.Name == agentconfig.EnvConfig && json.Unmarshal([]byte(v.Value), &config) != nil {
+			if v.Name == agentapi.EnvConfig && json.Unmarshal([]byte(v.Value), &config) != nil {
 				return "has settings that cannot be read"
 			}
 		}
 	}
-	anyModel := func(is func(agentconfig.Model) bool) bool { return slices.ContainsFunc(config.Models, is) }
+	anyModel := func(is func(agentapi.Model) bool) bool { return slices.ContainsFunc(config.Models, is) }
 	switch {
 	case len(config.Models) == 0:
 		return "has no models"
-	case anyModel(func(m agentconfig.Model) bool { return m.SignerName == "" }):
+	case anyModel(func(m agentapi.Model) bool { return m.SignerName == "" }):
 		return "has a signer of its own"
-	case anyModel(func(m agentconfig.Model) bool { return len(m.IgnorePaths) > 0 }):
+	case anyModel(func(m agentapi.Model) bool { return len(m.IgnorePaths) > 0 }):
 		return "has ignorePaths"
-	case anyModel(func(m agentconfig.Model) bool { return m.IgnoreUnsignedFiles }):
+	case anyModel(func(m agentapi.Model) bool { return m.IgnoreUnsignedFiles }):
 		return "has ignoreUnsignedFiles"
 	case !config.Continuous:
 		return "has continuousValidation.enabled false"

@@ -44,7 +44,7 @@ func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs
 func (r *reconciler) replacePods(ctx context.Context, observed observe.State, pods []diagnose.Pod) (out outcome) {
 	server, name, now := observed.Server, client.ObjectKeyFromObject(observed.Server), r.clock.Now()
 	for _, pod := range pods {
-		if v := pod.Agent.Verdict; v == nil || !v.Spoiled || !v.Verified() {
+		if v := pod.Agent.Verdict; v == nil || !v.NeedsReplacement || !v.Verified() {
 			continue
 		}
 		backoff := r.replacements.get(name)

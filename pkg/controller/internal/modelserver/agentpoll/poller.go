@@ -14,8 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
 )
 
 const (
@@ -31,7 +31,7 @@ const (
 type Agents struct {
 	ctx    context.Context //nolint:containedctx // The polls outlive the reconcile that starts them.
 	notify func(server types.NamespacedName)
-	fetch  func(ctx context.Context, address string, pod types.UID) verdict.Report
+	fetch  func(ctx context.Context, address string, pod types.UID) agentapi.Report
 
 	mu sync.Mutex
 	// polls are by server, and then by pod.
@@ -55,18 +55,18 @@ type agentEndpoint struct {
 type poll struct {
 	endpoint agentEndpoint
 	stop     context.CancelFunc
-	report   verdict.Report
+	report   agentapi.Report
 	// pending is true until the first call has ended.
 	pending bool
 }
 
 // Reports returns the latest report of each running agent among a server's pods. It starts polling these agents,
 // and stops polling the server's others. settled is false while a first call is under way; notify follows when it ends.
-func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (reports map[types.UID]verdict.Report, settled bool) {
+func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (reports map[types.UID]agentapi.Report, settled bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	previous, current := a.polls[server], map[types.UID]*poll{}
-	reports, settled = map[types.UID]verdict.Report{}, true
+	reports, settled = map[types.UID]agentapi.Report{}, true
 	for i := range pods {
 		endpoint, running := endpointOf(&pods[i])
 		if !running {
@@ -135,7 +135,7 @@ func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agen
 }
 
 // record stores a report, unless it is a failure that is still tolerated.
-func (a *Agents) record(p *poll, report verdict.Report, failures int) (changed bool) {
+func (a *Agents) record(p *poll, report agentapi.Report, failures int) (changed bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	old := p.report

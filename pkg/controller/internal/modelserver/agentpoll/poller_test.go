@@ -13,16 +13,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/verdict"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 const latency = 10 * time.Millisecond
 
 var (
 	server      = types.NamespacedName{Namespace: "team", Name: "llm"}
-	passing     = verdict.Report{Verdict: &verdict.Verdict{Ready: true}}
-	failing     = verdict.Report{Verdict: &verdict.Verdict{}}
-	unreachable = verdict.Report{Unreachable: "connection refused"}
+	passing     = agentapi.Report{Verdict: &agentapi.Verdict{Ready: true}}
+	failing     = agentapi.Report{Verdict: &agentapi.Verdict{}}
+	unreachable = agentapi.Report{Unreachable: "connection refused"}
 )
 
 // fixture polls one pod, whose agent is a fake, on a fake clock.
@@ -31,7 +31,7 @@ type fixture struct {
 	pod    corev1.Pod
 
 	mu     sync.Mutex
-	answer verdict.Report
+	answer agentapi.Report
 	counts counts
 }
 
@@ -53,11 +53,11 @@ func withFixture(t *testing.T, test func(t *testing.T, f *fixture)) {
 			defer f.mu.Unlock()
 			f.counts.notifications++
 		})
-		f.agents.fetch = func(ctx context.Context, address string, pod types.UID) verdict.Report {
+		f.agents.fetch = func(ctx context.Context, address string, pod types.UID) agentapi.Report {
 			assert.Equal(t, "[::1]:9913 uid", address+" "+string(pod))
 			select {
 			case <-ctx.Done():
-				return verdict.Report{Unreachable: "canceled"}
+				return agentapi.Report{Unreachable: "canceled"}
 			case <-time.After(latency):
 			}
 			f.mu.Lock()
@@ -71,18 +71,18 @@ func withFixture(t *testing.T, test func(t *testing.T, f *fixture)) {
 
 func (f *fixture) agent() *corev1.ContainerStatus { return &f.pod.Status.InitContainerStatuses[0] }
 
-func (f *fixture) read() (report verdict.Report, settled bool) {
+func (f *fixture) read() (report agentapi.Report, settled bool) {
 	reports, settled := f.agents.Reports(server, []corev1.Pod{f.pod})
 	return reports[f.pod.UID], settled
 }
 
-func (f *fixture) report() verdict.Report {
+func (f *fixture) report() agentapi.Report {
 	report, _ := f.read()
 	return report
 }
 
 // answerFor has the agent give one answer for a time, and counts what happens meanwhile.
-func (f *fixture) answerFor(answer verdict.Report, duration time.Duration) counts {
+func (f *fixture) answerFor(answer agentapi.Report, duration time.Duration) counts {
 	f.mu.Lock()
 	f.answer, f.counts = answer, counts{}
 	f.mu.Unlock()

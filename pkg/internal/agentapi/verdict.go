@@ -1,8 +1,4 @@
-// Package verdict is what an agent says of its pod's models, and where.
-//
-// A pod keeps its agent through an upgrade of the chart, so the controller
-// reads verdicts of every earlier release: fields are only ever added.
-package verdict
+package agentapi
 
 import "slices"
 
@@ -21,29 +17,29 @@ const StartupWaitSeconds = 60
 
 // Verdict is the answer of [PathVerdict].
 type Verdict struct {
-	// PodUID tells this pod from another that has been given its address.
+	// PodUID distinguishes this pod from a later one with the same IP address.
 	PodUID string `json:"podUID"`
 	// Ready is the answer to the readiness probe.
 	Ready bool `json:"ready"`
-	// Spoiled means that the pod never serves again, as its server may hold bytes that were not signed.
-	Spoiled bool `json:"spoiled,omitempty"`
+	// NeedsReplacement means that the pod will never serve again, as its server may have loaded bytes that were not signed.
+	NeedsReplacement bool `json:"spoiled,omitempty"`
 	// Models are in the order of the spec.
-	Models []Model `json:"models"`
+	Models []ModelVerdict `json:"models"`
 }
 
-// Model is the last check of one model. Before the first it has only its path.
-type Model struct {
+// ModelVerdict is the last check of one model. Before the first check, only Path is set.
+type ModelVerdict struct {
 	Path string `json:"path"`
 	// Digest is set if the check passed.
 	Digest string `json:"digest,omitempty"`
 	// Fault and Message are set if it failed.
 	Fault   Fault  `json:"fault,omitempty"`
 	Message string `json:"message,omitempty"`
-	// Certificate is set if the check passed, and will fail once that has run out.
+	// Certificate is set if the check passed, and will fail once that certificate has expired.
 	Certificate Certificate `json:"certificate,omitzero"`
 }
 
-// Certificate is the first of a signature's chain to run out.
+// Certificate is the certificate in a signature's chain that expires first.
 type Certificate struct {
 	Subject string `json:"subject"`
 	// NotAfter is in seconds since 1970.
@@ -55,20 +51,20 @@ type Fault string
 
 // The values of Fault.
 const (
-	Signature  Fault = "signature"
-	Tampered   Fault = "tampered"
-	NotFound   Fault = "notFound"
-	Unreadable Fault = "unreadable"
+	FaultSignature  Fault = "signature"
+	FaultTampered   Fault = "tampered"
+	FaultNotFound   Fault = "notFound"
+	FaultUnreadable Fault = "unreadable"
 )
 
 // Verified reports whether the last check of every model passed.
 func (v Verdict) Verified() bool {
-	return len(v.Models) > 0 && !slices.ContainsFunc(v.Models, func(m Model) bool { return m.Digest == "" })
+	return len(v.Models) > 0 && !slices.ContainsFunc(v.Models, func(m ModelVerdict) bool { return m.Digest == "" })
 }
 
 // Equal reports whether two verdicts say the same.
 func (v Verdict) Equal(other Verdict) bool {
-	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.Spoiled == other.Spoiled &&
+	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.NeedsReplacement == other.NeedsReplacement &&
 		slices.Equal(v.Models, other.Models)
 }
 

@@ -1,4 +1,4 @@
-package agentconfig
+package agentapi
 
 import (
 	"fmt"
@@ -6,7 +6,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// Signer holds one of its three fields. Its JSON is also that of a signer in the chart's values.
+// Signer has exactly one of its three fields set. Its JSON is also that of a signer in the chart's values.
 type Signer struct {
 	PublicKey            string   `json:"publicKey"`
 	CertificateAuthority string   `json:"certificateAuthority,omitempty"`

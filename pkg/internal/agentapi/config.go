@@ -1,5 +1,9 @@
-// Package agentconfig is what the controller tells an agent, through its pod's spec.
-package agentconfig
+// Package agentapi is the contract between the controller and the agent: the [Config] that the controller
+// puts into a pod's spec, and the [Verdict] that the agent gives on its models.
+//
+// A pod keeps its agent through an upgrade of the chart, so the controller reads the configurations
+// and verdicts of every earlier release. JSON fields are only ever added, and never renamed.
+package agentapi
 
 import (
 	"strings"
@@ -8,11 +12,11 @@ import (
 
 // The agent's environment.
 const (
-	// EnvConfig holds a [Config] as JSON.
+	// EnvConfig has a [Config] as JSON.
 	EnvConfig = "MODELKEEL_CONFIG"
-	// EnvPodUID holds the pod's UID.
+	// EnvPodUID has the pod's UID.
 	EnvPodUID = "MODELKEEL_POD_UID"
-	// EnvMemoryLimit holds the container's memory limit in bytes. Without a limit, the kubelet gives the node's allocatable memory.
+	// EnvMemoryLimit has the container's memory limit in bytes. Without a limit, the kubelet gives the node's allocatable memory.
 	EnvMemoryLimit = "MODELKEEL_MEMORY_LIMIT"
 )
 
@@ -30,7 +34,7 @@ type Config struct {
 	Models   []Model `json:"models"`
 	Mounts   Mounts  `json:"mounts"`
 
-	// Continuous is false if checking ends with the first pass.
+	// Continuous is false if checking ends once the first check has passed.
 	Continuous       bool          `json:"continuous"`
 	Interval         time.Duration `json:"interval"`
 	Watch            bool          `json:"watch"`
@@ -38,7 +42,7 @@ type Config struct {
 	// Replace is true if a pod that was revoked for changed files never serves again.
 	Replace bool `json:"replace"`
 
-	// SignersDir holds a [Signer] as JSON under each name that is trusted. It changes while the agent runs.
+	// SignersDir has a [Signer] as JSON under each name that is trusted. It changes while the agent runs.
 	SignersDir string `json:"signersDir,omitempty"`
 	Gates      []Gate `json:"gates,omitempty"`
 }
@@ -80,8 +84,8 @@ type Mount struct {
 // Mounts are the mounts of one container.
 type Mounts []Mount
 
-// Holding returns the mount that a clean, absolute path lies on.
-func (mounts Mounts) Holding(path string) (mount Mount, found bool) {
+// Containing returns the innermost mount that contains a clean, absolute path.
+func (mounts Mounts) Containing(path string) (mount Mount, found bool) {
 	for _, m := range mounts {
 		if Contains(m.Path, path) && len(m.Path) >= len(mount.Path) {
 			mount, found = m, true
@@ -90,10 +94,10 @@ func (mounts Mounts) Holding(path string) (mount Mount, found bool) {
 	return mount, found
 }
 
-// Shared reports whether the agent and the server are sure to see the same at
-// path: it is on a mount that both have, or a folder on the way to one.
-func (mounts Mounts) Shared(path string) bool {
-	if mount, found := mounts.Holding(path); found {
+// VisibleToAgent reports whether the agent is sure to see what the server sees at
+// path: the path is on a mount that both have, or a folder on the way to one.
+func (mounts Mounts) VisibleToAgent(path string) bool {
+	if mount, found := mounts.Containing(path); found {
 		return !mount.Hidden
 	}
 	for _, m := range mounts {
