@@ -53,6 +53,7 @@ const (
 	ReasonOutOfMemory        = "OutOfMemory"
 	ReasonInstanceCrashing   = "InstanceCrashing"
 
+	ReasonNodeNotReady    = "NodeNotReady"
 	ReasonQuotaNotGranted = "QuotaNotGranted"
 	ReasonNoRoomToSurge   = "NoRoomToSurge"
 	ReasonUnschedulable   = "Unschedulable"

@@ -32,7 +32,7 @@ var Table = []Row{
 		v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
 	}},
 	{40, []string{
-		v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge, v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated,
+		v1alpha1.ReasonNodeNotReady, v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge, v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated,
 	}},
 	{30, []string{v1alpha1.ReasonProbeFailing}},
 	{Waiting, []string{v1alpha1.ReasonReferencedDataNotReady}},

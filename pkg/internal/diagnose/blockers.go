@@ -24,7 +24,7 @@ type blocker struct {
 
 // blockers returns every cause, the most actionable first. Pods with the same cause share one.
 func (d *diagnosis) blockers() []blocker {
-	causes := slices.Concat(d.Causes, d.refusals(), d.evictions())
+	causes := slices.Concat(d.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate())
 	for _, pod := range d.live {
 		causes = append(causes, pod.own(d.podCauses(pod))...)
 	}

@@ -19,6 +19,9 @@ const sandboxTime = 5 * time.Second
 
 // podCauses returns what keeps a live pod from serving.
 func (d *diagnosis) podCauses(pod Pod) []cause.Cause {
+	if pod.onLostNode() {
+		return []cause.Cause{lostNode(pod)} // The rest of its status is out of date.
+	}
 	causes := slices.Concat(d.schedulingCauses(pod), d.sandboxCauses(pod), d.agentCauses(pod), d.containerCauses(pod))
 	if len(causes) == 0 && !podstate.Ready(pod.Pod) {
 		return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning, "the pod is starting")}

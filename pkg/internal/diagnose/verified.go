@@ -36,6 +36,8 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 			"the controller cannot reach the port "+v1alpha1.AgentName+" of every pod, so it would miss a failed check that does not revoke")
 	case !anyPassed && d.wanted() == 0:
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonScaledToZero, "no pod runs that could check the models")
+	case !anyPassed && slices.ContainsFunc(d.live, Pod.onLostNode):
+		return condition(metav1.ConditionUnknown, v1alpha1.ReasonNodeNotReady, "no pod on a ready node has finished a check")
 	case !anyPassed:
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonModelVerifying, "no pod has finished a check yet")
 	case slices.ContainsFunc(d.live, func(p Pod) bool { return podstate.Ready(p.Pod) && !p.passedCheck() }):
@@ -86,6 +88,9 @@ func (d *diagnosis) awaitsServiceAdoption() bool {
 
 // passedCheck goes by the agent's verdict or, without one, by the agent's readiness.
 func (p Pod) passedCheck() bool {
+	if p.onLostNode() {
+		return false
+	}
 	if v := p.Agent.Verdict; v != nil {
 		return v.Verified()
 	}
