@@ -199,8 +199,15 @@ addons:
       # By default the server's own.
       gatewayNamespace: {pattern: '[a-z0-9-]{1,63}', default: ""}
       path: {pattern: '/[A-Za-z0-9._~/-]{0,255}', default: /}
+      # How long a request may take with its whole reply, such as 10m, or 0s for no limit.
+      # Without it the gateway's own limit holds, which may cut a streamed reply.
+      # The template checks it, to say in words what is wrong.
+      timeout: {pattern: '(?s).*', default: ""}
     template: |
       {{- if not .Service }}{{ fail "a route needs a Service, and service.type is None" }}{{ end }}
+      {{- if not (regexMatch "^([0-9]{1,5}(h|m|s|ms)){0,4}$" .Params.timeout) }}
+      {{- fail (printf `the param "timeout" is %.100q, but must be a duration in whole h, m, s or ms, such as 90s or 1h30m, or 0s for no limit` .Params.timeout) }}
+      {{- end }}
       apiVersion: gateway.networking.k8s.io/v1
       kind: HTTPRoute
       metadata:
@@ -217,6 +224,9 @@ addons:
             backendRefs:
               - name: {{ .Service }}
                 port: {{ (first .Ports).Port }}
+            {{- with .Params.timeout }}
+            timeouts: {request: {{ . }}}
+            {{- end }}
 
   podmonitor:
     apiVersion: monitoring.coreos.com/v1

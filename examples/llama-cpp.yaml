@@ -16,6 +16,8 @@ spec:
           -----END PUBLIC KEY-----
   # llama.cpp maps the file, so a write to it changes the answers on connections that are open.
   continuousValidation: {cutConnections: true}
+  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
+  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
   service:
     ports:
       - {port: 80, targetPort: http}

@@ -11,6 +11,8 @@ spec:
       signer: {name: release}
   # Ollama reads the store again whenever a request makes it load a model.
   continuousValidation: {cutConnections: true}
+  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
+  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
   template:
     spec:
       terminationGracePeriodSeconds: 90

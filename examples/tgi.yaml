@@ -10,6 +10,8 @@ spec:
       # digest: sha256:…
       signer: {name: release}
   continuousValidation: {cutConnections: true}
+  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
+  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
   service:
     ports:
       - {port: 80, targetPort: http}

@@ -13,6 +13,8 @@ spec:
   # OpenAI clients keep their connections open.
   continuousValidation: {cutConnections: true}
   progressDeadlineSeconds: 3600 # for the image, the download and the start together
+  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
+  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
   service:
     ports:
       - {port: 80, targetPort: http}

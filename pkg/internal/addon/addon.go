@@ -98,6 +98,9 @@ func (c Catalog) render(addon v1alpha1.Addon, view View) (manifest.Object, error
 		return nil, err
 	}
 	data, err := execute(d.Template, view)
+	if failure, ok := errors.AsType[failError](err); ok {
+		return nil, failure
+	}
 	if err != nil {
 		return nil, fmt.Errorf("its template failed: %w", err)
 	}

@@ -28,6 +28,7 @@ var allowedFuncs = func() template.FuncMap {
 		list first last rest has append concat uniq compact sortAlpha dict get hasKey pick omit`) {
 		funcs[name] = all[name]
 	}
+	funcs["fail"] = fail
 	return funcs
 }()
 
