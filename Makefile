@@ -81,11 +81,19 @@ test-integration: ## Run the controller and Helm against a real API server
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	hack/ct install
 
-test-e2e: test-images ## Run the tests on real pods
+test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	hack/released images >/dev/null
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
-	llama=$$(hack/tools llama) && helm=$$(hack/tools helm) && tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 20m \
-		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -helm "$$helm/helm" -plugin $(LINUX)/kubectl-modelkeel
+	llama=$$(hack/tools llama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
+		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 20m \
+		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
+
+# The Gateway API's CRDs. They are copied, since a node of kind cannot see Go's module cache.
+dist/gateway-api: hack/gateway-api.mod
+	go mod download -modfile=$< sigs.k8s.io/gateway-api
+	rm -rf $@ $@.partial && mkdir -p $@.partial
+	module=$$(go list -modfile=$< -m -f '{{.Dir}}' sigs.k8s.io/gateway-api) && cp "$${module:?}"/config/crd/standard/*.yaml $@.partial
+	mv $@.partial $@
 
 test-images: image
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./tests/standin ./tests/pause

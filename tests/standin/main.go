@@ -23,6 +23,8 @@ func main() {
 	failure := flag.String("fail", "", "a way to fail: crash, memory, disk; or on SIGTERM, clean-exit or deaf")
 	load := flag.String("load", "", "file whose number /metrics gives as standin_requests")
 	scale := flag.String("scale", "", "file whose number /scale answers a FleetAutoscaleReview with")
+	streaming := flag.String("stream-until", "", "file whose appearance ends the reply of /stream")
+	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
 	flag.Parse()
 
 	fail(*failure)
@@ -58,6 +60,8 @@ func main() {
 	http.HandleFunc("/large", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) })
 	http.HandleFunc("/metrics", withNumber(*load, serveLoad))
 	http.HandleFunc("/scale", withNumber(*scale, serveReview))
+	http.HandleFunc("/stream", stream(answer, *streaming))
+	http.HandleFunc("/relay", relay(*upstream))
 	// Python compiles a model's code where it lies.
 	http.HandleFunc("/compile", func(w http.ResponseWriter, _ *http.Request) {
 		cache := filepath.Join(filepath.Dir(*weights), "__pycache__")

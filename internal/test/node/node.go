@@ -1,4 +1,4 @@
-// Package node is for tests that run on the test cluster's node, where they
+// Package node is for tests that run on the test cluster's first node, where they
 // can change the files under a pod and dial a Service by its cluster IP.
 package node
 
@@ -62,9 +62,14 @@ type Space struct {
 // NewSpace makes a Space that goes with the test.
 func NewSpace(tb testing.TB, labels map[string]string) *Space {
 	tb.Helper()
+	return newSpaceIn(tb, "/var/lib", labels)
+}
+
+func newSpaceIn(tb testing.TB, parent string, labels map[string]string) *Space {
+	tb.Helper()
 	c, err := connect()
 	require.NoError(tb, err)
-	dir, err := os.MkdirTemp("/var/lib", "modelkeel-test-") //nolint:usetesting // kind's /tmp is in memory.
+	dir, err := os.MkdirTemp(parent, "modelkeel-test-") //nolint:usetesting // kind's /tmp is in memory.
 	require.NoError(tb, err)
 	require.NoError(tb, os.Chmod(dir, 0o755))
 	tb.Cleanup(func() { assert.NoError(tb, os.RemoveAll(dir)) })
