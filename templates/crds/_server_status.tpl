@@ -66,8 +66,21 @@ properties:
         message:
           description: The message of the placement's first blocker.
           type: string
+  warnings:
+    description: What deserves a look, but does not keep the server from being ready.
+    type: array
+    items:
+      type: object
+      required: [reason, message]
+      properties:
+        reason:
+          description: The kind of warning, as one word for programs.
+          type: string
+        message:
+          description: What was found, and what to do.
+          type: string
   models:
-    description: The models that have verified, each with its latest digest.
+    description: The models that the pods have verified, once for each revision and digest. Those that serve come first.
     type: array
     items:
       type: object
@@ -79,6 +92,15 @@ properties:
         digest:
           description: The model's digest. Copy it to spec.models[].digest to pin the model.
           type: string
+        revision:
+          description: The revision of the pods that have this model.
+          {{- include "schemas.int64" (dict "min" 0) | nindent 10 }}
+        signer:
+          description: A named signer's name, a certificate's subject, a keyless signer's identity, or a key's fingerprint.
+          type: string
+        readyPods:
+          description: How many of those pods serve.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
         certificate:
           description: The certificate in the signature's chain that expires first. The model stops verifying when it expires.
           type: object

@@ -91,10 +91,35 @@ spec:
                     - rule: oldSelf == 'Active' || self == 'Archived'
                       message: an archived revision cannot become active again
             status:
-              description: How far the revision's rollout got.
+              description: How far the revision's rollout got, and what the revision has served.
               type: object
               properties:
                 conditions:
                   description: The conditions Progressing, Available and Succeeded.
                   {{- include "schemas.conditions" . | nindent 18 }}
+                models:
+                  description: The periods in which the revision's pods served each model, the oldest first. At most 64 are kept.
+                  type: array
+                  items:
+                    type: object
+                    required: [path, digest, servedFrom]
+                    properties:
+                      path:
+                        description: The model's path.
+                        type: string
+                      digest:
+                        description: The model's digest.
+                        type: string
+                      signer:
+                        description: Who signed the model, as in the ModelServer's status.models.
+                        type: string
+                      servedFrom:
+                        description: The start of the period.
+                        {{- include "schemas.time" . | nindent 24 }}
+                      servedUntil:
+                        description: The end of the period. It is absent while the period lasts.
+                        {{- include "schemas.time" . | nindent 24 }}
+                recordedSince:
+                  description: If set, models may lack periods before this time, because they were dropped or never recorded.
+                  {{- include "schemas.time" . | nindent 18 }}
 {{- end }}

@@ -13,10 +13,12 @@ const (
 )
 
 // A namespace with the label LabelVerification set to VerificationRequired admits only
-// ModelServers whose models have named signers and are checked in full.
+// ModelServers whose models have named signers and are checked in full. VerificationStrict
+// also refuses a server that could read unlisted files beside its models.
 const (
 	LabelVerification    = "modelkeel.dev/verification"
 	VerificationRequired = "required"
+	VerificationStrict   = "strict"
 )
 
 // Annotations.

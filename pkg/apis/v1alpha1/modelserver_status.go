@@ -10,9 +10,11 @@ type ModelServerStatus struct {
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// Blockers are up to 20 causes that keep the server from being ready. The one to act on first comes first.
 	Blockers []Blocker `json:"blockers,omitempty"`
+	// Warnings deserve a look, but block nothing.
+	Warnings []Warning `json:"warnings,omitempty"`
 	// Placements are sorted by name.
 	Placements []PlacementStatus `json:"placements,omitempty"`
-	// Models are those that have verified, each with its latest digest.
+	// Models are the models that the pods have verified, once for each revision and digest. Those that serve come first.
 	Models []ModelStatus `json:"models,omitempty"`
 	// Rollback is set while an earlier revision runs in place of the spec.
 	Rollback *Rollback `json:"rollback,omitempty"`
@@ -51,6 +53,23 @@ type Blocker struct {
 	PodNames []string `json:"podNames,omitempty"`
 }
 
+// Warning is something that deserves a look, but does not keep a server from being ready.
+type Warning struct {
+	// Reason is one of this package's Warning constants.
+	Reason string `json:"reason"`
+	// Message says what was found and what to do.
+	Message string `json:"message"`
+}
+
+// The reasons of warnings.
+const (
+	WarningUnverifiedPath      = "UnverifiedPath"
+	WarningUnpinnedImageVolume = "UnpinnedImageVolume"
+	WarningGuessedPort         = "GuessedPort"
+	WarningDefaultProbe        = "DefaultProbe"
+	WarningCertificateExpiring = "CertificateExpiring"
+)
+
 // PlacementStatus is the status of one placement.
 type PlacementStatus struct {
 	Name string `json:"name"`
@@ -64,12 +83,18 @@ type PlacementStatus struct {
 	Message string `json:"message,omitempty"`
 }
 
-// ModelStatus is a model that verified.
+// ModelStatus is a model that some of the server's pods have verified.
 type ModelStatus struct {
 	// Path is the model's path, as in the spec.
 	Path string `json:"path"`
 	// Digest is the model's digest, as "sha256:<hex>".
 	Digest string `json:"digest"`
+	// Revision is the revision that those pods run.
+	Revision int64 `json:"revision,omitempty"`
+	// Signer is a named signer's name, a certificate's subject, a keyless signer's identity, or "key " and the key's fingerprint.
+	Signer string `json:"signer,omitempty"`
+	// ReadyPods is how many of those pods serve.
+	ReadyPods int32 `json:"readyPods"`
 	// Certificate is set if the model stops verifying when a certificate expires.
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
 }

@@ -70,8 +70,24 @@ type Phase struct {
 	Objects []runtime.RawExtension `json:"objects"`
 }
 
-// ModelServerRevisionStatus says how far a revision's rollout got.
+// ModelServerRevisionStatus says how far a revision's rollout got, and what the revision has served.
 type ModelServerRevisionStatus struct {
 	// Conditions are Progressing, Available and Succeeded.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Models are the periods in which the revision's pods served each model, the oldest first. At most 64 are kept.
+	Models []ServedModel `json:"models,omitempty"`
+	// RecordedSince is set if Models may lack periods before this time, because they were dropped or never recorded.
+	RecordedSince *metav1.Time `json:"recordedSince,omitempty"`
+}
+
+// ServedModel is a period in which at least one pod of a revision served a model.
+type ServedModel struct {
+	// Path, Digest and Signer are as in a [ModelStatus].
+	Path   string `json:"path"`
+	Digest string `json:"digest"`
+	Signer string `json:"signer,omitempty"`
+	// ServedFrom is the start of the period.
+	ServedFrom metav1.Time `json:"servedFrom"`
+	// ServedUntil is the end of the period. It is nil while the period lasts.
+	ServedUntil *metav1.Time `json:"servedUntil,omitempty"`
 }
