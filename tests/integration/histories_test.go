@@ -212,7 +212,10 @@ func (h *history) failRollout(rollBack bool) {
 	})
 	h.AwaitObject(h.server, func(c *assert.CollectT) {
 		assert.Equal(c, h.server.Generation, h.server.Status.ObservedGeneration)
-		assert.NotEqual(c, metav1.ConditionTrue, kube.Condition(h.server, v1alpha1.ConditionReconciling).Status)
+		// A rollout that waits for an import has not begun, and fails only after a minute.
+		if kube.Condition(h.server, v1alpha1.ConditionReferencedDataReady).Status != metav1.ConditionFalse {
+			assert.NotEqual(c, metav1.ConditionTrue, kube.Condition(h.server, v1alpha1.ConditionReconciling).Status)
+		}
 	})
 	h.Logf("the rollback is %+v", h.server.Status.Rollback)
 }
