@@ -75,7 +75,7 @@ func TestGitOpsToolsWaitForAChangeAndFailOnARollback(t *testing.T) {
 	assert.Contains(t, assertHealth(s, server, kstatus.InProgressStatus), v1alpha1.ReasonInstancesProvisioning)
 	mustPlugin(s, "rollback", "llm")
 	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack)
-	assert.Contains(t, assertHealth(s, server, kstatus.FailedStatus), "RolledBack: went back from revision 2 to 1")
+	assert.Contains(t, assertHealth(s, server, kstatus.FailedStatus), "RolledBack: rolled back from revision 2 to 1 on request")
 }
 
 func TestAManifestWithoutReplicasLeavesTheAutoscalersCountAlone(t *testing.T) {

@@ -23,7 +23,7 @@ const (
 // ArgExit makes the agent exit at once, for a container that is run only to have its volumes mounted.
 const ArgExit = "--exit"
 
-// ArgStartupProbe, followed by the agent's port, makes the program ask the running agent whether the server may start.
+// ArgStartupProbe makes the program ask the running agent whether the server may start. The next argument is the agent's port.
 const ArgStartupProbe = "--startup-probe"
 
 // Config is all that an agent needs to know.

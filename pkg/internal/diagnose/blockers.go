@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -16,17 +17,17 @@ const (
 	maxPodNames = 5
 )
 
-// blocker is a Blocker and the first of the causes that share it.
+// blocker is a Blocker and the first of the causes that it stands for.
 type blocker struct {
 	v1alpha1.Blocker
 	first cause.Cause
 }
 
-// blockers returns every cause, the most actionable first. Pods with the same cause share one.
+// blockers returns every cause, the most actionable first. Pods with the same cause are grouped into one blocker.
 func (d *diagnosis) blockers() []blocker {
 	causes := slices.Concat(d.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate())
 	for _, pod := range d.live {
-		causes = append(causes, pod.own(d.podCauses(pod))...)
+		causes = append(causes, pod.attribute(d.podCauses(pod))...)
 	}
 	if len(causes) == 0 && !d.RolledOut {
 		causes = d.provisioning()
@@ -36,7 +37,7 @@ func (d *diagnosis) blockers() []blocker {
 
 	var blockers []blocker
 	for _, c := range slices.Compact(causes) {
-		if last := len(blockers) - 1; last < 0 || !sameSubject(blockers[last].Blocker, c) || blockers[last].first.Message != c.Message {
+		if last := len(blockers) - 1; last < 0 || !sameReasonAndScope(blockers[last].Blocker, c) || blockers[last].first.Message != c.Message {
 			blockers = append(blockers, blocker{first: c, Blocker: v1alpha1.Blocker{
 				Reason: c.Reason, Message: cause.Cut(c.Message + c.Detail), Placement: c.Placement, Revision: c.Revision, Since: d.since(c),
 			}})
@@ -57,39 +58,39 @@ func withoutSymptoms(causes []cause.Cause) []cause.Cause {
 		waiting := symptom.Reason == v1alpha1.ReasonInstancesProvisioning || symptom.Reason == v1alpha1.ReasonNetworkProvisioning
 		return waiting && slices.ContainsFunc(all, func(c cause.Cause) bool {
 			evicted := c.Reason == v1alpha1.ReasonEvicted && c.Placement == symptom.Placement
-			return evicted || c.Pod == "" && c.Placement == "" && aboutReferences(c.Reason)
+			return evicted || c.Pod == "" && c.Placement == "" && isReferenceReason(c.Reason)
 		})
 	})
 }
 
-func aboutReferences(reason string) bool {
-	return reason == v1alpha1.ReasonNetworkNotFound || aboutData(reason)
+func isReferenceReason(reason string) bool {
+	return reason == v1alpha1.ReasonNetworkNotFound || isDataReason(reason)
 }
 
-// own marks causes as this pod's.
-func (p Pod) own(causes []cause.Cause) []cause.Cause {
+// attribute sets the pod, with its placement and revision, in causes that were just found for it.
+func (p Pod) attribute(causes []cause.Cause) []cause.Cause {
 	for i := range causes {
 		causes[i].Placement, causes[i].Revision, causes[i].Pod = p.placement(), p.Revision, p.Name
 	}
 	return causes
 }
 
-func sameSubject(b v1alpha1.Blocker, c cause.Cause) bool {
+func sameReasonAndScope(b v1alpha1.Blocker, c cause.Cause) bool {
 	return b.Reason == c.Reason && b.Placement == c.Placement && b.Revision == c.Revision
 }
 
-// since keeps a blocker's time while only its message changes.
+// since returns when a cause began. A blocker keeps its time while only its message changes.
 func (d *diagnosis) since(c cause.Cause) metav1.Time {
 	for _, old := range d.Server.Status.Blockers {
-		if sameSubject(old, c) {
+		if sameReasonAndScope(old, c) {
 			return old.Since
 		}
 	}
-	return d.stamp()
+	return d.timestamp()
 }
 
-// stamp is the present, as precise as a stored time.
-func (d *diagnosis) stamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(time.Second)) }
+// timestamp returns the present time in whole seconds, as a status stores it.
+func (d *diagnosis) timestamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(time.Second)) }
 
 // provisioning explains a rollout that nothing else explains.
 func (d *diagnosis) provisioning() []cause.Cause {
@@ -100,15 +101,15 @@ func (d *diagnosis) provisioning() []cause.Cause {
 		case podstate.Refused(deployment):
 			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod was refused earlier, and its ReplicaSet is about to try again")
 		case deployment.Spec.Paused:
-			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; go on with `kubectl rollout resume`", deployment.Name)
+			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; continue with `kubectl rollout resume`", deployment.Name)
 		default:
 			continue
 		}
-		c.Placement, c.Revision = deployment.Labels[v1alpha1.LabelPlacement], d.LatestRevision
+		c.Placement, c.Revision = manifest.Placement(deployment), d.LatestRevision
 		causes = append(causes, c)
 	}
 	if len(causes) == 0 {
-		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "waiting for revision %d to have %s available", d.LatestRevision, replicas(d.wanted()))
+		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "waiting for revision %d to have %s available", d.LatestRevision, formatReplicas(d.desiredReplicas()))
 		c.Revision = d.LatestRevision
 		causes = append(causes, c)
 	}

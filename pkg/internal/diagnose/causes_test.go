@@ -53,7 +53,7 @@ var (
 		"no network": {noSandbox, podstate.PodEvent{Reason: podstate.FailedSandbox, Message: "cannot find a network-attachment-definition (rdma)", Time: now},
 			"NetworkNotFound", "(rdma)"},
 		"multi-attach": {noSandbox, podstate.PodEvent{Reason: podstate.FailedAttach, Message: `Multi-Attach error for volume "pvc-1"`, Time: now},
-			"VolumeUnavailable", "an old pod holds the volume, which only one node can have; the strategy Recreate"},
+			"VolumeUnavailable", "an old pod uses the volume, which can be attached to only one node; the strategy Recreate"},
 		"Secret has come": {noSandbox, podstate.PodEvent{Reason: podstate.FailedMount, Message: `secret "tls" not found`, Time: now}, "InstancesProvisioning", "starting"},
 		"pull back-off": {server("state: {waiting: {reason: ImagePullBackOff, message: Back-off}}"),
 			podstate.PodEvent{Reason: podstate.Failed, Container: "server", Message: "Failed to pull image: 401", Time: now}, "ImageUnavailable", "401"},
@@ -82,7 +82,7 @@ func podOf(t *testing.T, name, placement string, revision int64, s signal) diagn
 	pod := kube.Parse[corev1.Pod](t, fmt.Sprintf(`{metadata: {name: %q, creationTimestamp: %s, labels: {modelkeel.dev/placement: %s}}, status: {%s},
 		spec: {containers: [{name: server, livenessProbe: {periodSeconds: 5, failureThreshold: 3}, resources: {requests: {nvidia.com/gpu: 1, memory: %dGi}, limits: {memory: 2Gi}}}]}}`,
 		name, ago(60), placement, s.status, revision))
-	return diagnose.Pod{Pod: pod, Revision: revision, Notes: []podstate.PodEvent{s.note}}
+	return diagnose.Pod{Pod: pod, Revision: revision, Events: []podstate.PodEvent{s.note}}
 }
 
 // rollingOut is revision 2 on its way, beside one serving pod of revision 1 in the placement a.

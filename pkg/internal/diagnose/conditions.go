@@ -16,8 +16,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// patience is how long a serious cause may last before the server is stalled: a repair may be seconds behind.
-const patience = time.Minute
+// stallDelay is how long a serious cause may last before the server is stalled: a repair may be seconds behind.
+const stallDelay = time.Minute
 
 func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
 	ready := d.ready(blockers)
@@ -29,7 +29,7 @@ func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
 
 	var conditions []metav1.Condition
 	add := func(kind string, c metav1.Condition) {
-		c.Type, c.ObservedGeneration, c.LastTransitionTime = kind, d.Server.Generation, d.stamp()
+		c.Type, c.ObservedGeneration, c.LastTransitionTime = kind, d.Server.Generation, d.timestamp()
 		if old := meta.FindStatusCondition(d.Server.Status.Conditions, kind); old != nil && old.Status == c.Status {
 			c.LastTransitionTime = old.LastTransitionTime
 		}
@@ -48,12 +48,12 @@ func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
 }
 
 func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
-	// What is rolled out is ready, though a Secret that its next pod would need has gone.
+	// A server that is rolled out stays ready, even if a Secret that its next pod would need has been deleted.
 	if d.RolledOut {
-		blockers = without(blockers, func(b blocker) bool { return b.Pods == 0 && aboutReferences(b.Reason) })
+		blockers = without(blockers, func(b blocker) bool { return b.Pods == 0 && isReferenceReason(b.Reason) })
 	}
 	if r := d.Rollback; r != nil {
-		// What it undid, and its own pods' start, are no news. Anything worse is.
+		// Ready reports the rollback, unless there is a worse blocker than those of the undone revisions and of starting pods.
 		blockers = without(blockers, func(b blocker) bool {
 			return b.first.Priority() <= cause.Waiting || b.Revision != 0 && b.Revision <= r.From
 		})
@@ -64,18 +64,18 @@ func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
 	switch {
 	case len(blockers) > 0:
 		return blockers[0].as(metav1.ConditionFalse)
-	case d.wanted() == 0:
+	case d.desiredReplicas() == 0:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonScaledToZero, "no replica is wanted")
 	}
 	return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledOut,
-		fmt.Sprintf("revision %d has %s available", d.LatestRevision, replicas(d.wanted())))
+		fmt.Sprintf("revision %d has %s available", d.LatestRevision, formatReplicas(d.desiredReplicas())))
 }
 
 func (d *diagnosis) available(blockers []blocker) metav1.Condition {
 	switch {
 	case d.replicas.available > 0:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
-	case d.wanted() == 0:
+	case d.desiredReplicas() == 0:
 		return condition(metav1.ConditionFalse, v1alpha1.ReasonScaledToZero, "no replica is wanted")
 	case len(blockers) > 0:
 		return blockers[0].as(metav1.ConditionFalse)
@@ -85,7 +85,7 @@ func (d *diagnosis) available(blockers []blocker) metav1.Condition {
 
 func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
 	stalls := slices.IndexFunc(blockers, func(b blocker) bool {
-		return b.first.Priority() >= cause.Fatal && !b.first.Retryable || d.hasLasted(b)
+		return b.first.Priority() >= cause.Fatal && !b.first.Retryable || d.isLasting(b)
 	})
 	switch {
 	case ready.Status == metav1.ConditionTrue:
@@ -100,17 +100,21 @@ func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.C
 }
 
 func rolledBack(status metav1.ConditionStatus, r *v1alpha1.Rollback) metav1.Condition {
-	return condition(status, v1alpha1.ReasonRolledBack, cause.Cut(fmt.Sprintf(
-		"went back from revision %d to %d, which holds until the spec or its ConfigMaps change. %s: %s", r.From, r.To, r.Reason, r.Message)))
+	const format = "rolled back from revision %d to %d %s; that holds until the spec or its ConfigMaps change"
+	message := fmt.Sprintf(format, r.From, r.To, "on request")
+	if r.Reason != v1alpha1.ReasonRequested {
+		message = fmt.Sprintf(format+". %s: %s", r.From, r.To, "after a failure", r.Reason, r.Message)
+	}
+	return condition(status, v1alpha1.ReasonRolledBack, cause.Cut(message))
 }
 
 const noProgress = "the rollout made no progress within progressDeadlineSeconds: "
 
-func (d *diagnosis) hasLasted(b blocker) bool {
-	return b.first.Priority() >= cause.Serious && d.lasted(b.Since.Time, patience)
+func (d *diagnosis) isLasting(b blocker) bool {
+	return b.first.Priority() >= cause.Serious && d.elapsed(b.Since.Time, stallDelay)
 }
 
-// pastDeadline is the Deployment's word, except that time in a queue does not count.
+// pastDeadline reports whether a Deployment has exceeded its progress deadline. The time that a pod waits in a queue does not count.
 func (d *diagnosis) pastDeadline() bool {
 	exceeded := slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool {
 		return d.Status.ObservedGeneration >= d.Generation &&
@@ -120,7 +124,7 @@ func (d *diagnosis) pastDeadline() bool {
 	return exceeded && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
 		return len(pod.Spec.SchedulingGates) > 0 ||
-			!podstate.Ready(pod.Pod) && scheduled.Status == corev1.ConditionTrue && !d.lasted(scheduled.LastTransitionTime.Time, deadline)
+			!podstate.Ready(pod.Pod) && scheduled.Status == corev1.ConditionTrue && !d.elapsed(scheduled.LastTransitionTime.Time, deadline)
 	})
 }
 
@@ -129,7 +133,7 @@ func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
 	var lasting, overdue []cause.Cause
 	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision }) {
 		failure := b.first
-		if failure.Message, failure.Detail = b.Message, ""; d.hasLasted(b) {
+		if failure.Message, failure.Detail = b.Message, ""; d.isLasting(b) {
 			lasting = append(lasting, failure)
 		} else if d.pastDeadline() {
 			failure.Message = cause.Cut(noProgress + b.Message)
@@ -139,8 +143,8 @@ func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
 	return append(lasting, overdue...)
 }
 
-// aboutData reports whether a reason is one of the condition ReferencedDataReady.
-func aboutData(reason string) bool {
+// isDataReason reports whether a reason makes the condition ReferencedDataReady false.
+func isDataReason(reason string) bool {
 	return slices.Contains([]string{
 		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized,
 		v1alpha1.ReasonSourceTooLarge, v1alpha1.ReasonReferencedDataNotReady,
@@ -148,7 +152,7 @@ func aboutData(reason string) bool {
 }
 
 func referencedDataReady(blockers []blocker) metav1.Condition {
-	if i := slices.IndexFunc(blockers, func(b blocker) bool { return aboutData(b.Reason) }); i >= 0 {
+	if i := slices.IndexFunc(blockers, func(b blocker) bool { return isDataReason(b.Reason) }); i >= 0 {
 		return blockers[i].as(metav1.ConditionFalse)
 	}
 	return condition(metav1.ConditionTrue, v1alpha1.ReasonResolved, "all that the template needs is there")
@@ -173,7 +177,7 @@ func condition(status metav1.ConditionStatus, reason, message string) metav1.Con
 	return metav1.Condition{Status: status, Reason: reason, Message: message}
 }
 
-func replicas(count int32) string {
+func formatReplicas(count int32) string {
 	if count == 1 {
 		return "1 replica"
 	}

@@ -1,5 +1,5 @@
-// Package diagnose turns what was observed of a server into its status. It
-// evaluates every cause and then picks; nothing returns early.
+// Package diagnose turns what was observed about a server into its status. It first collects
+// every cause and then ranks them, so that one fault never hides another. It is pure: it has no client and no clock.
 package diagnose
 
 import (
@@ -13,26 +13,26 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// Input is all that a status follows from. The order of its lists does not matter.
+// Input is everything that a status depends on. The order of its lists does not matter.
 type Input struct {
-	// Server holds the status before, from which times are carried over.
+	// Server has the previous status, from which times are carried over.
 	Server *v1alpha1.ModelServer
 	Now    time.Time
-	// Causes are those that were met while resolving, rendering and applying.
+	// Causes are those that the reconciler's steps have met.
 	Causes []cause.Cause
-	// Refusals holds, by placement, why the API server would not admit a pod.
+	// Refusals says, by placement, why the API server would not admit a pod.
 	Refusals map[string]string
 	// AbsentPullSecrets are named by the template and do not exist.
 	AbsentPullSecrets []string
-	// Redact takes Secrets' values out of text that a container may have written.
+	// Redact removes Secrets' values from text that a container may have written.
 	Redact func(string) string
 
 	LatestRevision, CurrentRevision int64
@@ -40,28 +40,28 @@ type Input struct {
 	RolledOut bool
 	// URL is empty until the server has a Service of its own.
 	URL string
-	// Rollback is the one that holds, if any.
+	// Rollback is the rollback that holds, if any.
 	Rollback *v1alpha1.Rollback
 
 	Deployments []*appsv1.Deployment
 	Pods        []Pod
 }
 
-// Pod is a pod with what the controller knows beside its status.
+// Pod is a pod with what the controller knows about it beside its status.
 type Pod struct {
 	*corev1.Pod
-	// Revision is the newest one whose template it runs, or 0.
+	// Revision is the newest revision that has the pod's template, or 0.
 	Revision int64
 	Agent    agentapi.Report
-	Notes    []podstate.PodEvent
+	Events   []podstate.PodEvent
 }
 
-func (p Pod) placement() string { return p.Labels[v1alpha1.LabelPlacement] }
+func (p Pod) placement() string { return manifest.Placement(p) }
 
 // Result is a diagnosis.
 type Result struct {
 	Status v1alpha1.ModelServerStatus
-	// Recheck is how soon time alone would change it; 0 for never.
+	// Recheck is how soon the passing of time alone would change the result, or 0 if it would not.
 	Recheck time.Duration
 	// Failures are the latest revision's own blockers that have lasted too long, the most actionable first.
 	Failures []cause.Cause
@@ -88,7 +88,7 @@ func Diagnose(in Input) Result {
 	}
 	d.replicas = d.countReplicas(in.Deployments...)
 	// The caller goes by the Deployments' statuses, which may still count a pod that has stopped serving.
-	d.RolledOut = in.RolledOut && d.replicas.available >= d.wanted()
+	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
 	d.modelStatus = d.models()
 	blockers := d.blockers()
 	status := v1alpha1.ModelServerStatus{
@@ -109,28 +109,28 @@ func Diagnose(in Input) Result {
 	for _, deployment := range in.Deployments {
 		status.Replicas += deployment.Status.Replicas
 	}
-	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.wanted())
+	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.desiredReplicas())
 	failures := d.failures(blockers)
 	return Result{Status: status, Recheck: d.recheck, Failures: failures}
 }
 
-func (d *diagnosis) wanted() int32 { return ptr.Deref(d.Server.Spec.Replicas, 1) }
+func (d *diagnosis) desiredReplicas() int32 { return manifest.Replicas(d.Server) }
 
-// lasted reports whether something that began at since is at least so old. If not, it asks for a recheck then.
-func (d *diagnosis) lasted(since time.Time, age time.Duration) bool {
-	left := since.Add(age).Sub(d.Now)
+// elapsed reports whether the duration has passed since a time. If it has not, elapsed schedules a recheck for when it will have.
+func (d *diagnosis) elapsed(since time.Time, duration time.Duration) bool {
+	left := since.Add(duration).Sub(d.Now)
 	if left > 0 && (d.recheck == 0 || left < d.recheck) {
 		d.recheck = left
 	}
 	return left <= 0
 }
 
-// quote makes text from a container fit for a message.
+// quote turns text from a container into one line for a message, without secrets or control characters.
 func (d *diagnosis) quote(text string) string {
 	if d.Redact != nil {
 		text = d.Redact(text)
 	}
-	return strings.Join(strings.Fields(controls.ReplaceAllString(text, " ")), " ")
+	return strings.Join(strings.Fields(controlCharacters.ReplaceAllString(text, " ")), " ")
 }
 
-var controls = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]`)
+var controlCharacters = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]`)

@@ -2,112 +2,76 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-var faultReasons = map[agentapi.Fault]string{
-	agentapi.FaultSignature:  v1alpha1.ReasonSignatureInvalid,
-	agentapi.FaultTampered:   v1alpha1.ReasonModelTampered,
-	agentapi.FaultNotFound:   v1alpha1.ReasonModelNotFound,
-	agentapi.FaultUnreadable: v1alpha1.ReasonModelUnreadable,
-}
+const (
+	// maxModels has room for the models of two revisions.
+	maxModels = 32
+	// expiryNotice is how long before a certificate expires the status warns of it.
+	expiryNotice = 14 * 24 * time.Hour
+)
 
-// probeLag is how long after the startup probe has passed the readiness probe surely has run.
-const probeLag = 5 * time.Second
-
-const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
-
-// agentCauses returns why the agent keeps its pod from serving. A failed check that does not revoke is no cause.
-func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
-	v := pod.Agent.Verdict
-	if v == nil {
-		return d.silentAgentCauses(pod)
+// models returns the digest and certificate that each model last verified with. If pods differ, the newest pod counts.
+func (d *diagnosis) models() []v1alpha1.ModelStatus {
+	known := map[string]v1alpha1.ModelStatus{}
+	for _, model := range d.Server.Status.Models {
+		known[path.Clean(model.Path)] = *model.DeepCopy()
 	}
-	if v.Ready {
-		return nil
-	}
-	if causes := failedChecks(v); len(causes) > 0 {
-		return causes
-	}
-	if v.NeedsReplacement {
-		return []cause.Cause{cause.New(v1alpha1.ReasonModelTampered,
-			"the model verifies again, but it or its signature changed under the server, which may hold bad bytes; the pod is being replaced")}
-	}
-	return []cause.Cause{verifying()}
-}
-
-func verifying() cause.Cause {
-	return cause.New(v1alpha1.ReasonModelVerifying, "the server starts once its models have been hashed and verified")
-}
-
-func failedChecks(v *agentapi.Verdict) []cause.Cause {
-	var causes []cause.Cause
-	for _, model := range v.Models {
-		if model.Fault != "" {
-			reason := cmp.Or(faultReasons[model.Fault], v1alpha1.ReasonModelVerificationFailed)
-			causes = append(causes, cause.New(reason, "%s", model.Message))
+	oldestFirst := slices.SortedFunc(slices.Values(d.live), func(a, b Pod) int {
+		return cmp.Or(cmp.Compare(a.Revision, b.Revision), a.CreationTimestamp.Compare(b.CreationTimestamp.Time), cmp.Compare(a.Name, b.Name))
+	})
+	// An earlier revision's pods may serve a model that the spec no longer lists.
+	served := map[string]bool{}
+	for _, pod := range oldestFirst {
+		for _, model := range ptr.Deref(pod.Agent.Verdict, agentapi.Verdict{}).Models {
+			if served[model.Path] = true; model.Digest != "" {
+				known[model.Path] = v1alpha1.ModelStatus{Digest: model.Digest, Certificate: certificateOf(model.Certificate)}
+			}
 		}
 	}
-	return causes
-}
-
-// silentAgentCauses reads what it can from the pod's status when there is no verdict.
-func (d *diagnosis) silentAgentCauses(pod Pod) []cause.Cause {
-	agent := podstate.AgentStatus(pod.Pod)
-	if agent.Ready {
-		return nil
+	var paths []string
+	for _, model := range d.Server.Spec.Models {
+		paths = append(paths, model.Path)
+		delete(served, path.Clean(model.Path))
 	}
-	// An agent in a crash loop runs for a moment now and then, which must not change the reason.
-	crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
-	if crash != nil && !ptr.Deref(agent.Started, false) {
-		if crash.Reason == oomKilled {
-			return []cause.Cause{outOfMemory(pod)}
+	var models []v1alpha1.ModelStatus
+	for _, at := range append(paths, slices.Sorted(maps.Keys(served))...) {
+		if model, verified := known[path.Clean(at)]; verified && len(models) < maxModels {
+			if model.Path = cause.Cut(at); model.Certificate != nil {
+				model.Certificate.Expiring = d.elapsed(model.Certificate.NotAfter.Add(-expiryNotice), 0)
+			}
+			models = append(models, model)
 		}
-		return []cause.Cause{cause.New(v1alpha1.ReasonModelVerificationFailed,
-			"the agent stopped (%s, exit code %d), so the pod is out of service; read %s, and raise spec.agent.resources if it ran out of memory",
-			crash.Reason, crash.ExitCode, readAgentLog)}
 	}
-	if agent.State.Running == nil {
-		return nil
-	}
-	initialized := podstate.Condition(pod.Pod, corev1.PodInitialized)
-	if initialized.Status == corev1.ConditionTrue && d.lasted(initialized.LastTransitionTime.Time, probeLag) {
-		return []cause.Cause{cause.New(v1alpha1.ReasonModelVerificationFailed,
-			"the agent keeps the pod out of service, and the controller cannot ask it why (%s); read %s, and let the controller "+
-				"reach the port %s. Until it can, delete the pod after a repair", pod.Agent.Unreachable, readAgentLog, v1alpha1.AgentName)}
-	}
-	c := verifying()
-	if pod.Agent.Unreachable != "" && d.lasted(agent.State.Running.StartedAt.Time, probeLag) {
-		c = cause.New(c.Reason, "%s. The controller cannot ask the agent how that goes (%s); if this lasts, read %s",
-			c.Message, pod.Agent.Unreachable, readAgentLog)
-	}
-	return []cause.Cause{c}
+	return models
 }
 
-// outOfMemoryNotice is how long a kill for memory stays a blocker though the agent is back.
-// The kubelet may restart the agent before the controller looks, and then no status or Event would tell of the kill.
-const outOfMemoryNotice = 30 * time.Second
-
-// agentOutOfMemory reports a kill for memory until the agent has passed its startup probe again, and for outOfMemoryNotice at least.
-func (d *diagnosis) agentOutOfMemory(c container) *cause.Cause {
-	last := c.lastEnd()
-	if last == nil || last.Reason != oomKilled || ptr.Deref(c.Started, false) && d.lasted(last.FinishedAt.Time, outOfMemoryNotice) {
+// certificateOf leaves out a date that the schema does not accept, such as the year 9999 that stands for never.
+func certificateOf(c agentapi.Certificate) *v1alpha1.CertificateStatus {
+	end := time.Unix(c.NotAfter, 0).UTC()
+	if end.Year() < 2000 || end.Year() > 2999 {
 		return nil
 	}
-	return new(outOfMemory(c.pod))
+	return &v1alpha1.CertificateStatus{Subject: cause.Cut(c.Subject), NotAfter: metav1.NewTime(end)}
 }
 
-func outOfMemory(pod Pod) cause.Cause {
-	if limit, ok := podstate.Agent(&pod.Spec).Resources.Limits[corev1.ResourceMemory]; ok {
-		return cause.New(v1alpha1.ReasonOutOfMemory, "the agent ran out of memory at its limit of %s; raise the limit in spec.agent.resources", &limit)
+// ExpiryWarning says that a model's certificate is about to expire, or is empty.
+func ExpiryWarning(model v1alpha1.ModelStatus) string {
+	if c := model.Certificate; c != nil && c.Expiring {
+		return fmt.Sprintf("model %q stops verifying on %s, when the certificate %q runs out; sign it anew before then",
+			model.Path, c.NotAfter.UTC().Format(time.RFC3339), c.Subject)
 	}
-	return cause.New(v1alpha1.ReasonOutOfMemory, "the agent was killed as its pod or node ran out of memory; raise the request in spec.agent.resources")
+	return ""
 }

@@ -32,7 +32,7 @@ func (d *diagnosis) lostNodesInRecreate() (causes []cause.Cause) {
 	}
 	for _, pod := range d.Pods {
 		if pod.DeletionTimestamp != nil && pod.Revision != d.LatestRevision && pod.onLostNode() {
-			causes = append(causes, pod.own([]cause.Cause{cause.New(v1alpha1.ReasonNodeNotReady,
+			causes = append(causes, pod.attribute([]cause.Cause{cause.New(v1alpha1.ReasonNodeNotReady,
 				"the strategy Recreate waits for an old pod to stop, but node %q is not ready or has stopped reporting; "+
 					"repair the node or, if it is shut down for good, delete the Node", pod.Spec.NodeName)})...)
 		}

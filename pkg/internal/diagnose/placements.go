@@ -7,6 +7,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 )
 
 // placements gives each placement its own top blocker or, if it does not serve, the whole server's.
@@ -15,7 +16,7 @@ func (d *diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 	for _, deployment := range d.Deployments {
 		counts := d.countReplicas(deployment)
 		p := v1alpha1.PlacementStatus{
-			Name: deployment.Labels[v1alpha1.LabelPlacement], Replicas: ptr.Deref(deployment.Spec.Replicas, 1),
+			Name: manifest.Placement(deployment), Replicas: ptr.Deref(deployment.Spec.Replicas, 1),
 			ReadyReplicas: counts.ready, Available: counts.available > 0,
 		}
 		top := slices.IndexFunc(blockers, func(b blocker) bool {

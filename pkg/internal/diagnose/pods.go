@@ -14,7 +14,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// sandboxTime is how long a healthy pod may take to get its network, before that is worth a word.
+// sandboxTime is how long a healthy pod may take to get its network, before the status mentions it.
 const sandboxTime = 5 * time.Second
 
 // podCauses returns what keeps a live pod from serving.
@@ -29,11 +29,11 @@ func (d *diagnosis) podCauses(pod Pod) []cause.Cause {
 	return causes
 }
 
-// note returns the latest note that matches, or the zero value.
-func (p Pod) note(match func(podstate.PodEvent) bool) (latest podstate.PodEvent) {
-	for _, n := range p.Notes {
-		if match(n) && cmp.Or(n.Time.Compare(latest.Time), cmp.Compare(n.Key(), latest.Key())) > 0 {
-			latest = n
+// latestEvent returns the pod's latest Event that matches, or the zero value.
+func (p Pod) latestEvent(match func(podstate.PodEvent) bool) (latest podstate.PodEvent) {
+	for _, event := range p.Events {
+		if match(event) && cmp.Or(event.Time.Compare(latest.Time), cmp.Compare(event.Key(), latest.Key())) > 0 {
+			latest = event
 		}
 	}
 	return latest
@@ -43,37 +43,37 @@ func (p Pod) statuses() []corev1.ContainerStatus {
 	return slices.Concat(p.Status.InitContainerStatuses, p.Status.ContainerStatuses)
 }
 
-// sandboxCauses covers a pod that has a node and no container yet. Only Events tell its volumes from its network.
+// sandboxCauses covers a pod that has a node and no container yet. Only Events show whether it waits for its volumes or its network.
 func (d *diagnosis) sandboxCauses(pod Pod) []cause.Cause {
 	sandbox := podstate.Condition(pod.Pod, corev1.PodReadyToStartContainers)
-	gotFurther := slices.ContainsFunc(pod.statuses(), func(s corev1.ContainerStatus) bool {
+	pastSandbox := slices.ContainsFunc(pod.statuses(), func(s corev1.ContainerStatus) bool {
 		return s.State.Waiting == nil || s.State.Waiting.Message != ""
 	})
-	if sandbox.Status == corev1.ConditionTrue || gotFurther || podstate.Ready(pod.Pod) {
+	if sandbox.Status == corev1.ConditionTrue || pastSandbox || podstate.Ready(pod.Pod) {
 		return nil
 	}
-	n := pod.note(func(n podstate.PodEvent) bool {
-		return n.Reason == podstate.FailedMount || n.Reason == podstate.FailedAttach || n.Reason == podstate.FailedSandbox
+	event := pod.latestEvent(func(event podstate.PodEvent) bool {
+		return event.Reason == podstate.FailedMount || event.Reason == podstate.FailedAttach || event.Reason == podstate.FailedSandbox
 	})
 	var c cause.Cause
-	switch text := d.quote(n.Message); {
-	case n.Reason == "":
-		if sandbox.Status != corev1.ConditionFalse || !d.lasted(sandbox.LastTransitionTime.Time, sandboxTime) {
+	switch text := d.quote(event.Message); {
+	case event.Reason == "":
+		if sandbox.Status != corev1.ConditionFalse || !d.elapsed(sandbox.LastTransitionTime.Time, sandboxTime) {
 			return nil
 		}
 		c = cause.New(v1alpha1.ReasonNetworkProvisioning, "the node is setting up the pod's network and volumes, or pulling its first image")
-	case n.Reason == podstate.FailedSandbox && strings.Contains(text, "network-attachment-definition"):
+	case event.Reason == podstate.FailedSandbox && strings.Contains(text, "network-attachment-definition"):
 		c = cause.New(v1alpha1.ReasonNetworkNotFound, "a network that the pod asks for does not exist; create it, or correct the name").With(text)
 		if slices.ContainsFunc(d.Causes, func(listed cause.Cause) bool { return listed.Reason == c.Reason }) {
 			return nil
 		}
-	case n.Reason == podstate.FailedSandbox:
+	case event.Reason == podstate.FailedSandbox:
 		c = cause.New(v1alpha1.ReasonNetworkFailedToCreate, "the node could not create the pod's sandbox; check its network plugin and runtime").With(text)
-	case d.isAboutSource(pod, text):
+	case d.repeatsMissingSource(pod, text):
 		return nil
 	case strings.Contains(text, "Multi-Attach") && len(d.oldPods(pod.placement())) > 0:
 		c = cause.New(v1alpha1.ReasonVolumeUnavailable,
-			"an old pod holds the volume, which only one node can have; the strategy Recreate frees it first").With(text)
+			"an old pod uses the volume, which can be attached to only one node; the strategy Recreate frees it first").With(text)
 	default:
 		c = cause.New(v1alpha1.ReasonVolumeUnavailable, "a volume could not be mounted; check it and its storage").With(text)
 	}
@@ -82,13 +82,14 @@ func (d *diagnosis) sandboxCauses(pod Pod) []cause.Cause {
 
 var missingSource = regexp.MustCompile(`(?i)(secret|configmap)s? "[^"]+" not found|non-existent (secret|config) key|couldn't find key`)
 
-// isAboutSource reports whether the kubelet only repeats, perhaps late, what the check of the references knows better.
-func (d *diagnosis) isAboutSource(pod Pod, text string) bool {
+// repeatsMissingSource reports whether the kubelet's message is about a missing Secret or ConfigMap.
+// The check of the references reports those sooner and more precisely.
+func (d *diagnosis) repeatsMissingSource(pod Pod, text string) bool {
 	return pod.Revision == d.LatestRevision && missingSource.MatchString(text)
 }
 
 // evictions finds, for each placement, the kubelet's last refusal, unless a pod has become ready since.
-// A dead pod may lie around for days, and its replacement looks as if it were merely starting.
+// A dead pod may stay in the API for days, and its replacement looks as if it were merely starting.
 func (d *diagnosis) evictions() []cause.Cause {
 	last := map[string]Pod{}
 	for _, pod := range d.Pods {
@@ -100,16 +101,16 @@ func (d *diagnosis) evictions() []cause.Cause {
 	}
 	var causes []cause.Cause
 	for _, dead := range last {
-		if !d.RolledOut && !d.overcame(dead) {
+		if !d.RolledOut && !d.isSuperseded(dead) {
 			c := cause.New(v1alpha1.ReasonEvicted, "the kubelet ended or refused the last pod (%s); give it what it lacked", dead.Status.Reason)
-			causes = append(causes, dead.own([]cause.Cause{c.With(d.quote(dead.Status.Message))})...)
+			causes = append(causes, dead.attribute([]cause.Cause{c.With(d.quote(dead.Status.Message))})...)
 		}
 	}
 	return causes
 }
 
-// overcame reports whether a dead pod is history: its successor is ready, or the pods that start now came much later.
-func (d *diagnosis) overcame(dead Pod) bool {
+// isSuperseded reports whether a dead pod no longer matters: its successor is ready, or the pods that start now came much later.
+func (d *diagnosis) isSuperseded(dead Pod) bool {
 	died := dead.CreationTimestamp.Time
 	for _, c := range dead.Status.Conditions {
 		died = slices.MaxFunc([]time.Time{died, c.LastTransitionTime.Time}, time.Time.Compare)
@@ -118,7 +119,7 @@ func (d *diagnosis) overcame(dead Pod) bool {
 		return pod.placement() != dead.placement() || pod.Revision != dead.Revision || pod.CreationTimestamp.Before(&dead.CreationTimestamp)
 	})
 	if len(successors) == 0 {
-		return d.lasted(died, 2*time.Minute)
+		return d.elapsed(died, 2*time.Minute)
 	}
 	return !slices.ContainsFunc(successors, func(pod Pod) bool {
 		return !podstate.Ready(pod.Pod) && pod.CreationTimestamp.Sub(died) < 2*time.Minute

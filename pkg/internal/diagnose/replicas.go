@@ -3,7 +3,7 @@ package diagnose
 import (
 	appsv1 "k8s.io/api/apps/v1"
 
-	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -22,7 +22,7 @@ func (d *diagnosis) countReplicas(deployments ...*appsv1.Deployment) (counts rep
 	for _, deployment := range deployments {
 		var serving int32
 		for _, pod := range d.live {
-			if pod.placement() == deployment.Labels[v1alpha1.LabelPlacement] && pod.serves() {
+			if pod.placement() == manifest.Placement(deployment) && pod.serves() {
 				serving++
 			}
 		}

@@ -34,7 +34,7 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 	case toleratesFailures && slices.ContainsFunc(d.live, func(p Pod) bool { return p.Agent.Verdict == nil && p.passedCheck() }):
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonModelVerificationFailed,
 			"the controller cannot reach the port "+v1alpha1.AgentName+" of every pod, so it would miss a failed check that does not revoke")
-	case !anyPassed && d.wanted() == 0:
+	case !anyPassed && d.desiredReplicas() == 0:
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonScaledToZero, "no pod runs that could check the models")
 	case !anyPassed && slices.ContainsFunc(d.live, Pod.onLostNode):
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonNodeNotReady, "no pod on a ready node has finished a check")
@@ -61,7 +61,7 @@ func (d *diagnosis) verificationFailures() (failures []cause.Cause) {
 			causes = append(causes, failedChecks(v)...)
 		}
 		causes = slices.DeleteFunc(causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonModelVerifying })
-		failures = append(failures, pod.own(causes)...)
+		failures = append(failures, pod.attribute(causes)...)
 	}
 	return failures
 }

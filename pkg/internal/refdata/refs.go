@@ -1,4 +1,5 @@
 // Package refdata decides about the data that a pod template refers to: what is missing, and what is copied.
+// It is pure: it has no client and no clock.
 package refdata
 
 import (

@@ -17,16 +17,16 @@ import (
 )
 
 const (
-	// agentHome is the one folder of the agent's own; the server's mounts may be anywhere else.
+	// agentHome is the only folder that the agent needs for itself. The server's mounts may be anywhere else.
 	agentHome    = "/modelkeel"
 	agentProgram = agentHome + "/bin/agent"
 	stateDir     = agentHome + "/state"
 	signersDir   = agentHome + "/signers"
 	tokenDir     = "/var/run/secrets/kubernetes.io/serviceaccount" //nolint:gosec // A path, not a credential.
 
-	stateVolume    = "modelkeel-state"
-	signersVolume  = "modelkeel-signers"
-	mountPointsJob = "modelkeel-mounts"
+	stateVolume          = "modelkeel-state"
+	signersVolume        = "modelkeel-signers"
+	mountPointsContainer = "modelkeel-mounts"
 
 	firstAgentPort = 9913
 	// maxConfigBytes keeps the agent's settings within Linux's 128 KiB for one variable.
@@ -34,7 +34,7 @@ const (
 )
 
 // ourContainers run the agent's image.
-var ourContainers = []string{v1alpha1.AgentName, mountPointsJob}
+var ourContainers = []string{v1alpha1.AgentName, mountPointsContainer}
 
 // addAgent adds the sidecar after the user's init containers, so that a downloader runs first.
 // The parts that depend on the agent's release are added later, by [withAgentRelease].
@@ -53,26 +53,26 @@ func (r *renderer) addAgent(routes []route) {
 			r.invalid("the volume name %q is reserved; rename that volume", v.Name)
 		}
 	}
-	view, port := r.viewOfModels(), r.agentPort()
-	config := r.agentConfig(view, port)
+	m, port := r.mountsForModels(), r.agentPort()
+	config := r.agentConfig(m, port)
 	config.Gates = r.addGates(routes, port)
 	base := corev1.Container{
 		Command:         []string{agentProgram},
 		Resources:       agentResources(pod, r.main, r.server.Spec.Agent.Resources),
 		SecurityContext: agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
 	}
-	base.Env, base.EnvFrom = envFor(view.shared, r.main)
+	base.Env, base.EnvFrom = envFor(m.fromServer, r.main)
 	// A mount at this path keeps Kubernetes from putting the pod's token there.
 	maskToken := corev1.VolumeMount{Name: stateVolume, MountPath: tokenDir, ReadOnly: true}
 
-	if view.needsMountPoints() {
+	if m.needsMountPoints() {
 		job := *base.DeepCopy()
-		job.Name, job.Args = mountPointsJob, []string{agentapi.ArgExit}
-		job.VolumeMounts = append(slices.Clone(view.shared), maskToken)
+		job.Name, job.Args = mountPointsContainer, []string{agentapi.ArgExit}
+		job.VolumeMounts = append(slices.Clone(m.fromServer), maskToken)
 		pod.InitContainers = append(pod.InitContainers, job)
 	}
 	agent := asSidecar(base, port)
-	agent.VolumeMounts = append(view.readOnly(), maskToken, corev1.VolumeMount{Name: stateVolume, MountPath: stateDir})
+	agent.VolumeMounts = append(m.readOnly(), maskToken, corev1.VolumeMount{Name: stateVolume, MountPath: stateDir})
 	config.SignersDir = r.mountSigners(&agent)
 	agent.Env = append(agent.Env,
 		corev1.EnvVar{Name: agentapi.EnvConfig, Value: r.encode(config)},
@@ -82,7 +82,7 @@ func (r *renderer) addAgent(routes []route) {
 	)
 	pod.InitContainers = append(pod.InitContainers, agent)
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: stateVolume, VolumeSource: corev1.VolumeSource{
-		// In memory, since a full disk must not lose a mark, and since the cluster autoscaler spares nodes with local data.
+		// In memory, since a full disk must not lose a marker file, and since the cluster autoscaler does not remove nodes with local data.
 		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: new(resource.MustParse("1Mi"))},
 	}})
 }
@@ -110,7 +110,7 @@ func (r *renderer) agentPort() int32 {
 	return port
 }
 
-// freePort returns the first from a number on that no container declares.
+// freePort returns the first port, starting at the given one, that no container declares.
 func (r *renderer) freePort(port int32) int32 {
 	for r.declares(corev1.ContainerPort{ContainerPort: port, Protocol: corev1.ProtocolTCP}) {
 		port++
@@ -119,7 +119,7 @@ func (r *renderer) freePort(port int32) int32 {
 }
 
 // mountSigners gives the agent the named signers, and returns their folder if there are any.
-// The template holds only their names, so that no revision can bring back a withdrawn key.
+// The template has only their names, so that no revision can bring back a withdrawn key.
 func (r *renderer) mountSigners(agent *corev1.Container) (dir string) {
 	signers := names.Signers(r.server)
 	if len(signers) == 0 {
@@ -133,10 +133,10 @@ func (r *renderer) mountSigners(agent *corev1.Container) (dir string) {
 	return signersDir
 }
 
-func (r *renderer) agentConfig(view modelView, port int32) agentapi.Config {
+func (r *renderer) agentConfig(m modelMounts, port int32) agentapi.Config {
 	checks := r.server.Spec.ContinuousValidation
 	config := agentapi.Config{
-		Port: port, StateDir: stateDir, Models: view.models, Mounts: view.mounts,
+		Port: port, StateDir: stateDir, Models: m.models, Mounts: m.described,
 		Continuous:       ptr.Deref(checks.Enabled, true),
 		Watch:            ptr.Deref(checks.Watch, true),
 		FailureThreshold: ptr.Deref(checks.FailureThreshold, 1),

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
-// agentSizes holds what the agent asks for, the limit that it gets if the
+// agentSizes has the agent's default request, the limit that it gets if the
 // server has one, and the single figure that serves as both in a Guaranteed pod.
 var agentSizes = map[corev1.ResourceName]struct{ request, limit, guaranteed resource.Quantity }{
 	corev1.ResourceCPU:    {resource.MustParse("10m"), resource.MustParse("2"), resource.MustParse("500m")},
@@ -29,7 +29,7 @@ func agentResources(pod *corev1.PodSpec, main *corev1.Container, override corev1
 		limit, hasLimit := out.Limits[name]
 		ceiling, limited := main.Resources.Limits[name]
 		if name == corev1.ResourceCPU && limited {
-			size.limit, size.guaranteed = least(size.limit, ceiling), least(size.guaranteed, ceiling)
+			size.limit, size.guaranteed = minQuantity(size.limit, ceiling), minQuantity(size.guaranteed, ceiling)
 		}
 		switch {
 		case hasRequest && hasLimit:
@@ -40,15 +40,15 @@ func agentResources(pod *corev1.PodSpec, main *corev1.Container, override corev1
 		case guaranteed:
 			request, limit = size.guaranteed, size.guaranteed
 		case hasLimit:
-			request = least(size.request, limit)
+			request = minQuantity(size.request, limit)
 		case hasRequest:
 			limit = slices.MaxFunc([]resource.Quantity{size.limit, request}, compareQuantities)
 		default:
-			request, limit = least(size.request, size.limit), size.limit
+			request, limit = minQuantity(size.request, size.limit), size.limit
 		}
-		put(&out.Requests, name, request)
+		setQuantity(&out.Requests, name, request)
 		if limited || hasLimit {
-			put(&out.Limits, name, limit)
+			setQuantity(&out.Limits, name, limit)
 		}
 	}
 	return out
@@ -67,11 +67,11 @@ func isNotGuaranteed(c corev1.Container) bool {
 
 func compareQuantities(a, b resource.Quantity) int { return a.Cmp(b) }
 
-func least(quantities ...resource.Quantity) resource.Quantity {
+func minQuantity(quantities ...resource.Quantity) resource.Quantity {
 	return slices.MinFunc(quantities, compareQuantities)
 }
 
-func put(list *corev1.ResourceList, name corev1.ResourceName, quantity resource.Quantity) {
+func setQuantity(list *corev1.ResourceList, name corev1.ResourceName, quantity resource.Quantity) {
 	if *list == nil {
 		*list = corev1.ResourceList{}
 	}

@@ -13,19 +13,19 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// modelView is what the agent needs in order to see the same bytes as the server.
-type modelView struct {
+// modelMounts are the mounts that the agent needs in order to see the same bytes as the server.
+type modelMounts struct {
 	models []agentapi.Model
-	// shared are the server's mounts at, above and below a model or signature, as the server has them.
-	shared []corev1.VolumeMount
-	// beside show the folder that a single file was mounted out of.
-	beside []corev1.VolumeMount
-	// mounts describes the shared mounts to the agent, and those below them that only the server has.
-	mounts agentapi.Mounts
+	// fromServer are the server's mounts at, above and below a model or signature, as the server has them.
+	fromServer []corev1.VolumeMount
+	// parentDirs show the folder from which a single file is mounted by subPath.
+	parentDirs []corev1.VolumeMount
+	// described tells the agent about those mounts, and about the mounts below them that only the server has.
+	described agentapi.Mounts
 }
 
-func (r *renderer) viewOfModels() modelView {
-	var view modelView
+func (r *renderer) mountsForModels() modelMounts {
+	var m modelMounts
 	var needed []string
 	for i, wanted := range r.server.Spec.Models {
 		model := agentapi.Model{
@@ -42,7 +42,7 @@ func (r *renderer) viewOfModels() modelView {
 		signatures := []string{model.Signature}
 		if !path.IsAbs(model.Signature) {
 			signatures = []string{path.Join(model.Path, model.Signature), path.Join(path.Dir(model.Path), model.Signature)}
-			view.lookBeside(&model, i, r.main.VolumeMounts)
+			m.mountParentDir(&model, i, r.main.VolumeMounts)
 		}
 		if !r.onVolume(model.Path) {
 			r.invalid("spec.models[%d].path %q is on no volume of container %q, whose mounts are %q; "+
@@ -51,22 +51,22 @@ func (r *renderer) viewOfModels() modelView {
 			r.invalid("spec.models[%d].signature %q is on no volume of container %q, whose mounts are %q; mount it there",
 				i, wanted.Signature, r.main.Name, r.mountPaths())
 		}
-		view.models = append(view.models, model)
+		m.models = append(m.models, model)
 		needed = append(append(needed, model.Path), signatures...)
 	}
-	r.shareMounts(&view, needed)
-	return view
+	r.copyServerMounts(&m, needed)
+	return m
 }
 
-// lookBeside provides for a single file that is mounted by subPath: its signature lies beside it in the volume.
-func (view *modelView) lookBeside(model *agentapi.Model, index int, mounts []corev1.VolumeMount) {
+// mountParentDir handles a single file that is mounted by subPath, whose signature is next to it in the volume.
+func (m *modelMounts) mountParentDir(model *agentapi.Model, index int, mounts []corev1.VolumeMount) {
 	for _, mount := range mounts {
 		if mountPath(mount) != model.Path || mount.SubPath+mount.SubPathExpr == "" {
 			continue
 		}
 		mount.MountPath = fmt.Sprintf("%s/beside/%d", agentHome, index)
 		mount.SubPath, mount.SubPathExpr = parentInVolume(mount.SubPath), parentInVolume(mount.SubPathExpr)
-		view.beside = append(view.beside, mount)
+		m.parentDirs = append(m.parentDirs, mount)
 		model.FileSignature = path.Join(mount.MountPath, model.Signature)
 	}
 }
@@ -78,29 +78,29 @@ func parentInVolume(subPath string) string {
 	return ""
 }
 
-func (r *renderer) shareMounts(view *modelView, needed []string) {
+func (r *renderer) copyServerMounts(m *modelMounts, needed []string) {
 	var hidden []string
 	for _, mount := range r.main.VolumeMounts {
 		at := mountPath(mount)
-		if !slices.ContainsFunc(needed, func(p string) bool { return nested(at, p) }) {
+		if !slices.ContainsFunc(needed, func(p string) bool { return eitherContains(at, p) }) {
 			hidden = append(hidden, at)
 			continue
 		}
-		if nested(at, agentHome) || nested(at, tokenDir) {
+		if eitherContains(at, agentHome) || eitherContains(at, tokenDir) {
 			r.invalid("the mount at %q would cover the agent's own files; mount the model elsewhere", at)
 		}
 		if mount.MountPropagation != nil && *mount.MountPropagation == corev1.MountPropagationBidirectional {
 			// Only a privileged container may have that, and the agent only needs to see new mounts.
 			mount.MountPropagation = new(corev1.MountPropagationHostToContainer)
 		}
-		view.shared = append(view.shared, mount)
+		m.fromServer = append(m.fromServer, mount)
 	}
-	for _, mount := range slices.Concat(view.shared, view.beside) {
-		view.mounts = append(view.mounts, r.describeMount(mount))
+	for _, mount := range slices.Concat(m.fromServer, m.parentDirs) {
+		m.described = append(m.described, r.describeMount(mount))
 	}
 	for _, at := range hidden {
-		if _, below := view.mounts.Containing(at); below {
-			view.mounts = append(view.mounts, agentapi.Mount{Path: at, Hidden: true})
+		if _, below := m.described.Containing(at); below {
+			m.described = append(m.described, agentapi.Mount{Path: at, Hidden: true})
 		}
 	}
 }
@@ -115,8 +115,8 @@ func (r *renderer) describeMount(mount corev1.VolumeMount) agentapi.Mount {
 	return described
 }
 
-func (view *modelView) readOnly() []corev1.VolumeMount {
-	mounts := slices.Concat(view.shared, view.beside)
+func (m *modelMounts) readOnly() []corev1.VolumeMount {
+	mounts := slices.Concat(m.fromServer, m.parentDirs)
 	for i := range mounts {
 		mounts[i].ReadOnly = true
 	}
@@ -127,9 +127,9 @@ func (view *modelView) readOnly() []corev1.VolumeMount {
 // may write to. The runtime makes that mount point when it starts the server,
 // but cannot for the agent, whose mounts are read-only. So a container that
 // has the server's own mounts runs first, and does nothing.
-func (view *modelView) needsMountPoints() bool {
-	for _, inner := range view.shared {
-		if outer, _ := view.mounts.Containing(path.Dir(mountPath(inner))); outer.Writable {
+func (m *modelMounts) needsMountPoints() bool {
+	for _, inner := range m.fromServer {
+		if outer, _ := m.described.Containing(path.Dir(mountPath(inner))); outer.Writable {
 			return true
 		}
 	}
@@ -148,10 +148,10 @@ func (r *renderer) mountPaths() []string {
 	return paths
 }
 
-// mountPath is clean and absolute; Kubernetes also takes paths that are neither.
+// mountPath is clean and absolute; Kubernetes also accepts paths that are neither.
 func mountPath(mount corev1.VolumeMount) string { return path.Join("/", mount.MountPath) }
 
-func nested(a, b string) bool { return agentapi.Contains(a, b) || agentapi.Contains(b, a) }
+func eitherContains(a, b string) bool { return agentapi.Contains(a, b) || agentapi.Contains(b, a) }
 
 var variable = regexp.MustCompile(`\$\(([^)]+)\)`)
 

@@ -14,7 +14,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// agentRelease holds the parts of a pod template that depend on the agent's release and not on the ModelServer.
+// agentRelease has the parts of a pod template that depend on the agent's release and not on the ModelServer.
 // They change together, since an old image would not understand a newer release's probe.
 type agentRelease struct {
 	image string
@@ -69,11 +69,11 @@ func (a agentRelease) complete(template *corev1.PodTemplateSpec) corev1.PodTempl
 			}})
 		}
 	}
-	stampHash(out)
+	setTemplateHash(out)
 	return *out
 }
 
-// startupProbe holds the server back, and never gives up. It runs a command because Istio rewrites every
+// startupProbe keeps the server from starting until its models verify, and never gives up. It runs a command because Istio rewrites every
 // other kind of probe to go through its proxy, and a classic sidecar starts only after this probe has passed.
 func (a agentRelease) startupProbe(port int32) *corev1.Probe {
 	handler := httpGet(agentapi.PathStartup, port)

@@ -28,16 +28,16 @@ func (r *renderer) addGates(routes []route, agentPort int32) (gates []agentapi.G
 		}
 		gates = append(gates, agentapi.Gate{Port: port, Target: target.ContainerPort})
 		for _, c := range r.regularContainers() {
-			if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return same(p, target) && p.Name == target.Name }); i >= 0 {
-				moveName(c, i, port)
+			if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return samePort(p, target) && p.Name == target.Name }); i >= 0 {
+				movePortName(c, i, port)
 			}
 		}
 	}
 	return gates
 }
 
-// moveName keeps probes and hooks on the container's own port: they must reach it while the gate is shut.
-func moveName(c *corev1.Container, index int, gate int32) {
+// movePortName keeps probes and hooks on the container's own port: they must reach it while the gate is closed.
+func movePortName(c *corev1.Container, index int, gate int32) {
 	own := c.Ports[index]
 	c.Ports[index].Name = ""
 	c.Ports = append(c.Ports, corev1.ContainerPort{Name: own.Name, ContainerPort: gate, Protocol: corev1.ProtocolTCP})

@@ -14,7 +14,7 @@ import (
 
 const (
 	defaultPort = 8080
-	// mainPortName does not hold the number, so that old and new pods can differ in it.
+	// mainPortName does not contain the number, so that old and new pods can differ in it.
 	mainPortName = "modelkeel"
 )
 
@@ -44,12 +44,12 @@ func (r *renderer) routes() []route {
 	}
 	for _, c := range r.template.Spec.Containers {
 		for i := range c.Ports {
-			if !repeated(c.Ports, i) {
+			if !isRepeated(c.Ports, i) {
 				c.Ports[i].Name = cmp.Or(c.Ports[i].Name, r.nameFor(c.Ports[i]))
 			}
 		}
 	}
-	r.locate(r.port)
+	r.ensureDeclared(r.port)
 	if r.server.Spec.Service.Type == v1alpha1.ServiceNone {
 		return nil
 	}
@@ -60,8 +60,8 @@ func (r *renderer) routes() []route {
 		if !ok {
 			continue
 		}
-		route := route{ServicePort: port, guessed: guessed && port.TargetPort == nil && same(target, r.port)}
-		route.container, route.target = r.locate(target)
+		route := route{ServicePort: port, guessed: guessed && port.TargetPort == nil && samePort(target, r.port)}
+		route.container, route.target = r.ensureDeclared(target)
 		r.checkNameIsUnique(route.target)
 		routes = append(routes, route)
 	}
@@ -74,7 +74,7 @@ func (r *renderer) defaultServicePorts() []v1alpha1.ServicePort {
 	}
 	var ports []v1alpha1.ServicePort
 	for i, p := range r.main.Ports {
-		if repeated(r.main.Ports, i) {
+		if isRepeated(r.main.Ports, i) {
 			continue
 		}
 		if p.Name == "" && len(r.main.Ports) > 1 {
@@ -107,11 +107,11 @@ func (r *renderer) targetOf(port v1alpha1.ServicePort) (corev1.ContainerPort, bo
 	return target, true
 }
 
-// locate returns the container that listens on a port, and the port's
+// ensureDeclared returns the container that listens on a port, and the port's
 // declaration on a regular container. If there is none it adds one to the
 // server: before Kubernetes 1.33, a Service does not see a native sidecar's port names.
-func (r *renderer) locate(port corev1.ContainerPort) (*corev1.Container, corev1.ContainerPort) {
-	isPort := func(p corev1.ContainerPort) bool { return same(p, port) }
+func (r *renderer) ensureDeclared(port corev1.ContainerPort) (*corev1.Container, corev1.ContainerPort) {
+	isPort := func(p corev1.ContainerPort) bool { return samePort(p, port) }
 	listener := r.main
 	for _, sidecar := range r.nativeSidecars() {
 		if slices.ContainsFunc(sidecar.Ports, isPort) {
@@ -138,7 +138,7 @@ func (r *renderer) checkNameIsUnique(target corev1.ContainerPort) {
 			if p.Name != target.Name || protocol(p) != protocol(target) {
 				continue
 			}
-			if !same(p, target) {
+			if !samePort(p, target) {
 				r.invalid("the Service leads to port %d by its name %q, but container %q has that name for port %d; rename one of them",
 					target.ContainerPort, target.Name, c.Name, p.ContainerPort)
 			}
@@ -148,7 +148,7 @@ func (r *renderer) checkNameIsUnique(target corev1.ContainerPort) {
 }
 
 func (r *renderer) declares(port corev1.ContainerPort) bool {
-	c, _ := r.findPort(func(p corev1.ContainerPort) bool { return same(p, port) })
+	c, _ := r.findPort(func(p corev1.ContainerPort) bool { return samePort(p, port) })
 	return c != nil
 }
 
@@ -161,7 +161,7 @@ func (r *renderer) findPort(match func(corev1.ContainerPort) bool) (*corev1.Cont
 	return nil, corev1.ContainerPort{}
 }
 
-// regularContainers returns the server first.
+// regularContainers returns the containers that are not init containers, with the server first.
 func (r *renderer) regularContainers() []*corev1.Container {
 	containers := []*corev1.Container{r.main}
 	for i := range r.template.Spec.Containers {
@@ -183,7 +183,7 @@ func (r *renderer) nativeSidecars() []*corev1.Container {
 }
 
 func (r *renderer) nameFor(port corev1.ContainerPort) string {
-	if same(port, r.port) {
+	if samePort(port, r.port) {
 		return mainPortName
 	}
 	return "mk-" + numberedName(port)
@@ -197,11 +197,11 @@ func protocol(port corev1.ContainerPort) corev1.Protocol {
 	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
 }
 
-func same(a, b corev1.ContainerPort) bool {
+func samePort(a, b corev1.ContainerPort) bool {
 	return a.ContainerPort == b.ContainerPort && protocol(a) == protocol(b)
 }
 
-// repeated reports whether a port was declared before, as it is to give it a second name.
-func repeated(ports []corev1.ContainerPort, index int) bool {
-	return slices.ContainsFunc(ports[:index], func(p corev1.ContainerPort) bool { return same(p, ports[index]) })
+// isRepeated reports whether the port at the index was declared before. Users do that to give a port a second name.
+func isRepeated(ports []corev1.ContainerPort, index int) bool {
+	return slices.ContainsFunc(ports[:index], func(p corev1.ContainerPort) bool { return samePort(p, ports[index]) })
 }

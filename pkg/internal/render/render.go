@@ -1,4 +1,4 @@
-// Package render turns a ModelServer into the objects of a revision.
+// Package render turns a ModelServer into the objects of a revision. It is pure: it has no client and no clock.
 package render
 
 import (
@@ -19,19 +19,19 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
 )
 
-// Input is all that a revision's objects follow from.
+// Input is everything that a revision's objects depend on.
 type Input struct {
 	// Server has the schema's defaults filled in.
 	Server     *v1alpha1.ModelServer
 	AgentImage string
-	// Running are the Deployments of the revision before. A template that would differ from
+	// Running are the Deployments of the previous revision. A template that would differ from
 	// one of theirs only in the agent's release keeps that release, so that its pods stay.
 	Running []*appsv1.Deployment
 }
 
 // Output is a revision's content, or why there can be none.
 type Output struct {
-	// Phases hold no replica count, owner or revision mark: those are added when they are applied.
+	// Phases have no replica count, owner or revision annotation: those are added when they are applied.
 	Phases []manifest.Phase
 	// Invalid lists every fault of the spec. If there is one, there are no phases.
 	Invalid []cause.Cause
@@ -39,7 +39,7 @@ type Output struct {
 	DefaultProbe string
 }
 
-// renderer holds the pod template while it is completed.
+// renderer completes the pod template of one placement.
 type renderer struct {
 	server   *v1alpha1.ModelServer
 	template corev1.PodTemplateSpec
@@ -62,11 +62,11 @@ func Render(in Input) Output {
 	for _, placement := range placements {
 		r := &renderer{server: in.Server, template: *in.Server.Spec.Template.DeepCopy()}
 		if r.findMain() {
-			r.place(placement)
+			r.applyPlacement(placement)
 			routes := r.routes()
 			service = r.service(routes)
 			r.completeProbes()
-			r.smoothRollouts(routes)
+			r.addRolloutDefaults(routes)
 			r.addAgent(routes)
 		}
 		if len(r.out.Invalid) > 0 {
@@ -81,7 +81,7 @@ func Render(in Input) Output {
 	return out
 }
 
-func (r *renderer) place(placement v1alpha1.Placement) {
+func (r *renderer) applyPlacement(placement v1alpha1.Placement) {
 	pod := &r.template.Spec
 	pod.NodeSelector = merged(pod.NodeSelector, placement.NodeSelector)
 	pod.Tolerations = append(pod.Tolerations, placement.Tolerations...)
@@ -146,7 +146,7 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 		Spec: appsv1.DeploymentSpec{
 			Selector:        &metav1.LabelSelector{MatchLabels: selector},
 			Template:        withAgentRelease(&template, agent, running),
-			Strategy:        fullStrategy(r.server.Spec.Strategy),
+			Strategy:        explicitStrategy(r.server.Spec.Strategy),
 			MinReadySeconds: r.server.Spec.MinReadySeconds,
 			// The history is in our revisions.
 			RevisionHistoryLimit: new(int32(0)),
@@ -154,21 +154,21 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 	}
 }
 
-func stampHash(template *corev1.PodTemplateSpec) {
+func setTemplateHash(template *corev1.PodTemplateSpec) {
 	delete(template.Annotations, v1alpha1.AnnotationTemplateHash)
 	metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.AnnotationTemplateHash, fingerprint.Of(*template))
 }
 
-// fullStrategy spells out the defaults. Left to the API server they would have
+// explicitStrategy spells out the defaults. Left to the API server they would have
 // no owner, and would stay behind to make a later change to Recreate invalid.
-func fullStrategy(strategy appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
+func explicitStrategy(strategy appsv1.DeploymentStrategy) appsv1.DeploymentStrategy {
 	if strategy.Type == appsv1.RecreateDeploymentStrategyType {
 		return appsv1.DeploymentStrategy{Type: strategy.Type}
 	}
-	pace := *cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
+	rolling := *cmp.Or(strategy.RollingUpdate, &appsv1.RollingUpdateDeployment{})
 	quarter := new(intstr.FromString("25%"))
-	pace.MaxSurge, pace.MaxUnavailable = cmp.Or(pace.MaxSurge, quarter), cmp.Or(pace.MaxUnavailable, quarter)
-	return appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &pace}
+	rolling.MaxSurge, rolling.MaxUnavailable = cmp.Or(rolling.MaxSurge, quarter), cmp.Or(rolling.MaxUnavailable, quarter)
+	return appsv1.DeploymentStrategy{Type: appsv1.RollingUpdateDeploymentStrategyType, RollingUpdate: &rolling}
 }
 
 func merged(sources ...map[string]string) map[string]string {

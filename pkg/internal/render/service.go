@@ -59,11 +59,11 @@ func (r *renderer) service(routes []route) *corev1.Service {
 	return service
 }
 
-// smoothRollouts keeps requests from reaching a pod that is not yet listening, or no longer.
-func (r *renderer) smoothRollouts(routes []route) {
-	r.drain(r.main) // Also behind a proxy in the pod, or a Service of the user's own.
+// addRolloutDefaults keeps requests from reaching a pod that is not yet listening, or has stopped listening.
+func (r *renderer) addRolloutDefaults(routes []route) {
+	r.addPreStopSleep(r.main) // Requests may also reach it through a proxy in the pod, or a Service of the user's own.
 	for _, route := range routes {
-		r.drain(route.container)
+		r.addPreStopSleep(route.container)
 	}
 	if len(routes) == 0 {
 		return
@@ -77,8 +77,8 @@ func (r *renderer) smoothRollouts(routes []route) {
 	}
 }
 
-// drain leaves the container at least half of the grace period to stop in.
-func (r *renderer) drain(c *corev1.Container) {
+// addPreStopSleep delays a container's SIGTERM, but leaves it at least half of the grace period to stop in.
+func (r *renderer) addPreStopSleep(c *corev1.Container) {
 	grace := ptr.Deref(r.template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	seconds := min(drainSeconds, grace/2)
 	if seconds <= 0 || c.Lifecycle != nil && c.Lifecycle.PreStop != nil {

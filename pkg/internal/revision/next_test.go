@@ -3,6 +3,7 @@ package revision_test
 import (
 	"cmp"
 	"fmt"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -41,20 +42,21 @@ func annotated(stored *v1alpha1.ModelServerRevision, key, value string) *v1alpha
 
 // describe puts a decision into one line.
 func describe(draft revision.Draft, refusals []cause.Cause) string {
-	text := map[revision.Source]string{revision.NotDue: "nothing", revision.FromSpec: "the spec", revision.FromLiveObjects: "live"}[draft.Source]
+	var text strings.Builder
+	text.WriteString(map[revision.Source]string{revision.NotDue: "nothing", revision.FromSpec: "the spec", revision.FromLiveObjects: "live"}[draft.Source])
 	for _, d := range manifest.All[*appsv1.Deployment](draft.Phases) {
-		text += manifest.TemplateHash(d)
+		text.WriteString(manifest.TemplateHash(d))
 	}
 	for _, object := range draft.LiveObjects {
-		text += " " + object.GetName()
+		text.WriteString(" " + object.GetName())
 	}
 	if r := draft.Rollback; r != nil {
-		text += fmt.Sprintf(" from %d to %d for %s", r.From, r.To, r.Reason)
+		fmt.Fprintf(&text, " from %d to %d for %s", r.From, r.To, r.Reason)
 	}
 	for _, c := range refusals {
-		text += fmt.Sprintf("; %s of revision %d: %s", c.Reason, c.Revision, c.Message)
+		fmt.Fprintf(&text, "; %s of revision %d: %s", c.Reason, c.Revision, c.Message)
 	}
-	return text
+	return text.String()
 }
 
 func TestNext(t *testing.T) {

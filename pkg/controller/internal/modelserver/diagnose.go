@@ -56,7 +56,7 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, refs 
 	reports, settled := r.agents.Reports(client.ObjectKeyFromObject(server), observed.Pods)
 	for i := range observed.Pods {
 		pod := &observed.Pods[i]
-		in.Pods = append(in.Pods, diagnose.Pod{Pod: pod, Revision: revisions.RevisionOf(pod), Agent: reports[pod.UID], Notes: r.podEvents.Of(pod)})
+		in.Pods = append(in.Pods, diagnose.Pod{Pod: pod, Revision: revisions.RevisionOf(pod), Agent: reports[pod.UID], Events: r.podEvents.Of(pod)})
 	}
 	// A rollback is applied only once the status records it, so that status does not wait for an agent.
 	d := diagnosis{Result: diagnose.Diagnose(in), input: in, admissible: admissible, awaitingAgents: !settled && !revisions.RollbackUnrecorded()}

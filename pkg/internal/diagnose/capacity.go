@@ -14,14 +14,16 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
 var (
 	insufficient = regexp.MustCompile(`Insufficient ([\w./-]*\w)`)
-	// schedulerAfterword is long, and changes nothing.
-	schedulerAfterword = regexp.MustCompile(`(?s) (no new claims to deallocate|preemption:).*`)
-	// forbidden begins a refusal, and holds the name of a pod that never was.
+	// schedulerSuffix matches the end of the scheduler's message, which is long and does not help.
+	schedulerSuffix = regexp.MustCompile(`(?s) (no new claims to deallocate|preemption:).*`)
+	// forbidden matches the start of a refusal, which has the random name of a pod that was never created.
 	forbidden = regexp.MustCompile(`^(?i:pods?) "[^"]*" is (forbidden|invalid): `)
 	quota     = regexp.MustCompile(`^(exceeded|failed|insufficient|status unknown for) quota`)
 	quotaUse  = regexp.MustCompile(`requested: (\S+), used: (\S+), limited: (\S+)`)
@@ -34,24 +36,24 @@ func noRoomToSurge(detail string) cause.Cause {
 
 func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
-	text := schedulerAfterword.ReplaceAllString(scheduled.Message, "")
+	text := schedulerSuffix.ReplaceAllString(scheduled.Message, "")
 	switch {
 	case len(pod.Spec.SchedulingGates) > 0:
 		return []cause.Cause{cause.New(v1alpha1.ReasonSchedulingGated,
-			"the scheduling gate %q holds the pod; whatever set it, such as a queue, lets it go", pod.Spec.SchedulingGates[0].Name)}
+			"the scheduling gate %q keeps the pod waiting until whatever set it, such as a queue, removes it", pod.Spec.SchedulingGates[0].Name)}
 	case scheduled.Status != corev1.ConditionFalse:
 		return nil
 	case strings.Contains(strings.ToLower(text), "persistentvolumeclaim") && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool {
-		return c.SourceKind == "PersistentVolumeClaim"
+		return c.SourceKind == string(refdata.Claim)
 	}):
-		return nil
+		return nil // The check of the references names the claim.
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return makesRoom(old, pod, text) }):
 		return []cause.Cause{noRoomToSurge(text)}
 	}
 	return []cause.Cause{cause.New(v1alpha1.ReasonUnschedulable, "no node can take the pod; add one that fits, or change what the pod asks for").With(text)}
 }
 
-// makesRoom reports whether the old pod holds all that the scheduler says the new one lacks.
+// makesRoom reports whether the old pod uses everything that the scheduler says the new one lacks.
 func makesRoom(old, pod Pod, why string) bool {
 	lacking := insufficient.FindAllStringSubmatch(why, -1)
 	has, needs := helpers.PodRequests(old.Pod, helpers.PodResourcesOptions{}), helpers.PodRequests(pod.Pod, helpers.PodResourcesOptions{})
@@ -70,16 +72,16 @@ func (d *diagnosis) oldPods(placement string) []Pod {
 
 // waitsForSurge reports whether an old pod would make room, but the strategy lets none go first.
 func (d *diagnosis) waitsForSurge(placement string, makesRoom func(old Pod) bool) bool {
-	i := slices.IndexFunc(d.Deployments, func(d *appsv1.Deployment) bool { return d.Labels[v1alpha1.LabelPlacement] == placement })
+	i := slices.IndexFunc(d.Deployments, func(d *appsv1.Deployment) bool { return manifest.Placement(d) == placement })
 	if i < 0 || d.Deployments[i].Spec.Strategy.RollingUpdate == nil {
 		return false
 	}
 	spec := d.Deployments[i].Spec
-	mayGo, err := intstr.GetScaledValueFromIntOrPercent(spec.Strategy.RollingUpdate.MaxUnavailable, int(ptr.Deref(spec.Replicas, 1)), false)
-	return err == nil && mayGo == 0 && slices.ContainsFunc(d.oldPods(placement), func(old Pod) bool { return podstate.Ready(old.Pod) && makesRoom(old) })
+	maxUnavailable, err := intstr.GetScaledValueFromIntOrPercent(spec.Strategy.RollingUpdate.MaxUnavailable, int(ptr.Deref(spec.Replicas, 1)), false)
+	return err == nil && maxUnavailable == 0 && slices.ContainsFunc(d.oldPods(placement), func(old Pod) bool { return podstate.Ready(old.Pod) && makesRoom(old) })
 }
 
-// refusals sorts out why pods were not admitted. Only its message tells quota from the rest.
+// refusals classifies why pods were not admitted. Only the API server's message distinguishes a quota from other refusals.
 func (d *diagnosis) refusals() []cause.Cause {
 	var causes []cause.Cause
 	for placement, text := range d.Refusals {
@@ -87,7 +89,7 @@ func (d *diagnosis) refusals() []cause.Cause {
 		malformed := strings.HasSuffix(forbidden.FindString(text), "invalid: ")
 		switch text = forbidden.ReplaceAllString(text, ""); {
 		case malformed && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }):
-			continue // Its Deployment was refused for the same.
+			continue // Its Deployment was refused for the same reason.
 		case quota.MatchString(text) && strings.Contains(text, "must specify"):
 			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota counts what the pod does not declare; set it for each container").With(text)
 		case strings.HasPrefix(text, "error looking up service account"):
@@ -128,7 +130,7 @@ func freesQuota(old Pod, refusal string) bool {
 	return true
 }
 
-// A webhook can word its refusal like a quota's, so this is as strict as the schema.
+// A webhook can word its refusal like a quota's, so this accepts only quantities that are sure to parse.
 var amount = regexp.MustCompile(`([\w./-]+)=([0-9]{1,19}(?:\.[0-9]{1,9})?(?:[KMGTPE]i|[numkMGTPE])?)(?:,|$)`)
 
 func amounts(text string) map[string]resource.Quantity {
@@ -139,7 +141,7 @@ func amounts(text string) map[string]resource.Quantity {
 	return found
 }
 
-// refusedForQuota reports whether a blocker is a quota's doing.
+// refusedForQuota reports whether a quota has caused the blocker.
 func (b blocker) refusedForQuota() bool {
 	return b.Reason == v1alpha1.ReasonQuotaNotGranted || b.Reason == v1alpha1.ReasonNoRoomToSurge && b.Pods == 0
 }
