@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -11,6 +12,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 // The reasons of Events, beside those of the conditions.
@@ -22,6 +25,18 @@ const (
 	eventDigestChanged       = "DigestChanged"
 	eventCertificateExpiring = "CertificateExpiring"
 )
+
+// recordRevisionEvents records the Events of a revision that has just been created from the draft.
+func (r *reconciler) recordRevisionEvents(server *v1alpha1.ModelServer, created *v1alpha1.ModelServerRevision, draft revision.Draft) {
+	r.events.Record(server, created, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", created.Spec.Revision))
+	if draft.Source != revision.FromSpec {
+		return
+	}
+	if container := manifest.All[*appsv1.Deployment](draft.Phases)[0].Annotations[v1alpha1.AnnotationDefaultProbe]; container != "" {
+		r.events.Record(server, created, corev1.EventTypeWarning, eventDefaultProbe, fmt.Sprintf(
+			"container %q has no readiness probe and gets a TCP probe, which cannot see a model that is still loading; give it an HTTP probe", container))
+	}
+}
 
 // recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count.
 func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1alpha1.ModelServerStatus) {

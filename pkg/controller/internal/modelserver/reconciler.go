@@ -48,8 +48,8 @@ type reconciler struct {
 	replacements  perServer[rollout.ReplacementBackoff]
 }
 
-// reconcile runs the steps. It returns an error only if going on would be pointless or unsafe.
-// If its outcome is provisional, it writes the status only if reportProvisional is true.
+// reconcile runs the steps, and returns their merged outcomes. It returns an error only if going on would be pointless or unsafe.
+// While the outcome is provisional, it writes the status only if reportProvisional is true.
 func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer, reportProvisional bool) (outcome, error) {
 	observed, err := r.observer.Observe(ctx, server, r.addons.syncedKinds(ctx))
 	if err != nil {
@@ -57,6 +57,7 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	}
 	ofSigners := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
 	refs, ofRefs := r.resolveReferences(ctx, observed)
+	ofRestore := r.restore(ctx, observed, refs)
 
 	revisions, ofRevise, err := r.revise(ctx, observed, refs) // revision.Next
 	if err != nil {
@@ -66,7 +67,7 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	plan, ofPlan := r.plan(ctx, observed, refs, revisions, findings) // rollout.Plan
 	applied, ofApply := r.apply(ctx, observed, plan)
 
-	result := merge(ofSigners, ofRefs, ofRevise, ofCheck, ofPlan, ofApply)
+	result := merge(ofSigners, ofRefs, ofRestore, ofRevise, ofCheck, ofPlan, ofApply)
 	if wait := firstStatusDelay(server, revisions, applied, r.clock.Now()); wait > 0 && len(result.causes) == 0 {
 		return outcome{requeueAfter: wait}, nil
 	}

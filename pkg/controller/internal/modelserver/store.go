@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -44,7 +43,7 @@ func (r *reconciler) createRevision(ctx context.Context, observed observe.State,
 	case err != nil:
 		out.recordError(err, noRevision, fmt.Sprintf("creating ModelServerRevision %q", stored.Name))
 	default:
-		r.events.Record(observed.Server, stored, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", stored.Spec.Revision))
+		r.recordRevisionEvents(observed.Server, stored, draft)
 		return stored, out
 	}
 	return nil, out
@@ -62,16 +61,21 @@ func (r *reconciler) writeSnapshots(ctx context.Context, observed observe.State,
 	return nil
 }
 
-// restoreOwners makes the server the owner of revisions and snapshots again, after a restore from a backup.
-func (r *reconciler) restoreOwners(ctx context.Context, observed observe.State) error {
+// restore makes the server the owner of revisions and snapshots that have come back from a backup.
+// It also creates any snapshot of the latest revision again that someone has deleted, if its source is unchanged.
+func (r *reconciler) restore(ctx context.Context, observed observe.State, refs references) (out outcome) {
 	objects := slices.Collect(maps.Values(observed.Snapshots))
 	for _, kept := range observed.Revisions.History {
 		objects = append(objects, kept.ModelServerRevision)
 	}
 	for _, object := range objects {
 		if err := r.applier.RestoreOwner(ctx, observed.Server, object); err != nil {
-			return apply.StaleIfGone(err)
+			out.recordError(apply.StaleIfGone(err), noRevision, "taking back objects that were restored from a backup")
+			break
 		}
 	}
-	return nil
+	if latest := observed.Revisions.Latest(); latest != nil {
+		out.recordError(r.writeSnapshots(ctx, observed, refs, latest.Spec.Revision, latest.ConfigMaps), noRevision, "restoring a snapshot")
+	}
+	return out
 }
