@@ -20,7 +20,7 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 	case errors.As(err, new(holdTimeoutError)):
 		fault, remedy = agentapi.FaultTampered, "put a new version in a folder of its own, and roll that out"
 	case errors.Is(err, oms.ErrUnsigned):
-		fault, remedy = agentapi.FaultTampered, "remove it, or list it in ignorePaths"+s.writableAdvice(err)
+		fault, remedy = agentapi.FaultTampered, "remove it, or "+s.ignoreAdvice()+s.writableAdvice(err)
 	case errors.Is(err, oms.ErrTampered) && pathAtFault(err) == s.model.Path:
 		fault, remedy = agentapi.FaultTampered, "restore the signed model, or correct its path or digest"
 	case errors.Is(err, oms.ErrTampered):
@@ -41,6 +41,15 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 		message += "; " + remedy
 	}
 	return agentapi.ModelVerdict{Path: s.model.Path, Fault: fault, Message: message}
+}
+
+// ignoreAdvice says how to allow an unsigned file. A namespace that requires verification refuses
+// ignorePaths. The agent cannot see its namespace, but there every signer is a named one.
+func (s *storage) ignoreAdvice() string {
+	if s.model.SignerName != "" && len(s.model.IgnorePaths) == 0 {
+		return "have the model signed again with that path in --ignore-paths"
+	}
+	return "list it in ignorePaths"
 }
 
 // writableAdvice covers the most common unsigned file: one that the server wrote itself.

@@ -170,7 +170,7 @@ func (m *monitor) finishHash(f *file, h hashResult, began tick) {
 // mayHaveMetUpdate reports whether a scan's result may be wrong because the model was being signed again or switched.
 // Between its steps, an update may lack a file or the signature, but it has no reason to hold an unsigned file.
 func (m *monitor) mayHaveMetUpdate(s scanResult) bool {
-	updating := m.passing && (m.isSwitching() || s.versions.signature != m.passedSignature)
+	updating := m.passing && (m.isSwitching() || !s.versions.signature.matches(m.passedSignature))
 	return s.signatureReplaced || s.err != nil && updating && !errors.Is(s.err, oms.ErrUnsigned)
 }
 
@@ -189,6 +189,7 @@ func (m *monitor) retry() bool {
 
 func (m *monitor) pass() {
 	model := agentapi.ModelVerdict{Path: m.storage.model.Path, Digest: m.signature.Digest()}
+	model.Signer = cmp.Or(m.storage.model.SignerName, fmt.Sprintf("%.200s", m.signature.Signer()))
 	if expiry := m.signature.Expiry(); !expiry.NotAfter.IsZero() {
 		model.Certificate = agentapi.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}
@@ -212,7 +213,7 @@ func (m *monitor) fail(err error) {
 	err = cmp.Or(m.scanErr, m.ledger.fault(), err)
 	model := m.storage.explain(err)
 	// An outage changes no file. Nor does a signer that is withdrawn, or a certificate that runs out.
-	sameSignature := m.ledger.hasVerified && m.versions.signature == m.passedSignature
+	sameSignature := m.ledger.hasVerified && m.versions.signature.matches(m.passedSignature)
 	unchanged := model.Fault == agentapi.FaultUnreadable || errors.As(err, new(signerError)) || model.Fault == agentapi.FaultSignature && sameSignature
 	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged})
 	m.passing, m.fullCheckEnded = false, false

@@ -23,6 +23,15 @@ func (c interruptingContext) Err() error {
 	return nil
 }
 
+func TestASignatureWithOnlyANewInodeNumberWasNotReplaced(t *testing.T) {
+	path := model.New(t, t.TempDir()).Path("model.sig")
+	sig := &signature{path: path, versions: versions{signature: stampOf(os.Stat(path))}}
+	sig.versions.signature.inode++
+	assert.False(t, sig.replaced(), "a replaced signature holds traffic")
+	sig.versions.signature.ctime++
+	assert.True(t, sig.replaced())
+}
+
 func TestAModelThatIsSwitchedUnderAScanIsNotComparedWithTheOldSignature(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		next := model.New(t, r.Dir+"-next")

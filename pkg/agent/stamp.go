@@ -14,6 +14,12 @@ type stamp struct {
 
 func (s stamp) known() bool { return s != stamp{} }
 
+// matches ignores the inode number, since mounts of object stores renumber inodes at will.
+func (s stamp) matches(other stamp) bool {
+	s.inode = other.inode
+	return s == other
+}
+
 // stampOf takes the results of os.Stat or os.Lstat.
 func stampOf(info fs.FileInfo, err error) stamp {
 	if err != nil {

@@ -40,7 +40,7 @@ type signature struct {
 // versions tells whether a signature has to be read again.
 type versions struct{ signature, signer stamp }
 
-func (s *signature) replaced() bool { return stampOf(os.Stat(s.path)) != s.versions.signature }
+func (s *signature) replaced() bool { return !stampOf(os.Stat(s.path)).matches(s.versions.signature) }
 
 func (s *signature) expired() bool {
 	end := s.Expiry().NotAfter
@@ -50,7 +50,7 @@ func (s *signature) expired() bool {
 // loadSignature returns current, which may be nil, unless that is outdated. It returns the versions that it went by even if it fails.
 func (s *storage) loadSignature(current *signature) (*signature, versions, error) {
 	v := versions{signer: s.signer.version()}
-	if current != nil && current.versions.signer == v.signer && !current.replaced() && !current.expired() {
+	if current != nil && current.versions == (versions{stampOf(os.Stat(current.path)), v.signer}) && !current.expired() {
 		return current, current.versions, nil
 	}
 	name := s.model.Signature

@@ -144,7 +144,7 @@ func openBundle(file io.Reader, size int64, trust Trust) (*manifest, error) {
 	case max(len(b.Envelope.Signatures), len(b.Material.TlogEntries), len(b.Material.certificates())) > maxShortList:
 		return nil, fmt.Errorf("holds more than the limit of %d signatures, certificates or log entries", maxShortList)
 	}
-	expiry, err := trust.authenticate(b)
+	by, err := trust.authenticate(b)
 	if err != nil {
 		return nil, err
 	}
@@ -152,6 +152,6 @@ func openBundle(file io.Reader, size int64, trust Trust) (*manifest, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.expiry = expiry
+	m.signedBy = by
 	return m, nil
 }

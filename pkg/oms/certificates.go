@@ -45,30 +45,30 @@ func allowingExpired(trust Trust) Trust {
 	return trust
 }
 
-func (a authority) authenticate(b *bundle) (Expiry, error) {
+func (a authority) authenticate(b *bundle) (signedBy, error) {
 	chain, err := parseChain(b.Material.certificates())
 	if err != nil {
-		return Expiry{}, err
+		return signedBy{}, err
 	}
 	leaf := chain[0]
 	if leaf.KeyUsage&x509.KeyUsageDigitalSignature == 0 && !slices.Contains(leaf.ExtKeyUsage, x509.ExtKeyUsageCodeSigning) {
-		return Expiry{}, fmt.Errorf("has the certificate %.200q, which is for neither digitalSignature nor codeSigning", leaf.Subject)
+		return signedBy{}, fmt.Errorf("has the certificate %.200q, which is for neither digitalSignature nor codeSigning", leaf.Subject)
 	}
 	expiry, err := a.verifyChain(leaf, chain[1:])
 	if err != nil && b.kind() == kindKeyless {
-		return Expiry{}, fmt.Errorf("is %s, and the trusted signer is a certificate authority", b.kind())
+		return signedBy{}, fmt.Errorf("is %s, and the trusted signer is a certificate authority", b.kind())
 	}
 	if err != nil {
-		return Expiry{}, err
+		return signedBy{}, err
 	}
 	key, err := newPublicKey(leaf.PublicKey)
 	if err != nil {
-		return Expiry{}, fmt.Errorf("has the certificate %.200q, in which %w", leaf.Subject, err)
+		return signedBy{}, fmt.Errorf("has the certificate %.200q, in which %w", leaf.Subject, err)
 	}
 	if !key.signed(&b.Envelope) {
-		return Expiry{}, errors.New("has a trusted certificate but was altered after signing")
+		return signedBy{}, errors.New("has a trusted certificate but was altered after signing")
 	}
-	return expiry, nil
+	return signedBy{signer: leaf.Subject.String(), expiry: expiry}, nil
 }
 
 // verifyChain checks that the leaf leads to a trusted root, and returns when that stops being so.

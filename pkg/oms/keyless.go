@@ -82,29 +82,30 @@ type keyless struct {
 }
 
 // authenticate gives no expiry: the certificate had to be valid when the signature was logged, and no longer.
-func (k keyless) authenticate(b *bundle) (Expiry, error) {
+func (k keyless) authenticate(b *bundle) (signedBy, error) {
 	if b.kind() == kindKey {
-		return Expiry{}, fmt.Errorf("is %s, and the trusted signer is keyless", b.kind())
+		return signedBy{}, fmt.Errorf("is %s, and the trusted signer is keyless", b.kind())
 	}
 	var parsed sigstore.Bundle
 	if err := parsed.UnmarshalJSON(b.metadata); err != nil {
-		return Expiry{}, fmt.Errorf("is not a keyless signature that Sigstore accepts: %.300q", err.Error())
+		return signedBy{}, fmt.Errorf("is not a keyless signature that Sigstore accepts: %.300q", err.Error())
 	}
 	if parsed.GetDsseEnvelope() == nil {
-		return Expiry{}, errors.New("is not a keyless signature that Sigstore accepts: it has no DSSE envelope")
+		return signedBy{}, errors.New("is not a keyless signature that Sigstore accepts: it has no DSSE envelope")
 	}
 	parsed.GetDsseEnvelope().Payload = b.Envelope.Payload
+	var identity string
 	err := k.rejectForgery(b)
 	if err == nil {
-		err = k.verify(&parsed)
+		identity, err = k.verify(&parsed)
 	}
 	if mismatch, ok := errors.AsType[*verify.ErrNoMatchingCertificateIdentity](err); ok {
-		return Expiry{}, fmt.Errorf("was made by another identity: %.500w", errors.Join(mismatch.Unwrap()...))
+		return signedBy{}, fmt.Errorf("was made by another identity: %.500w", errors.Join(mismatch.Unwrap()...))
 	}
 	if err != nil {
-		return Expiry{}, fmt.Errorf("is %s that does not verify against the trusted root: %.300q", b.kind(), err.Error())
+		return signedBy{}, fmt.Errorf("is %s that does not verify against the trusted root: %.300q", b.kind(), err.Error())
 	}
-	return Expiry{}, nil
+	return signedBy{signer: identity}, nil
 }
 
 // rejectForgery refuses a payload that the trusted identity did not sign, without copying it.
@@ -137,14 +138,17 @@ func (k keyless) rejectForgery(b *bundle) error {
 	return nil
 }
 
-// verify does Sigstore's full check of the bundle. The model's files are compared with the payload later.
-func (k keyless) verify(b *sigstore.Bundle) error {
+// verify does Sigstore's full check of the bundle, and returns the signer's identity. The model's files are compared with the payload later.
+func (k keyless) verify(b *sigstore.Bundle) (identity string, err error) {
 	content, err := b.SignatureContent()
 	if err != nil {
-		return err
+		return "", err
 	}
-	_, err = k.verifier.Verify(encodedBundle{b, content}, verify.NewPolicy(verify.WithoutArtifactUnsafe(), verify.WithCertificateIdentity(k.identity)))
-	return err
+	result, err := k.verifier.Verify(encodedBundle{b, content}, verify.NewPolicy(verify.WithoutArtifactUnsafe(), verify.WithCertificateIdentity(k.identity)))
+	if err != nil {
+		return "", err
+	}
+	return result.Signature.Certificate.SubjectAlternativeName, nil
 }
 
 // encodedBundle keeps its content, for which a plain bundle encodes the whole payload again at each call.

@@ -43,6 +43,11 @@ func TestKeylessSignatures(t *testing.T) {
 		}
 	})
 
+	t.Run("the signer is the identity that signed", func(t *testing.T) {
+		trust := must(oms.Keyless([]byte(root), oms.Identity{NameRegexp: ".*", Issuer: v.Issuer}))
+		assert.Equal(t, v.Identity, must(oms.Open(v.Model, trust, oms.Options{Signature: must(filepath.Abs(v.Signature))})).Signer())
+	})
+
 	t.Run("any encoding gives the same result", func(t *testing.T) {
 		for name, e := range encodings {
 			assert.NoError(t, open(encode(e, root), signer, encode(e, signature)), name)

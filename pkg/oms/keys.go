@@ -17,7 +17,13 @@ import (
 // Trust says whose signatures are accepted. [PublicKeys], [CertificateAuthority] and [Keyless] make one.
 type Trust interface {
 	// authenticate succeeds if the bundle's envelope was signed by a trusted signer.
-	authenticate(b *bundle) (Expiry, error)
+	authenticate(b *bundle) (signedBy, error)
+}
+
+// signedBy says who made a signature, and until when it verifies.
+type signedBy struct {
+	signer string
+	expiry Expiry
 }
 
 // PublicKeys trusts the ECDSA public keys in a PEM file. A signature by any
@@ -72,15 +78,19 @@ func (key publicKey) signed(e *envelope) bool {
 type keyring []publicKey
 
 // authenticate tries every key. The bundle's hint is not signed, so it only chooses the first key to try, and the message.
-func (keys keyring) authenticate(b *bundle) (Expiry, error) {
+func (keys keyring) authenticate(b *bundle) (signedBy, error) {
 	named := slices.IndexFunc(keys, func(key publicKey) bool { return key.hint == b.Material.PublicKey.Hint })
-	switch {
-	case named >= 0 && keys[named].signed(&b.Envelope), slices.ContainsFunc(keys, func(key publicKey) bool { return key.signed(&b.Envelope) }):
-		return Expiry{}, nil
-	case b.kind() != kindKey:
-		return Expiry{}, fmt.Errorf("is %s, and the trusted signer is a public key", b.kind())
-	case named >= 0:
-		return Expiry{}, errors.New("names the trusted key but was altered after signing")
+	signer := named
+	if named < 0 || !keys[named].signed(&b.Envelope) {
+		signer = slices.IndexFunc(keys, func(key publicKey) bool { return key.signed(&b.Envelope) })
 	}
-	return Expiry{}, errors.New("was not made with the trusted key")
+	switch {
+	case signer >= 0:
+		return signedBy{signer: "key " + keys[signer].hint}, nil
+	case b.kind() != kindKey:
+		return signedBy{}, fmt.Errorf("is %s, and the trusted signer is a public key", b.kind())
+	case named >= 0:
+		return signedBy{}, errors.New("names the trusted key but was altered after signing")
+	}
+	return signedBy{}, errors.New("was not made with the trusted key")
 }

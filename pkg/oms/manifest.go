@@ -23,7 +23,7 @@ type manifest struct {
 	files []signedFile
 	// shards holds each file's shards in order, at the file's index. It is nil if files are hashed whole.
 	shards [][]shard
-	expiry Expiry
+	signedBy
 }
 
 type signedFile struct {

@@ -121,6 +121,10 @@ func Open(root string, trust Trust, opts Options) (*Model, error) {
 // Digest returns the model digest that was signed, as "sha256:<hex>".
 func (m *Model) Digest() string { return m.signed.digest }
 
+// Signer says who made the signature: a certificate's subject, a keyless signer's identity, or
+// "key " and the key's fingerprint. The fingerprint is the SHA-256 of the public key's PEM, in hex.
+func (m *Model) Signer() string { return m.signed.signer }
+
 // Expiry returns when the signature stops verifying, or the zero value if it never does.
 // A program that keeps the Model must [Open] it again then.
 func (m *Model) Expiry() Expiry { return m.signed.expiry }

@@ -6,6 +6,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
@@ -100,5 +101,6 @@ func TestBytecodeThatTheServerWritesRevokesItAndAdvisesAReadOnlyMount(t *testing
 	_, err := node.Get(url + "/compile")
 	require.NoError(t, err)
 	s.AwaitRefusal(url)
-	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "1/__pycache__/model.pyc", "readOnly: true")
+	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "1/__pycache__/model.pyc", "readOnly: true", "--ignore-paths")
+	assert.NotContains(t, server.Status.Blockers[0].Message, "ignorePaths", "this namespace refuses that field")
 }
