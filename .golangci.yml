@@ -56,7 +56,7 @@ linters:
         pure:
           files: ["**/pkg/internal/render/**", "**/pkg/internal/revision/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
             "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "**/pkg/internal/scaling/**", "**/pkg/internal/cause/**",
-            "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "!$test"]
+            "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "**/pkg/internal/modelvolume/**", "!$test"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: a decision has no client}
             - {pkg: k8s.io/client-go, desc: a decision has no client}
@@ -74,7 +74,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # Only the pure packages may not read the clock.
-      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate)/
+      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate|modelvolume)/
         text: takes the time as a value
         linters: [forbidigo]
       - path: _test\.go

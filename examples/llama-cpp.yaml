@@ -74,7 +74,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models, readOnly: true}
+            - {name: models, mountPath: /models/llama-v1, subPath: llama-v1, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: models

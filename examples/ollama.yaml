@@ -62,7 +62,7 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             # No setting turns off pull, create, copy and delete in the API. Here they cannot write.
-            - {name: models, mountPath: /models, readOnly: true}
+            - {name: models, mountPath: /models/ollama-v1, subPath: ollama-v1, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - name: models

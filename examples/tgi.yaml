@@ -57,7 +57,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models, readOnly: true}
+            - {name: models, mountPath: /models/tgi-v1, subPath: tgi-v1, readOnly: true}
             - {name: cache, mountPath: /data}
             - {name: shm, mountPath: /dev/shm}
       volumes:

@@ -65,7 +65,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models, readOnly: true}
+            - {name: models, mountPath: /models/triton-v1, subPath: triton-v1, readOnly: true}
             - {name: tmp, mountPath: /tmp}
             - {name: shm, mountPath: /dev/shm}
       volumes:

@@ -83,7 +83,7 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models, readOnly: true}
+            - {name: models, mountPath: /models/llm-v1, subPath: llm-v1, readOnly: true}
             - {name: home, mountPath: /home/vllm}
             - {name: shm, mountPath: /dev/shm}
       volumes:

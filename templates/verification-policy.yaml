@@ -1,7 +1,15 @@
 {{- include "modelkeel.defaults" . -}}
-# In a namespace labelled modelkeel.dev/verification=required, a ModelServer must
-# have its models checked in full, against the platform team's signers. The
-# controller holds rollbacks to the same rule. The policy stays for as long as the CRDs do.
+{{- /* CEL for a path with one slash before and after each name, so that startsWith compares whole names. */ -}}
+{{- define "modelkeel.cel.folder" -}}
+('/' + ({{ . }}).split('/').filter(n, n != '' && n != '.').map(n, n + '/').join(''))
+{{- end -}}
+{{- /* CEL that is true if a folder lies on the mount m: below m, and below no mount inside m. */ -}}
+{{- define "modelkeel.cel.holds" -}}
+({{ . }}.startsWith(m.folder) && !variables.mounts.exists(inner, {{ . }}.startsWith(inner.folder) && size(inner.folder) > size(m.folder)))
+{{- end -}}
+# In a namespace labelled modelkeel.dev/verification=required, a ModelServer must have its models checked
+# in full, against the platform team's signers. With the value strict, its server must also be unable to read
+# unlisted files beside them. The controller holds rollbacks to the same rules. The policy stays for as long as the CRDs do.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -11,8 +19,8 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     namespaceSelector:
-      matchLabels:
-        modelkeel.dev/verification: required
+      matchExpressions:
+        - {key: modelkeel.dev/verification, operator: In, values: [required, strict]}
     resourceRules:
       - apiGroups: [modelkeel.dev]
         apiVersions: ["*"]
@@ -39,10 +47,54 @@ spec:
         (variables.checks.recovery == 'Replace' ? [] : ['continuousValidation.recovery must be Replace']) +
         (variables.checks.failureThreshold == 1 ? [] : ['continuousValidation.failureThreshold must be 1']) +
         (duration(variables.checks.interval) <= duration('24h') ? [] : ['continuousValidation.interval must be at most 24h'])
+
+    - name: containers
+      expression: object.spec.template.spec.containers
+    - name: server
+      expression: "variables.containers.filter(c, c.name == object.spec.?container.orValue('') || object.spec.?container.orValue('') == '')"
+    - name: volumes
+      expression: object.spec.template.spec.?volumes.orValue([])
+    # The server's mounts. Two volumes of one claim count as one storage.
+    - name: mounts
+      expression: >-
+        (size(variables.server) == 0 ? [] : variables.server[0].?volumeMounts.orValue([])).map(m, {
+          'path': string(m.mountPath),
+          'folder': {{ include "modelkeel.cel.folder" "m.mountPath" }},
+          'volume': string(m.name),
+          'storage': string((variables.volumes.filter(v, v.name == m.name && has(v.persistentVolumeClaim))
+            .map(v, 'claim/' + v.persistentVolumeClaim.claimName) + [string(m.name)])[0]),
+          'readOnly': string(m.?readOnly.orValue(false))
+        })
+    - name: modelFolders
+      expression: >-
+        variables.models.map(m, {{ include "modelkeel.cel.folder" "m.path" }})
+    - name: signatureFolders
+      expression: >-
+        variables.models.map(m, {{ include "modelkeel.cel.folder" "m.signature.startsWith('/') ? m.signature : m.path + '/' + m.signature" }})
+    - name: modelMounts
+      expression: >-
+        variables.mounts.filter(m, variables.modelFolders.exists(f, m.folder.startsWith(f) || {{ include "modelkeel.cel.holds" "f" }}))
+    - name: mountsOfModelVolumes
+      expression: variables.mounts.filter(m, variables.modelMounts.exists(o, o.storage == m.storage))
+    - name: signatureMounts
+      expression: >-
+        variables.mounts.filter(m, variables.signatureFolders.exists(f, f.contains('/../') || {{ include "modelkeel.cel.holds" "f" }}))
+    - name: strictFaults
+      expression: >-
+        (variables.modelFolders.exists(f, f.contains('/../')) || variables.mounts.exists(m, m.folder.contains('/../')) ?
+          ['no model path and no mountPath may contain ..'] : []) +
+        variables.mountsOfModelVolumes.filter(m, m.readOnly != 'true').map(m, 'the mount at ' + m.path + ' must have readOnly: true') +
+        variables.mountsOfModelVolumes.filter(m, !variables.modelFolders.exists(f, m.folder.startsWith(f)))
+          .map(m, 'the mount at ' + m.path + ' shows more than the listed models, so mount only the model, with subPath') +
+        variables.volumes.filter(v, has(v.image) && !v.image.?reference.orValue('').contains('@') &&
+          (variables.modelMounts + variables.signatureMounts).exists(m, m.volume == v.name))
+          .map(v, 'the image volume ' + v.name + ' must name its image by digest')
+    - name: allFaults
+      expression: "variables.faults + (namespaceObject.metadata.labels['modelkeel.dev/verification'] == 'strict' ? variables.strictFaults : [])"
   validations:
-    - expression: size(variables.faults) == 0
+    - expression: size(variables.allFaults) == 0
       reason: Forbidden
-      messageExpression: "'this namespace requires verification: ' + variables.faults.join('; ')"
+      messageExpression: "'this namespace requires verification: ' + variables.allFaults.join('; ').replace('\\n', ' ')"
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -95,7 +95,8 @@ func TestAnExpiredCertificateIsAcceptedOnlyOnRequest(t *testing.T) {
 	s.Edit(server, func() { server.Spec.Models[0].AllowExpiredCertificate = true })
 	s.AwaitReady(server)
 	s.AwaitAnswer(s.URL(server.Name), model.Answer)
-	assert.Equal(t, []v1alpha1.ModelStatus{{Path: node.ModelPath, Digest: m.Digest}}, server.Status.Models, "nothing warns of the expiry")
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: node.ModelPath, Digest: m.Digest, Revision: 2, Signer: "CN=leaf", ReadyPods: 1}},
+		server.Status.Models, "nothing warns of the expiry")
 }
 
 func TestAKeylessSignatureVerifiesInAPodWithNoNetwork(t *testing.T) {

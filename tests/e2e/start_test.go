@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"crypto/sha256"
 	"fmt"
 	"os"
 	"slices"
@@ -79,7 +80,8 @@ func TestTheServerNeverStartsOnABadModel(t *testing.T) {
 	s.AwaitReady(server)
 	s.AwaitAnswer(s.URL("llm"), model.Answer)
 	assert.Equal(t, first, s.Pod(server).Name, "a pod whose server never ran needs no replacing")
-	assert.Equal(t, []v1alpha1.ModelStatus{{Path: node.ModelPath, Digest: m.Digest}}, server.Status.Models)
+	signer := fmt.Sprintf("key %x", sha256.Sum256([]byte(m.Key.Public)))
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: node.ModelPath, Digest: m.Digest, Revision: 1, Signer: signer, ReadyPods: 1}}, server.Status.Models)
 }
 
 func TestAServerNamedVllmStartsTwice(t *testing.T) {

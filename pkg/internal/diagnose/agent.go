@@ -2,6 +2,8 @@ package diagnose
 
 import (
 	"cmp"
+	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -34,7 +36,7 @@ func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	if v.Ready {
 		return nil
 	}
-	if causes := failedChecks(v); len(causes) > 0 {
+	if causes := d.failedChecks(pod); len(causes) > 0 {
 		return causes
 	}
 	if v.NeedsReplacement {
@@ -48,15 +50,30 @@ func verifying() cause.Cause {
 	return cause.New(v1alpha1.ReasonModelVerifying, "the server starts once its models have been hashed and verified")
 }
 
-func failedChecks(v *agentapi.Verdict) []cause.Cause {
+// failedChecks takes a pod that has a verdict.
+func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
 	var causes []cause.Cause
-	for _, model := range v.Models {
+	for _, model := range pod.Agent.Verdict.Models {
 		if model.Fault != "" {
 			reason := cmp.Or(faultReasons[model.Fault], v1alpha1.ReasonModelVerificationFailed)
-			causes = append(causes, cause.New(reason, "%s", model.Message))
+			causes = append(causes, cause.New(reason, "%s%s", model.Message, d.signersHint(pod, model)))
 		}
 	}
 	return causes
+}
+
+// signersHint lists the chart's signers if a model needs one that is not among them. The agent knows only its own.
+func (d *diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
+	if model.Fault != agentapi.FaultSignature || d.Signers == nil {
+		return ""
+	}
+	switch name := pod.signerName(model.Path); {
+	case name == "" || slices.Contains(d.Signers, name):
+		return ""
+	case len(d.Signers) == 0:
+		return ". No signer is defined"
+	}
+	return ". The signers that exist are " + strings.Join(slices.Sorted(slices.Values(d.Signers)), ", ")
 }
 
 // causesWithoutVerdict reads what it can from the pod's status when there is no verdict.

@@ -34,6 +34,10 @@ type Input struct {
 	AbsentPullSecrets []string
 	// Redact removes Secrets' values from text that a container may have written.
 	Redact func(string) string
+	// Signers are the names of the chart's signers. It is nil if they were not read.
+	Signers []string
+	// GuessedPort is the port that the Service leads to although the spec does not give it, or 0.
+	GuessedPort int32
 
 	LatestRevision, CurrentRevision int64
 	// RolledOut is true if the latest revision is the one that is due, and every object of it is applied and ready.
@@ -43,6 +47,8 @@ type Input struct {
 	// Rollback is the rollback that holds, if any.
 	Rollback *v1alpha1.Rollback
 
+	// Latest are the Deployments as the latest revision has them.
+	Latest      []*appsv1.Deployment
 	Deployments []*appsv1.Deployment
 	Pods        []Pod
 }
@@ -94,6 +100,7 @@ func Diagnose(in Input) Result {
 	status := v1alpha1.ModelServerStatus{
 		ObservedGeneration: in.Server.Generation,
 		Conditions:         d.conditions(blockers),
+		Warnings:           d.warnings(),
 		Placements:         d.placements(blockers),
 		Models:             d.modelStatus,
 		Rollback:           in.Rollback,
@@ -130,6 +137,11 @@ func (d *diagnosis) quote(text string) string {
 	if d.Redact != nil {
 		text = d.Redact(text)
 	}
+	return singleLine(text)
+}
+
+// singleLine drops line breaks and other control characters.
+func singleLine(text string) string {
 	return strings.Join(strings.Fields(controlCharacters.ReplaceAllString(text, " ")), " ")
 }
 

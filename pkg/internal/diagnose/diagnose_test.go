@@ -206,14 +206,14 @@ func TestPodsWithTheSameCauseShareABlocker(t *testing.T) {
 		Reason: "ModelTampered", Message: "weights.bin differs", Placement: "default", Revision: 1, Since: metav1.NewTime(now),
 		Pods: 7, PodNames: []string{"pod-0", "pod-1", "pod-2", "pod-3", "pod-4"},
 	}}, status.Blockers)
-	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:1"}}, status.Models)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:1", Revision: 1, ReadyPods: 1}}, status.Models)
 }
 
 func TestAModelThatOldPodsStillServeStaysInTheStatus(t *testing.T) {
 	in := input(t, "serving", "new")
 	in.Server.Spec.Models[0].Path = "/next"
 	status, _ := statusOf(in)
-	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:1"}}, status.Models)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:1", Revision: 1, ReadyPods: 1}}, status.Models)
 }
 
 func TestASeriousCauseStallsAfterAMinuteAndAFatalOneAtOnce(t *testing.T) {

@@ -47,8 +47,8 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 			"Service %q has not been taken over yet, and nothing verifies the pods that it selects until then", names.Service(d.Server)))
 	}
 	message := "the last check of every running pod passed"
-	if i := slices.IndexFunc(d.modelStatus, func(m v1alpha1.ModelStatus) bool { return ExpiryWarning(m) != "" }); i >= 0 {
-		message = cause.Cut(message + ", but " + ExpiryWarning(d.modelStatus[i]))
+	if i := slices.IndexFunc(d.modelStatus, func(m v1alpha1.ModelStatus) bool { return expiryWarning(m) != "" }); i >= 0 {
+		message = cause.Cut(message + ", but " + expiryWarning(d.modelStatus[i]))
 	}
 	return condition(metav1.ConditionTrue, v1alpha1.ReasonVerified, message)
 }
@@ -57,8 +57,8 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 func (d *diagnosis) verificationFailures() (failures []cause.Cause) {
 	for _, pod := range d.live {
 		causes := d.agentCauses(pod)
-		if v := pod.Agent.Verdict; v != nil {
-			causes = append(causes, failedChecks(v)...)
+		if pod.Agent.Verdict != nil {
+			causes = append(causes, d.failedChecks(pod)...)
 		}
 		causes = slices.DeleteFunc(causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonModelVerifying })
 		failures = append(failures, pod.attribute(causes)...)

@@ -2,12 +2,14 @@
 package podstate
 
 import (
+	"encoding/json"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // Dead reports whether the pod has ended for good. Such a pod may stay in the API for days.
@@ -45,6 +47,15 @@ func TemplateHash(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.Anno
 // Agent returns the agent's container. Its name is empty if the pod has no agent.
 func Agent(spec *corev1.PodSpec) corev1.Container {
 	return find(spec.InitContainers, func(c corev1.Container) bool { return c.Name == v1alpha1.AgentName })
+}
+
+// AgentConfig returns the settings of the pod's agent. They are empty if it has none, or if they cannot be read.
+func AgentConfig(spec *corev1.PodSpec) (config agentapi.Config) {
+	variable := find(Agent(spec).Env, func(v corev1.EnvVar) bool { return v.Name == agentapi.EnvConfig })
+	if json.Unmarshal([]byte(variable.Value), &config) != nil {
+		return agentapi.Config{}
+	}
+	return config
 }
 
 // AgentStatus returns the status of the agent's container, or the zero value.

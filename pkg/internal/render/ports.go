@@ -68,6 +68,19 @@ func (r *renderer) routes() []route {
 	return routes
 }
 
+// GuessedPort returns the port that the server's Service leads to although the spec does not give it, or 0.
+func GuessedPort(server *v1alpha1.ModelServer) int32 {
+	r := &renderer{server: server, template: server.Spec.Template}
+	if !r.findMain() || server.Spec.Port != 0 || len(r.main.Ports) > 0 {
+		return 0
+	}
+	r.template = *r.template.DeepCopy() // routes adds ports to it.
+	if r.findMain() && slices.ContainsFunc(r.routes(), func(route route) bool { return route.guessed }) {
+		return defaultPort
+	}
+	return 0
+}
+
 func (r *renderer) defaultServicePorts() []v1alpha1.ServicePort {
 	if len(r.main.Ports) == 0 {
 		return []v1alpha1.ServicePort{{Port: r.port.ContainerPort}}

@@ -35,8 +35,6 @@ type Output struct {
 	Phases []manifest.Phase
 	// Invalid lists every fault of the spec. If there is one, there are no phases.
 	Invalid []cause.Cause
-	// DefaultProbe names the container that was given a TCP readiness probe, if one was.
-	DefaultProbe string
 }
 
 // renderer completes the pod template of one placement.
@@ -46,7 +44,9 @@ type renderer struct {
 	// main is the container that is the server, inside template, and port is where it listens.
 	main *corev1.Container
 	port corev1.ContainerPort
-	out  Output
+	// defaultProbe names the container that was given a TCP readiness probe, if one was.
+	defaultProbe string
+	faults       []cause.Cause
 }
 
 // Render is a pure function of its input.
@@ -57,7 +57,6 @@ func Render(in Input) Output {
 	}
 	var objects []manifest.Object
 	var service *corev1.Service
-	var out Output
 	// A placement changes only where and with what a pod runs, so each gives the same Service and the same faults.
 	for _, placement := range placements {
 		r := &renderer{server: in.Server, template: *in.Server.Spec.Template.DeepCopy()}
@@ -69,16 +68,15 @@ func Render(in Input) Output {
 			r.addRolloutDefaults(routes)
 			r.addAgent(routes)
 		}
-		if len(r.out.Invalid) > 0 {
-			return Output{Invalid: r.out.Invalid}
+		if len(r.faults) > 0 {
+			return Output{Invalid: r.faults}
 		}
-		objects, out = append(objects, r.deployment(placement, currentRelease(in.AgentImage), in.Running)), r.out
+		objects = append(objects, r.deployment(placement, currentRelease(in.AgentImage), in.Running))
 	}
 	if service != nil {
 		objects = append(objects, service)
 	}
-	out.Phases = []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}
-	return out
+	return Output{Phases: []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}}
 }
 
 func (r *renderer) applyPlacement(placement v1alpha1.Placement) {
@@ -91,7 +89,7 @@ func (r *renderer) applyPlacement(placement v1alpha1.Placement) {
 }
 
 func (r *renderer) invalid(format string, args ...any) {
-	r.out.Invalid = append(r.out.Invalid, cause.New(v1alpha1.ReasonInvalidSpec, format, args...))
+	r.faults = append(r.faults, cause.New(v1alpha1.ReasonInvalidSpec, format, args...))
 }
 
 func (r *renderer) findMain() bool {
@@ -134,8 +132,8 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 	if placement.Weight > 1 {
 		annotations[v1alpha1.AnnotationWeight] = strconv.Itoa(int(placement.Weight))
 	}
-	if r.out.DefaultProbe != "" {
-		annotations[v1alpha1.AnnotationDefaultProbe] = r.out.DefaultProbe
+	if r.defaultProbe != "" {
+		annotations[v1alpha1.AnnotationDefaultProbe] = r.defaultProbe
 	}
 
 	return &appsv1.Deployment{

@@ -134,7 +134,28 @@ func TestATCPProbeIsAddedOnlyForAPortThatTheUserGave(t *testing.T) {
 		{"ports: [{containerPort: 8000}], readinessProbe: {exec: {}}", "", ""},
 		{"ports: [{containerPort: 8000}]", "service: {type: None}", ""},
 	} {
-		assert.Equal(t, c.want, render.Render(render.Input{Server: server(t, "containers: [{name: a, "+c.container+"}]", c.more)}).DefaultProbe, c)
+		assert.Equal(t, c.want, mustRender(t, "containers: [{name: a, "+c.container+"}]", c.more).Annotations[v1alpha1.AnnotationDefaultProbe], c)
+	}
+}
+
+func TestThePortIsGuessedOnlyIfTheServiceLeadsToOneThatTheUserNeverGave(t *testing.T) {
+	for _, c := range []struct {
+		containers, more string
+		want             int32
+	}{
+		{"{name: a}", "", 8080},
+		{"{name: a}", "service: {ports: [{port: 80}]}", 8080},
+		{"{name: a}", "service: {ports: [{port: 80, targetPort: 8000}]}", 0},
+		{"{name: a}", "service: {type: None}", 0},
+		{"{name: a}", "port: 8080", 0},
+		{"{name: a}", "container: absent", 0},
+		{"{name: a, ports: [{containerPort: 8000}]}", "", 0},
+		{"{name: a}, {name: proxy, ports: [{containerPort: 8080}]}", "", 0},
+	} {
+		given := server(t, "containers: ["+c.containers+"]", c.more)
+		before := given.DeepCopy()
+		assert.Equal(t, c.want, render.GuessedPort(given), c)
+		assert.Equal(t, before, given)
 	}
 }
 

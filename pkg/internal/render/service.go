@@ -73,7 +73,7 @@ func (r *renderer) addRolloutDefaults(routes []route) {
 			ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(first.target.ContainerPort)}},
 			PeriodSeconds: 2,
 		}
-		r.out.DefaultProbe = first.container.Name
+		r.defaultProbe = first.container.Name
 	}
 }
 

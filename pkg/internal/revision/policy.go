@@ -1,31 +1,51 @@
 package revision
 
 import (
-	"encoding/json"
+	"cmp"
+	"fmt"
 	"slices"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/modelvolume"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// policyViolation says why Deployments may not run in a namespace whose verification label has the
-// given value, or is empty. It repeats the rule of the chart's admission policy, which cannot see into a revision.
-func policyViolation(verification string, deployments []*appsv1.Deployment) string {
-	if verification != v1alpha1.VerificationRequired {
-		return ""
+// policyViolation says why Deployments may not run in the server's namespace, or is empty.
+// It repeats the rules of the chart's admission policy, which cannot see into a revision.
+func policyViolation(in Input, deployments []*appsv1.Deployment) string {
+	pod := &corev1.PodSpec{}
+	if len(deployments) > 0 { // All placements have the same agent and the same mounts.
+		pod = &deployments[0].Spec.Template.Spec
 	}
-	var config agentapi.Config
-	if len(deployments) > 0 { // All placements have the same agent configuration.
-		for _, v := range podstate.Agent(&deployments[0].Spec.Template.Spec).Env {
-			if v.Name == agentapi.EnvConfig && json.Unmarshal([]byte(v.Value), &config) != nil {
-				return "has settings that cannot be read"
-			}
-		}
+	config := podstate.AgentConfig(pod)
+	switch in.Verification {
+	case v1alpha1.VerificationRequired:
+		return requiredViolation(config)
+	case v1alpha1.VerificationStrict:
+		return cmp.Or(requiredViolation(config), strictViolation(modelvolume.Of(pod, config.Models, in.Server.Spec.Container)))
 	}
+	return ""
+}
+
+func strictViolation(view modelvolume.View) string {
+	if mounts := view.WritableMounts(); len(mounts) > 0 {
+		return fmt.Sprintf("has a mount at %q without readOnly", mounts[0])
+	}
+	if mounts := view.WideMounts(); len(mounts) > 0 {
+		return fmt.Sprintf("has a mount at %q that shows more than the listed models", mounts[0])
+	}
+	if images := view.UnpinnedImages(); len(images) > 0 {
+		return fmt.Sprintf("has the image volume %q, which names no digest", images[0].Name)
+	}
+	return ""
+}
+
+func requiredViolation(config agentapi.Config) string {
 	anyModel := func(is func(agentapi.Model) bool) bool { return slices.ContainsFunc(config.Models, is) }
 	switch {
 	case len(config.Models) == 0:

@@ -80,7 +80,7 @@ func rollbackTo(in Input, target *Revision, reason, message string) (Draft, erro
 			return Draft{}, fmt.Errorf("revision %d needs the ConfigMap %q, a snapshot that has been deleted", number, name)
 		}
 	}
-	if violation := policyViolation(in.Verification, manifest.All[*appsv1.Deployment](phases)); violation != "" {
+	if violation := policyViolation(in, manifest.All[*appsv1.Deployment](phases)); violation != "" {
 		return Draft{}, fmt.Errorf("this namespace requires verification, and revision %d %s", number, violation)
 	}
 	return Draft{Source: FromHistory, Phases: phases, Rollback: &v1alpha1.Rollback{

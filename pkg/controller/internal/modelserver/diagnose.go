@@ -33,7 +33,7 @@ type diagnosis struct {
 
 // diagnose gathers the agents' verdicts, the pods' Events and the API server's refusals, and derives the status. It writes nothing.
 // It takes the outcome of the steps before it, and returns that merged with its own.
-func (r *reconciler) diagnose(ctx context.Context, observed observe.State, refs references, findings refdata.Findings,
+func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signers []string, refs references, findings refdata.Findings,
 	revisions revision.State, applied applyResult, earlier outcome,
 ) (diagnosis, outcome) {
 	server := observed.Server
@@ -51,7 +51,8 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, refs 
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
 		RolledOut: applied.rolledOut && !applied.plan.Transitional && revisions.UpToDate(refs.inputHash),
 		URL:       serviceURL(server, revisions.Latest(), applied.objects), Rollback: revisions.Rollback(),
-		Deployments: applied.objects.Deployments(),
+		Signers: signers, GuessedPort: render.GuessedPort(server),
+		Latest: revisions.Latest().Deployments(), Deployments: applied.objects.Deployments(),
 	}
 	reports, settled := r.agents.Reports(client.ObjectKeyFromObject(server), observed.Pods)
 	for i := range observed.Pods {

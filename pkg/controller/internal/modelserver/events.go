@@ -4,39 +4,23 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 // The reasons of Events, beside those of the conditions.
 const (
-	eventRevisionCreated     = "RevisionCreated"
-	eventDefaultProbe        = "DefaultProbe"
-	eventServiceNarrowed     = "ServiceNarrowed"
-	eventPodReplaced         = "PodReplaced"
-	eventDigestChanged       = "DigestChanged"
-	eventCertificateExpiring = "CertificateExpiring"
+	eventRevisionCreated = "RevisionCreated"
+	eventServiceNarrowed = "ServiceNarrowed"
+	eventPodReplaced     = "PodReplaced"
+	eventDigestChanged   = "DigestChanged"
+	eventModelServing    = "ModelServing"
+	eventModelRetired    = "ModelRetired"
 )
-
-// recordRevisionEvents records the Events of a revision that has just been created from the draft.
-func (r *reconciler) recordRevisionEvents(server *v1alpha1.ModelServer, created *v1alpha1.ModelServerRevision, draft revision.Draft) {
-	r.events.Record(server, created, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", created.Spec.Revision))
-	if draft.Source != revision.FromSpec {
-		return
-	}
-	if container := manifest.All[*appsv1.Deployment](draft.Phases)[0].Annotations[v1alpha1.AnnotationDefaultProbe]; container != "" {
-		r.events.Record(server, created, corev1.EventTypeWarning, eventDefaultProbe, fmt.Sprintf(
-			"container %q has no readiness probe and gets a TCP probe, which cannot see a model that is still loading; give it an HTTP probe", container))
-	}
-}
 
 // recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count.
 func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1alpha1.ModelServerStatus) {
@@ -67,17 +51,18 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 	if i := slices.IndexFunc(after.Blockers, outOfMemory); i >= 0 && !recorded[v1alpha1.ReasonOutOfMemory] && !slices.ContainsFunc(before.Blockers, outOfMemory) {
 		r.events.Record(server, nil, corev1.EventTypeWarning, v1alpha1.ReasonOutOfMemory, after.Blockers[i].Message)
 	}
-	for _, now := range after.Models {
-		var old v1alpha1.ModelStatus
-		if i := slices.IndexFunc(before.Models, func(m v1alpha1.ModelStatus) bool { return m.Path == now.Path }); i >= 0 {
-			old = before.Models[i]
+	for i, warning := range after.Warnings {
+		if !slices.Contains(before.Warnings, warning) {
+			r.events.Record(server, statusItem(server, "warnings", i), corev1.EventTypeWarning, warning.Reason, warning.Message)
 		}
-		if old.Digest != "" && old.Digest != now.Digest {
-			r.events.Record(server, nil, corev1.EventTypeNormal, eventDigestChanged, fmt.Sprintf(
-				"model %q changed from %s to %s; a server that loaded it before keeps the old one until it is restarted", now.Path, old.Digest, now.Digest))
-		}
-		if warning := diagnose.ExpiryWarning(now); warning != "" && warning != diagnose.ExpiryWarning(old) {
-			r.events.Record(server, nil, corev1.EventTypeWarning, eventCertificateExpiring, warning)
-		}
+	}
+}
+
+// statusItem is the related object for an Event about one item of a list in the status.
+// Without it, Kubernetes would merge the Events of one reason, and keep only the first message.
+func statusItem(server *v1alpha1.ModelServer, list string, index int) *corev1.ObjectReference {
+	return &corev1.ObjectReference{
+		APIVersion: v1alpha1.GroupVersion.String(), Kind: v1alpha1.KindModelServer, Namespace: server.Namespace, Name: server.Name, UID: server.UID,
+		FieldPath: fmt.Sprintf("status.%s[%d]", list, index),
 	}
 }

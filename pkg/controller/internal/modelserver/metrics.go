@@ -2,6 +2,7 @@ package modelserver
 
 import (
 	"context"
+	"strconv"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
@@ -18,6 +19,7 @@ var (
 	serverBlockers  = serverMetric("blockers", "How many of the server's blockers have the reason.", "reason")
 	serverDesired   = serverMetric("desired_replicas", "The replicas that the spec asks for.")
 	serverReady     = serverMetric("ready_replicas", "The pods that are ready.")
+	serverModel     = serverMetric("model_info", "1 for each model that at least one pod serves.", "model", "digest", "signer", "revision")
 	serverRevision  = serverMetric("latest_revision", "The number of the newest revision.")
 
 	// The agent's own count of tampering disappears with its pod, perhaps before the next scrape.
@@ -45,7 +47,7 @@ func (m serverMetrics) Start(ctx context.Context) error {
 }
 
 func (serverMetrics) Describe(out chan<- *prometheus.Desc) {
-	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverRevision} {
+	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverModel, serverRevision} {
 		out <- metric
 	}
 }
@@ -66,6 +68,11 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 		for _, c := range server.Status.Conditions {
 			if c.Status != metav1.ConditionUnknown {
 				gauge(serverCondition, oneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)
+			}
+		}
+		for _, model := range server.Status.Models {
+			if model.ReadyPods > 0 {
+				gauge(serverModel, 1, model.Path, model.Digest, model.Signer, strconv.FormatInt(model.Revision, 10))
 			}
 		}
 		blockers := map[string]float64{}

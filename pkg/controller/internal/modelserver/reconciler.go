@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"slices"
 	"sync"
 	"time"
 
@@ -55,7 +56,7 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	if err != nil {
 		return outcome{}, err
 	}
-	ofSigners := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
+	signers, ofSigners := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
 	refs, ofRefs := r.resolveReferences(ctx, observed)
 	ofRestore := r.restore(ctx, observed, refs)
 
@@ -72,14 +73,15 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 		return outcome{requeueAfter: wait}, nil
 	}
 	retired, ofRetire := r.retire(ctx, observed, refs, revisions, applied)
-	diagnosed, result := r.diagnose(ctx, observed, refs, findings, retired, applied, merge(result, ofRetire))
+	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, applied, merge(result, ofRetire))
 
 	rolledBack, ofRemedy := r.remediate(ctx, observed, refs, retired, diagnosed)
 	result = merge(result, ofRemedy)
 	if rolledBack || diagnosed.awaitingAgents || result.provisional && !reportProvisional {
 		return result, nil // The status would be outdated in a moment, and another reconcile follows.
 	}
-	return result, r.writeStatus(ctx, diagnosed, ofRemedy.causes)
+	ofRecord := r.recordServed(ctx, observed, retired, diagnosed.Status.Models)
+	return merge(result, ofRecord), r.writeStatus(ctx, diagnosed, retired, slices.Concat(ofRemedy.causes, ofRecord.causes))
 }
 
 // Reconcile fetches the server, runs the steps, and decides when to run them again.

@@ -29,39 +29,41 @@ import (
 const annotationSignersChanged = "modelkeel.dev/signers-changed-at"
 
 // syncSigners keeps the server's copy of its named signers equal to the chart's, and has the pods reload it after a change.
-func (r *reconciler) syncSigners(ctx context.Context, observed observe.State) (out outcome) {
+// It returns the names of all of the chart's signers, or nil if it did not read them.
+func (r *reconciler) syncSigners(ctx context.Context, observed observe.State) (defined []string, out outcome) {
 	live, err := r.observer.SignersCopy(ctx, observed.Server)
 	if err != nil {
 		out.recordReadError(err)
-		return out
+		return nil, out
 	}
 	needed := signersInUse(observed)
 	if len(needed) == 0 && live == nil {
-		return out
+		return nil, out
 	}
 	if len(needed) == 0 && !slices.ContainsFunc(observed.Revisions.History, func(kept *revision.Revision) bool { return slices.Contains(kept.ConfigMaps, live.Name) }) {
 		out.recordError(r.applier.Delete(ctx, observed.Server, live), noRevision, "deleting the copy of the signers")
-		return out
+		return nil, out
 	}
 	source, err := r.observer.Signers(ctx, client.ObjectKey{Namespace: r.Namespace, Name: r.Signers})
 	switch {
 	case err != nil:
 		out.recordReadError(err)
-		return out
+		return nil, out
 	case source == nil && live == nil:
 		out.recordCauses(cause.New(v1alpha1.ReasonSourceNotFound,
 			"the chart's ConfigMap %q in the namespace %q, which has the named signers, does not exist; install the chart again", r.Signers, r.Namespace))
-		return out
+		return nil, out
 	case source == nil:
-		return out // An uninstall deletes the ConfigMap before the controller has stopped, and must withdraw no signer.
+		return nil, out // An uninstall deletes the ConfigMap before the controller has stopped, and must withdraw no signer.
 	}
+	defined = slices.AppendSeq([]string{}, maps.Keys(source.Data))
 	signers := maps.Clone(source.Data)
 	maps.DeleteFunc(signers, func(name, _ string) bool { return !slices.Contains(needed, name) })
 	if live, err = r.writeSigners(ctx, observed, live, signers); err != nil {
 		out.recordError(err, noRevision, "copying the named signers")
-		return out
+		return defined, out
 	}
-	return r.refreshPods(ctx, observed.Pods, annotatedTime(live, annotationSignersChanged))
+	return defined, r.refreshPods(ctx, observed.Pods, annotatedTime(live, annotationSignersChanged))
 }
 
 // signersInUse returns the names of the spec's signers, and of those that pods of other revisions still need.

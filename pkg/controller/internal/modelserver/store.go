@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -43,7 +44,7 @@ func (r *reconciler) createRevision(ctx context.Context, observed observe.State,
 	case err != nil:
 		out.recordError(err, noRevision, fmt.Sprintf("creating ModelServerRevision %q", stored.Name))
 	default:
-		r.recordRevisionEvents(observed.Server, stored, draft)
+		r.events.Record(observed.Server, stored, corev1.EventTypeNormal, eventRevisionCreated, fmt.Sprintf("rolling out revision %d", stored.Spec.Revision))
 		return stored, out
 	}
 	return nil, out

@@ -31,7 +31,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Options are the controller's flags that keyOf ModelServers.
+// Options are the controller's flags that concern ModelServers.
 type Options struct {
 	// Namespace is the controller's own.
 	Namespace        string
@@ -102,6 +102,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		events:    eventlog.New(mgr, "Reconcile"),
 		clock:     clock.RealClock{},
 	}
+	watches = watches.Watches(&v1alpha1.ModelServer{}, handler.Funcs{DeleteFunc: r.retireModelsOfDeleted})
 	r.addons.controller, err = watches.Build(r)
 	return err
 }

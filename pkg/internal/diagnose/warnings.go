@@ -1,0 +1,52 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/modelvolume"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+)
+
+const maxWarnings = 20
+
+// warnings returns what deserves a look and blocks nothing, the most serious first.
+func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
+	add := func(reason, message string) {
+		if w := (v1alpha1.Warning{Reason: reason, Message: cause.Cut(message)}); len(warnings) < maxWarnings && !slices.Contains(warnings, w) {
+			warnings = append(warnings, w)
+		}
+	}
+	latest := &appsv1.Deployment{}
+	if len(d.Latest) > 0 {
+		latest = d.Latest[0] // Placements differ in nothing that a warning is about.
+	}
+	pod := &latest.Spec.Template.Spec
+	view := modelvolume.Of(pod, podstate.AgentConfig(pod).Models, d.Server.Spec.Container)
+	for _, file := range view.UnverifiedPaths() {
+		add(v1alpha1.WarningUnverifiedPath, fmt.Sprintf("the server's command, arguments or environment name %.300q, which is on a model's volume "+
+			"but outside every listed model, so nothing verifies it; correct that path, or list it in spec.models", file))
+	}
+	for _, volume := range view.UnpinnedImages() {
+		add(v1alpha1.WarningUnpinnedImageVolume, fmt.Sprintf("the image volume %q names %.300q by tag, "+
+			"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
+	}
+	for _, model := range d.modelStatus {
+		if message := expiryWarning(model); message != "" {
+			add(v1alpha1.WarningCertificateExpiring, message)
+		}
+	}
+	if d.GuessedPort != 0 {
+		add(v1alpha1.WarningGuessedPort, fmt.Sprintf(
+			"the server declares no port, so the Service leads to port %d; declare the port that it listens on, or set spec.port", d.GuessedPort))
+	}
+	if container := latest.Annotations[v1alpha1.AnnotationDefaultProbe]; container != "" {
+		add(v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has no readiness probe and gets a TCP probe, "+
+			"which cannot see a model that is still loading; give it an HTTP probe, as with `kubectl modelkeel probe set`", container))
+	}
+	return warnings
+}
