@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 type metrics struct {
@@ -27,7 +28,7 @@ func newMetrics(tracker *tracker, gate *gate.Gate) *metrics {
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_ready",
 		Help: "1 if the agent lets its pod serve, else 0.",
-	}, func() float64 { return oneIf(tracker.verdict().Ready) })
+	}, func() float64 { return gauge.OneIf(tracker.verdict().Ready) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_gate_connections",
 		Help: "Connections that are open through the gate.",
@@ -82,7 +83,7 @@ func (m *metrics) observer(model string) func(checkResult) {
 			m.verdicts.WithLabelValues(model, string(now)).Inc()
 			last = now
 		}
-		m.verified.WithLabelValues(model).Set(oneIf(f.Fault == ""))
+		m.verified.WithLabelValues(model).Set(gauge.OneIf(f.Fault == ""))
 		if end := f.Certificate.NotAfter; end != 0 {
 			m.expiry.WithLabelValues(model).Set(float64(end))
 		} else if f.Fault == "" {
@@ -105,11 +106,4 @@ func (m *metrics) hashed(model string) func(bytes int64, took time.Duration) {
 func (m *metrics) handler() http.Handler {
 	// The page is tiny, and a compressor would be the agent's largest allocation.
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{DisableCompression: true})
-}
-
-func oneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"fmt"
-	"strings"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 // requestRollback sets the annotation, and waits until the controller has made the rollback's revision or refused to.
@@ -47,7 +47,7 @@ func (s *session) requestRollback(ctx context.Context, annotation string, target
 // rollbackRefusal returns the message of the blocker that is about the annotation, or "".
 func rollbackRefusal(server *v1alpha1.ModelServer) string {
 	for _, b := range server.Status.Blockers {
-		if b.Reason == v1alpha1.ReasonInvalidSpec && strings.Contains(b.Message, v1alpha1.AnnotationRollbackTo) {
+		if revision.IsRequestRefusal(b) {
 			return oneLine(b.Message)
 		}
 	}

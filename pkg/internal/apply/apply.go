@@ -36,8 +36,8 @@ type Applier struct {
 	applied map[types.NamespacedName]map[string]lastApply
 }
 
-// lastApply has the fingerprint of what was sent, and the contentVersion of the result.
-type lastApply struct{ sent, result string }
+// lastApply has the fingerprint of what was sent, and the contentVersion and resourceVersion of the result.
+type lastApply struct{ sent, result, resourceVersion string }
 
 // New returns an Applier. The client reads from a cache that has only our own objects.
 func New(c client.Client, uncached client.Reader) *Applier {
@@ -63,9 +63,12 @@ func (a *Applier) Apply(ctx context.Context, server *v1alpha1.ModelServer, revis
 	}
 	sent := fingerprint.Of(content)
 	if live != nil {
-		current := lastApply{sent, contentVersion(live)}
 		last, remembered := a.recall(server, wanted)
-		unchanged := last == current
+		if last.sent == sent && last.resourceVersion == live.GetResourceVersion() {
+			return live, nil
+		}
+		current := lastApply{sent, contentVersion(live), live.GetResourceVersion()}
+		unchanged := last.sent == sent && last.result == current.result
 		if !remembered {
 			if unchanged, err = a.alreadyApplied(ctx, wanted, live); err != nil {
 				return nil, err
@@ -80,7 +83,7 @@ func (a *Applier) Apply(ctx context.Context, server *v1alpha1.ModelServer, revis
 	if err != nil {
 		return nil, err
 	}
-	a.remember(server, wanted, lastApply{sent, contentVersion(result)})
+	a.remember(server, wanted, lastApply{sent, contentVersion(result), result.GetResourceVersion()})
 	return withKind(result, wanted), nil
 }
 

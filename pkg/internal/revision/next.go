@@ -60,8 +60,7 @@ func Next(in Input) (draft Draft, refusals []cause.Cause) {
 	draft, err := requestedRollback(in)
 	if err != nil {
 		// The cause has no revision: a bad request is no reason to roll the latest revision back.
-		refusals = []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec,
-			"the annotation %s: %v. Correct or remove it", v1alpha1.AnnotationRollbackTo, err)}
+		refusals = []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec, "%s%v. Correct or remove it", requestRefusalPrefix, err)}
 	}
 	switch rollback := in.Revisions.Rollback(); {
 	case draft.Source != NotDue, in.Revisions.UpToDate(in.InputHash):
@@ -70,6 +69,13 @@ func Next(in Input) (draft Draft, refusals []cause.Cause) {
 		return restoreRollback(in, rollback), refusals
 	}
 	return Draft{Source: FromSpec}, refusals
+}
+
+const requestRefusalPrefix = "the annotation " + v1alpha1.AnnotationRollbackTo + ": "
+
+// IsRequestRefusal reports whether a blocker is the refusal of a requested rollback by [Next].
+func IsRequestRefusal(b v1alpha1.Blocker) bool {
+	return b.Reason == v1alpha1.ReasonInvalidSpec && strings.HasPrefix(b.Message, requestRefusalPrefix)
 }
 
 // Build returns the object to store for a draft whose Phases are filled in, and the size of its manifests in bytes.

@@ -7,6 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 var (
@@ -22,10 +23,10 @@ var (
 )
 
 func autoscalerGauge(name, help string) *prometheus.GaugeVec {
-	gauge := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "modelkeel_autoscaler_" + name, Help: help}, []string{"namespace", "autoscaler"})
-	metrics.Registry.MustRegister(gauge)
-	autoscalerMetrics = append(autoscalerMetrics, gauge.MetricVec)
-	return gauge
+	metric := prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "modelkeel_autoscaler_" + name, Help: help}, []string{"namespace", "autoscaler"})
+	metrics.Registry.MustRegister(metric)
+	autoscalerMetrics = append(autoscalerMetrics, metric.MetricVec)
+	return metric
 }
 
 func autoscalerCounter(name, help, label string) *prometheus.CounterVec {
@@ -37,13 +38,13 @@ func autoscalerCounter(name, help, label string) *prometheus.CounterVec {
 
 // recordMetrics records one round.
 func recordMetrics(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, result scaleResult) {
-	for gauge, value := range map[*prometheus.GaugeVec]float64{
-		readyGauge:    oneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)),
-		degradedGauge: oneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded)),
+	for metric, value := range map[*prometheus.GaugeVec]float64{
+		readyGauge:    gauge.OneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)),
+		degradedGauge: gauge.OneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded)),
 		currentGauge:  float64(status.CurrentReplicas),
 		desiredGauge:  float64(status.DesiredReplicas),
 	} {
-		gauge.WithLabelValues(a.Namespace, a.Name).Set(value)
+		metric.WithLabelValues(a.Namespace, a.Name).Set(value)
 	}
 	if load := result.load; load != nil && load.Failure == "" {
 		loadGauge.WithLabelValues(a.Namespace, a.Name).Set(load.Sum)
@@ -52,7 +53,7 @@ func recordMetrics(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, res
 	}
 	// A series begins at 0, or increase() would miss its first failure.
 	for _, entry := range result.outcome.Entries {
-		failureCount.WithLabelValues(a.Namespace, a.Name, entry.ID).Add(oneIf(entry.Failure != ""))
+		failureCount.WithLabelValues(a.Namespace, a.Name, entry.ID).Add(gauge.OneIf(entry.Failure != ""))
 	}
 }
 
@@ -60,11 +61,4 @@ func forgetMetrics(name types.NamespacedName) {
 	for _, metric := range autoscalerMetrics {
 		metric.DeletePartialMatch(prometheus.Labels{"namespace": name.Namespace, "autoscaler": name.Name})
 	}
-}
-
-func oneIf(holds bool) float64 {
-	if holds {
-		return 1
-	}
-	return 0
 }

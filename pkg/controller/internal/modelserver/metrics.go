@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 var (
@@ -59,20 +60,20 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 	}
 	for i := range servers.Items {
 		server := &servers.Items[i]
-		gauge := func(metric *prometheus.Desc, value float64, labels ...string) {
+		emit := func(metric *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, value, append([]string{server.Namespace, server.Name}, labels...)...)
 		}
-		gauge(serverDesired, float64(ptr.Deref(server.Spec.Replicas, 1)))
-		gauge(serverReady, float64(server.Status.ReadyReplicas))
-		gauge(serverRevision, float64(server.Status.LatestRevision))
+		emit(serverDesired, float64(ptr.Deref(server.Spec.Replicas, 1)))
+		emit(serverReady, float64(server.Status.ReadyReplicas))
+		emit(serverRevision, float64(server.Status.LatestRevision))
 		for _, c := range server.Status.Conditions {
 			if c.Status != metav1.ConditionUnknown {
-				gauge(serverCondition, oneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)
+				emit(serverCondition, gauge.OneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)
 			}
 		}
 		for _, model := range server.Status.Models {
 			if model.ReadyPods > 0 {
-				gauge(serverModel, 1, model.Path, model.Digest, model.Signer, strconv.FormatInt(model.Revision, 10))
+				emit(serverModel, 1, model.Path, model.Digest, model.Signer, strconv.FormatInt(model.Revision, 10))
 			}
 		}
 		blockers := map[string]float64{}
@@ -80,14 +81,7 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 			blockers[blocker.Reason]++
 		}
 		for reason, count := range blockers {
-			gauge(serverBlockers, count, reason)
+			emit(serverBlockers, count, reason)
 		}
 	}
-}
-
-func oneIf(isTrue bool) float64 {
-	if isTrue {
-		return 1
-	}
-	return 0
 }
