@@ -46,7 +46,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.AddCommand(
 		keygenCommand(out), signCommand(out), verifyCommand(out),
 		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out),
-		whyCommand(out), probeCommand(out),
+		whyCommand(out), modelsCommand(out), probeCommand(out),
 	)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.
 	root.SetOut(stdout)

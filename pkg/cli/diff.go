@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
+	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +21,10 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
@@ -32,7 +36,7 @@ type difference struct {
 }
 
 type change struct {
-	// Object is "Kind/name", or "ConfigMap/name/key".
+	// Object is "Kind/name", "ConfigMap/name/key", or "served models".
 	Object string `json:"object"`
 	Diff   string `json:"diff"`
 }
@@ -72,6 +76,10 @@ func diffCommand(out *output) *cobra.Command {
 		for i, revision := range pair {
 			if texts[i], err = s.texts(cmd.Context(), revision); err != nil {
 				return err
+			}
+			// A digest that is not pinned is in no manifest. A missing record is no change, so both revisions need one.
+			if len(pair[0].Status.Models) > 0 && len(pair[1].Status.Models) > 0 {
+				texts[i]["served models"] = servedText(revision.Status.Models)
 			}
 		}
 		return out.print(cmd.OutOrStdout(), compare(pair[0].Spec.Revision, pair[1].Spec.Revision, texts[0], texts[1]))
@@ -125,6 +133,7 @@ func (s *session) texts(ctx context.Context, r *revision.Revision) (map[string]s
 		if d, ok := object.(*appsv1.Deployment); ok {
 			refdata.Rename(&d.Spec.Template.Spec, sources)
 			delete(d.Spec.Template.Annotations, v1alpha1.AnnotationTemplateHash)
+			indentAgentConfig(&d.Spec.Template.Spec)
 		}
 		text, err := yaml.Marshal(object)
 		if err != nil {
@@ -133,6 +142,27 @@ func (s *session) texts(ctx context.Context, r *revision.Revision) (map[string]s
 		texts[object.GetObjectKind().GroupVersionKind().Kind+"/"+object.GetName()] = strings.TrimSuffix(string(text), "\n")
 	}
 	return texts, nil
+}
+
+// indentAgentConfig puts each field of the agent's configuration, such as a model's path, on a line of its own.
+func indentAgentConfig(pod *corev1.PodSpec) {
+	env := podstate.Agent(pod).Env // The copy of the container shares this slice with the pod.
+	for i := range env {
+		var indented bytes.Buffer
+		if env[i].Name == agentapi.EnvConfig && json.Indent(&indented, []byte(env[i].Value), "", "  ") == nil {
+			env[i].Value = indented.String()
+		}
+	}
+}
+
+// servedText describes the model that a revision last served at each path.
+func servedText(periods []v1alpha1.ServedModel) string {
+	last := lastServed(periods)
+	var lines []string
+	for _, path := range slices.Sorted(maps.Keys(last)) {
+		lines = append(lines, "path: "+oneLine(path), "  digest: "+oneLine(last[path].Digest), "  signer: "+oneLine(last[path].Signer))
+	}
+	return strings.Join(lines, "\n")
 }
 
 func compare(from, to int64, before, after map[string]string) difference {

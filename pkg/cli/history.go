@@ -3,7 +3,9 @@ package cli
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -11,45 +13,71 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
-	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 type historyRow struct {
-	Revision    int64                   `json:"revision"`
-	State       v1alpha1.LifecycleState `json:"lifecycleState"`
-	Succeeded   bool                    `json:"succeeded"`
-	Created     metav1.Time             `json:"created"`
-	Images      []string                `json:"images"`
-	RollbackOf  int64                   `json:"rollbackOf,omitempty"`
-	ChangeCause string                  `json:"changeCause,omitempty"`
+	Revision  int64                   `json:"revision"`
+	State     v1alpha1.LifecycleState `json:"lifecycleState"`
+	Succeeded bool                    `json:"succeeded"`
+	Created   metav1.Time             `json:"created"`
+	Images    []string                `json:"images"`
+	// Models are those that the revision lists, and Served is its record of them.
+	Models      []listedModel          `json:"models,omitempty"`
+	Served      []v1alpha1.ServedModel `json:"served,omitempty"`
+	RollbackOf  int64                  `json:"rollbackOf,omitempty"`
+	ChangeCause string                 `json:"changeCause,omitempty"`
+}
+
+type listedModel struct {
+	Path string `json:"path"`
+	// Digest is set if the spec pinned one.
+	Digest string `json:"digest,omitempty"`
 }
 
 type historyTable []historyRow
 
 func (rows historyTable) String() string {
-	var out strings.Builder
-	table := printers.GetNewTabWriter(&out)
-	fmt.Fprint(table, "REVISION\tSTATE\tSUCCEEDED\tAGE\tIMAGES\tCHANGE")
+	cells := [][]string{{"REVISION", "STATE", "SUCCEEDED", "AGE", "IMAGES", "MODELS", "CHANGE"}}
 	for _, row := range rows {
-		change := oneLine(row.ChangeCause)
+		change := row.ChangeCause
 		if row.RollbackOf != 0 {
 			change = fmt.Sprint("rollback to ", row.RollbackOf)
 		}
-		fmt.Fprintf(table, "\n%d\t%s\t%v\t%s\t%s\t%s", row.Revision, row.State, row.Succeeded,
-			duration.HumanDuration(time.Since(row.Created.Time)), oneLine(strings.Join(row.Images, ",")), cmp.Or(change, "-"))
+		cells = append(cells, []string{
+			strconv.FormatInt(row.Revision, 10), string(row.State), strconv.FormatBool(row.Succeeded), duration.HumanDuration(time.Since(row.Created.Time)),
+			strings.Join(row.Images, ","), row.modelsCell(), change,
+		})
 	}
-	_ = table.Flush() // A write to a strings.Builder cannot fail.
-	return out.String()
+	return table(cells)
 }
 
-// oneLine removes line breaks and escapes control characters, so that text from the cluster cannot break a table or control the terminal.
-func oneLine(text string) string {
-	return printers.EscapeTerminal(strings.Join(strings.Fields(text), " "))
+// modelsCell has each model's path, with the start of the digest that was last served there, or else of the one that is pinned.
+func (row historyRow) modelsCell() string {
+	served := lastServed(row.Served)
+	var models []string
+	for _, model := range row.Models {
+		text := model.Path
+		if digest := cmp.Or(served[model.Path].Digest, model.Digest); digest != "" {
+			text += fmt.Sprintf("@%.19s", digest) // "sha256:" and 12 digits.
+		}
+		models = append(models, text)
+	}
+	return strings.Join(models, ",")
+}
+
+// lastServed returns the latest period of each model, by its clean path.
+func lastServed(periods []v1alpha1.ServedModel) map[string]v1alpha1.ServedModel {
+	last := map[string]v1alpha1.ServedModel{}
+	for _, period := range periods {
+		last[path.Clean(period.Path)] = period
+	}
+	return last
 }
 
 func historyCommand(out *output) *cobra.Command {
@@ -63,7 +91,8 @@ func historyCommand(out *output) *cobra.Command {
 		for _, r := range history {
 			rows = append(rows, historyRow{
 				Revision: r.Spec.Revision, State: r.Spec.LifecycleState, Succeeded: r.Succeeded, Created: r.CreationTimestamp,
-				Images: images(r), RollbackOf: r.Spec.RollbackOf, ChangeCause: r.Annotations[v1alpha1.AnnotationChangeCause],
+				Images: images(r), Models: listedModels(r.ModelServerRevision), Served: r.Status.Models,
+				RollbackOf: r.Spec.RollbackOf, ChangeCause: r.Annotations[v1alpha1.AnnotationChangeCause],
 			})
 		}
 		return out.print(cmd.OutOrStdout(), rows)
@@ -81,4 +110,15 @@ func images(r *revision.Revision) []string {
 		}
 	}
 	return images
+}
+
+// listedModels returns the models that a revision's pods verify. All of its placements have the same.
+func listedModels(r *v1alpha1.ModelServerRevision) (models []listedModel) {
+	phases, _ := manifest.Decode(r) // A damaged revision lists none.
+	if deployments := manifest.All[*appsv1.Deployment](phases); len(deployments) > 0 {
+		for _, model := range podstate.AgentConfig(&deployments[0].Spec.Template.Spec).Models {
+			models = append(models, listedModel{Path: model.Path, Digest: model.Digest})
+		}
+	}
+	return models
 }

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -20,8 +21,14 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// errNotReady only sets the exit code. It is not printed, since the tree gives the reasons.
+// errNotReady only sets the exit code. It is not printed, since the report gives the reasons.
 var errNotReady = noError{errors.New("not ready")}
+
+// readinessReport is what `why` prints, for one server or for many.
+type readinessReport interface {
+	fmt.Stringer
+	isReady() bool
+}
 
 // serverReport is what `why` knows of a server.
 type serverReport struct {
@@ -33,8 +40,18 @@ type serverReport struct {
 	Pods    []podReport                `json:"pods"`
 	// DefaultProbe names the container that was given a TCP readiness probe.
 	DefaultProbe string `json:"defaultProbe,omitempty"`
+	// Autoscalers are those that target the server. AutoscalersError says why they could not be listed.
+	Autoscalers      []autoscalerReport `json:"autoscalers,omitempty"`
+	AutoscalersError string             `json:"autoscalersError,omitempty"`
 
 	colour bool
+}
+
+func (r serverReport) isReady() bool { return r.Ready }
+
+type autoscalerReport struct {
+	Name   string                    `json:"name"`
+	Status v1alpha1.AutoscalerStatus `json:"status"`
 }
 
 type podReport struct {
@@ -48,18 +65,19 @@ func whyCommand(out *output) *cobra.Command {
 	var watch bool
 	var wait time.Duration
 	cmd := &cobra.Command{
-		Use:   "why NAME",
-		Short: "Show everything that keeps a ModelServer from being ready; exit with 1 if it is not ready",
-		Args:  oneArgument(serverArgument),
+		Use:   "why [NAME]",
+		Short: "Show what keeps a ModelServer from being ready, or list the servers that need a look; exit with 1 if one is not ready",
 	}
 	cmd.Flags().BoolVarP(&watch, "watch", "w", false, "print again at each change, until interrupted")
-	cmd.Flags().DurationVar(&wait, "wait", 0, "print again at each change, until the server is ready or this time has passed")
+	cmd.Flags().DurationVar(&wait, "wait", 0, "print again at each change, until every server is ready or this time has passed")
 	cmd.MarkFlagsMutuallyExclusive("watch", "wait")
-	return onServer(cmd, func(s *session, _ []string) error {
+	return onScope(cmd, func(s scope) error {
 		ctx, last, result, deadline := cmd.Context(), "", error(errNotReady), time.Now().Add(wait)
+		colour := isTerminal(cmd.OutOrStdout()) && os.Getenv("NO_COLOR") == ""
 		for tick := time.Tick(time.Second); ; {
-			r, err := s.readReport(ctx)
-			lastTry := !watch && !time.Now().Before(deadline)
+			r, err := s.readReport(ctx, colour)
+			// With nothing printed yet, an error is more likely a wrong address than a restart of the API server.
+			lastTry := !watch && !time.Now().Before(deadline) || err != nil && last == ""
 			switch {
 			case ctx.Err() != nil:
 				return result
@@ -68,10 +86,10 @@ func whyCommand(out *output) *cobra.Command {
 			case err != nil: // A long wait outlasts a restart of the API server.
 				fmt.Fprintln(cmd.ErrOrStderr(), "trying again:", err)
 			default:
-				if result = errNotReady; r.Ready {
+				if result = errNotReady; r.isReady() {
 					result = nil
 				}
-				if last, err = r.printIfChanged(cmd.OutOrStdout(), out, last); err != nil || lastTry || r.Ready && !watch {
+				if last, err = printIfChanged(cmd.OutOrStdout(), out, r, last); err != nil || lastTry || r.isReady() && !watch {
 					return cmp.Or(err, result)
 				}
 			}
@@ -84,9 +102,9 @@ func whyCommand(out *output) *cobra.Command {
 	})
 }
 
-// printIfChanged prints the report unless its tree equals last, the one that was printed before. It returns the tree.
-func (r serverReport) printIfChanged(w io.Writer, out *output, last string) (string, error) {
-	if r.colour = isTerminal(w) && os.Getenv("NO_COLOR") == ""; r.String() == last {
+// printIfChanged prints a report unless its text equals last, the one that was printed before. It returns the text.
+func printIfChanged(w io.Writer, out *output, r readinessReport, last string) (string, error) {
+	if r.String() == last {
 		return last, nil
 	}
 	if last != "" && out.format != "json" {
@@ -95,16 +113,36 @@ func (r serverReport) printIfChanged(w io.Writer, out *output, last string) (str
 	return r.String(), out.print(w, r)
 }
 
-func (s *session) readReport(ctx context.Context) (serverReport, error) {
-	var server v1alpha1.ModelServer
+func (s scope) readReport(ctx context.Context, colour bool) (readinessReport, error) {
+	servers, err := s.listServers(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if s.name == "" {
+		return newFleetReport(s, servers), nil
+	}
+	r, err := s.readServerReport(ctx, &servers[0])
+	r.colour = colour
+	return r, err
+}
+
+// isCurrent reports whether the controller has seen the server's latest change.
+func isCurrent(server *v1alpha1.ModelServer) bool {
+	return server.Status.ObservedGeneration == server.Generation
+}
+
+func isReady(server *v1alpha1.ModelServer) bool {
+	return isCurrent(server) && meta.IsStatusConditionTrue(server.Status.Conditions, v1alpha1.ConditionReady)
+}
+
+func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServer) (serverReport, error) {
 	var pods corev1.PodList
 	var deployments appsv1.DeploymentList
-	ofServer := []client.ListOption{client.InNamespace(s.server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: s.server.Name}}
-	err := errors.Join(
-		s.client.Get(ctx, client.ObjectKeyFromObject(s.server), &server), s.client.List(ctx, &pods, ofServer...), s.client.List(ctx, &deployments, ofServer...),
-	)
-	r := serverReport{Name: server.Name, Status: server.Status, Current: server.Status.ObservedGeneration == server.Generation, Pods: []podReport{}}
-	r.Ready = r.Current && meta.IsStatusConditionTrue(server.Status.Conditions, v1alpha1.ConditionReady)
+	ofServer := []client.ListOption{client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}}
+	if err := cmp.Or(s.client.List(ctx, &pods, ofServer...), s.client.List(ctx, &deployments, ofServer...)); err != nil {
+		return serverReport{}, err
+	}
+	r := serverReport{Name: server.Name, Status: server.Status, Current: isCurrent(server), Ready: isReady(server), Pods: []podReport{}}
 	for _, pod := range pods.Items {
 		if podstate.Live(&pod) {
 			p := podReport{Name: pod.Name, Placement: pod.Labels[v1alpha1.LabelPlacement], Ready: podstate.Ready(&pod)}
@@ -117,5 +155,15 @@ func (s *session) readReport(ctx context.Context) (serverReport, error) {
 	for _, d := range deployments.Items {
 		r.DefaultProbe = d.Annotations[v1alpha1.AnnotationDefaultProbe]
 	}
-	return r, err
+	var autoscalers v1alpha1.AutoscalerList
+	if err := s.client.List(ctx, &autoscalers, client.InNamespace(server.Namespace)); err != nil {
+		r.AutoscalersError = err.Error() // The rest of the report is of use without them.
+	}
+	for _, a := range autoscalers.Items {
+		ref := a.Spec.ScaleTargetRef
+		if ref.Name == server.Name && ref.Kind == v1alpha1.KindModelServer && strings.HasPrefix(ref.APIVersion, v1alpha1.GroupVersion.Group+"/") {
+			r.Autoscalers = append(r.Autoscalers, autoscalerReport{Name: a.Name, Status: a.Status})
+		}
+	}
+	return r, nil
 }

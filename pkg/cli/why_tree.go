@@ -12,6 +12,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 )
 
+const outOfDate = "the controller has not seen the latest change; if this lasts, check that the controller runs"
+
 // style is a line's symbol and, on a terminal, its ANSI colour.
 type style struct{ symbol, colour string }
 
@@ -66,7 +68,7 @@ func (r serverReport) tree() treeNode {
 		root.children = append(root.children, treeNode{style: s, title: title, text: text})
 	}
 	if !r.Current {
-		add(styleWaiting, "out of date", "the controller has not seen the latest change; if this lasts, check that the controller runs")
+		add(styleWaiting, "out of date", outOfDate)
 	}
 	isBlocker := func(c *metav1.Condition) bool {
 		return slices.ContainsFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return b.Reason == c.Reason })
@@ -87,11 +89,35 @@ func (r serverReport) tree() treeNode {
 	for _, p := range r.Status.Placements {
 		root.children = append(root.children, r.placement(p))
 	}
-	if r.DefaultProbe != "" {
-		add(styleWarning, "DefaultProbe", fmt.Sprintf("container %q has only a TCP probe, which cannot see a model that is still loading; "+
+	for _, a := range r.Autoscalers {
+		root.children = append(root.children, a.tree())
+	}
+	if r.AutoscalersError != "" {
+		add(styleWarning, "autoscaler unknown", r.AutoscalersError)
+	}
+	for _, w := range r.Status.Warnings {
+		add(styleWarning, w.Reason, w.Message)
+	}
+	// The controller of the first release writes no warnings.
+	if r.DefaultProbe != "" && !slices.ContainsFunc(r.Status.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == v1alpha1.WarningDefaultProbe }) {
+		add(styleWarning, v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has only a TCP probe, which cannot see a model that is still loading; "+
 			"see `kubectl modelkeel probe set`", r.DefaultProbe))
 	}
 	return root
+}
+
+func (a autoscalerReport) tree() treeNode {
+	n := treeNode{style: styleWaiting, title: "autoscaler/" + a.Name, text: "the controller has not seen it yet"}
+	if ready := meta.FindStatusCondition(a.Status.Conditions, v1alpha1.ConditionReady); ready != nil {
+		n.style = styleOf(ready.Status == metav1.ConditionTrue)
+		n.text = fmt.Sprintf("%s, %d desired; %s", ready.Reason, a.Status.DesiredReplicas, ready.Message)
+	}
+	for _, kind := range []string{v1alpha1.ConditionDegraded, v1alpha1.ConditionScalingLimited} {
+		if c := meta.FindStatusCondition(a.Status.Conditions, kind); c != nil && c.Status == metav1.ConditionTrue {
+			n.children = append(n.children, treeNode{style: styleWarning, title: c.Reason, text: c.Message})
+		}
+	}
+	return n
 }
 
 func (r serverReport) placement(p v1alpha1.PlacementStatus) treeNode {

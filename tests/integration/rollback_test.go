@@ -237,11 +237,11 @@ func TestHistoryDiffAndRestart(t *testing.T) {
 	s.AwaitReady(server)
 	awaitHistory(s, "1", "2", "3", "4*")
 	assert.Regexp(t, `(?m)^- +image: v1\n\+ +image: v2$`, mustPlugin(s, "diff", "llm", "2", "4"))
-	assert.Regexp(t, `^REVISION +STATE +SUCCEEDED +AGE +IMAGES +CHANGE
-1 +Archived +true +\w+ +v1 +-
-2 +Archived +true +\w+ +v1 +-
-3 +Archived +true +\w+ +v1 +rollback to 1
-4 +Active +true +\w+ +v2 +try \^\[\[2Jv2
+	assert.Regexp(t, `^REVISION +STATE +SUCCEEDED +AGE +IMAGES +MODELS +CHANGE
+1 +Archived +true +\w+ +v1 +- +-
+2 +Archived +true +\w+ +v1 +- +-
+3 +Archived +true +\w+ +v1 +- +rollback to 1
+4 +Active +true +\w+ +v2 +- +try \^\[\[2Jv2
 $`, mustPlugin(s, "history", "llm"))
 	assert.Contains(t, mustPlugin(s, "history", "llm", "-o", "json"), `"rollbackOf": 1`)
 

@@ -1,0 +1,214 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
+)
+
+const deletedServersNote = "A deleted server leaves no record here, and one that was restored from a backup may have lost its record. " +
+	"For those, see the controller's log or the metric modelkeel_server_model_info."
+
+// modelsReport is what `models` prints.
+type modelsReport struct {
+	// At is the instant that was asked about. It is nil for what is served now.
+	At     *time.Time `json:"at,omitempty"`
+	Models []modelRow `json:"models"`
+	// Gaps say where Models may be incomplete. Note names the gap that every answer about the past has.
+	Gaps []recordGap `json:"gaps"`
+	Note string      `json:"note,omitempty"`
+
+	scope scope
+}
+
+type modelRow struct {
+	Namespace string `json:"namespace"`
+	Server    string `json:"server"`
+	Revision  int64  `json:"revision,omitempty"`
+	Path      string `json:"path"`
+	Digest    string `json:"digest"`
+	Signer    string `json:"signer,omitempty"`
+	// ReadyPods is for what is served now, and the period is for the past.
+	ReadyPods   int32        `json:"readyPods,omitempty"`
+	ServedFrom  *metav1.Time `json:"servedFrom,omitempty"`
+	ServedUntil *metav1.Time `json:"servedUntil,omitempty"`
+}
+
+type recordGap struct {
+	Namespace string `json:"namespace"`
+	Server    string `json:"server"`
+	Message   string `json:"message"`
+}
+
+func modelsCommand(out *output) *cobra.Command {
+	var at instant
+	cmd := &cobra.Command{Use: "models [NAME]", Short: "List the models that are served, or were at some time, with their digests and signers"}
+	cmd.Flags().Var(&at, "at", "list what was served at this time: "+instantExamples)
+	return onScope(cmd, func(s scope) error {
+		servers, err := s.listServers(cmd.Context())
+		if apierrors.IsNotFound(err) && at.time != nil {
+			return fmt.Errorf("%w. %s", err, deletedServersNote)
+		}
+		if err != nil {
+			return err
+		}
+		report := modelsReport{At: at.time, Models: []modelRow{}, Gaps: []recordGap{}, scope: s}
+		if at.time == nil {
+			for i := range servers {
+				report.addCurrent(&servers[i])
+			}
+			return out.print(cmd.OutOrStdout(), report)
+		}
+		revisions, err := s.listRevisions(cmd.Context())
+		if err != nil {
+			return err
+		}
+		report.Note = deletedServersNote
+		for i := range servers {
+			report.addPast(serverRecord{server: &servers[i], revisions: revisions[client.ObjectKeyFromObject(&servers[i])]})
+		}
+		return out.print(cmd.OutOrStdout(), report)
+	})
+}
+
+// listRevisions returns the revisions of each server, the oldest first. It makes one request.
+func (s scope) listRevisions(ctx context.Context) (map[client.ObjectKey][]*v1alpha1.ModelServerRevision, error) {
+	options := []client.ListOption{client.InNamespace(s.namespace)}
+	if s.name != "" {
+		options = append(options, client.MatchingLabels{v1alpha1.LabelServer: s.name})
+	}
+	var list v1alpha1.ModelServerRevisionList
+	if err := s.client.List(ctx, &list, options...); err != nil {
+		return nil, fmt.Errorf("listing the revisions %s: %w", s.where(), err)
+	}
+	slices.SortFunc(list.Items, func(a, b v1alpha1.ModelServerRevision) int { return cmp.Compare(a.Spec.Revision, b.Spec.Revision) })
+	byServer := map[client.ObjectKey][]*v1alpha1.ModelServerRevision{}
+	for i := range list.Items {
+		r := &list.Items[i]
+		// The name is checked too, because the label can be edited.
+		if server := (client.ObjectKey{Namespace: r.Namespace, Name: r.Labels[v1alpha1.LabelServer]}); r.Name == names.Revision(server.Name, r.Spec.Revision) {
+			byServer[server] = append(byServer[server], r)
+		}
+	}
+	return byServer, nil
+}
+
+// addCurrent adds the models that a server serves now.
+func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
+	status := &server.Status
+	counted := slices.ContainsFunc(status.Models, func(m v1alpha1.ModelStatus) bool { return m.ReadyPods > 0 })
+	// The controller of the first release does not say which pods have a model.
+	uncounted := status.ReadyReplicas > 0 && !counted
+	for _, m := range status.Models {
+		if m.ReadyPods > 0 || uncounted && m.Revision == 0 {
+			r.Models = append(r.Models, modelRow{
+				Namespace: server.Namespace, Server: server.Name, Revision: m.Revision, Path: m.Path, Digest: m.Digest, Signer: m.Signer, ReadyPods: m.ReadyPods,
+			})
+		}
+	}
+	switch {
+	case !isCurrent(server):
+		r.addGap(server, outOfDate)
+	case uncounted && len(server.Spec.Models) == 0:
+		r.addGap(server, "it has ready pods but lists no models, so what they serve is neither verified nor recorded")
+	case uncounted:
+		r.addGap(server, "it has ready pods, but its status does not say which models they serve; the controller may be of the first release")
+	}
+}
+
+// addPast adds the models that a server served at the report's time. A period includes its start, but not its end.
+func (r *modelsReport) addPast(record serverRecord) {
+	server, at := record.server, *r.At
+	for _, revision := range record.revisions {
+		for _, m := range revision.Status.Models {
+			if !m.ServedFrom.After(at) && (m.ServedUntil == nil || m.ServedUntil.After(at)) {
+				r.Models = append(r.Models, modelRow{
+					Namespace: server.Namespace, Server: server.Name, Revision: revision.Spec.Revision,
+					Path: m.Path, Digest: m.Digest, Signer: m.Signer, ServedFrom: &m.ServedFrom, ServedUntil: m.ServedUntil,
+				})
+			}
+		}
+	}
+	for _, message := range record.gapsAt(at) {
+		r.addGap(server, message)
+	}
+}
+
+func (r *modelsReport) addGap(server *v1alpha1.ModelServer, message string) {
+	r.Gaps = append(r.Gaps, recordGap{Namespace: server.Namespace, Server: server.Name, Message: message})
+}
+
+func (r modelsReport) String() string {
+	var parts []string
+	if r.At != nil {
+		parts = append(parts, "At "+describeInstant(*r.At)+":")
+	}
+	subject := r.scope.where()
+	if r.scope.name != "" {
+		subject = fmt.Sprintf("for the server %q", r.scope.name)
+	}
+	switch {
+	case len(r.Models) > 0:
+		parts = append(parts, r.table())
+	case r.At == nil && len(r.Gaps) == 0:
+		parts = append(parts, "No model is served "+subject+".")
+	default:
+		parts = append(parts, "No served model is on record "+subject+".")
+	}
+	if len(r.Gaps) > 0 {
+		parts = append(parts, "", "The record is incomplete, so other models may have been served:")
+	}
+	for _, gap := range r.Gaps {
+		server := gap.Server
+		if r.scope.namespace == metav1.NamespaceAll {
+			server = gap.Namespace + "/" + server
+		}
+		parts = append(parts, "  "+server+": "+gap.Message)
+	}
+	if r.Note != "" {
+		parts = append(parts, "", r.Note)
+	}
+	return strings.Join(parts, "\n")
+}
+
+func (r modelsReport) table() string {
+	number := func(n int64) string {
+		if n == 0 {
+			return "unknown"
+		}
+		return strconv.FormatInt(n, 10)
+	}
+	header := []string{"NAMESPACE", "SERVER", "REVISION", "PATH", "DIGEST", "SIGNER"}
+	rows := [][]string{append(header, "READY PODS")}
+	if r.At != nil {
+		rows[0] = append(header, "FROM", "UNTIL")
+	}
+	for _, m := range r.Models {
+		row := []string{m.Namespace, m.Server, number(m.Revision), m.Path, m.Digest, cmp.Or(m.Signer, "unknown")}
+		switch {
+		case r.At == nil:
+			row = append(row, number(int64(m.ReadyPods)))
+		case m.ServedUntil == nil:
+			row = append(row, utc(m.ServedFrom.Time), "now")
+		default:
+			row = append(row, utc(m.ServedFrom.Time), utc(m.ServedUntil.Time))
+		}
+		rows = append(rows, row)
+	}
+	if r.scope.namespace != metav1.NamespaceAll {
+		rows = withoutFirstColumn(rows)
+	}
+	return table(rows)
+}
