@@ -18,6 +18,10 @@ rules:
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]
     verbs: [list, watch]
+  # To tell a target's own pods from others that match its selector.
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
   {{- range include "modelkeel.scaleTargets" . | fromJsonArray }}
   # A webhook is told the target's labels and annotations.
   - apiGroups: [{{ .apiGroup | quote }}]

@@ -8,7 +8,7 @@ properties:
     default: -1
     {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
   conditions:
-    description: The conditions Ready, Degraded and ScalingLimited. Stalled is listed only while it is true.
+    description: The conditions Ready, Degraded and ScalingLimited. Stalled and WaitingForFirstPod are listed only while they are true.
     {{- include "schemas.conditions" . | nindent 4 }}
   currentReplicas:
     description: How many pods the target had when it was last read.

@@ -17,6 +17,8 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -41,12 +43,23 @@ func newAutoscaler(s *kube.Space, fields string) *v1alpha1.Autoscaler {
 	return kube.Parse[v1alpha1.Autoscaler](s, "{metadata: {name: llm}, spec: {"+fields+"}}")
 }
 
-// autoscale creates the workload "llm" and its Autoscaler.
+// autoscale creates the workload "llm" and its Autoscaler. The workload adopts the pods that exist, as its controller would have it do.
 func autoscale(s *kube.Space, replicas int32, fields string) (*appsv1.StatefulSet, *v1alpha1.Autoscaler) {
 	s.Helper()
 	workload, a := newWorkload(s, "llm", replicas), newAutoscaler(s, fields)
-	s.Create(workload, a)
+	s.Create(workload)
+	var pods corev1.PodList
+	require.NoError(s, s.Client.List(s.Context(), &pods))
+	for i := range pods.Items {
+		setController(s, &pods.Items[i], workload)
+	}
+	s.Create(a)
 	return workload, a
+}
+
+func setController(s *kube.Space, object, owner client.Object) {
+	s.Helper()
+	s.Edit(object, func() { require.NoError(s, controllerutil.SetControllerReference(owner, object, s.Client.Scheme())) })
 }
 
 func fixedAt(replicas int) string {
@@ -115,9 +128,21 @@ func steeredScaler(s *kube.Space, first int32) (url string, tell func(int32)) {
 // loadField reads the metric of [loadedPod].
 const loadField = "load: {metrics: [requests], capacityPerReplica: 10}"
 
-// loadedPod adds a ready pod to the workload "llm". Its metrics are on loopback, and report sets their one value.
+// loadedPod adds a ready pod for [autoscale] to adopt. Its metrics are on loopback, and report sets their one value.
 func loadedPod(s *kube.Space, name, first string) (report func(value string)) {
 	s.Helper()
+	container, report := loadedContainer(s, first)
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": "llm"}},
+		Spec:       corev1.PodSpec{Containers: []corev1.Container{container}},
+	}
+	s.Create(pod)
+	readyOnLoopback(s, pod)
+	return report
+}
+
+// loadedContainer returns a container whose port is that of a mock on loopback, which serves the metric.
+func loadedContainer(s *kube.Space, first string) (_ corev1.Container, report func(value string)) {
 	var value atomic.Value
 	value.Store(first)
 	mock := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -128,17 +153,15 @@ func loadedPod(s *kube.Space, name, first string) (report func(value string)) {
 		}
 	}))
 	s.Cleanup(mock.Close)
-	pod := &corev1.Pod{
-		ObjectMeta: metav1.ObjectMeta{Name: name, Labels: map[string]string{"app": "llm"}},
-		Spec: corev1.PodSpec{Containers: []corev1.Container{{
-			Name: "a", Image: stuckImage, Ports: []corev1.ContainerPort{{ContainerPort: int32(mock.Listener.Addr().(*net.TCPAddr).Port)}},
-		}}},
-	}
-	s.Create(pod)
+	ports := []corev1.ContainerPort{{ContainerPort: int32(mock.Listener.Addr().(*net.TCPAddr).Port)}}
+	return corev1.Container{Name: "a", Image: stuckImage, Ports: ports}, func(text string) { value.Store(text) }
+}
+
+func readyOnLoopback(s *kube.Space, pod *corev1.Pod) {
+	s.Helper()
 	status := running(true)
 	status.PodIP, status.PodIPs = "127.0.0.1", []corev1.PodIP{{IP: "127.0.0.1"}}
 	require.NoError(s, setPodStatus(s.Context(), pod, status))
 	// The scraping ends before the mock's port is free for another.
 	s.Cleanup(func() { _ = setPodStatus(context.WithoutCancel(s.Context()), pod, running(false)) })
-	return func(text string) { value.Store(text) }
 }

@@ -103,7 +103,7 @@ func TestAnAutoscalerLeavesAZeroThatWasSetByHandEvenInTheMiddleOfARound(t *testi
 func TestAnAutoscalerWithAMinimumOfZeroStartsFromNoPodAndLeavesItsOwnZero(t *testing.T) {
 	s := newSpace(t)
 	workload, a := autoscale(s, 0, loadField+", minReplicas: 0, policy: {type: Counter, counter: {bufferSize: 5}}")
-	s.AwaitAutoscaler(a, "Ready=False NoPolicyAnswered", "no pod is ready")
+	s.AwaitAutoscaler(a, "WaitingForFirstPod=True ScaledFromZero")
 	assertCount(s, workload, 1)
 
 	s.Edit(a, func() { a.Spec.Policy = *kube.Parse[v1alpha1.Policy](t, fixedAt(0)) })

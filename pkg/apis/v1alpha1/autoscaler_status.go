@@ -8,6 +8,8 @@ const (
 	ConditionDegraded = "Degraded"
 	// ConditionScalingLimited is true while the policy asks for fewer than minReplicas or more than maxReplicas.
 	ConditionScalingLimited = "ScalingLimited"
+	// ConditionWaitingForFirstPod is true while the first pod after zero replicas is on its way, so that there is no load to read.
+	ConditionWaitingForFirstPod = "WaitingForFirstPod"
 )
 
 // Reasons of an Autoscaler's conditions, beside [ReasonInvalidSpec] and [ReasonApplyFailed].
@@ -25,13 +27,15 @@ const (
 	ReasonTooFewReplicas  = "TooFewReplicas"
 	ReasonTooManyReplicas = "TooManyReplicas"
 	ReasonWithinLimits    = "WithinLimits"
+
+	ReasonScaledFromZero = "ScaledFromZero"
 )
 
 // AutoscalerStatus holds the replica count that was decided, and the result of each policy.
 type AutoscalerStatus struct {
 	// ObservedGeneration is the generation that this status describes. It is -1 until the controller first writes the status.
 	ObservedGeneration int64 `json:"observedGeneration,omitempty"`
-	// Conditions are Ready, Degraded and ScalingLimited. Stalled is listed only while it is true.
+	// Conditions are Ready, Degraded and ScalingLimited. Stalled and WaitingForFirstPod are listed only while they are true.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
 	// CurrentReplicas is how many pods the target had when it was last read.
 	CurrentReplicas int32 `json:"currentReplicas"`

@@ -14,6 +14,8 @@ type Outcome struct {
 	// DecidedBy is the id of the entry that ended the chain, or empty if none did.
 	DecidedBy string
 	Entries   []Entry
+	// FromZero is true if the target has zero replicas, or still awaits its first pod after that.
+	FromZero bool
 }
 
 // Entry is what one entry of a chain said.
@@ -28,7 +30,7 @@ func Evaluate(policy *v1alpha1.Policy, in Inputs) Outcome {
 	if policy.Type != v1alpha1.PolicyChain {
 		chain = []v1alpha1.ChainEntry{{Policy: *policy}}
 	}
-	out := Outcome{Answer: Answer{NoScaleDown: true}}
+	out := Outcome{Answer: Answer{NoScaleDown: true}, FromZero: in.Current == 0 || in.AwaitsFirstPod}
 	for i := range chain {
 		entry := Entry{ID: cmp.Or(chain[i].ID, strconv.Itoa(i)), Answer: Answer{Result: v1alpha1.ResultNotReached}}
 		if out.DecidedBy == "" {

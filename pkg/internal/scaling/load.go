@@ -53,6 +53,11 @@ func fromLoad(in Inputs, message string, replicas func(Load) float64) Answer {
 	switch load := in.Load; {
 	case load == nil:
 		return Answer{Need: &Need{}}
+	case in.AwaitsFirstPod:
+		return Answer{
+			Result: v1alpha1.ResultApplied, Replicas: roundUp(replicas(*load)), NoScaleDown: true,
+			Message: "the count does not go down until the first pod is ready",
+		}
 	case load.Failure == "":
 		return Answer{Result: v1alpha1.ResultApplied, Replicas: roundUp(replicas(*load)), Message: message}
 	case load.PodsRead == 0:

@@ -18,6 +18,8 @@ type Inputs struct {
 	Now time.Time
 	// Current is the target's spec.replicas.
 	Current int32
+	// AwaitsFirstPod is true while the first pod after zero replicas is on its way. The load is then 0.
+	AwaitsFirstPod bool
 	// Load is nil until it has been read.
 	Load *Load
 	// Replies holds the reply of each webhook that has been called, by the field path of its policy.

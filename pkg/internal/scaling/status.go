@@ -53,6 +53,9 @@ func Status(a *v1alpha1.Autoscaler, out Outcome, d Decision, scaleErr error, now
 		v1alpha1.ReasonTooFewReplicas:  fmt.Sprintf("the policy asks for fewer than minReplicas (%d)", minReplicas(&a.Spec)),
 		v1alpha1.ReasonTooManyReplicas: fmt.Sprintf("the policy asks for more than maxReplicas (%d)", a.Spec.MaxReplicas),
 	}[d.Limit])
+	if a.Spec.Load != nil && out.FromZero && d.Replicas > 0 && scaleErr == nil {
+		s.set(v1alpha1.ConditionWaitingForFirstPod, true, v1alpha1.ReasonScaledFromZero, "the load counts as 0 until the first pod is ready")
+	}
 	return s.AutoscalerStatus
 }
 

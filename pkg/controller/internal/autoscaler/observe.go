@@ -7,7 +7,6 @@ import (
 	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
@@ -33,22 +32,31 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 	if blocker != nil {
 		return observation{scale: scale, blocker: blocker, history: previous}
 	}
-	readyPods := sync.OnceValues(func() ([]corev1.Pod, error) { return t.ReadyPods(ctx, scale) })
+	next := history{webhookFailures: map[string]int32{}, loadBaseline: previous.loadBaseline, pods: previous.pods}
+	listPods := sync.OnceValues(func() (target.Pods, error) {
+		pods, err := t.Pods(ctx, scale, previous.pods)
+		next.pods = pods
+		next.pods.Live = nil
+		return pods, err
+	})
 	inputs := scaling.Inputs{Now: now, Current: scale.Spec.Replicas, Replies: map[string]scaling.Reply{}}
-	next := history{webhookFailures: map[string]int32{}, loadBaseline: previous.loadBaseline}
+	if inputs.Current > 0 && scaling.RecentlyAtZero(a, now) {
+		pods, err := listPods()
+		inputs.AwaitsFirstPod = err == nil && scaling.AllStarting(pods.Live)
+	}
 	var estimate *scaling.Load
 	for {
 		switch need := scaling.Evaluate(&a.Spec.Policy, inputs).Need; {
 		case need == nil:
 			return observation{scale: scale, inputs: inputs, history: next}
 		case a.Spec.Load != nil && inputs.Load == nil: // A webhook is sent the load, so it needs that first too.
-			inputs.Load, estimate = new(readLoad(ctx, c, a, inputs.Current, readyPods)), new(scaling.Load)
+			inputs.Load, estimate = new(readLoad(ctx, c, a, inputs, listPods)), new(scaling.Load)
 			*estimate, next.loadBaseline = scaling.EstimateLoad(*inputs.Load, previous.loadBaseline, inputs.Current)
 		case need.Webhook == nil:
 			return observation{scale: scale, blocker: new(cause.New(v1alpha1.ReasonInvalidSpec, "the policy needs spec.load")), history: previous}
 		default:
 			var reply scaling.Reply
-			fleet, err := describeFleet(ctx, t, scale, estimate, readyPods)
+			fleet, err := describeFleet(ctx, t, scale, estimate, listPods)
 			if err == nil {
 				reply.Replicas, err = c.callWebhook(ctx, need.Webhook, fleet)
 			}
@@ -61,28 +69,29 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 	}
 }
 
-// podLister lists the target's ready pods.
-type podLister func() ([]corev1.Pod, error)
+// podLister lists the target's own pods.
+type podLister func() (target.Pods, error)
 
-func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, replicas int32, readyPods podLister) scaling.Load {
+func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, inputs scaling.Inputs, listPods podLister) scaling.Load {
 	load := scaling.Load{CapacityPerReplica: a.Spec.Load.CapacityPerReplica}
-	if replicas == 0 {
+	if inputs.Current == 0 || inputs.AwaitsFirstPod {
 		return load
 	}
-	switch pods, err := readyPods(); {
+	pods, err := listPods()
+	switch ready := pods.Ready(); {
 	case err != nil:
 		load.Failure = "reading the load: " + err.Error()
-	case len(pods) == 0:
+	case len(ready) == 0:
 		load.Failure = "reading the load: no pod is ready"
 	default:
-		load = c.scrapeLoad(ctx, a.Namespace, a.Spec.Load, pods)
+		load = c.scrapeLoad(ctx, a.Namespace, a.Spec.Load, ready)
 	}
 	return load
 }
 
-func describeFleet(ctx context.Context, t target.Target, scale *autoscalingv1.Scale, load *scaling.Load, readyPods podLister) (fleet, error) {
-	pods, err := readyPods()
-	f := fleet{replicas: scale.Spec.Replicas, readyPods: int32(len(pods)), load: load} //nolint:gosec // No list is that long.
+func describeFleet(ctx context.Context, t target.Target, scale *autoscalingv1.Scale, load *scaling.Load, listPods podLister) (fleet, error) {
+	pods, err := listPods()
+	f := fleet{replicas: scale.Spec.Replicas, readyPods: int32(len(pods.Ready())), load: load} //nolint:gosec // No list is that long.
 	if errors.Is(err, target.ErrNoSelector) {
 		f.readyPods = scale.Status.Replicas
 	} else if err != nil {

@@ -12,6 +12,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
@@ -48,11 +49,13 @@ type history struct {
 	webhookFailures map[string]int32
 	// loadBaseline is for [scaling.EstimateLoad].
 	loadBaseline *float64
+	// pods has only the controllers of the target's pods, for [target.Target.Pods].
+	pods target.Pods
 }
 
 // after returns the history for the next round.
 func (h history) after(observed observation, result scaleResult) history {
-	h.webhookFailures = observed.history.webhookFailures
+	h.webhookFailures, h.pods = observed.history.webhookFailures, observed.history.pods
 	if result.blocker == nil {
 		h.loadBaseline = result.decision.NextBaseline(h.loadBaseline, observed.history.loadBaseline)
 	}

@@ -20,7 +20,6 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // requestTimeout is for each request to the API server.
@@ -113,32 +112,6 @@ func (t Target) Metadata(ctx context.Context) (metav1.ObjectMeta, error) {
 	}
 	delete(object.Annotations, corev1.LastAppliedConfigAnnotation)
 	return object.ObjectMeta, nil
-}
-
-// ErrNoSelector is returned for a target that does not say which pods are its own.
-var ErrNoSelector = errors.New("the target's scale subresource has no selector, so its pods are not known")
-
-// ReadyPods lists the target's ready pods, sorted by name.
-func (t Target) ReadyPods(ctx context.Context, scale *autoscalingv1.Scale) ([]corev1.Pod, error) {
-	selector, err := labels.Parse(scale.Status.Selector)
-	if err != nil || selector.Empty() {
-		return nil, ErrNoSelector
-	}
-	reader := t.client.Uncached
-	if _, ours := selector.RequiresExactMatch(v1alpha1.LabelServer); ours {
-		reader = t.client.Cache
-	}
-	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
-	defer cancel()
-	var pods corev1.PodList
-	// Version 0 is served from the API server's own cache, and not from etcd.
-	options := &client.ListOptions{Namespace: t.key.Namespace, LabelSelector: selector, Raw: &metav1.ListOptions{ResourceVersion: "0"}}
-	if err := reader.List(ctx, &pods, options); err != nil {
-		return nil, fmt.Errorf("listing the pods of %s: %w", t, err)
-	}
-	ready := slices.DeleteFunc(pods.Items, func(pod corev1.Pod) bool { return !podstate.Ready(&pod) })
-	slices.SortFunc(ready, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
-	return ready, nil
 }
 
 // OwningServer returns the name of the ModelServer that owns the target, or "" if the target is not one of its Deployments.
