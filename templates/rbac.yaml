@@ -56,6 +56,9 @@ rules:
   - apiGroups: [k8s.cni.cncf.io]
     resources: [network-attachment-definitions]
     verbs: [get]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims, resourceclaimtemplates]
+    verbs: [get]
   {{- if .Values.imports.enabled }}
   - apiGroups: [""]
     resources: [secrets]

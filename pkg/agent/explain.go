@@ -40,7 +40,11 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 	if !errors.Is(err, oms.ErrLinkOutOfBounds) { // That error has its own advice.
 		message += "; " + remedy
 	}
-	return agentapi.ModelVerdict{Path: s.model.Path, Fault: fault, Message: message}
+	failed := agentapi.ModelVerdict{Path: s.model.Path, Fault: fault, Message: message}
+	if fault == agentapi.FaultNotFound {
+		failed.Finding = err.Error()
+	}
+	return failed
 }
 
 // ignoreAdvice says how to allow an unsigned file. A namespace that requires verification refuses

@@ -92,6 +92,15 @@ func TestEachCauseIsNamedWithTheFactAtFault(t *testing.T) {
 		"wrong path":      {"readinessProbe: {httpGet: {path: /missing}, periodSeconds: 1}", "", v1alpha1.ReasonProbeFailing, []string{"readiness", "404"}},
 		"killed, exits 0": {slowToLoad + "clean-exit]", "", v1alpha1.ReasonProbeFailing, []string{"liveness probe kills", "startup probe"}},
 		"killed with 137": {slowToLoad + "deaf]", "", v1alpha1.ReasonProbeFailing, []string{"liveness probe kills", "startup probe"}},
+		"failing hook": {"lifecycle: {postStart: {exec: {command: [/modelkeel/bin/standin, --fail, crash]}}}", "",
+			v1alpha1.ReasonInstanceCrashing, []string{`the postStart hook of container "server" fails`}},
+		"sidecar's probe": {"", `initContainers: [{name: proxy, image: "localhost/standin:test", restartPolicy: Always, args: [--port, "8001"], ` +
+			"livenessProbe: {httpGet: {path: /missing, port: 8001}, periodSeconds: 1, failureThreshold: 3}}]",
+			v1alpha1.ReasonProbeFailing, []string{`the liveness probe kills container "proxy"`, "404"}},
+		"pod's memory": {"args: [--fail, memory]", "resources: {limits: {memory: 48Mi}}", v1alpha1.ReasonOutOfMemory, []string{"the pod's limit of 48Mi"}},
+		"absent claim template": {"", "resourceClaims: [{name: gpu, resourceClaimTemplateName: h100}]",
+			v1alpha1.ReasonSourceNotFound, []string{`ResourceClaimTemplate "h100"`}},
+		"readiness gate": {"", "readinessGates: [{conditionType: example.com/lb}]", v1alpha1.ReasonInstancesProvisioning, []string{`gate "example.com/lb"`}},
 		"absent folder": {"volumeMounts: [{name: m, mountPath: /m}]", "volumes: [{name: m, hostPath: {path: /absent, type: Directory}}]",
 			v1alpha1.ReasonVolumeUnavailable, []string{"/absent"}},
 		"absent account": {"", "serviceAccountName: puller", v1alpha1.ReasonSourceNotFound, []string{`ServiceAccount "puller"`}},
@@ -105,6 +114,9 @@ func TestEachCauseIsNamedWithTheFactAtFault(t *testing.T) {
 			"volumes: [{name: weights, emptyDir: {sizeLimit: 1Mi}}]", v1alpha1.ReasonEvicted, []string{`"weights"`, "1Mi"}},
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name == "pod's memory" || name == "absent claim template" {
+				kube.SkipBefore(t, "1.34")
+			}
 			t.Parallel()
 			s := node.NewSpace(t, nil)
 			server := standIn(s, c.container, c.pod)
@@ -129,6 +141,18 @@ func TestPodSecurityRefusesAPodBeforeItExists(t *testing.T) {
 	server := standIn(s, "", "")
 	s.Create(server)
 	s.AwaitBlocked(server, v1alpha1.ReasonPodRejected, "violates PodSecurity", "allowPrivilegeEscalation")
+}
+
+func TestALimitRangeThatRefusesTheAgentNamesTheFieldThatHelps(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	server := s.Server("llm", s.NewModel())
+	s.Create(kube.Parse[corev1.LimitRange](t, "{metadata: {name: floor}, spec: {limits: [{type: Container, min: {cpu: 20m, memory: 64Mi}}]}}"), server)
+	s.AwaitBlocked(server, v1alpha1.ReasonPodRejected, "the agent", "spec.agent.resources", "minimum memory usage per Container is 64Mi")
+	s.Edit(server, func() {
+		server.Spec.Agent.Resources = *kube.Parse[corev1.ResourceRequirements](t, "requests: {cpu: 20m, memory: 64Mi}")
+	})
+	s.AwaitReady(server)
 }
 
 func TestANewPodThatNeedsTheOldOnesPlaceSaysWhichStrategyHelps(t *testing.T) {

@@ -20,6 +20,7 @@ func main() {
 	loading := flag.Duration("loading", 0, "how long to answer 503 after the start")
 	healthy := flag.String("healthy-while", "", "file without which /health fails")
 	download := flag.String("download", "", "copy this folder to the first argument and exit, as an init container would")
+	await := flag.String("await", "", "file to wait for before doing anything else")
 	failure := flag.String("fail", "", "a way to fail: crash, memory, disk; or on SIGTERM, clean-exit or deaf")
 	load := flag.String("load", "", "file whose number /metrics gives as standin_requests")
 	scale := flag.String("scale", "", "file whose number /scale answers a FleetAutoscaleReview with")
@@ -27,6 +28,12 @@ func main() {
 	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
 	flag.Parse()
 
+	for *await != "" {
+		if _, err := os.Stat(*await); err == nil {
+			break
+		}
+		time.Sleep(100 * time.Millisecond)
+	}
 	fail(*failure)
 	if *download != "" {
 		if err := os.CopyFS(flag.Arg(0), os.DirFS(*download)); err != nil {

@@ -4,6 +4,7 @@ package apiserver
 import (
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"helm.sh/helm/v3/pkg/action"
@@ -35,6 +36,10 @@ func Start(dir string) (*Server, error) {
 		Set("enable-admission-plugins", "OwnerReferencesPermissionEnforcement").
 		Set("service-cluster-ip-range", "10.96.0.0/16").
 		Disable("disable-admission-plugins")
+	if strings.Contains(tools, "kubernetes-1.34.") {
+		// Later releases have these on by default.
+		s.ControlPlane.GetAPIServer().Configure().Set("feature-gates", "ImageVolume=true,ContainerRestartRules=true")
+	}
 	if _, err := s.Start(); err != nil {
 		return nil, err
 	}

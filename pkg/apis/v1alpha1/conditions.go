@@ -47,6 +47,7 @@ const (
 	ReasonSourceTooLarge     = "SourceTooLarge"
 	ReasonPodRejected        = "PodRejected"
 	ReasonVolumeUnavailable  = "VolumeUnavailable"
+	ReasonDeviceUnavailable  = "DeviceUnavailable"
 	ReasonImageUnavailable   = "ImageUnavailable"
 	ReasonConfigurationError = "ConfigurationError"
 	ReasonEvicted            = "Evicted"

@@ -37,6 +37,8 @@ type ModelVerdict struct {
 	// Fault and Message are set if it failed.
 	Fault   Fault  `json:"fault,omitempty"`
 	Message string `json:"message,omitempty"`
+	// Finding is Message without its advice. It is set for [FaultNotFound], where the controller may have better advice.
+	Finding string `json:"finding,omitempty"`
 	// Certificate is set if the check passed, and will fail once that certificate has expired.
 	Certificate Certificate `json:"certificate,omitzero"`
 }

@@ -28,8 +28,8 @@ var Table = []Row{
 	{70, []string{v1alpha1.ReasonNetworkNotFound, v1alpha1.ReasonNetworkFailedToCreate}},
 	{Serious, []string{
 		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized, v1alpha1.ReasonSourceTooLarge,
-		v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonImageUnavailable, v1alpha1.ReasonConfigurationError,
-		v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
+		v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonDeviceUnavailable, v1alpha1.ReasonImageUnavailable,
+		v1alpha1.ReasonConfigurationError, v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
 	}},
 	{40, []string{
 		v1alpha1.ReasonNodeNotReady, v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge, v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated,

@@ -54,7 +54,9 @@ func verifying() cause.Cause {
 func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
 	var causes []cause.Cause
 	for _, model := range pod.Agent.Verdict.Models {
-		if model.Fault != "" {
+		if c := pod.modelNotFetched(model); c != nil {
+			causes = append(causes, *c)
+		} else if model.Fault != "" {
 			reason := cmp.Or(faultReasons[model.Fault], v1alpha1.ReasonModelVerificationFailed)
 			causes = append(causes, cause.New(reason, "%s%s", model.Message, d.signersHint(pod, model)))
 		}
@@ -84,7 +86,7 @@ func (d *diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	}
 	// An agent in a crash loop runs for a moment now and then, which must not change the reason.
 	crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
-	if crash != nil && !ptr.Deref(agent.Started, false) {
+	if crash != nil && !endIsUnknown(crash) && crash.Reason != restartingAll && !ptr.Deref(agent.Started, false) {
 		if crash.Reason == oomKilled {
 			return []cause.Cause{outOfMemory(pod)}
 		}
@@ -126,5 +128,8 @@ func outOfMemory(pod Pod) cause.Cause {
 	if limit, ok := podstate.Agent(&pod.Spec).Resources.Limits[corev1.ResourceMemory]; ok {
 		return cause.New(v1alpha1.ReasonOutOfMemory, "the agent ran out of memory at its limit of %s; raise the limit in spec.agent.resources", &limit)
 	}
-	return cause.New(v1alpha1.ReasonOutOfMemory, "the agent was killed as its pod or node ran out of memory; raise the request in spec.agent.resources")
+	if limit, limited := memoryLimit(pod.Spec.Resources); limited {
+		return podOutOfMemory(v1alpha1.AgentName, limit)
+	}
+	return cause.New(v1alpha1.ReasonOutOfMemory, "the agent was killed as its node ran out of memory; raise the request in spec.agent.resources")
 }

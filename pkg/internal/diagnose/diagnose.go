@@ -30,6 +30,8 @@ type Input struct {
 	Causes []cause.Cause
 	// Refusals says, by placement, why the API server would not admit a pod.
 	Refusals map[string]string
+	// WantedDeployments are those whose pods the refusals are about. They need not exist yet.
+	WantedDeployments []*appsv1.Deployment
 	// AbsentPullSecrets are named by the template and do not exist.
 	AbsentPullSecrets []string
 	// Redact removes Secrets' values from text that a container may have written.

@@ -20,7 +20,14 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// Events keeps the kubelet's Events about our pods, for the causes that show nowhere else.
+// podEvents selects Events of both types, since only Normal ones tell of a pull, a running hook or a kill by a probe.
+// It leaves out two that every pod has and that tell nothing.
+const podEvents = "involvedObject.kind=Pod,reason!=Scheduled,reason!=Created"
+
+// maxEventsPerPod bounds the memory, whatever Events someone writes.
+const maxEventsPerPod = 64
+
+// Events keeps the Events about our pods, for the causes that show nowhere else.
 // Events have no labels, so an informer would cache those of the whole cluster.
 // This watches them instead, and keeps only the latest for each of our pods and each key.
 type Events struct {
@@ -44,19 +51,16 @@ func NewEvents(api typedcorev1.EventsGetter, cache client.Reader, notify func(se
 
 // Start follows the Events until ctx ends.
 func (e *Events) Start(ctx context.Context) error {
-	// When a probe kills a container, the Event has the type Normal.
-	for _, selector := range []string{"involvedObject.kind=Pod,type=Warning", "involvedObject.kind=Pod,reason=Killing"} {
-		var version string
-		go wait.UntilWithContext(ctx, func(ctx context.Context) { version = e.follow(ctx, selector, version) }, time.Second)
-	}
+	var version string
+	go wait.UntilWithContext(ctx, func(ctx context.Context) { version = e.follow(ctx, version) }, time.Second)
 	wait.UntilWithContext(ctx, e.forgetGonePods, time.Minute)
 	return nil
 }
 
 // follow watches until the watch ends, and returns the resource version to resume from.
 // A watch without a version first replays all Events that exist.
-func (e *Events) follow(ctx context.Context, selector, version string) string {
-	events, err := e.api.Events("").Watch(ctx, metav1.ListOptions{FieldSelector: selector, ResourceVersion: version})
+func (e *Events) follow(ctx context.Context, version string) string {
+	events, err := e.api.Events("").Watch(ctx, metav1.ListOptions{FieldSelector: podEvents, ResourceVersion: version})
 	if err != nil {
 		if ctx.Err() == nil {
 			log.FromContext(ctx).Error(err, "watching Events")
@@ -86,35 +90,41 @@ func (e *Events) keep(ctx context.Context, event *corev1.Event) {
 	if !useful {
 		return
 	}
-	server, ours := e.serverOf(ctx, key)
-	if !ours {
-		return
-	}
-	e.mu.Lock()
-	if e.byPod[key] == nil {
-		e.byPod[key] = map[string]podstate.PodEvent{}
-	}
-	newer := !podEvent.Time.Before(e.byPod[key][podEvent.Key()].Time)
-	if newer && len(e.byPod[key]) < 64 {
-		e.byPod[key][podEvent.Key()] = podEvent
-	}
-	e.mu.Unlock()
-	if newer {
-		e.notify(server)
+	if pod, ours := e.ourPod(ctx, key); ours && podEvent.Matters(pod) && e.store(key, podEvent) {
+		e.notify(types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[v1alpha1.LabelServer]})
 	}
 }
 
-func (e *Events) serverOf(ctx context.Context, key podKey) (server types.NamespacedName, found bool) {
+// store reports whether it has kept the Event. If the pod has too many, the oldest makes room.
+func (e *Events) store(key podKey, event podstate.PodEvent) bool {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.byPod[key] == nil {
+		e.byPod[key] = map[string]podstate.PodEvent{}
+	}
+	events := e.byPod[key]
+	if event.Time.Before(events[event.Key()].Time) {
+		return false
+	}
+	if events[event.Key()] = event; len(events) > maxEventsPerPod {
+		oldest := slices.MinFunc(slices.Collect(maps.Values(events)), func(a, b podstate.PodEvent) int { return a.Time.Compare(b.Time) })
+		delete(events, oldest.Key())
+	}
+	return true
+}
+
+// ourPod returns the cache's own copy of a pod, which must not be changed. The cache has only our pods.
+func (e *Events) ourPod(ctx context.Context, key podKey) (_ *corev1.Pod, found bool) {
 	var pod corev1.Pod
 	err := e.cache.Get(ctx, key.ObjectKey, &pod, client.UnsafeDisableDeepCopy)
-	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Labels[v1alpha1.LabelServer]}, err == nil && pod.UID == key.uid
+	return &pod, err == nil && pod.UID == key.uid
 }
 
 func (e *Events) forgetGonePods(ctx context.Context) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	maps.DeleteFunc(e.byPod, func(key podKey, _ map[string]podstate.PodEvent) bool {
-		_, found := e.serverOf(ctx, key)
+		_, found := e.ourPod(ctx, key)
 		return !found
 	})
 }

@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -40,6 +41,7 @@ func IndexByServer(object client.Object) (servers []string) {
 // Observer reads the state of servers. Calls about the same server must not run concurrently.
 type Observer struct {
 	cache, uncached client.Reader
+	mapper          meta.RESTMapper
 
 	mu       sync.Mutex
 	memories map[types.NamespacedName]*memory
@@ -55,8 +57,8 @@ type memory struct {
 }
 
 // New returns an Observer.
-func New(cache, uncached client.Reader) *Observer {
-	return &Observer{cache: cache, uncached: uncached, memories: map[types.NamespacedName]*memory{}}
+func New(cache, uncached client.Reader, mapper meta.RESTMapper) *Observer {
+	return &Observer{cache: cache, uncached: uncached, mapper: mapper, memories: map[types.NamespacedName]*memory{}}
 }
 
 func (o *Observer) memoryOf(server *v1alpha1.ModelServer) *memory {

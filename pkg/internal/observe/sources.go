@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/validation"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -44,8 +46,8 @@ func (o *Observer) Sources(ctx context.Context, server *v1alpha1.ModelServer, id
 		}
 		key, cached := client.ObjectKey{Namespace: cmp.Or(id.Namespace, server.Namespace), Name: id.Name}, Metadata(id.Kind)
 		source, known := memory.sources[id]
-		if id.Kind == refdata.Network {
-			known = false // Its CRD may not exist, so it is not watched.
+		if !slices.Contains(WatchedSources, id.Kind) {
+			known = false // A cluster may not have this kind, so it is not watched.
 		} else if err := o.cache.Get(ctx, key, cached); client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("looking up %s: %w", id, err)
 		}
@@ -66,6 +68,17 @@ func (o *Observer) readSource(ctx context.Context, kind refdata.Kind, key client
 		return versioned{}, nil // No object can have this name, and the client would refuse to ask.
 	}
 	object := NewSource(kind)
+	if kind == refdata.ResourceClaim || kind == refdata.ResourceClaimTemplate {
+		// Each release of Kubernetes from 1.30 to 1.34 has a new version of this API.
+		mapping, err := o.mapper.RESTMapping(schema.GroupKind{Group: "resource.k8s.io", Kind: string(kind)})
+		if meta.IsNoMatchError(err) {
+			// A cluster without this API drops resourceClaims from its pods, so nothing is missing.
+			return versioned{Source: refdata.Source{Found: true}}, nil
+		} else if err != nil {
+			return versioned{}, err
+		}
+		object.GetObjectKind().SetGroupVersionKind(mapping.GroupVersionKind)
+	}
 	if err := o.uncached.Get(ctx, key, object); meta.IsNoMatchError(err) {
 		return versioned{}, nil
 	} else if err != nil {

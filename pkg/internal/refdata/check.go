@@ -94,6 +94,8 @@ func notFound(ref Ref) cause.Cause {
 	switch ref.Kind {
 	case Network:
 		return cause.New(v1alpha1.ReasonNetworkNotFound, "%s does not exist (%s); create it, or correct the name", ref.ID, ref.Use)
+	case ResourceClaim, ResourceClaimTemplate:
+		return cause.New(v1alpha1.ReasonSourceNotFound, "%s does not exist (%s); create it, or correct the name", ref.ID, ref.Use)
 	case ConfigMap, Secret:
 		return cause.New(v1alpha1.ReasonSourceNotFound, "%s does not exist (%s); create it, or mark the reference optional", ref.ID, ref.Use)
 	default:

@@ -32,6 +32,7 @@ func TestCheck(t *testing.T) {
 		{"spec: {volumes: [{projected: {sources: [{secret: {name: there, items: [{key: key}, {key: other}]}}]}}]}", false, true, "SourceKeyNotFound"},
 		{"spec: {containers: [{env: [{valueFrom: {secretKeyRef: {name: there, key: other, optional: true}}}]}]}", false, false, ""},
 		{"spec: {serviceAccount: gone, volumes: [{persistentVolumeClaim: {claimName: gone}}]}", false, true, "SourceNotFound SourceNotFound"},
+		{"spec: {resourceClaims: [{resourceClaimName: gone}, {resourceClaimTemplateName: gone}]}", false, true, "SourceNotFound SourceNotFound"},
 		{pending, false, false, "ReferencedDataNotReady"},
 		{pending, true, false, ""},
 		{"metadata: {annotations: {k8s.v1.cni.cncf.io/networks: 'rdma@net1, other/theirs'}}", false, true, "NetworkNotFound"},

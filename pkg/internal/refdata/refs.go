@@ -20,6 +20,9 @@ const (
 	Claim          Kind = "PersistentVolumeClaim"
 	ServiceAccount Kind = "ServiceAccount"
 	Network        Kind = "NetworkAttachmentDefinition"
+
+	ResourceClaim         Kind = "ResourceClaim"
+	ResourceClaimTemplate Kind = "ResourceClaimTemplate"
 )
 
 // ID names an object.
@@ -72,6 +75,11 @@ func Of(pod *corev1.PodSpec) []Ref {
 		for _, c := range containers {
 			r.addEnvironment(c)
 		}
+	}
+	for _, claim := range pod.ResourceClaims {
+		use := fmt.Sprintf("resourceClaims entry %q", claim.Name)
+		r.add(ResourceClaim, new(ptr.Deref(claim.ResourceClaimName, "")), nil, use)
+		r.add(ResourceClaimTemplate, new(ptr.Deref(claim.ResourceClaimTemplateName, "")), nil, use)
 	}
 	r.add(ServiceAccount, new(cmp.Or(pod.ServiceAccountName, pod.DeprecatedServiceAccount)), nil, "serviceAccountName")
 	for _, s := range pod.ImagePullSecrets {

@@ -47,7 +47,7 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 
 	in := diagnose.Input{
 		Server: server, Now: r.clock.Now(),
-		Causes: out.causes, Refusals: refusals, AbsentPullSecrets: findings.AbsentPullSecrets, Redact: refs.redact,
+		Causes: out.causes, Refusals: refusals, WantedDeployments: wanted, AbsentPullSecrets: findings.AbsentPullSecrets, Redact: refs.redact,
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
 		RolledOut: applied.rolledOut && !applied.plan.Transitional && revisions.UpToDate(refs.inputHash),
 		URL:       serviceURL(server, revisions.Latest(), applied.objects), Rollback: revisions.Rollback(),

@@ -23,7 +23,7 @@ func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs referenc
 		in.Template, in.Revision = cmp.Or(revisions.RollbackTemplate(), in.Template), revisions.Highest
 	}
 	findings := refdata.Check(in)
-	out.recordCauses(findings.Causes...) // No watch covers networks, or objects that only a rollback refers to.
+	out.recordCauses(findings.Causes...) // No watch covers networks, resource claims, or objects that only a rollback refers to.
 	return findings, out
 }
 

@@ -94,7 +94,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		Options:   opts,
 		client:    mgr.GetClient(),
 		uncached:  mgr.GetAPIReader(),
-		observer:  observe.New(mgr.GetCache(), mgr.GetAPIReader()),
+		observer:  observe.New(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
 		applier:   apply.New(mgr.GetClient(), mgr.GetAPIReader()),
 		podEvents: podEvents,
 		agents:    agentpoll.NewAgents(ctx, queue.Wake),
