@@ -54,15 +54,22 @@ spec:
       expression: "variables.containers.filter(c, c.name == object.spec.?container.orValue('') || object.spec.?container.orValue('') == '')"
     - name: volumes
       expression: object.spec.template.spec.?volumes.orValue([])
-    # The server's mounts. Two volumes of one claim count as one storage.
+    # What each volume shows, as a folder. Two volumes share files if one's storage contains the other's.
+    - name: storages
+      expression: >-
+        variables.volumes.map(v, {'volume': string(v.name), 'storage': string(
+          has(v.persistentVolumeClaim) ? '/claim/' + v.persistentVolumeClaim.claimName + '/' :
+          has(v.hostPath) ? '/host' + {{ include "modelkeel.cel.folder" "v.hostPath.path" }} :
+          has(v.nfs) ? '/nfs/' + v.nfs.server + {{ include "modelkeel.cel.folder" "v.nfs.path" }} :
+          '/volume/' + v.name + '/')})
+    # The server's mounts.
     - name: mounts
       expression: >-
         (size(variables.server) == 0 ? [] : variables.server[0].?volumeMounts.orValue([])).map(m, {
           'path': string(m.mountPath),
           'folder': {{ include "modelkeel.cel.folder" "m.mountPath" }},
           'volume': string(m.name),
-          'storage': string((variables.volumes.filter(v, v.name == m.name && has(v.persistentVolumeClaim))
-            .map(v, 'claim/' + v.persistentVolumeClaim.claimName) + [string(m.name)])[0]),
+          'storage': string((variables.storages.filter(s, s.volume == m.name).map(s, string(s.storage)) + [string('/volume/' + m.name + '/')])[0]),
           'readOnly': string(m.?readOnly.orValue(false))
         })
     - name: modelFolders
@@ -75,7 +82,7 @@ spec:
       expression: >-
         variables.mounts.filter(m, variables.modelFolders.exists(f, m.folder.startsWith(f) || {{ include "modelkeel.cel.holds" "f" }}))
     - name: mountsOfModelVolumes
-      expression: variables.mounts.filter(m, variables.modelMounts.exists(o, o.storage == m.storage))
+      expression: variables.mounts.filter(m, variables.modelMounts.exists(o, o.storage.startsWith(m.storage) || m.storage.startsWith(o.storage)))
     - name: signatureMounts
       expression: >-
         variables.mounts.filter(m, variables.signatureFolders.exists(f, f.contains('/../') || {{ include "modelkeel.cel.holds" "f" }}))
@@ -84,7 +91,7 @@ spec:
         (variables.modelFolders.exists(f, f.contains('/../')) || variables.mounts.exists(m, m.folder.contains('/../')) ?
           ['no model path and no mountPath may contain ..'] : []) +
         variables.mountsOfModelVolumes.filter(m, m.readOnly != 'true').map(m, 'the mount at ' + m.path + ' must have readOnly: true') +
-        variables.mountsOfModelVolumes.filter(m, !variables.modelFolders.exists(f, m.folder.startsWith(f)))
+        variables.mountsOfModelVolumes.filter(m, !variables.modelFolders.exists(f, m.folder.startsWith(f)) && !(m.folder in variables.signatureFolders))
           .map(m, 'the mount at ' + m.path + ' shows more than the listed models, so mount only the model, with subPath') +
         variables.volumes.filter(v, has(v.image) && !v.image.?reference.orValue('').contains('@') &&
           (variables.modelMounts + variables.signatureMounts).exists(m, m.volume == v.name))

@@ -151,7 +151,7 @@ func TestACertificateIsAnnouncedFourteenDaysAhead(t *testing.T) {
 
 	s.AwaitEvent("CertificateExpiring", end.UTC().Format(time.RFC3339)+`, when the certificate "CN=ci"`)
 	assert.LessOrEqual(t, time.Until(end), 14*24*time.Hour)
-	s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified, "sign it anew")
+	s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified, "sign the model again")
 	assert.True(t, server.Status.Models[0].Certificate.Expiring)
 	assertAtRest(s, server)
 }

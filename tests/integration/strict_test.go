@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"cmp"
 	"fmt"
 	"path/filepath"
 	"strings"
@@ -38,7 +39,8 @@ func mounting(s *kube.Space, name, mounts, signature string) *v1alpha1.ModelServ
   template: {spec: {
     initContainers: [{name: fetch, image: v1, volumeMounts: [{name: m, mountPath: /models}]}],
     containers: [{name: sidecar, image: v1, volumeMounts: [{name: m, mountPath: /models}]}, {name: server, image: v1, volumeMounts: [%s]}],
-    volumes: [{name: m, persistentVolumeClaim: {claimName: m}}, {name: alias, persistentVolumeClaim: {claimName: m}}, {name: other, emptyDir: {}}]}}}}`,
+    volumes: [{name: m, persistentVolumeClaim: {claimName: m}}, {name: alias, persistentVolumeClaim: {claimName: m}}, {name: other, emptyDir: {}},
+      {name: v2, hostPath: {path: /data/v2}}, {name: v22, hostPath: {path: /data/v22}}, {name: data, hostPath: {path: /data/}}]}}}}`,
 		name, signature, strings.ReplaceAll(mounts, "RO", "readOnly: true")))
 }
 
@@ -56,13 +58,17 @@ func TestStrictRefusesTheSameMountsInASpecAndInARollback(t *testing.T) {
 		"writable-below": {narrowMount + ", {name: other, mountPath: /models/v2/lora}", `mount at "?/models/v2/lora"? .*readOnly`},
 		"twice":          {narrowMount + ", {name: m, mountPath: /models/v22, RO}", `mount at "?/models/v22"? .*shows more`},
 		"same-claim":     {narrowMount + ", {name: alias, mountPath: /data, RO}", `mount at "?/data"? .*shows more`},
+		"signature":      {narrowMount + ", {name: m, mountPath: /v2.sig, subPath: v2.sig, RO}", ""},
+		"host-beside":    {"{name: v2, mountPath: /models/v2, RO}, {name: v22, mountPath: /cache}", ""},
+		"host-above":     {"{name: v2, mountPath: /models/v2, RO}, {name: data, mountPath: /data, RO}", `mount at "?/data"? .*shows more`},
 		"upwards":        {"{name: m, mountPath: /models/v2/.., RO}", `may contain \.\.|shows more`},
 	}
+	signatureOf := func(name string) string { return cmp.Or(map[string]string{"signature": "/v2.sig"}[name], "model.sig") }
 	atRevision := func(server *v1alpha1.ModelServer, number int64) {
 		s.AwaitObject(server, func(c *assert.CollectT) { assert.Equal(c, number, server.Status.CurrentRevision) })
 	}
 	for name, c := range cases {
-		s.Create(mounting(s, name, c.mounts, "model.sig"))
+		s.Create(mounting(s, name, c.mounts, signatureOf(name)))
 	}
 	for name := range cases {
 		server := &v1alpha1.ModelServer{ObjectMeta: kube.Named(name)}
@@ -71,7 +77,7 @@ func TestStrictRefusesTheSameMountsInASpecAndInARollback(t *testing.T) {
 	}
 	makeStrict(s)
 	for name, c := range cases {
-		err := s.Client.Create(t.Context(), mounting(s, "new", c.mounts, "model.sig"), client.DryRunAll)
+		err := s.Client.Create(t.Context(), mounting(s, "new", c.mounts, signatureOf(name)), client.DryRunAll)
 		server := &v1alpha1.ModelServer{ObjectMeta: kube.Named(name)}
 		atRevision(server, 2)
 		s.Edit(server, func() { server.Annotations = map[string]string{v1alpha1.AnnotationRollbackTo: "1@2"} })

@@ -65,6 +65,7 @@ type Warning struct {
 const (
 	WarningUnverifiedPath      = "UnverifiedPath"
 	WarningUnpinnedImageVolume = "UnpinnedImageVolume"
+	WarningAgentUnreachable    = "AgentUnreachable"
 	WarningGuessedPort         = "GuessedPort"
 	WarningDefaultProbe        = "DefaultProbe"
 	WarningCertificateExpiring = "CertificateExpiring"

@@ -50,7 +50,7 @@ func verifying() cause.Cause {
 	return cause.New(v1alpha1.ReasonModelVerifying, "the server starts once its models have been hashed and verified")
 }
 
-// failedChecks takes a pod that has a verdict.
+// failedChecks returns a cause for each model that failed its check. The pod must have a verdict.
 func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
 	var causes []cause.Cause
 	for _, model := range pod.Agent.Verdict.Models {

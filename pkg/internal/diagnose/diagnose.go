@@ -60,8 +60,10 @@ type Pod struct {
 	*corev1.Pod
 	// Revision is the newest revision that has the pod's template, or 0.
 	Revision int64
-	Agent    agentapi.Report
-	Events   []podstate.PodEvent
+	// SameTemplate lists all revisions that have that template.
+	SameTemplate []int64
+	Agent        agentapi.Report
+	Events       []podstate.PodEvent
 }
 
 func (p Pod) placement() string { return manifest.Placement(p) }

@@ -72,12 +72,12 @@ func (d *diagnosis) modelsOf(pod Pod) (models []v1alpha1.ModelStatus) {
 	return models
 }
 
-// modelsLastKnown is for a pod whose agent is ready but cannot be asked. It keeps what the status says of the pod's revision.
+// modelsLastKnown is for a pod whose agent is ready but cannot be asked. It keeps what the status says of the pod's template.
 func (d *diagnosis) modelsLastKnown(pod Pod) (models []v1alpha1.ModelStatus) {
 	for _, known := range d.Server.Status.Models {
 		samePath := func(m v1alpha1.ModelStatus) bool { return m.Path == known.Path }
-		if pod.passedCheck() && known.Revision == pod.Revision && !slices.ContainsFunc(models, samePath) {
-			known.ReadyPods = 0
+		if pod.passedCheck() && slices.Contains(pod.SameTemplate, known.Revision) && !slices.ContainsFunc(models, samePath) {
+			known.Revision, known.ReadyPods = pod.Revision, 0
 			models = append(models, *known.DeepCopy())
 		}
 	}
@@ -116,7 +116,7 @@ func certificateOf(c agentapi.Certificate) *v1alpha1.CertificateStatus {
 // expiryWarning says that a model's certificate is about to expire, or is empty.
 func expiryWarning(model v1alpha1.ModelStatus) string {
 	if c := model.Certificate; c != nil && c.Expiring {
-		return fmt.Sprintf("model %q stops verifying on %s, when the certificate %q runs out; sign it anew before then",
+		return fmt.Sprintf("model %q stops verifying on %s, when the certificate %q expires; sign the model again before then",
 			model.Path, c.NotAfter.UTC().Format(time.RFC3339), c.Subject)
 	}
 	return ""

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
@@ -31,10 +32,30 @@ func TestAnAgentThatCannotBeAskedKeepsItsModelOnlyWhileItIsReady(t *testing.T) {
 	known := []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:1", Revision: 1, Signer: "release", ReadyPods: 1}}
 	for pod, want := range map[string][]v1alpha1.ModelStatus{"unheard": known, "revoked-silent": nil, "deleted": nil} {
 		in := input(t, pod)
-		in.Server.Status.Models = known
+		in.Server.Status.Models, in.Pods[0].SameTemplate = known, []int64{1}
 		status, _ := statusOf(in)
 		assert.Equal(t, want, status.Models, pod)
+		assert.Len(t, status.Warnings, len(want), pod)
 	}
+
+	in := input(t, "unheard")
+	in.Server.Status.Models, in.Pods[0].Revision, in.Pods[0].SameTemplate = known, 2, []int64{1, 2}
+	status, _ := statusOf(in)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:1", Revision: 2, Signer: "release", ReadyPods: 1}}, status.Models)
+	assert.Equal(t, v1alpha1.WarningAgentUnreachable, status.Warnings[0].Reason)
+
+	in.Pods[0].SameTemplate = []int64{2}
+	status, _ = statusOf(in)
+	assert.Empty(t, status.Models, "a pod with another template may have another model")
+}
+
+func TestAnUnverifiedPathIsWarnedOfUntilTheLastPodThatNamesItHasGone(t *testing.T) {
+	in := input(t, "serving")
+	in.LatestRevision, in.Latest = 2, []*appsv1.Deployment{{}}
+	in.Pods[0].Spec = *kube.Parse[corev1.PodSpec](t, "{"+agentOfNamedSigner+", containers: [{name: a, args: [/v4], volumeMounts: [{name: m, mountPath: /}]}]}")
+	status, _ := statusOf(in)
+	require.Len(t, status.Warnings, 1)
+	assert.Contains(t, status.Warnings[0].Message, `"/v4"`)
 }
 
 func TestAnAgentThatReportsNoSignerHasThatOfItsSettings(t *testing.T) {

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
@@ -25,15 +27,28 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	if len(d.Latest) > 0 {
 		latest = d.Latest[0] // Placements differ in nothing that a warning is about.
 	}
-	pod := &latest.Spec.Template.Spec
-	view := modelvolume.Of(pod, podstate.AgentConfig(pod).Models, d.Server.Spec.Container)
-	for _, file := range view.UnverifiedPaths() {
-		add(v1alpha1.WarningUnverifiedPath, fmt.Sprintf("the server's command, arguments or environment name %.300q, which is on a model's volume "+
-			"but outside every listed model, so nothing verifies it; correct that path, or list it in spec.models", file))
+	// The pods of earlier revisions count too, since they may serve for long after the spec was corrected.
+	specs, seen := []*corev1.PodSpec{&latest.Spec.Template.Spec}, sets.New(d.LatestRevision)
+	for _, pod := range d.live {
+		if !seen.Has(pod.Revision) {
+			specs = append(specs, &pod.Spec)
+			seen.Insert(pod.Revision)
+		}
 	}
-	for _, volume := range view.UnpinnedImages() {
-		add(v1alpha1.WarningUnpinnedImageVolume, fmt.Sprintf("the image volume %q names %.300q by tag, "+
-			"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
+	for _, spec := range specs {
+		view := modelvolume.Of(spec, podstate.AgentConfig(spec).Models, d.Server.Spec.Container)
+		for _, file := range view.UnverifiedPaths() {
+			add(v1alpha1.WarningUnverifiedPath, fmt.Sprintf("the server's command, arguments or environment name %.300q, which is on a model's volume "+
+				"but outside every listed model, so nothing verifies it; correct that path, or list it in spec.models", file))
+		}
+		for _, volume := range view.UnpinnedImages() {
+			add(v1alpha1.WarningUnpinnedImageVolume, fmt.Sprintf("the image volume %q names %.300q by tag, "+
+				"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
+		}
+	}
+	if i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); i >= 0 {
+		add(v1alpha1.WarningAgentUnreachable, fmt.Sprintf("the controller cannot ask a serving pod's agent which models it has (%s), "+
+			"so status.models and the record may be incomplete or outdated; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName))
 	}
 	for _, model := range d.modelStatus {
 		if message := expiryWarning(model); message != "" {

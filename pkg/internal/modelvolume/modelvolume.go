@@ -20,8 +20,8 @@ type View struct {
 	models  []agentapi.Model
 }
 
-// Of takes the models that the pod's agent verifies. The server is the container with the given name. A pod of an
-// earlier revision may have had another, so failing that, it is the first container that has the models mounted.
+// Of returns the server's view of the models that the pod's agent verifies. The server is the container with the given name.
+// A pod of an earlier revision may have had another, so failing that, it is the first container that has the models mounted.
 func Of(pod *corev1.PodSpec, models []agentapi.Model, serverName string) View {
 	var views []View
 	for _, c := range pod.Containers {
@@ -36,9 +36,9 @@ func Of(pod *corev1.PodSpec, models []agentapi.Model, serverName string) View {
 	return views[max(0, slices.IndexFunc(views, func(v View) bool { return v.server.Name == serverName }))]
 }
 
-// WideMounts returns the paths of the server's mounts that are of a model's volume and are not at or below a model.
+// WideMounts returns the paths of the server's mounts that are of a model's volume and show more than a model or a signature.
 func (v View) WideMounts() []string {
-	return v.mountPaths(func(m corev1.VolumeMount) bool { return !v.isInModel(mountPath(m)) })
+	return v.mountPaths(func(m corev1.VolumeMount) bool { return !v.isInModel(mountPath(m)) && !v.isSignature(mountPath(m)) })
 }
 
 // WritableMounts returns the paths of the server's mounts that are of a model's volume and are not read-only.
@@ -89,17 +89,30 @@ func (v View) modelMounts() (mounts []corev1.VolumeMount) {
 }
 
 func (v View) isModelVolume(name string) bool {
-	return slices.ContainsFunc(v.modelMounts(), func(m corev1.VolumeMount) bool { return v.storage(m.Name) == v.storage(name) })
+	return slices.ContainsFunc(v.modelMounts(), func(m corev1.VolumeMount) bool {
+		a, b := v.storage(m.Name), v.storage(name)
+		return agentapi.Contains(a, b) || agentapi.Contains(b, a)
+	})
 }
 
-// storage is the same for two volumes of one claim.
+// storage names what a volume shows, as a path. Two volumes share files if one's storage contains the other's.
 func (v View) storage(volumeName string) string {
 	for _, volume := range v.volumes {
-		if volume.Name == volumeName && volume.PersistentVolumeClaim != nil {
-			return "claim/" + volume.PersistentVolumeClaim.ClaimName
+		switch {
+		case volume.Name != volumeName:
+		case volume.PersistentVolumeClaim != nil:
+			return path.Join("/claim", volume.PersistentVolumeClaim.ClaimName)
+		case volume.HostPath != nil:
+			return path.Join("/host", volume.HostPath.Path)
+		case volume.NFS != nil:
+			return path.Join("/nfs", volume.NFS.Server, volume.NFS.Path)
 		}
 	}
-	return volumeName
+	return path.Join("/volume", volumeName)
+}
+
+func (v View) isSignature(file string) bool {
+	return slices.ContainsFunc(v.models, func(model agentapi.Model) bool { return model.Signature == file })
 }
 
 func (v View) isInModel(file string) bool {

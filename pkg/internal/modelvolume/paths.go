@@ -27,11 +27,13 @@ func (v View) UnverifiedPaths() (paths []string) {
 			variables[env.Name], values = value, append(values, value)
 		}
 	}
+	var previous string
 	for _, text := range slices.Concat(v.server.Command, v.server.Args, values) {
-		for _, file := range v.pathsIn(expand(text, variables)) {
-			if len(paths) < maxPaths && !slices.Contains(paths, file) && v.isUnverified(file) {
+		for _, word := range v.wordsOf(expand(text, variables)) {
+			if file := v.pathOf(word, previous); file != "" && len(paths) < maxPaths && !slices.Contains(paths, file) && v.isUnverified(file) {
 				paths = append(paths, file)
 			}
+			previous = word
 		}
 	}
 	return paths
@@ -68,8 +70,9 @@ func expand(text string, variables map[string]string) string {
 // separators end a path in a flag, a list, a shell script or JSON.
 const separators = " \t\r\n=,:;\"'`<>|&()[]{}"
 
-// pathsIn returns each word of a text that may be a path, made clean and absolute.
-func (v View) pathsIn(text string) (paths []string) {
+// wordsOf splits a text at its separators.
+func (v View) wordsOf(text string) (words []string) {
+	text = strings.ReplaceAll(text, ":-", ":") // A shell's ${NAME:-default}.
 	for text != "" {
 		// A model's own path may hold separators.
 		start := 0
@@ -89,12 +92,25 @@ func (v View) pathsIn(text string) (paths []string) {
 		if i := strings.IndexAny(word[start:], "$*?"); i >= 0 {
 			word = word[:strings.LastIndex(word[:start+i], "/")+1]
 		}
-		switch {
-		case path.IsAbs(word):
-			paths = append(paths, path.Clean(word))
-		case strings.Contains(word, "/") && path.IsAbs(v.server.WorkingDir):
-			paths = append(paths, path.Join(v.server.WorkingDir, word))
+		if word != "" {
+			words = append(words, word)
 		}
 	}
-	return paths
+	return words
+}
+
+// modelFlag matches the flags with which the common servers take a model's path.
+var modelFlag = regexp.MustCompile(`^(-m|--model(-(id|path|dir|repository))?)$`)
+
+// pathOf returns the clean, absolute path that a word stands for, or "".
+func (v View) pathOf(word, previous string) string {
+	switch {
+	case strings.HasPrefix(word, "//") && !strings.HasPrefix(word, "///"):
+		return "" // It is the rest of a URL such as s3://models/llm.
+	case path.IsAbs(word):
+		return path.Clean(word)
+	case path.IsAbs(v.server.WorkingDir) && (strings.HasPrefix(word, "./") || strings.HasPrefix(word, "../") || modelFlag.MatchString(previous)):
+		return path.Join(v.server.WorkingDir, word)
+	}
+	return ""
 }

@@ -39,8 +39,8 @@ func releaseOf(pod *corev1.PodSpec) agentRelease {
 	}
 }
 
-// withAgentRelease completes a template. It keeps the release of a running Deployment if that gives the very
-// template that the Deployment has, so that a new agent arrives only when the pods change anyway.
+// withAgentRelease completes a template. It keeps the release of a running Deployment if the template is
+// otherwise unchanged, so that a new agent arrives only when the pods change anyway.
 func withAgentRelease(template *corev1.PodTemplateSpec, current agentRelease, running []*appsv1.Deployment) corev1.PodTemplateSpec {
 	const hash = v1alpha1.AnnotationTemplateHash
 	for _, old := range running {

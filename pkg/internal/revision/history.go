@@ -60,6 +60,16 @@ func (h History) RevisionOf(pod *corev1.Pod) int64 {
 	return 0
 }
 
+// SharingTemplateOf returns the numbers of all revisions that have the pod's template.
+func (h History) SharingTemplateOf(pod *corev1.Pod) (numbers []int64) {
+	for _, r := range h {
+		if r.hasTemplateOf(pod) {
+			numbers = append(numbers, r.Spec.Revision)
+		}
+	}
+	return numbers
+}
+
 // State is a server's history, together with what its status and objects remember of revisions that were deleted.
 type State struct {
 	History
@@ -70,7 +80,7 @@ type State struct {
 	recorded *v1alpha1.Rollback
 }
 
-// NewState takes the objects that were applied for the server.
+// NewState returns the state of a server's revisions. objects are those that were applied for the server.
 func NewState(server *v1alpha1.ModelServer, history History, objects manifest.Set) State {
 	s := State{History: history, Highest: server.Status.LatestRevision, recorded: server.Status.Rollback}
 	for _, object := range objects {

@@ -61,7 +61,7 @@ func requiredViolation(config agentapi.Config) string {
 	case !config.Watch:
 		return "has continuousValidation.watch false"
 	case !config.Replace:
-		return "has the continuousValidation.recovery Resume"
+		return "has continuousValidation.recovery set to Resume"
 	case config.FailureThreshold != 1:
 		return "has a continuousValidation.failureThreshold other than 1"
 	case config.Interval > 24*time.Hour:

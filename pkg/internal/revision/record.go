@@ -1,6 +1,7 @@
 package revision
 
 import (
+	"path"
 	"slices"
 	"time"
 
@@ -27,7 +28,7 @@ func RecordUpdates(history History, models []v1alpha1.ModelStatus, pods []corev1
 		var serving []v1alpha1.ServedModel
 		for _, m := range models {
 			if m.Revision == r.Spec.Revision && m.ReadyPods > 0 {
-				serving = append(serving, v1alpha1.ServedModel{Path: m.Path, Digest: m.Digest, Signer: m.Signer, ServedFrom: at})
+				serving = append(serving, v1alpha1.ServedModel{Path: path.Clean(m.Path), Digest: m.Digest, Signer: m.Signer, ServedFrom: at})
 			}
 		}
 		if len(serving) == 0 && !slices.ContainsFunc(r.Status.Models, isOpen) {
@@ -50,7 +51,7 @@ func RecordUpdates(history History, models []v1alpha1.ModelStatus, pods []corev1
 
 func isOpen(period v1alpha1.ServedModel) bool { return period.ServedUntil == nil }
 
-// servedBefore reports whether a pod has served for the revision since before a time that its record does not reach.
+// servedBefore reports whether one of the revision's pods was ready before t, though no period in its record ends after t.
 func (r *Revision) servedBefore(t time.Time, pods []corev1.Pod) bool {
 	recorded := slices.ContainsFunc(r.Status.Models, func(period v1alpha1.ServedModel) bool { return period.ServedUntil.After(t) })
 	return !recorded && r.CreationTimestamp.Time.Before(t) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
@@ -87,12 +88,12 @@ func dropOldestPeriods(status *v1alpha1.ModelServerRevisionStatus) {
 	}
 }
 
-// LastDigest returns the digest that was last served at a path, or "".
-func (h History) LastDigest(path string) string {
+// LastDigest returns the digest that was last served at a clean path, or "".
+func (h History) LastDigest(modelPath string) string {
 	var last v1alpha1.ServedModel
 	for _, r := range h {
 		for _, period := range r.Status.Models {
-			if period.Path == path && !period.ServedFrom.Before(&last.ServedFrom) {
+			if period.Path == modelPath && !period.ServedFrom.Before(&last.ServedFrom) {
 				last = period
 			}
 		}

@@ -43,7 +43,7 @@ func (r *recorder) serve(words string) int {
 	var models []v1alpha1.ModelStatus
 	for word := range strings.FieldsSeq(words) {
 		digest, unready := strings.CutSuffix(word[1:], "?")
-		models = append(models, v1alpha1.ModelStatus{Path: "/m", Digest: digest, Revision: int64(word[0] - '0'), ReadyPods: map[bool]int32{false: 1}[unready]})
+		models = append(models, v1alpha1.ModelStatus{Path: []string{"/m", "/m/"}[r.minute%2], Digest: digest, Revision: int64(word[0] - '0'), ReadyPods: map[bool]int32{false: 1}[unready]})
 	}
 	r.minute++
 	updates := revision.RecordUpdates(r.history, models, r.pods, minute(r.minute))

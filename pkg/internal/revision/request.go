@@ -25,7 +25,7 @@ func PendingRequest(server *v1alpha1.ModelServer, revisions State) (*Request, er
 	if err != nil || request.Latest != revisions.Highest {
 		return nil, err
 	}
-	// A request that is older than the revision that it names was left by an earlier server of this name.
+	// If the latest revision already carries this request, an earlier server of this name has left it behind.
 	if latest := revisions.Latest(); latest != nil && latest.Annotations[v1alpha1.AnnotationRollbackTo] == text {
 		return nil, nil
 	}

@@ -43,7 +43,7 @@ type Revision struct {
 	Served   bool
 	Archived bool
 
-	// final is true once the revision is archived and its status says so. After that, nothing about it changes.
+	// final is true once the revision is archived and its status says so. After that, its conditions no longer change.
 	final          bool
 	templateHashes []string
 }

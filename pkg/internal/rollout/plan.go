@@ -31,7 +31,7 @@ type Input struct {
 	DataUnknown bool
 }
 
-// Actions are a plan.
+// Actions lists the writes, counts and deletions of one reconcile.
 type Actions struct {
 	// Phases are applied in order. There are none while the latest revision cannot be applied.
 	Phases []Phase

@@ -11,7 +11,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// Window is the answers of the last scaleDownDelay that are higher than all later ones, the oldest first.
+// Window holds the recent answers that keep a count from falling: those within scaleDownDelay
+// that are higher than all later ones, the oldest first.
 type Window []pastAnswer
 
 type pastAnswer struct {

@@ -34,7 +34,7 @@ type Queue struct {
 	namespaces map[string]*namespace
 }
 
-// namespace exists while one of its requests runs or waits.
+// namespace tracks the running and waiting requests of one namespace, for as long as it has any.
 type namespace struct {
 	running int
 	// waiting holds the requests that came up while the namespace was at its limit: a list for each of [priorities].

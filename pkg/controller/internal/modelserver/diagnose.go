@@ -42,8 +42,8 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 		// No revision could be made yet. A refusal of its pods is worth knowing all the same.
 		wanted = manifest.All[*appsv1.Deployment](r.renderSpec(observed, refs.copies).Phases)
 	}
-	refusals, admissible, ofDryRuns := r.dryRunPods(ctx, server, wanted, applied.objects)
-	out := merge(earlier, ofDryRuns)
+	refusals, admissible, dryRunOutcome := r.dryRunPods(ctx, server, wanted, applied.objects)
+	out := merge(earlier, dryRunOutcome)
 
 	in := diagnose.Input{
 		Server: server, Now: r.clock.Now(),
@@ -57,11 +57,13 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 	reports, settled := r.agents.Reports(client.ObjectKeyFromObject(server), observed.Pods)
 	for i := range observed.Pods {
 		pod := &observed.Pods[i]
-		in.Pods = append(in.Pods, diagnose.Pod{Pod: pod, Revision: revisions.RevisionOf(pod), Agent: reports[pod.UID], Events: r.podEvents.Of(pod)})
+		in.Pods = append(in.Pods, diagnose.Pod{
+			Pod: pod, Revision: revisions.RevisionOf(pod), SameTemplate: revisions.SharingTemplateOf(pod), Agent: reports[pod.UID], Events: r.podEvents.Of(pod),
+		})
 	}
 	// A rollback is applied only once the status records it, so that status does not wait for an agent.
 	d := diagnosis{Result: diagnose.Diagnose(in), input: in, admissible: admissible, awaitingAgents: !settled && !revisions.RollbackUnrecorded()}
-	if !settled || out.provisional {
+	if !settled || out.transient {
 		d.Failures = nil // No revision is rolled back on a diagnosis that may change in a moment.
 	}
 	out.requeueIn(d.Recheck)
@@ -87,7 +89,7 @@ func (r *reconciler) dryRunPods(ctx context.Context, server *v1alpha1.ModelServe
 			refusals[manifest.Placement(d)] = err.Error()
 		case err != nil:
 			out.recordError(err, noRevision, "creating a pod as a dry run")
-			out.provisional = true
+			out.transient = true
 		case live != nil:
 			admissible = append(admissible, live)
 		}

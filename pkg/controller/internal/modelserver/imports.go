@@ -35,7 +35,7 @@ func (r *reconciler) syncImports(ctx context.Context, observed observe.State, be
 
 	// A copy is deleted at once when its source is no longer shared. One that the spec has dropped stays while an old pod may need it.
 	wanted, latest := refdata.Imports(server), observed.Revisions.Latest()
-	onlySpecRuns := upToDate && latest.Succeeded && latest.Spec.RollbackOf == 0
+	specRolledOut := upToDate && latest.Succeeded && latest.Spec.RollbackOf == 0
 	for id, copied := range observed.Imported {
 		var err error
 		switch {
@@ -44,7 +44,7 @@ func (r *reconciler) syncImports(ctx context.Context, observed observe.State, be
 			err = r.applier.Delete(ctx, server, copied)
 			delete(sources, id.Local())
 		case slices.Contains(wanted, id):
-		case onlySpecRuns, slices.ContainsFunc(wanted, func(other refdata.ID) bool { return other.Local() == id.Local() }):
+		case specRolledOut, slices.ContainsFunc(wanted, func(other refdata.ID) bool { return other.Local() == id.Local() }):
 			err = r.applier.ReleaseImport(ctx, server, copied)
 		default:
 			out.requeueIn(retryPeriod) // The source is no longer watched for this server.

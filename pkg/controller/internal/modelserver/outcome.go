@@ -2,6 +2,8 @@ package modelserver
 
 import (
 	"errors"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"time"
@@ -24,15 +26,15 @@ const noRevision = 0
 // The steps after it still run, so that scaling, remediation and the status keep working whatever has failed.
 type outcome struct {
 	causes []cause.Cause
-	// provisional is true if a cause is a conflict or a failed read. Such a cause is usually gone a moment later.
-	provisional bool
+	// transient is true if a cause is a conflict or a failed read. Such a cause is usually gone a moment later.
+	transient bool
 	// requeueAfter is how soon something is due that no watch will report, or 0.
 	requeueAfter time.Duration
 }
 
 func merge(outcomes ...outcome) (all outcome) {
 	for _, o := range outcomes {
-		all.causes, all.provisional = append(all.causes, o.causes...), all.provisional || o.provisional
+		all.causes, all.transient = append(all.causes, o.causes...), all.transient || o.transient
 		all.requeueIn(o.requeueAfter)
 	}
 	return all
@@ -53,7 +55,7 @@ func (o *outcome) recordCauses(causes ...cause.Cause) {
 
 // recordReadError records a failed read of something that the server refers to. Its error names the object.
 func (o *outcome) recordReadError(err error) {
-	o.provisional = true
+	o.transient = true
 	o.recordCauses(cause.New(v1alpha1.ReasonReferencedDataNotReady, "%v", err))
 }
 
@@ -66,18 +68,28 @@ func (o *outcome) recordError(err error, revision int64, doing string) {
 	var collision apply.CollisionError
 	switch {
 	case apply.IsStale(err):
-		c.Retryable, o.provisional, revision = true, true, noRevision
+		c.Retryable, o.transient, revision = true, true, noRevision
 	case errors.As(err, &collision):
 		c = cause.New(v1alpha1.ReasonObjectCollision, "%v", collision)
 	case errors.Is(err, errClusterScoped):
 		c.Reason = v1alpha1.ReasonInvalidSpec
 	case strings.Contains(err.Error(), "field not declared in schema"): // The API server has no code for this.
 		c = cause.New(v1alpha1.ReasonInvalidSpec, "%s: it has a field that this cluster does not know; remove that field: %v", doing, err)
+	case isOutage(err):
+		c.Retryable, revision = true, noRevision
 	default:
 		c.Retryable = !failedValidation(err)
 	}
 	c.Revision = revision
 	o.recordCauses(c)
+}
+
+// isOutage reports whether a request failed whatever its content, as it does while the API server or a webhook is down.
+func isOutage(err error) bool {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok {
+		return status.ErrStatus.Code >= http.StatusInternalServerError || apierrors.IsTooManyRequests(err)
+	}
+	return errors.As(err, new(*url.Error))
 }
 
 // failedValidation reports whether the API server found a field invalid, which no retry can cure.

@@ -28,8 +28,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
-// quietRetries is how long conflicts and failed reads are retried before the status reports them.
-const quietRetries = 10 * time.Second
+// transientGracePeriod is how long conflicts and failed reads are retried before the status reports them.
+const transientGracePeriod = 10 * time.Second
 
 // reconciler has the clients, and the little that is remembered between reconciles.
 type reconciler struct {
@@ -50,38 +50,38 @@ type reconciler struct {
 }
 
 // reconcile runs the steps, and returns their merged outcomes. It returns an error only if going on would be pointless or unsafe.
-// While the outcome is provisional, it writes the status only if reportProvisional is true.
-func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer, reportProvisional bool) (outcome, error) {
+// While the outcome is transient, it writes the status only if reportTransient is true.
+func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer, reportTransient bool) (outcome, error) {
 	observed, err := r.observer.Observe(ctx, server, r.addons.syncedKinds(ctx))
 	if err != nil {
 		return outcome{}, err
 	}
-	signers, ofSigners := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
-	refs, ofRefs := r.resolveReferences(ctx, observed)
-	ofRestore := r.restore(ctx, observed, refs)
+	signers, signersOutcome := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
+	refs, refsOutcome := r.resolveReferences(ctx, observed)
+	restoreOutcome := r.restore(ctx, observed, refs)
 
-	revisions, ofRevise, err := r.revise(ctx, observed, refs) // revision.Next
+	revisions, reviseOutcome, err := r.revise(ctx, observed, refs) // revision.Next
 	if err != nil {
 		return outcome{}, err
 	}
-	findings, ofCheck := r.checkReferences(server, refs, revisions)
-	plan, ofPlan := r.plan(ctx, observed, refs, revisions, findings) // rollout.Plan
-	applied, ofApply := r.apply(ctx, observed, plan)
+	findings, checkOutcome := r.checkReferences(server, refs, revisions)
+	plan, planOutcome := r.plan(ctx, observed, refs, revisions, findings) // rollout.Plan
+	applied, applyOutcome := r.apply(ctx, observed, plan)
 
-	result := merge(ofSigners, ofRefs, ofRestore, ofRevise, ofCheck, ofPlan, ofApply)
+	result := merge(signersOutcome, refsOutcome, restoreOutcome, reviseOutcome, checkOutcome, planOutcome, applyOutcome)
 	if wait := firstStatusDelay(server, revisions, applied, r.clock.Now()); wait > 0 && len(result.causes) == 0 {
 		return outcome{requeueAfter: wait}, nil
 	}
-	retired, ofRetire := r.retire(ctx, observed, refs, revisions, applied)
-	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, applied, merge(result, ofRetire))
+	retired, retireOutcome := r.retire(ctx, observed, refs, revisions, applied)
+	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, applied, merge(result, retireOutcome))
 
-	rolledBack, ofRemedy := r.remediate(ctx, observed, refs, retired, diagnosed)
-	result = merge(result, ofRemedy)
-	if rolledBack || diagnosed.awaitingAgents || result.provisional && !reportProvisional {
+	rolledBack, remediateOutcome := r.remediate(ctx, observed, refs, retired, diagnosed)
+	result = merge(result, remediateOutcome)
+	if rolledBack || diagnosed.awaitingAgents || result.transient && !reportTransient {
 		return result, nil // The status would be outdated in a moment, and another reconcile follows.
 	}
-	ofRecord := r.recordServed(ctx, observed, retired, diagnosed.Status.Models)
-	return merge(result, ofRecord), r.writeStatus(ctx, diagnosed, retired, slices.Concat(ofRemedy.causes, ofRecord.causes))
+	recordOutcome := r.recordServed(ctx, observed, retired, diagnosed.Status.Models)
+	return merge(result, recordOutcome), r.writeStatus(ctx, diagnosed, retired, slices.Concat(remediateOutcome.causes, recordOutcome.causes))
 }
 
 // Reconcile fetches the server, runs the steps, and decides when to run them again.
@@ -96,11 +96,11 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	since := cmp.Or(r.retryingSince.get(name), r.clock.Now())
-	quiet := r.clock.Since(since) < quietRetries
+	quiet := r.clock.Since(since) < transientGracePeriod
 	result, err := r.reconcile(ctx, server, !quiet)
 	log.FromContext(ctx).V(-int(slog.LevelDebug)).Info("reconciled", "requeueAfter", result.requeueAfter, "causes", result.causes, "error", err)
 
-	if result.provisional || apply.IsStale(err) {
+	if result.transient || apply.IsStale(err) {
 		if r.retryingSince.set(name, since); quiet {
 			return reconcile.Result{RequeueAfter: apply.StaleRetry}, nil
 		}

@@ -3,6 +3,7 @@ package modelserver
 import (
 	"context"
 	"fmt"
+	"path"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -37,7 +38,7 @@ func (r *reconciler) recordModelEvents(server *v1alpha1.ModelServer, history rev
 		if isFirstServing(after, i) && !slices.ContainsFunc(before, servesAs(model)) {
 			r.events.Record(server, statusItem(server, "models", i), corev1.EventTypeNormal, eventModelServing, "serving "+describeModel(model))
 		}
-		previous := history.LastDigest(model.Path)
+		previous := history.LastDigest(path.Clean(model.Path))
 		if known := slices.IndexFunc(before, func(m v1alpha1.ModelStatus) bool { return m.Path == model.Path }); known >= 0 {
 			previous = before[known].Digest
 		}
@@ -62,7 +63,7 @@ func (r *reconciler) retireModelsOfDeleted(_ context.Context, deleted event.Dele
 // servesAs matches an entry that serves the same model, in whichever revision.
 func servesAs(model v1alpha1.ModelStatus) func(v1alpha1.ModelStatus) bool {
 	return func(m v1alpha1.ModelStatus) bool {
-		return m.ReadyPods > 0 && m.Path == model.Path && m.Digest == model.Digest && m.Signer == model.Signer
+		return m.ReadyPods > 0 && path.Clean(m.Path) == path.Clean(model.Path) && m.Digest == model.Digest && m.Signer == model.Signer
 	}
 }
 

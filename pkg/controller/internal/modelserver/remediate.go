@@ -30,13 +30,13 @@ const (
 func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs references, revisions revision.State, d diagnosis) (rolledBack bool, out outcome) {
 	out = r.replacePods(ctx, observed, d.input.Pods)
 	for _, deployment := range d.admissible {
-		out.recordError(r.wakeReplicaSet(ctx, observed.Server, deployment), noRevision, "waking "+manifest.Describe(deployment))
+		out.recordError(r.resetReplicaSetBackoff(ctx, observed.Server, deployment), noRevision, "waking "+manifest.Describe(deployment))
 	}
 	if len(d.Failures) == 0 || observed.Server.Spec.Rollout.OnFailure != v1alpha1.OnFailureRollback {
 		return false, out
 	}
-	rolledBack, ofRollback := r.rollBack(ctx, observed, refs, revisions, d.Failures)
-	return rolledBack, merge(out, ofRollback)
+	rolledBack, rollbackOutcome := r.rollBack(ctx, observed, refs, revisions, d.Failures)
+	return rolledBack, merge(out, rollbackOutcome)
 }
 
 // replacePods deletes each pod that will never serve again, but only once its model verifies.
@@ -66,8 +66,8 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 	return out
 }
 
-// wakeReplicaSet ends the back-off of a Deployment's ReplicaSet, which can reach 1000 s.
-func (r *reconciler) wakeReplicaSet(ctx context.Context, server *v1alpha1.ModelServer, d *appsv1.Deployment) error {
+// resetReplicaSetBackoff ends the back-off of a Deployment's ReplicaSet, which can reach 1000 s.
+func (r *reconciler) resetReplicaSetBackoff(ctx context.Context, server *v1alpha1.ModelServer, d *appsv1.Deployment) error {
 	refusalJustEnded := slices.ContainsFunc(server.Status.Blockers, func(b v1alpha1.Blocker) bool {
 		return b.Pods == 0 && b.Reason != v1alpha1.ReasonInstancesProvisioning
 	})

@@ -38,12 +38,16 @@ func (r *reconciler) revise(ctx context.Context, observed observe.State, refs re
 	// A revision cannot be taken back, so the cache is not trusted for it. The first needs no
 	// check: there is nothing that it could supersede, and if it exists already, its name is taken.
 	if revisions.Highest > 0 {
-		if err := r.confirmCache(ctx, observed.Server, revisions); err != nil {
+		switch err := r.confirmCache(ctx, observed.Server, revisions); {
+		case apply.IsStale(err):
 			return revisions, out, err
+		case err != nil:
+			out.recordReadError(err)
+			return revisions, out, nil
 		}
 	}
-	created, ofCreate := r.createRevision(ctx, observed, refs, in, draft)
-	switch out = merge(out, ofCreate); {
+	created, createOutcome := r.createRevision(ctx, observed, refs, in, draft)
+	switch out = merge(out, createOutcome); {
 	case created == nil:
 		return revisions, out, nil
 	case draft.Rollback != nil:

@@ -63,7 +63,7 @@ func (r *reconciler) writeSnapshots(ctx context.Context, observed observe.State,
 }
 
 // restore makes the server the owner of revisions and snapshots that have come back from a backup.
-// It also creates any snapshot of the latest revision again that someone has deleted, if its source is unchanged.
+// It also recreates the latest revision's deleted snapshots, if their sources are unchanged.
 func (r *reconciler) restore(ctx context.Context, observed observe.State, refs references) (out outcome) {
 	objects := slices.Collect(maps.Values(observed.Snapshots))
 	for _, kept := range observed.Revisions.History {

@@ -115,7 +115,7 @@ func labelledServer(_ context.Context, object client.Object) (requests []reconci
 }
 
 // dependencyIndex finds the servers that depend on an object which is not their own.
-const dependencyIndex = "keys"
+const dependencyIndex = "dependencies"
 
 const everyServer = "all"
 
