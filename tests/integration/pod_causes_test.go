@@ -21,10 +21,10 @@ func reportStatus(s *kube.Space, pod *corev1.Pod, status string) {
 	require.NoError(s, setPodStatus(s.Context(), pod, *kube.Parse[corev1.PodStatus](s, status)))
 }
 
-// reportEvent records an Event about a pod, or about the container at a field path.
-func reportEvent(s *kube.Space, pod *corev1.Pod, fieldPath, kind, reason, message string) {
+// reportEvent records an Event about a pod.
+func reportEvent(s *kube.Space, pod *corev1.Pod, kind, reason, message string) {
 	s.Helper()
-	event := warning(corev1.ObjectReference{Kind: "Pod", Namespace: s.Namespace, Name: pod.Name, UID: pod.UID, FieldPath: fieldPath}, reason, message)
+	event := warning(corev1.ObjectReference{Kind: "Pod", Namespace: s.Namespace, Name: pod.Name, UID: pod.UID}, reason, message)
 	event.Type = kind
 	s.Create(event)
 }
@@ -77,7 +77,7 @@ func TestARollingUpdateOnOneClaimedGPUNamesTheStrategyAndThenTheDevice(t *testin
 	s.AwaitBlocked(server, v1alpha1.ReasonNoRoomToSurge, "maxSurge: 0", "cannot allocate all claims")
 
 	reportStatus(s, pod, "conditions: [{type: PodScheduled, status: 'True'}, {type: PodReadyToStartContainers, status: 'False'}]")
-	reportEvent(s, pod, "", corev1.EventTypeWarning, "FailedPrepareDynamicResources", "Failed to prepare dynamic resources: DRA driver gpu.example.com is not registered")
+	reportEvent(s, pod, corev1.EventTypeWarning, "FailedPrepareDynamicResources", "Failed to prepare dynamic resources: DRA driver gpu.example.com is not registered")
 	s.AwaitBlocked(server, v1alpha1.ReasonDeviceUnavailable, "device", "gpu.example.com is not registered")
 }
 
@@ -103,11 +103,11 @@ func TestAnImageVolumeIsNamedWhileItIsPulledAndWhenThatFails(t *testing.T) {
 	s.Create(server)
 	pod := s.Pod(server)
 
-	reportEvent(s, pod, "", corev1.EventTypeNormal, "Pulling", `Pulling image "example.com/llm:1"`)
+	reportEvent(s, pod, corev1.EventTypeNormal, "Pulling", `Pulling image "example.com/llm:1"`)
 	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning, `pulling the image "example.com/llm:1"`)
 	assertAtRest(s, server)
 
-	reportEvent(s, pod, "", corev1.EventTypeWarning, "Failed", `Failed to pull image "example.com/llm:1": 401 Unauthorized`)
+	reportEvent(s, pod, corev1.EventTypeWarning, "Failed", `Failed to pull image "example.com/llm:1": 401 Unauthorized`)
 	reportStatus(s, pod, "initContainerStatuses: [{name: modelkeel-agent, state: {waiting: {reason: ErrImagePull, message: unauthorized}}}]")
 	s.AwaitBlocked(server, v1alpha1.ReasonImageUnavailable, `volume "models" cannot get its image "example.com/llm:1"`, "401 Unauthorized")
 }
@@ -130,6 +130,6 @@ func TestAWarningOfAnUnknownKindIsQuoted(t *testing.T) {
 	server := newServer(s)
 	mainContainer(server).Image = stuckImage
 	s.Create(server)
-	reportEvent(s, s.Pod(server), "", corev1.EventTypeWarning, "FailedSync", "error determining status")
+	reportEvent(s, s.Pod(server), corev1.EventTypeWarning, "FailedSync", "error determining status")
 	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning, "Its latest warning is FailedSync: error determining status")
 }

@@ -28,11 +28,8 @@ func main() {
 	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
 	flag.Parse()
 
-	for *await != "" {
-		if _, err := os.Stat(*await); err == nil {
-			break
-		}
-		time.Sleep(100 * time.Millisecond)
+	if *await != "" {
+		awaitFile(*await)
 	}
 	fail(*failure)
 	if *download != "" {
@@ -81,6 +78,14 @@ func main() {
 		}
 	})
 	log.Fatal(http.ListenAndServe(fmt.Sprintf(":%d", *port), nil))
+}
+
+func awaitFile(path string) {
+	for range time.Tick(100 * time.Millisecond) {
+		if _, err := os.Stat(path); err == nil {
+			return
+		}
+	}
 }
 
 func firstLine(path string) string {

@@ -33,7 +33,7 @@ func (d *diagnosis) imageUnavailable(c container) *cause.Cause {
 	// The status alternates between the error and the back-off, while the Event stays the same.
 	ownFailure := c.latestEvent(podstate.Failed, "")
 	isOwn := namesImage(waiting.Message, c.spec.Image)
-	subject := fmt.Sprintf("its image %q", c.spec.Image)
+	suspects := []string{fmt.Sprintf("its image %q", c.spec.Image)}
 	for _, volume := range c.imageVolumes() {
 		image := volume.Image.Reference
 		failure := c.pod.latestEvent(func(e podstate.PodEvent) bool {
@@ -44,10 +44,10 @@ func (d *diagnosis) imageUnavailable(c container) *cause.Cause {
 				With(d.quote(cmp.Or(failure.Message, waiting.Message))))
 		}
 		if !isOwn && ownFailure.Reason == "" {
-			subject += fmt.Sprintf(" or the image %q of volume %q", image, volume.Name)
+			suspects = append(suspects, fmt.Sprintf("the image %q of volume %q", image, volume.Name))
 		}
 	}
-	return new(cause.New(v1alpha1.ReasonImageUnavailable, "container %q cannot get %s; %s", c.Name, subject, advice).
+	return new(cause.New(v1alpha1.ReasonImageUnavailable, "container %q cannot get %s; %s", c.Name, strings.Join(suspects, " or "), advice).
 		With(d.quote(cmp.Or(ownFailure.Message, waiting.Message))))
 }
 
