@@ -157,7 +157,7 @@ func TestAnotherValueOfTheVerificationLabelGetsAWarning(t *testing.T) {
 	config.WarningHandler = &warnings
 	c, err := kube.NewClient(config)
 	require.NoError(t, err)
-	for value, want := range map[string]int{"requried": 1, "Strict": 1, "": 1, "required": 0, "strict": 0} {
+	for value, want := range map[string]int{"require": 1, "Strict": 1, "": 1, "required": 0, "strict": 0} {
 		warnings = nil
 		namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: "labelled", Labels: map[string]string{v1alpha1.LabelVerification: value}}}
 		require.NoError(t, c.Create(t.Context(), namespace, client.DryRunAll))
