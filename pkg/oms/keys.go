@@ -52,7 +52,7 @@ type publicKey struct {
 func newPublicKey(key crypto.PublicKey) (publicKey, error) {
 	ec, ok := key.(*ecdsa.PublicKey)
 	if !ok {
-		return publicKey{}, fmt.Errorf("the key is a %T; %s", key, needECDSA)
+		return publicKey{}, notECDSA(key)
 	}
 	hash, ok := map[elliptic.Curve]crypto.Hash{
 		elliptic.P256(): crypto.SHA256, elliptic.P384(): crypto.SHA384, elliptic.P521(): crypto.SHA512,

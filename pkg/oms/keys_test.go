@@ -1,8 +1,11 @@
 package oms_test
 
 import (
+	"crypto/ecdh"
 	"crypto/ed25519"
 	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/rsa"
 	"crypto/x509"
 	"encoding/pem"
 	"strings"
@@ -76,12 +79,26 @@ func TestWhatIsNotAUsablePublicKeyIsNamed(t *testing.T) {
 		"lost its line breaks": strings.ReplaceAll(key.Public, "\n", " "),
 		"cut short":            key.Public + key.Public[:80],
 		`type "PRIVATE KEY"`:   block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key.Private)),
-		"ed25519":              block(t, "PUBLIC KEY")(x509.MarshalPKIXPublicKey(edwards)),
+		"algorithm Ed25519":    block(t, "PUBLIC KEY")(x509.MarshalPKIXPublicKey(edwards)),
 		"curve P-224":          model.NewKeyOn(t, elliptic.P224()).Public,
 		"key 2 is damaged":     key.Public + block(t, "PUBLIC KEY")([]byte("junk"), nil),
 	} {
 		_, err := oms.PublicKeys([]byte(text))
 		assert.ErrorContains(t, err, says)
+	}
+}
+
+func TestAKeyOfAnotherAlgorithmIsNamedByThatAlgorithm(t *testing.T) {
+	rsaKey, exchangeKey := must(rsa.GenerateKey(rand.Reader, 2048)), must(ecdh.X25519().GenerateKey(rand.Reader))
+	edwardsKey := ed25519.NewKeyFromSeed(make([]byte, ed25519.SeedSize))
+	for name, pair := range map[string][2]any{
+		"RSA": {rsaKey, rsaKey.Public()}, "Ed25519": {edwardsKey, edwardsKey.Public()}, "X25519": {exchangeKey, exchangeKey.Public()},
+	} {
+		says := "the key uses the algorithm " + name + ", which is not supported"
+		_, err := oms.ParsePrivateKey([]byte(block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(pair[0]))))
+		require.ErrorContains(t, err, says)
+		_, err = oms.PublicKeys([]byte(block(t, "PUBLIC KEY")(x509.MarshalPKIXPublicKey(pair[1]))))
+		require.ErrorContains(t, err, says)
 	}
 }
 

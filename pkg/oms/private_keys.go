@@ -45,7 +45,7 @@ func ParsePrivateKeyWithPassword(pemData, password []byte) (crypto.Signer, error
 	}
 	signer, ok := key.(crypto.Signer)
 	if !ok {
-		return nil, fmt.Errorf("the key is a %T; %s", key, needECDSA)
+		return nil, notECDSA(key)
 	}
 	if _, err := newPublicKey(signer.Public()); err != nil {
 		return nil, err

@@ -2,6 +2,10 @@ package oms
 
 import (
 	"cmp"
+	"crypto"
+	"crypto/ecdh"
+	"crypto/ed25519"
+	"crypto/rsa"
 	"crypto/x509/pkix"
 	"encoding/asn1"
 	"fmt"
@@ -35,6 +39,20 @@ func explainKey(key, unsupported string, err error) error {
 		return fmt.Errorf("%s %s", key, unsupported)
 	}
 	return fmt.Errorf("%s is damaged: %.200w", key, err)
+}
+
+// notECDSA returns the error for a key that crypto/x509 has parsed, but that is of another algorithm.
+func notECDSA(key crypto.PublicKey) error {
+	algorithm := fmt.Sprintf("of %T", key)
+	switch key.(type) {
+	case *rsa.PublicKey:
+		algorithm = "RSA"
+	case ed25519.PublicKey:
+		algorithm = "Ed25519"
+	case *ecdh.PublicKey, *ecdh.PrivateKey: // crypto/x509 returns these types for no other curve.
+		algorithm = "X25519"
+	}
+	return fmt.Errorf("the key uses the algorithm %s, which is not supported; %s", algorithm, needECDSA)
 }
 
 func unsupportedInPublicKey(der []byte) string {
