@@ -87,8 +87,10 @@ func TestWhatCannotRunSaysWhyAndLosesNothing(t *testing.T) {
 	require.NoError(t, os.WriteFile("big", make([]byte, 2<<20), 0o644))
 	const sign, verify = "sign llm --private-key modelkeel.key ", "verify llm --public-key modelkeel.pub "
 	for args, says := range map[string]string{
-		"keygen":                                           `"modelkeel.key" exists`,
-		"keygen --private-key new.key":                     `"modelkeel.pub" exists`,
+		"keygen":                       `"modelkeel.key" exists`,
+		"keygen --private-key new.key": `"modelkeel.pub" exists`,
+		"keygen --private-key k --public-key ./k":          "name the same file",
+		"keygen --private-key=":                            "each need a file name",
 		"sign llm":                                         "--private-key is required",
 		"sign --private-key modelkeel.key":                 "takes one argument",
 		"sign llm --private-key modelkeel.pub":             `"PRIVATE KEY" is needed`,
@@ -138,6 +140,9 @@ func TestAnIgnoredPathThatMatchesNothingIsPointedOut(t *testing.T) {
 	got := run(t, "sign", "llm", "--private-key", "modelkeel.key", "--ignore-paths", "tokenizer,llm/config.json")
 	assert.Zero(t, got.code)
 	assert.Regexp(t, `^warning: "llm/config.json" is not in the model.*\n$`, got.stderr)
+
+	got = run(t, "sign", "llm", "--private-key", "modelkeel.key", "--ignore-paths", "/llm/config.json")
+	assert.Regexp(t, `^error: cannot ignore "/llm/config.json".*\n$`, got.stderr, "a path that is refused needs no warning")
 }
 
 func TestAKeyThatIsGivenInPlaceOfItsFileIsNotPrinted(t *testing.T) {
@@ -148,4 +153,10 @@ func TestAKeyThatIsGivenInPlaceOfItsFileIsNotPrinted(t *testing.T) {
 		got := run(t, command, "llm", flag, key, "-o", "json")
 		assert.NotContains(t, got.stdout+got.stderr, "PRIVATE")
 	}
+}
+
+func TestAPasswordThatIsGivenInPlaceOfItsFileIsNotPrinted(t *testing.T) {
+	signed(t)
+	got := run(t, "sign", "llm", "--private-key", "modelkeel.key", "--password-file", "hunter2")
+	assert.Equal(t, result{2, "", "error: --password-file: no such file or directory; this takes the name of a file that holds the password\n"}, got)
 }

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-const instantExamples = "a date such as 2026-03-02, a time such as 2026-03-02T09:30 or 2026-03-02T09:30:00+01:00, or how long ago, such as 36h"
+const instantExamples = "a date such as 2026-03-02, a time such as 2026-03-02T09:30 or 2026-03-02T09:30:00+01:00, or how long ago, such as 36h (the largest unit is the hour)"
 
 // instant is the --at flag. Its time is nil until the flag is given.
 type instant struct{ time *time.Time }

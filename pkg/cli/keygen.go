@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"github.com/spf13/cobra"
 )
@@ -43,6 +44,12 @@ func keygenCommand(out *output) *cobra.Command {
 
 // generate writes both files or neither.
 func (p keyPair) generate() error {
+	switch {
+	case p.PrivateKey == "" || p.PublicKey == "":
+		return errors.New("--private-key and --public-key each need a file name")
+	case filepath.Clean(p.PrivateKey) == filepath.Clean(p.PublicKey):
+		return fmt.Errorf("--private-key and --public-key name the same file, %q", p.PrivateKey)
+	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	if err != nil {
 		return err

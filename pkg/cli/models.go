@@ -56,6 +56,13 @@ func modelsCommand(out *output) *cobra.Command {
 	var at instant
 	cmd := &cobra.Command{Use: "models [NAME]", Short: "List the models that are served, or were at some time, with their digests and signers"}
 	cmd.Flags().Var(&at, "at", "list what was served at this time: "+instantExamples)
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		// Without quotes, the shell passes the time of day as the server's name, which cannot have a colon.
+		if at.time != nil && len(args) == 1 && strings.Contains(args[0], ":") {
+			return fmt.Errorf("%q is not a server's name; put --at's date and time in quotes, or join them with a T", args[0])
+		}
+		return nil
+	}
 	return onScope(cmd, func(s scope) error {
 		servers, err := s.listServers(cmd.Context())
 		if apierrors.IsNotFound(err) && at.time != nil {

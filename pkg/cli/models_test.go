@@ -146,3 +146,14 @@ func TestAtTakesADateATimeOrADuration(t *testing.T) {
 		assert.Equal(t, text == "-1h" || text == "2999-01-01", strings.Contains(out.String(), "is in the future"), text)
 	}
 }
+
+func TestCommonSlipsInATimeAreExplained(t *testing.T) {
+	for args, says := range map[string]string{
+		"--at 7d":               "the largest unit is the hour",
+		"--at 2026-03-02 09:30": `"09:30" is not a server's name; put --at's date and time in quotes`,
+	} {
+		var out strings.Builder
+		assert.Equal(t, exitCouldNotRun, Run(t.Context(), strings.Fields("models --kubeconfig absent "+args), &out, &out), args)
+		assert.Contains(t, out.String(), says, args)
+	}
+}

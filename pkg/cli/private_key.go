@@ -4,6 +4,7 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -55,6 +56,10 @@ func (k *privateKeyFlags) password() (password, source string, err error) {
 		line, _, _ := strings.Cut(text, "\n")
 		return strings.TrimSuffix(line, "\r"), err
 	})
+	// This error would print the flag's value, which may be the password itself.
+	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
+		err = fmt.Errorf("--password-file: %w; this takes the name of a file that holds the password", pathErr.Err)
+	}
 	return password, fmt.Sprintf("the first line of %q", k.passwordFile), err
 }
 

@@ -42,7 +42,8 @@ func signCommand(out *output) *cobra.Command {
 			}
 			opts.CheckFile = keyFlags.refuseSecrets()
 			for _, ignored := range opts.IgnorePaths {
-				if _, err := os.Lstat(filepath.Join(model, ignored)); err != nil {
+				// oms.Sign refuses a path outside the model, with a message of its own.
+				if _, err := os.Lstat(filepath.Join(model, ignored)); err != nil && filepath.IsLocal(ignored) {
 					cmd.PrintErrf("warning: %q is not in the model now; ignored paths are literal, and relative to the model\n", ignored)
 				}
 			}
