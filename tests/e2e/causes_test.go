@@ -186,6 +186,7 @@ func TestACrashLoopKeepsOneReasonAndQuotesNoSecret(t *testing.T) {
 func TestAHealthyStartIsNeverFailingOrStalled(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
+	s.AwaitOwnerMapping()
 	server := s.Server("llm", s.NewModel())
 	main := node.Main(server)
 	main.Args = append(main.Args, "--loading", "8s")

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
 // Leader waits for a controller's pod to hold the lease, and returns it.
@@ -53,6 +54,18 @@ func (s *Space) AwaitNoController() {
 		var pods corev1.PodList
 		require.NoError(c, s.Cluster.List(s.Context(), &pods, client.InNamespace("modelkeel")))
 		assert.Empty(c, pods.Items)
+	})
+}
+
+// AwaitOwnerMapping waits until the API server lets the controller set blockOwnerDeletion. Its admission plugin learns
+// of a new CRD only every 30 s, so this is for tests that run just after the install and allow no ApplyFailed.
+func (s *Space) AwaitOwnerMapping() {
+	s.Helper()
+	controller := s.AsController()
+	s.Await("the API server to know our kind as an owner", func(c *assert.CollectT) {
+		owner := metav1.NewControllerRef(&metav1.ObjectMeta{Name: "any", UID: "any"}, v1alpha1.GroupVersion.WithKind(v1alpha1.KindModelServer))
+		owned := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owned", OwnerReferences: []metav1.OwnerReference{*owner}}}
+		assert.NoError(c, controller.Create(s.Context(), owned, client.DryRunAll))
 	})
 }
 
