@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto"
+	"encoding/hex"
 	"fmt"
 )
 
@@ -48,7 +49,7 @@ func writePythonBytes(w *bufio.Writer, data []byte) {
 		case c == quote:
 			_, _ = w.Write([]byte{'\\', c})
 		case c < ' ' || c > '~':
-			fmt.Fprintf(w, `\x%02x`, c)
+			_, _ = w.Write(hex.AppendEncode(append(w.AvailableBuffer(), `\x`...), []byte{c}))
 		default:
 			_ = w.WriteByte(c)
 		}
