@@ -30,6 +30,9 @@ type Queue struct {
 	// PriorityQueue is nil until the controller starts.
 	priorityqueue.PriorityQueue[reconcile.Request]
 
+	// taking lets one worker at a time take a request, so that requests are admitted in the order of their priorities.
+	taking sync.Mutex
+
 	mu         sync.Mutex
 	namespaces map[string]*namespace
 }
@@ -89,6 +92,8 @@ func (q *Queue) Get() (request reconcile.Request, shutdown bool) {
 
 // GetWithPriority blocks until there is a request whose namespace is under its limit.
 func (q *Queue) GetWithPriority() (request reconcile.Request, priority int, shutdown bool) {
+	q.taking.Lock()
+	defer q.taking.Unlock()
 	for {
 		request, priority, shutdown = q.PriorityQueue.GetWithPriority()
 		if shutdown || q.admit(request, priority) {
