@@ -29,7 +29,9 @@ func TestAServerBecomesADeploymentAndAServiceThroughARevision(t *testing.T) {
 	assertHealth(s, server, kstatus.CurrentStatus)
 
 	status := server.Status
-	status.Conditions = nil
+	require.Len(t, status.Warnings, 1)
+	assert.Equal(t, v1alpha1.WarningDefaultProbe, status.Warnings[0].Reason)
+	status.Conditions, status.Warnings = nil, nil
 	assert.Equal(t, v1alpha1.ModelServerStatus{
 		ObservedGeneration: 1, Replicas: 1, ReadyReplicas: 1, ReplicaSummary: "1/1", LatestRevision: 1, CurrentRevision: 1,
 		Placements: []v1alpha1.PlacementStatus{{Name: "default", Replicas: 1, ReadyReplicas: 1, Available: true, Reason: "StableInstanceFound"}},

@@ -65,7 +65,7 @@ func TestAReleaseFromInstallToRemoval(t *testing.T) {
 		earlier := save(s, func(c *helmchart.Chart) { c.Raw = nil })
 		require.NoError(s, helm.upgrade(upgrade{release: chart.Release, chart: earlier}))
 		original := kept(s)
-		require.Len(s, original, 7)
+		require.Len(s, original, 9, "three CRDs, and three admission policies with their bindings")
 		server := kube.Parse[v1alpha1.ModelServer](s, "{metadata: {name: llm}, spec: {template: {spec: {containers: [{name: a}]}}}}")
 		s.Await("the CRD", func(c *assert.CollectT) { assert.NoError(c, s.Client.Create(s.Context(), server)) })
 
@@ -175,6 +175,6 @@ func TestAReleaseStaysSmallAfterABuildAndWorksAsADependency(t *testing.T) {
 		assertSmall()
 		replicas, _ := controller(s, strings.ReplaceAll(longest, ".", "-"))
 		assert.EqualValues(s, 3, replicas)
-		assert.Len(s, kept(s), 7)
+		assert.Len(s, kept(s), 9)
 	})
 }
