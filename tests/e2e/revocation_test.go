@@ -21,8 +21,9 @@ import (
 )
 
 type agentVerdict struct {
-	Ready, NeedsReplacement bool
-	Models                  []struct{ Digest, Fault string }
+	Ready            bool
+	NeedsReplacement bool `json:"spoiled"`
+	Models           []struct{ Digest, Fault string }
 }
 
 // awaitVerdict asks the agent itself, which the controller does only every few seconds.

@@ -56,6 +56,7 @@ func TestTheServerNeverStartsOnABadModel(t *testing.T) {
 	require.NoError(t, os.Rename(m.Dir+".away", m.Dir))
 	blocked(v1alpha1.ReasonSignatureInvalid, `"/models/llm/model.sig" is missing`)
 
+	signer := fmt.Sprintf("key %x", sha256.Sum256([]byte(m.Key.Public)))
 	m.Key = model.NewKey(t)
 	m.Sign()
 	blocked(v1alpha1.ReasonSignatureInvalid, `"/models/llm/model.sig" was not made with the trusted key`)
@@ -80,7 +81,6 @@ func TestTheServerNeverStartsOnABadModel(t *testing.T) {
 	s.AwaitReady(server)
 	s.AwaitAnswer(s.URL("llm"), model.Answer)
 	assert.Equal(t, first, s.Pod(server).Name, "a pod whose server never ran needs no replacing")
-	signer := fmt.Sprintf("key %x", sha256.Sum256([]byte(m.Key.Public)))
 	assert.Equal(t, []v1alpha1.ModelStatus{{Path: node.ModelPath, Digest: m.Digest, Revision: 1, Signer: signer, ReadyPods: 1}}, server.Status.Models)
 }
 

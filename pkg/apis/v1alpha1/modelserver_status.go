@@ -95,7 +95,7 @@ type ModelStatus struct {
 	// Signer is a named signer's name, a certificate's subject, a keyless signer's identity, or "key " and the key's fingerprint.
 	Signer string `json:"signer,omitempty"`
 	// ReadyPods is how many of those pods serve.
-	ReadyPods int32 `json:"readyPods"`
+	ReadyPods int32 `json:"readyPods,omitempty"`
 	// Certificate is set if the model stops verifying when a certificate expires.
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
 }
