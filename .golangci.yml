@@ -56,7 +56,8 @@ linters:
         pure:
           files: ["**/pkg/internal/render/**", "**/pkg/internal/revision/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
             "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "**/pkg/internal/scaling/**", "**/pkg/internal/cause/**",
-            "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "**/pkg/internal/modelvolume/**", "!$test"]
+            "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "**/pkg/internal/modelvolume/**", "**/pkg/internal/rollup/**",
+            "**/pkg/internal/karmada/**", "!$test"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: a decision has no client}
             - {pkg: k8s.io/client-go, desc: a decision has no client}
@@ -69,12 +70,13 @@ linters:
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollout, desc: only refdata and revision are imported by other decisions}
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/addon, desc: only refdata and revision are imported by other decisions}
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/diagnose, desc: only refdata and revision are imported by other decisions}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollup, desc: only refdata and revision are imported by other decisions}
             - {pkg: github.com/modelkeel/modelkeel/pkg/internal/scaling, desc: only refdata and revision are imported by other decisions}
   exclusions:
     presets: [std-error-handling]
     rules:
       # Only the pure packages may not read the clock.
-      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate|modelvolume)/
+      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate|modelvolume|rollup|karmada)/
         text: takes the time as a value
         linters: [forbidigo]
       - path: _test\.go

@@ -16,7 +16,7 @@ SYSTEMS := linux darwin
 RELEASE := dist/release
 
 .NOTPARALLEL:
-.PHONY: help build image push release generate verify lint test test-unit test-integration test-install test-e2e test-images demo bench bench-api bench-pods clean
+.PHONY: help build image push release generate verify lint test test-unit test-integration test-install test-e2e test-karmada test-images demo bench bench-api bench-pods clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
@@ -42,12 +42,13 @@ release: push ## Push the image and the chart to REGISTRY, and write the plugin'
 	hack/publish-chart '$(REGISTRY)' $(RELEASE) $(HELM_FLAGS)
 	cd $(RELEASE) && shasum -a 256 *gz >checksums.txt
 
-DEEPCOPY := go tool -modfile=hack/tools.mod controller-gen object paths=./pkg/apis/... output:stdout
+DEEPCOPY := go tool -modfile=hack/tools.mod controller-gen object output:stdout
 DEFAULTS := { echo '\# The defaults of values.yaml, written by `make generate`. templates/_defaults.tpl says why.'; cat values.yaml; }
 VALUES   := tools=$$(hack/tools helm-docs) && "$$tools/helm-docs" --chart-to-generate . --template-files hack/values.md.gotmpl --sort-values-order file --log-level error --dry-run
 # Writes each generated file to dist/generated, and then runs a command that takes its real name.
 define generated
-	$(DEEPCOPY) >dist/generated && $1 pkg/apis/v1alpha1/zz_generated.deepcopy.go
+	$(DEEPCOPY) paths=./pkg/apis/... >dist/generated && $1 pkg/apis/v1alpha1/zz_generated.deepcopy.go
+	$(DEEPCOPY) paths=./pkg/internal/karmada >dist/generated && $1 pkg/internal/karmada/zz_generated.deepcopy.go
 	go run ./hack/podschema >dist/generated && $1 charts/schemas/templates/_kubernetes.gen.tpl
 	$(DEFAULTS) >dist/generated && $1 files/defaults.yaml
 	$(VALUES) >dist/generated && $1 docs/values.md
@@ -76,7 +77,7 @@ test-unit: ## Run the tests that need no cluster, with the race detector
 
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
-	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./pkg/internal/apply ./tests/integration ./tests/release -run '$(RUN)'
+	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/release -run '$(RUN)'
 
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	hack/ct install
@@ -87,6 +88,14 @@ test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	llama=$$(hack/tools llama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
 		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 20m \
 		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
+
+test-karmada: ## Run the tests and the benchmark on real Karmada, from the folder KARMADA_HOME
+	@tests/cluster/karmada check
+	$(MAKE) test-images
+	hack/released images >/dev/null
+	go test -tags e2e -c -o $(LINUX)/karmada.test ./tests/karmada
+	helm=$$(hack/tools helm) && tests/cluster/karmada with $(LINUX)/karmada.test -test.v -test.timeout 30m -test.parallel 4 \
+		-test.run '$(RUN)' -test.bench '$(or $(RUN),.)' -test.benchtime 1x -helm "$$helm/helm" -plugin $(LINUX)/kubectl-modelkeel $(KARMADA_FLAGS)
 
 # The Gateway API's CRDs. They are copied, since a node of kind cannot see Go's module cache.
 dist/gateway-api: hack/gateway-api.mod

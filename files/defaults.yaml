@@ -117,6 +117,20 @@ referencedData:
   # -- The most that the snapshots and imports for one revision may hold together.
   maxBytes: 4194304
 
+karmada:
+  # -- Set it for the release on a Karmada API server. That release has the CRDs, the roles, the admission policies
+  # and the scripts that teach Karmada about ModelServers, and no pods. See [the guide](guides/several-clusters.md).
+  apiServer: false
+  hubController:
+    # -- Adds a second Deployment, which writes the statuses on the hub. Set it in the release of any one cluster.
+    # It takes the controller's settings, such as `replicas` and `resources`.
+    enabled: false
+    # -- A Secret in the release's namespace, with a kubeconfig for the Karmada API server under the key `kubeconfig`.
+    kubeconfigSecret: ""
+  # -- The hub's namespaces in which the hub controller may read Secrets, ConfigMaps and ServiceAccounts, to tell members
+  # what the hub lacks. They must exist. Give the same list to both of those releases.
+  namespaces: []
+
 revisions:
   # -- Who beside the controller may create revisions, in order to restore a backup, such as
   # `system:serviceaccount:velero:velero`. They can have the controller apply anything that its own rights allow.

@@ -32,6 +32,25 @@ annotations: {{- toYaml . | nindent 2 }}
 {{- include "modelkeel.metadata" (dict "root" . "annotations" (ternary $keep dict .Values.crds.keep)) }}
 {{- end }}
 
+{{/* The hub controller's pods have another name, so that the controller's selector does not match them. */}}
+{{- define "modelkeel.hubSelector" -}}
+app.kubernetes.io/name: modelkeel-hub
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{/* The selector of each of the release's Deployments by its name, as JSON. */}}
+{{- define "modelkeel.deployments" -}}
+{{- $name := include "modelkeel.name" . }}
+{{- $all := dict }}
+{{- if not .Values.karmada.apiServer }}
+{{- $_ := set $all $name (include "modelkeel.selector" . | fromYaml) }}
+{{- end }}
+{{- if .Values.karmada.hubController.enabled }}
+{{- $_ := set $all (printf "%s-hub" $name) (include "modelkeel.hubSelector" . | fromYaml) }}
+{{- end }}
+{{- toJson $all }}
+{{- end }}
+
 {{- define "modelkeel.image" -}}
 {{- with .Values.image }}
 {{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}

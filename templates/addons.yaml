@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- range $name, $addon := .Values.addons }}
 {{- if and (eq $addon.apiVersion "v1") (has $addon.resource (list "configmaps" "secrets" "persistentvolumeclaims")) }}
 {{- fail (printf "addons.%s: an add-on cannot be a ConfigMap, Secret or claim, whose data a teardown would lose" $name) }}
@@ -12,3 +13,4 @@ metadata:
   {{- include "modelkeel.metadata" . | nindent 2 }}
 data:
   addons.yaml: {{ toYaml .Values.addons | quote }}
+{{- end }}

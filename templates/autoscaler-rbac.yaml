@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- $name := printf "%s-scaling" (include "modelkeel.name" .) -}}
 # What Autoscalers need beyond the controller's own role, which reads pods, Services and Secrets.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -46,3 +47,4 @@ subjects:
   - kind: ServiceAccount
     name: {{ include "modelkeel.name" . | quote }}
     namespace: {{ .Release.Namespace | quote }}
+{{- end }}

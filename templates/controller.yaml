@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- $name := include "modelkeel.name" . }}
 {{- $selector := include "modelkeel.selector" . | fromYaml -}}
 apiVersion: apps/v1
@@ -20,15 +21,9 @@ spec:
     spec:
       serviceAccountName: {{ $name | quote }}
       {{- include "modelkeel.podSpec" . | nindent 6 }}
-      {{- with .Values.topologySpreadConstraints }}
-      topologySpreadConstraints:
-        {{- range . }}
-        - {{ ternary . (set (deepCopy .) "labelSelector" (dict "matchLabels" $selector)) (hasKey . "labelSelector") | toJson }}
-        {{- end }}
-      {{- end }}
+      {{- include "modelkeel.topologySpread" (dict "root" . "selector" $selector) | nindent 6 }}
       containers:
         - name: controller
-          {{- include "modelkeel.container" . | nindent 10 }}
           args:
             - {{ printf "--agent-image=%s" (include "modelkeel.image" .) | quote }}
             - --agent-rollout-on-upgrade={{ .Values.agent.rolloutOnUpgrade }}
@@ -47,28 +42,11 @@ spec:
             - --log-level={{ .Values.log.level }}
             - --log-format={{ .Values.log.format }}
             - --leader-elect
-          {{- if (.Values.resources.limits).memory }}
-          env:
-            - name: GOMEMLIMIT
-              valueFrom:
-                # The divisor is spelt out, or Argo CD would see the API server's default as drift.
-                resourceFieldRef: {resource: limits.memory, divisor: "1"}
-          {{- end }}
-          ports:
-            - name: metrics
-              containerPort: 8080
-            - name: health
-              containerPort: 8081
-          livenessProbe:
-            httpGet: {path: /healthz, port: health}
-            timeoutSeconds: 5
-          readinessProbe:
-            httpGet: {path: /readyz, port: health}
-            periodSeconds: 2
-            timeoutSeconds: 5
+          {{- include "modelkeel.controllerContainer" . | nindent 10 }}
           volumeMounts:
             - {name: addons, mountPath: /etc/modelkeel, readOnly: true}
       volumes:
         - name: addons
           configMap:
             name: {{ printf "%s-addons" $name | quote }}
+{{- end }}

@@ -1,14 +1,17 @@
 {{- include "modelkeel.defaults" . -}}
-{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) -}}
+{{- if and .Values.podDisruptionBudget.enabled (gt (int .Values.replicas) 1) }}
+{{- range $name, $selector := include "modelkeel.deployments" . | fromJson }}
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: {{ include "modelkeel.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  {{- include "modelkeel.metadata" . | nindent 2 }}
+  name: {{ $name | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "modelkeel.metadata" $ | nindent 2 }}
 spec:
-  maxUnavailable: {{ toJson .Values.podDisruptionBudget.maxUnavailable }}
+  maxUnavailable: {{ toJson $.Values.podDisruptionBudget.maxUnavailable }}
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {{- include "modelkeel.selector" . | nindent 6 }}
+    matchLabels: {{ toJson $selector }}
+{{- end }}
 {{- end }}

@@ -1,15 +1,18 @@
 {{- include "modelkeel.defaults" . -}}
-{{- if .Values.networkPolicy.enabled -}}
+{{- if .Values.networkPolicy.enabled }}
+{{- range $name, $selector := include "modelkeel.deployments" . | fromJson }}
+---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: {{ include "modelkeel.name" . | quote }}
-  namespace: {{ .Release.Namespace | quote }}
-  {{- include "modelkeel.metadata" . | nindent 2 }}
+  name: {{ $name | quote }}
+  namespace: {{ $.Release.Namespace | quote }}
+  {{- include "modelkeel.metadata" $ | nindent 2 }}
 spec:
   podSelector:
-    matchLabels: {{- include "modelkeel.selector" . | nindent 6 }}
+    matchLabels: {{ toJson $selector }}
   policyTypes: [Ingress, Egress]
-  ingress: {{ toJson .Values.networkPolicy.ingress }}
-  egress: {{ toJson .Values.networkPolicy.egress }}
+  ingress: {{ toJson $.Values.networkPolicy.ingress }}
+  egress: {{ toJson $.Values.networkPolicy.egress }}
+{{- end }}
 {{- end }}

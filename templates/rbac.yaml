@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- $name := include "modelkeel.name" . -}}
 apiVersion: v1
 kind: ServiceAccount
@@ -115,4 +116,5 @@ subjects:
   - kind: ServiceAccount
     name: {{ $name | quote }}
     namespace: {{ $.Release.Namespace | quote }}
+{{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- /*
 A damaged signer would take every pod that uses it out of service, so as much
 as a template can judge fails the install. The controller watches this
@@ -38,3 +39,4 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   {{- include "modelkeel.metadata" . | nindent 2 }}
 data: {{- toYaml $data | nindent 2 }}
+{{- end }}

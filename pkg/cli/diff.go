@@ -23,7 +23,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
@@ -64,7 +63,7 @@ func diffCommand(out *output) *cobra.Command {
 		},
 	}
 	return onServer(cmd, func(s *session, args []string) error {
-		history, err := observe.ReadHistory(cmd.Context(), s.client, s.server)
+		history, err := s.readHistory(cmd.Context())
 		if err != nil {
 			return err
 		}

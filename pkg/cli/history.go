@@ -16,7 +16,6 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
@@ -83,7 +82,7 @@ func lastServed(periods []v1alpha1.ServedModel) map[string]v1alpha1.ServedModel 
 func historyCommand(out *output) *cobra.Command {
 	cmd := &cobra.Command{Use: "history NAME", Short: "List a ModelServer's revisions", Args: oneArgument(serverArgument)}
 	return onServer(cmd, func(s *session, _ []string) error {
-		history, err := observe.ReadHistory(cmd.Context(), s.client, s.server)
+		history, err := s.readHistory(cmd.Context())
 		if err != nil {
 			return err
 		}

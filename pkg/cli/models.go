@@ -40,6 +40,8 @@ type modelRow struct {
 	Path      string `json:"path"`
 	Digest    string `json:"digest"`
 	Signer    string `json:"signer,omitempty"`
+	// Clusters is set on a Karmada hub, in place of Revision.
+	Clusters []string `json:"clusters,omitempty"`
 	// ReadyPods is for what is served now, and the period is for the past.
 	ReadyPods   int32        `json:"readyPods,omitempty"`
 	ServedFrom  *metav1.Time `json:"servedFrom,omitempty"`
@@ -64,6 +66,9 @@ func modelsCommand(out *output) *cobra.Command {
 		return nil
 	}
 	return onScope(cmd, func(s scope) error {
+		if at.time != nil && isHub(s.client) {
+			return errRevisionsInMembers
+		}
 		servers, err := s.listServers(cmd.Context())
 		if apierrors.IsNotFound(err) && at.time != nil {
 			return fmt.Errorf("%w. %s", err, deletedServersNote)
@@ -121,7 +126,8 @@ func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
 	for _, m := range status.Models {
 		if m.ReadyPods > 0 || uncounted && m.Revision == 0 {
 			r.Models = append(r.Models, modelRow{
-				Namespace: server.Namespace, Server: server.Name, Revision: m.Revision, Path: m.Path, Digest: m.Digest, Signer: m.Signer, ReadyPods: m.ReadyPods,
+				Namespace: server.Namespace, Server: server.Name, Revision: m.Revision, Path: m.Path, Digest: m.Digest, Signer: m.Signer,
+				Clusters: m.Clusters, ReadyPods: m.ReadyPods,
 			})
 		}
 	}
@@ -130,6 +136,8 @@ func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
 		r.addGap(server, outOfDate)
 	case uncounted && len(server.Spec.Models) == 0:
 		r.addGap(server, "it has ready pods but lists no models, so what they serve is neither verified nor recorded")
+	case len(status.Clusters) > 0:
+		r.addClusterGaps(server)
 	case uncounted:
 		r.addGap(server, "it has ready pods, but its status does not say which models they serve; the controller may be of the first release")
 	}
@@ -198,12 +206,19 @@ func (r modelsReport) table() string {
 		return strconv.FormatInt(n, 10)
 	}
 	header := []string{"NAMESPACE", "SERVER", "REVISION", "PATH", "DIGEST", "SIGNER"}
+	onHub := len(r.Models[0].Clusters) > 0
+	if onHub {
+		header[2] = "CLUSTERS"
+	}
 	rows := [][]string{append(header, "READY PODS")}
 	if r.At != nil {
 		rows[0] = append(header, "FROM", "UNTIL")
 	}
 	for _, m := range r.Models {
 		row := []string{m.Namespace, m.Server, number(m.Revision), m.Path, m.Digest, cmp.Or(m.Signer, "unknown")}
+		if onHub {
+			row[2] = strings.Join(m.Clusters, ",")
+		}
 		switch {
 		case r.At == nil:
 			row = append(row, number(int64(m.ReadyPods)))

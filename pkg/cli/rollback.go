@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
@@ -32,7 +31,7 @@ func rollbackCommand(out *output) *cobra.Command {
 	cmd.Flags().Int64Var(&to, "to", 0, "the revision to go back to (default: the newest earlier one that succeeded)")
 	cmd.Flags().DurationVar(&timeout, "wait", 30*time.Second, "how long to wait for the controller to accept or refuse the rollback; 0 does not wait")
 	return onServer(cmd, func(s *session, _ []string) error {
-		history, err := observe.ReadHistory(cmd.Context(), s.client, s.server)
+		history, err := s.readHistory(cmd.Context())
 		if err != nil {
 			return err
 		}

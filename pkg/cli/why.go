@@ -45,6 +45,8 @@ type serverReport struct {
 	AutoscalersError string             `json:"autoscalersError,omitempty"`
 
 	colour bool
+	// onHub is true on a Karmada hub, where the pods and the Autoscalers' statuses are in the member clusters.
+	onHub bool
 }
 
 func (r serverReport) isReady() bool { return r.Ready }
@@ -136,13 +138,17 @@ func isReady(server *v1alpha1.ModelServer) bool {
 }
 
 func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServer) (serverReport, error) {
+	r := serverReport{Name: server.Name, Status: server.Status, Current: isCurrent(server), Ready: isReady(server), Pods: []podReport{}}
+	// A status with a revision is not a hub's, which saves asking.
+	r.onHub = server.Status.LatestRevision == 0 && isHub(s.client)
 	var pods corev1.PodList
 	var deployments appsv1.DeploymentList
-	ofServer := []client.ListOption{client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}}
-	if err := cmp.Or(s.client.List(ctx, &pods, ofServer...), s.client.List(ctx, &deployments, ofServer...)); err != nil {
-		return serverReport{}, err
+	if !r.onHub {
+		ofServer := []client.ListOption{client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}}
+		if err := cmp.Or(s.client.List(ctx, &pods, ofServer...), s.client.List(ctx, &deployments, ofServer...)); err != nil {
+			return serverReport{}, err
+		}
 	}
-	r := serverReport{Name: server.Name, Status: server.Status, Current: isCurrent(server), Ready: isReady(server), Pods: []podReport{}}
 	for _, pod := range pods.Items {
 		if podstate.Live(&pod) {
 			p := podReport{Name: pod.Name, Placement: pod.Labels[v1alpha1.LabelPlacement], Ready: podstate.Ready(&pod)}

@@ -31,6 +31,13 @@ func styleOf(ok bool) style {
 	return styleFailed
 }
 
+func styleOfReason(reason string) style {
+	if cause.IsFault(reason) {
+		return styleFailed
+	}
+	return styleWaiting
+}
+
 type treeNode struct {
 	style       style
 	title, text string
@@ -62,7 +69,10 @@ func (r serverReport) tree() treeNode {
 	root := treeNode{style: styleOf(r.Ready), title: "modelserver/" + r.Name}
 	ready := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionReady)
 	if ready != nil {
-		root.text = fmt.Sprintf("%s, %s ready, revision %d", ready.Reason, r.Status.ReplicaSummary, r.Status.LatestRevision)
+		root.text = fmt.Sprintf("%s, %s ready", ready.Reason, r.Status.ReplicaSummary)
+	}
+	if ready != nil && !r.onHub {
+		root.text += fmt.Sprintf(", revision %d", r.Status.LatestRevision)
 	}
 	add := func(s style, title, text string) {
 		root.children = append(root.children, treeNode{style: s, title: title, text: text})
@@ -83,15 +93,7 @@ func (r serverReport) tree() treeNode {
 	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionModelVerified); c != nil && c.Status == metav1.ConditionFalse && !isBlocker(c) {
 		add(styleWarning, c.Reason, c.Message)
 	}
-	root.children = append(root.children, r.blockers(func(b v1alpha1.Blocker) bool {
-		return !slices.ContainsFunc(r.Status.Placements, func(p v1alpha1.PlacementStatus) bool { return p.Name == b.Placement })
-	})...)
-	for _, p := range r.Status.Placements {
-		root.children = append(root.children, r.placement(p))
-	}
-	for _, a := range r.Autoscalers {
-		root.children = append(root.children, a.tree())
-	}
+	root.children = append(root.children, r.parts()...)
 	if r.AutoscalersError != "" {
 		add(styleWarning, "autoscaler unknown", r.AutoscalersError)
 	}
@@ -104,6 +106,40 @@ func (r serverReport) tree() treeNode {
 			"see `kubectl modelkeel probe set`", r.DefaultProbe))
 	}
 	return root
+}
+
+// parts returns the blockers of the whole server, and then its clusters, placements and Autoscalers.
+func (r serverReport) parts() []treeNode {
+	nodes := r.blockers(func(b v1alpha1.Blocker) bool {
+		return b.Cluster == "" && !slices.ContainsFunc(r.Status.Placements, func(p v1alpha1.PlacementStatus) bool { return p.Name == b.Placement })
+	})
+	for _, c := range r.Status.Clusters {
+		nodes = append(nodes, r.cluster(c))
+	}
+	for _, p := range r.Status.Placements {
+		nodes = append(nodes, r.placement(p))
+	}
+	for _, a := range r.Autoscalers {
+		if r.onHub {
+			nodes = append(nodes, treeNode{style: styleWarning, title: "autoscaler/" + a.Name, text: "it acts only in the clusters that a policy sends it to; see its status there"})
+		} else {
+			nodes = append(nodes, a.tree())
+		}
+	}
+	return nodes
+}
+
+func (r serverReport) cluster(c v1alpha1.ClusterStatus) treeNode {
+	ready := c.Reason == v1alpha1.ReasonRolledOut || c.Reason == v1alpha1.ReasonScaledToZero
+	n := treeNode{
+		style: styleOf(ready), title: "cluster/" + c.Name, text: fmt.Sprintf("%d/%d ready", c.ReadyReplicas, c.Replicas),
+		children: r.blockers(func(b v1alpha1.Blocker) bool { return b.Cluster == c.Name }),
+	}
+	// A rollback is no blocker, and the status has no room for the blockers of every cluster.
+	if !ready && !slices.ContainsFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return b.Cluster == c.Name && b.Reason == c.Reason }) {
+		n.children = append([]treeNode{{style: styleOfReason(c.Reason), title: c.Reason, text: c.Message}}, n.children...)
+	}
+	return n
 }
 
 func (a autoscalerReport) tree() treeNode {
@@ -146,11 +182,11 @@ func (r serverReport) blockers(include func(v1alpha1.Blocker) bool) (nodes []tre
 		if !include(b) {
 			continue
 		}
-		n := treeNode{style: styleFailed, title: b.Reason, text: b.Message}
-		if cause.Priority(b.Reason) <= cause.Waiting {
-			n.style = styleWaiting
+		n := treeNode{style: styleOfReason(b.Reason), title: b.Reason, text: b.Message}
+		if r.onHub && b.Placement != "" && b.Placement != v1alpha1.DefaultPlacement {
+			n.title += fmt.Sprintf(" (placement %s)", b.Placement)
 		}
-		if b.Revision != 0 && b.Revision != r.Status.LatestRevision {
+		if !r.onHub && b.Revision != 0 && b.Revision != r.Status.LatestRevision {
 			n.title += fmt.Sprintf(" (revision %d)", b.Revision)
 		}
 		nodes = append(nodes, n)

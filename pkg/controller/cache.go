@@ -30,10 +30,15 @@ func cacheOnlyOurs() (cache.Options, error) {
 	} {
 		byObject[kind] = cache.ByObject{Label: labels.Everything(), Transform: keepOnlyVersion}
 	}
+	opts := newCacheOptions(byObject)
+	opts.DefaultLabelSelector = ours
+	return opts, err
+}
+
+func newCacheOptions(byObject map[client.Object]cache.ByObject) cache.Options {
 	return cache.Options{
-		DefaultLabelSelector: ours, DefaultTransform: cache.TransformStripManagedFields(), ByObject: byObject,
-		NewInformer: newInformer, ReaderFailOnMissingInformer: true,
-	}, err
+		DefaultTransform: cache.TransformStripManagedFields(), ByObject: byObject, NewInformer: newInformer, ReaderFailOnMissingInformer: true,
+	}
 }
 
 // keepOnlyVersion reduces the metadata of other people's objects to what tells of a change.

@@ -1,5 +1,5 @@
 // Package controller runs the controller: its flags, its manager and its cache.
-// The reconcilers of ModelServers and Autoscalers are in the packages below it.
+// The reconcilers of ModelServers, of Autoscalers and of a Karmada hub are in the packages below it.
 package controller
 
 import (
@@ -13,8 +13,10 @@ import (
 	"github.com/go-logr/logr"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
@@ -24,8 +26,10 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/hub"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver"
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 	"github.com/modelkeel/modelkeel/pkg/internal/version"
 )
 
@@ -47,14 +51,12 @@ func Run(ctx context.Context, args []string) error {
 	log.SetLogger(logger)
 	klog.SetLogger(logger)
 
-	mgr, err := newManager(opts)
+	setUp := setUpForCluster
+	if opts.onHub {
+		setUp = setUpForHub
+	}
+	mgr, err := setUp(ctx, opts)
 	if err != nil {
-		return err
-	}
-	if err := modelserver.Setup(ctx, mgr, opts.servers); err != nil {
-		return err
-	}
-	if err := autoscaler.Setup(ctx, mgr, opts.autoscaling); err != nil {
 		return err
 	}
 	logger.Info("starting", "version", version.Version)
@@ -68,32 +70,57 @@ func Run(ctx context.Context, args []string) error {
 	return <-stopped
 }
 
-func newManager(opts options) (manager.Manager, error) {
+// setUpForCluster returns a manager that runs the ModelServers and Autoscalers of its own cluster.
+func setUpForCluster(ctx context.Context, opts options) (manager.Manager, error) {
 	// This never falls back to $KUBECONFIG or ~/.kube/config.
-	rest, err := clientcmd.BuildConfigFromFlags("", opts.kubeconfig)
+	api, err := clientcmd.BuildConfigFromFlags("", opts.kubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf("outside a pod, give a working --kubeconfig: %w", err)
-	}
-	rest.QPS = -1 // The API server's priority and fairness does that better.
-	rest.UserAgent = "modelkeel/" + version.Version
-
-	kinds := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds)); err != nil {
-		return nil, err
 	}
 	cacheOptions, err := cacheOnlyOurs()
 	if err != nil {
 		return nil, err
 	}
-	mgr, err := manager.New(rest, manager.Options{
+	mgr, err := newManager(api, opts, cacheOptions, client.ObjectKey{Namespace: opts.servers.Namespace, Name: leaseName})
+	if err != nil {
+		return nil, err
+	}
+	if err := modelserver.Setup(ctx, mgr, opts.servers); err != nil {
+		return nil, err
+	}
+	return mgr, autoscaler.Setup(ctx, mgr, opts.autoscaling)
+}
+
+// setUpForHub returns a manager that writes the statuses of a Karmada hub's ModelServers.
+func setUpForHub(ctx context.Context, opts options) (manager.Manager, error) {
+	api, err := hub.Connect(ctx, opts.kubeconfig, opts.hub)
+	if err != nil {
+		return nil, err
+	}
+	mgr, err := newManager(api, opts, newCacheOptions(opts.hub.CacheByObject(keepOnlyVersion)), client.ObjectKey{Namespace: hub.LeaseNamespace, Name: hub.LeaseName})
+	if err != nil {
+		return nil, err
+	}
+	return mgr, hub.Setup(mgr, opts.hub)
+}
+
+func newManager(api *rest.Config, opts options, cacheOptions cache.Options, lease client.ObjectKey) (manager.Manager, error) {
+	api.QPS = -1 // The API server's priority and fairness does that better.
+	api.UserAgent = "modelkeel/" + version.Version
+
+	kinds := runtime.NewScheme()
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds), karmada.AddToScheme(kinds)); err != nil {
+		return nil, err
+	}
+	mgr, err := manager.New(api, manager.Options{
 		Scheme:                        kinds,
 		Cache:                         cacheOptions,
 		Client:                        client.Options{FieldOwner: apply.FieldOwner},
 		Metrics:                       metrics.Options{BindAddress: opts.metricsAddress},
 		HealthProbeBindAddress:        opts.healthAddress,
 		LeaderElection:                opts.leaderElect,
-		LeaderElectionNamespace:       opts.servers.Namespace,
-		LeaderElectionID:              leaseName,
+		LeaderElectionNamespace:       lease.Namespace,
+		LeaderElectionID:              lease.Name,
 		LeaderElectionReleaseOnCancel: true,
 		// Run may be called again in the same process.
 		Controller: config.Controller{SkipNameValidation: new(true)},

@@ -24,6 +24,9 @@ properties:
         message:
           description: What is wrong, and what to do about it.
           type: string
+        cluster:
+          description: The member cluster that has the cause. Only a Karmada hub sets it.
+          type: string
         placement:
           description: The placement that is blocked, if the cause affects only one.
           type: string
@@ -66,6 +69,31 @@ properties:
         message:
           description: The message of the placement's first blocker.
           type: string
+  clusters:
+    description: The status of each member cluster that Karmada has chosen. Only a hub has it.
+    type: array
+    items:
+      type: object
+      required: [name]
+      properties:
+        name:
+          description: The cluster's name.
+          type: string
+        replicas:
+          description: How many pods the cluster is to run.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        readyReplicas:
+          description: How many of the cluster's pods are ready. It is 0 while the cluster is unreachable.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        available:
+          description: Whether at least one of the cluster's pods serves.
+          type: boolean
+        reason:
+          description: Why the server is ready in this cluster or is not, as one CamelCase word.
+          type: string
+        message:
+          description: Why the server is ready in this cluster or is not, as a sentence.
+          type: string
   warnings:
     description: What deserves a look, but does not keep the server from being ready.
     type: array
@@ -101,6 +129,10 @@ properties:
         readyPods:
           description: How many of those pods serve.
           {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        clusters:
+          description: The member clusters that serve the model. Only a Karmada hub sets them, and it sets no revision.
+          type: array
+          items: {type: string}
         certificate:
           description: The certificate in the signature's chain that expires first. The model stops verifying when it expires.
           type: object

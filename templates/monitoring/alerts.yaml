@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- with .Values.monitoring.alerts }}
 {{- if .enabled }}
 {{- $group := first ($.Files.Get "files/alerts.yaml" | fromYaml).groups }}
@@ -20,5 +21,6 @@ metadata:
   {{- include "modelkeel.metadata" (dict "root" $ "labels" .labels) | nindent 2 }}
 spec:
   groups: {{- set $group "rules" $rules | list | toYaml | nindent 4 }}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- with .Values.monitoring.dashboard }}
 {{- if .enabled }}
 {{- $dashboard := $.Files.Get "files/dashboard.yaml" | fromYaml }}
@@ -22,5 +23,6 @@ metadata:
   {{- include "modelkeel.metadata" (dict "root" $ "labels" .labels) | nindent 2 }}
 data:
   modelkeel.json: | {{- set $dashboard "panels" $panels | toPrettyJson | nindent 4 }}
+{{- end }}
 {{- end }}
 {{- end }}

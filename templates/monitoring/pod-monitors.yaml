@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- with .Values.monitoring.podMonitors }}
 {{- if .enabled -}}
 apiVersion: monitoring.coreos.com/v1
@@ -38,5 +39,6 @@ spec:
       relabelings:
         - {action: replace, targetLabel: job, replacement: modelkeel-agent}
         - {action: replace, targetLabel: server, sourceLabels: [__meta_kubernetes_pod_label_modelkeel_dev_server]}
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,4 +1,5 @@
 {{- include "modelkeel.defaults" . -}}
+{{- if not .Values.karmada.apiServer -}}
 {{- /*
 `helm test` has the controller roll out a server of no replicas, which takes its CRDs, its
 rights and its admission policy. A pod that fails is kept, and its log says why.
@@ -54,3 +55,4 @@ spec:
     - name: why
       {{- include "modelkeel.container" . | nindent 6 }}
       command: [/modelkeel/bin/kubectl-modelkeel, why, --wait=1m, {{ $name | quote }}]
+{{- end }}

@@ -218,19 +218,12 @@ func setMemoryLimit(s *node.Space, limit string) (undo func()) {
 	return func() { set(original) }
 }
 
-var writeCount = regexp.MustCompile(`(?m)^apiserver_request_total\{.*dry_run="".*,resource="(\w+)".*subresource="(\w*)",verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*\} (\S+)$`)
-
 // writesDuring returns the API server's count of anybody's writes while do runs, by resource. It leaves out heartbeats,
 // and the statuses and tokens that Kubernetes writes when the controller's own pod restarts. Events count only in the fleet's namespace.
 func writesDuring(s *node.Space, do func()) map[string]float64 {
 	s.Helper()
 	count := func() map[string]float64 {
-		counts := map[string]float64{}
-		for _, match := range writeCount.FindAllStringSubmatch(s.Kubectl("get", "--raw", "/metrics"), -1) {
-			value, err := strconv.ParseFloat(match[3], 64)
-			require.NoError(s, err)
-			counts[match[1]+"/"+match[2]] += value
-		}
+		counts := kube.WriteCounts(s, s.Kubectl("get", "--raw", "/metrics"))
 		require.Positive(s, counts["modelservers/status"])
 		for _, ignored := range []string{"leases/", "nodes/status", "pods/status", "replicasets/status", "deployments/status", "serviceaccounts/token", "events/"} {
 			delete(counts, ignored)

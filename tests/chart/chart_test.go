@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"helm.sh/helm/v3/pkg/action"
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	podsecurity "k8s.io/pod-security-admission/api"
@@ -35,7 +36,7 @@ func TestOnlyTheChartGoesIntoARelease(t *testing.T) {
 	rendered, err := chart.Render(chart.Release, "", "1.30.0")
 	require.NoError(t, err)
 	for _, file := range rendered.Chart.Files {
-		assert.Contains(t, []string{"LICENSE", "README.md", "files/alerts.yaml", "files/dashboard.yaml", "files/defaults.yaml"}, path.Clean(file.Name))
+		assert.Regexp(t, `^(LICENSE|README\.md|files/(alerts|dashboard|defaults)\.yaml|files/karmada/\w+\.lua)$`, path.Clean(file.Name))
 	}
 	stored, err := json.Marshal(rendered)
 	require.NoError(t, err)
@@ -51,13 +52,18 @@ func TestEachCRDIsSmallAndOutlivesTheRelease(t *testing.T) {
 	}
 }
 
-func TestTheControllerIsRestrictedAndNamesItsOwnImageForTheAgent(t *testing.T) {
-	pod := chart.Object[appsv1.Deployment](t, `image: {repository: example.com/mk, tag: "1.10"}`, "Deployment", chart.Release).Spec.Template
+func assertRestricted(t *testing.T, pod corev1.PodTemplateSpec) {
+	t.Helper()
 	evaluator, err := policy.NewEvaluator(policy.DefaultChecks(), nil)
 	require.NoError(t, err)
 	restricted := podsecurity.LevelVersion{Level: podsecurity.LevelRestricted, Version: podsecurity.LatestVersion()}
 	result := policy.AggregateCheckResults(evaluator.EvaluatePod(restricted, &pod.ObjectMeta, &pod.Spec))
 	assert.True(t, result.Allowed, result.ForbiddenDetail())
+}
+
+func TestTheControllerIsRestrictedAndNamesItsOwnImageForTheAgent(t *testing.T) {
+	pod := chart.Object[appsv1.Deployment](t, `image: {repository: example.com/mk, tag: "1.10"}`, "Deployment", chart.Release).Spec.Template
+	assertRestricted(t, pod)
 	assert.Equal(t, "example.com/mk:1.10", pod.Spec.Containers[0].Image)
 	assert.Contains(t, pod.Spec.Containers[0].Args, "--agent-image=example.com/mk:1.10")
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/repo"
+	"github.com/modelkeel/modelkeel/internal/test/script"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
@@ -33,7 +34,7 @@ func assertHealth(s *kube.Space, object client.Object, want kstatus.Status) stri
 	vm := lua.NewState(lua.Options{SkipOpenLibs: true})
 	defer vm.Close()
 	lua.OpenBase(vm)
-	vm.SetGlobal("obj", toLua(vm, content))
+	vm.SetGlobal("obj", script.ToLua(vm, content))
 	kind, err := s.Client.GroupVersionKindFor(object)
 	require.NoError(s, err)
 	checks := kube.Parse[corev1.ConfigMap](s, model.Read(s, repo.Path("examples/argocd/health.yaml")))
@@ -41,29 +42,6 @@ func assertHealth(s *kube.Space, object client.Object, want kstatus.Status) stri
 	health := map[kstatus.Status]string{kstatus.CurrentStatus: "Healthy", kstatus.InProgressStatus: "Progressing", kstatus.FailedStatus: "Degraded"}
 	assert.Equal(s, health[want], vm.GetField(vm.Get(-1), "status").String())
 	return vm.GetField(vm.Get(-1), "message").String()
-}
-
-func toLua(vm *lua.LState, value any) lua.LValue {
-	table := vm.NewTable()
-	switch value := value.(type) {
-	case map[string]any:
-		for key, item := range value {
-			table.RawSetString(key, toLua(vm, item))
-		}
-	case []any:
-		for _, item := range value {
-			table.Append(toLua(vm, item))
-		}
-	case string:
-		return lua.LString(value)
-	case int64:
-		return lua.LNumber(value)
-	case bool:
-		return lua.LBool(value)
-	default:
-		return lua.LNil
-	}
-	return table
 }
 
 func TestGitOpsToolsWaitForAChangeAndFailOnARollback(t *testing.T) {

@@ -20,9 +20,10 @@ import (
 
 // tests/cluster/cluster defines these.
 const (
-	secondNodeKey   = "test.modelkeel.dev/second-node"
-	sharedDir       = "/var/lib/modelkeel-shared"
-	stopKubeletFile = sharedDir + "/stop-kubelet"
+	secondNodeKey = "test.modelkeel.dev/second-node"
+	// SharedDir is a folder that both nodes have.
+	SharedDir       = "/var/lib/modelkeel-shared"
+	stopKubeletFile = SharedDir + "/stop-kubelet"
 )
 
 // TwoNodes is a Space whose folder is on both nodes, and whose servers may run on either.
@@ -36,7 +37,7 @@ type TwoNodes struct {
 // NewTwoNodes makes a TwoNodes that goes with the test. It waits until the second node takes pods.
 func NewTwoNodes(tb testing.TB) *TwoNodes {
 	tb.Helper()
-	s := &TwoNodes{Space: newSpaceIn(tb, sharedDir, nil)}
+	s := &TwoNodes{Space: newSpaceIn(tb, SharedDir, nil)}
 	s.Await("the second node to take pods", func(c *assert.CollectT) {
 		var nodes corev1.NodeList
 		require.NoError(c, s.Cluster.List(s.Context(), &nodes))

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -29,7 +30,9 @@ func Manual(tb testing.TB) []string {
 	tb.Helper()
 	pages, err := filepath.Glob(Path("*/*.md"))
 	require.NoError(tb, err)
-	return append(pages, Path("README.md"))
+	guides, err := filepath.Glob(Path("docs/guides/*.md"))
+	require.NoError(tb, err)
+	return slices.Concat(pages, guides, []string{Path("README.md")})
 }
 
 // Tool returns the folder that holds a set of programs, which hack/tools installs if need be.

@@ -72,6 +72,14 @@ const (
 	ReasonRollbackUnavailable = "RollbackUnavailable"
 )
 
+// Reasons of blockers that only a Karmada hub has.
+const (
+	ReasonClusterUnreachable = "ClusterUnreachable"
+	ReasonNotPropagated      = "NotPropagated"
+	ReasonNoClusterFits      = "NoClusterFits"
+	ReasonPropagating        = "Propagating"
+)
+
 // Reasons of conditions only.
 const (
 	ReasonRolledOut                = "RolledOut"

@@ -46,6 +46,9 @@ const (
 	AnnotationSigners = "modelkeel.dev/signers"
 	// AnnotationTemplateHash holds, on a pod, the hash of the template that it was made from.
 	AnnotationTemplateHash = "modelkeel.dev/template-hash"
+	// AnnotationHubReferences holds, on a ModelServer, what the hub controller found when it looked for the server's
+	// ConfigMaps, Secrets and ServiceAccount on a Karmada hub. Karmada copies it to the member clusters.
+	AnnotationHubReferences = "modelkeel.dev/hub-references"
 )
 
 // DefaultPlacement is the name of the placement of a server without spec.placements.

@@ -14,6 +14,8 @@ type ModelServerStatus struct {
 	Warnings []Warning `json:"warnings,omitempty"`
 	// Placements are sorted by name.
 	Placements []PlacementStatus `json:"placements,omitempty"`
+	// Clusters are the member clusters that Karmada has chosen, sorted by name. Only a hub has them.
+	Clusters []ClusterStatus `json:"clusters,omitempty"`
 	// Models are the models that the pods have verified, once for each revision and digest. Those that serve come first.
 	Models []ModelStatus `json:"models,omitempty"`
 	// Rollback is set while an earlier revision runs in place of the spec.
@@ -41,6 +43,8 @@ type Blocker struct {
 	Reason string `json:"reason"`
 	// Message says what is wrong, and what to do about it.
 	Message string `json:"message"`
+	// Cluster is the member cluster that has the cause. Only a Karmada hub sets it.
+	Cluster string `json:"cluster,omitempty"`
 	// Placement is the placement that is blocked, if the cause affects only one.
 	Placement string `json:"placement,omitempty"`
 	// Revision is the revision that is blocked, if the cause affects only one.
@@ -84,6 +88,19 @@ type PlacementStatus struct {
 	Message string `json:"message,omitempty"`
 }
 
+// ClusterStatus is the status of one member cluster of a Karmada hub.
+type ClusterStatus struct {
+	Name string `json:"name"`
+	// Replicas is how many pods the cluster is to run, and ReadyReplicas how many are ready.
+	Replicas      int32 `json:"replicas"`
+	ReadyReplicas int32 `json:"readyReplicas"`
+	// Available is true if at least one of the cluster's pods serves.
+	Available bool `json:"available"`
+	// Reason and Message say why the server is ready in that cluster, or why it is not.
+	Reason  string `json:"reason"`
+	Message string `json:"message,omitempty"`
+}
+
 // ModelStatus is a model that some of the server's pods have verified.
 type ModelStatus struct {
 	// Path is the model's path, as in the spec.
@@ -96,6 +113,8 @@ type ModelStatus struct {
 	Signer string `json:"signer,omitempty"`
 	// ReadyPods is how many of those pods serve.
 	ReadyPods int32 `json:"readyPods,omitempty"`
+	// Clusters are the member clusters that serve the model. Only a Karmada hub sets them, and it sets no Revision.
+	Clusters []string `json:"clusters,omitempty"`
 	// Certificate is set if the model stops verifying when a certificate expires.
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
 }

@@ -11,6 +11,9 @@ import (
 // MaxMessage is the length in bytes that a message is cut to. It is the limit for an Event's note.
 const MaxMessage = 1024
 
+// MaxBlockers is how many blockers a status holds.
+const MaxBlockers = 20
+
 // Cause is one thing that keeps a server from being ready.
 type Cause struct {
 	// Reason is one of the reasons in [Table].

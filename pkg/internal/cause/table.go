@@ -1,12 +1,19 @@
 package cause
 
-import "github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+import (
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// StallDelay is how long a serious cause may last before the server is stalled: a repair may be seconds behind.
+const StallDelay = time.Minute
 
 // The priorities that affect the conditions, beside the order of the blockers.
 const (
 	// Fatal causes stall a server at once, unless they are retryable.
 	Fatal = 90
-	// Serious causes, and all above, stall a server once they have lasted a minute.
+	// Serious causes, and all above, stall a server once they have lasted for StallDelay.
 	Serious = 50
 	// Waiting causes, and all below, can be part of a healthy start.
 	Waiting = 25
@@ -25,25 +32,32 @@ var Table = []Row{
 		v1alpha1.ReasonSignatureInvalid, v1alpha1.ReasonModelTampered, v1alpha1.ReasonModelNotFound,
 		v1alpha1.ReasonModelUnreadable, v1alpha1.ReasonModelVerificationFailed,
 	}},
-	{70, []string{v1alpha1.ReasonNetworkNotFound, v1alpha1.ReasonNetworkFailedToCreate}},
+	{70, []string{v1alpha1.ReasonNetworkNotFound, v1alpha1.ReasonNetworkFailedToCreate, v1alpha1.ReasonClusterUnreachable}},
 	{Serious, []string{
 		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized, v1alpha1.ReasonSourceTooLarge,
 		v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonDeviceUnavailable, v1alpha1.ReasonImageUnavailable,
 		v1alpha1.ReasonConfigurationError, v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
+		v1alpha1.ReasonNotPropagated,
 	}},
 	{40, []string{
 		v1alpha1.ReasonNodeNotReady, v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge, v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated,
+		v1alpha1.ReasonNoClusterFits,
 	}},
 	{30, []string{v1alpha1.ReasonProbeFailing}},
 	{Waiting, []string{v1alpha1.ReasonReferencedDataNotReady}},
 	{20, []string{v1alpha1.ReasonNetworkProvisioning}},
-	{10, []string{v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning}},
+	{10, []string{v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning, v1alpha1.ReasonPropagating}},
 	// This comes last, so that it never hides the failure that called for the rollback.
 	{5, []string{v1alpha1.ReasonRollbackUnavailable}},
 }
 
 // Priority returns a reason's priority, or 0 if it is not in the table.
 func Priority(reason string) int { return ranks[reason].priority }
+
+// IsFault reports whether a condition's reason calls for someone's attention, as opposed to being part of a healthy start.
+func IsFault(reason string) bool {
+	return Priority(reason) > Waiting || reason == v1alpha1.ReasonRolledBack
+}
 
 // Priority returns the cause's priority, which is that of its reason unless Kills is set.
 func (c Cause) Priority() int { return c.rank().priority }

@@ -12,10 +12,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-const (
-	maxBlockers = 20
-	maxPodNames = 5
-)
+const maxPodNames = 5
 
 // blocker is a Blocker and the first of the causes that it stands for.
 type blocker struct {
@@ -80,9 +77,10 @@ func sameReasonAndScope(b v1alpha1.Blocker, c cause.Cause) bool {
 }
 
 // since returns when a cause began. A blocker keeps its time while only its message changes.
+// The exception is an object that is not ready yet: the message names the object, and each has its own wait.
 func (d *diagnosis) since(c cause.Cause) metav1.Time {
 	for _, old := range d.Server.Status.Blockers {
-		if sameReasonAndScope(old, c) {
+		if sameReasonAndScope(old, c) && (c.Reason != v1alpha1.ReasonReferencedDataNotReady || old.Message == c.Message) {
 			return old.Since
 		}
 	}

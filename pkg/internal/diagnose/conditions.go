@@ -16,9 +16,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// stallDelay is how long a serious cause may last before the server is stalled: a repair may be seconds behind.
-const stallDelay = time.Minute
-
 func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
 	ready := d.ready(blockers)
 	stalled := d.stalled(blockers, ready)
@@ -111,7 +108,7 @@ func rolledBack(status metav1.ConditionStatus, r *v1alpha1.Rollback) metav1.Cond
 const noProgress = "the rollout made no progress within progressDeadlineSeconds: "
 
 func (d *diagnosis) isLasting(b blocker) bool {
-	return b.first.Priority() >= cause.Serious && d.elapsed(b.Since.Time, stallDelay)
+	return b.first.Priority() >= cause.Serious && d.elapsed(b.Since.Time, cause.StallDelay)
 }
 
 // pastDeadline reports whether a Deployment has exceeded its progress deadline. The time that a pod waits in a queue does not count.

@@ -114,7 +114,7 @@ func Diagnose(in Input) Result {
 		LatestRevision:     in.LatestRevision,
 		CurrentRevision:    in.CurrentRevision,
 	}
-	for _, b := range blockers[:min(len(blockers), maxBlockers)] {
+	for _, b := range blockers[:min(len(blockers), cause.MaxBlockers)] {
 		status.Blockers = append(status.Blockers, b.Blocker)
 	}
 	for _, deployment := range in.Deployments {

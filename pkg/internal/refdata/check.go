@@ -2,6 +2,7 @@ package refdata
 
 import (
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -18,6 +19,8 @@ type CheckInput struct {
 	Revision int64
 	Sources  Sources
 	Limits   Limits
+	// Now tells how long a member cluster has waited for an object from its Karmada hub.
+	Now time.Time
 }
 
 // Findings say what a template needs and does not have.
@@ -33,6 +36,7 @@ type Findings struct {
 func Check(in CheckInput) Findings {
 	refs := OfTemplate(in.Template)
 	f := Findings{Causes: refusedImports(in, refs)}
+	hub := readHubReferences(in.Server)
 	report := func(ref Ref, c cause.Cause) {
 		c.Revision, c.SourceKind = in.Revision, string(ref.Kind)
 		f.Causes = append(f.Causes, c)
@@ -50,17 +54,16 @@ func Check(in CheckInput) Findings {
 		case !source.Found:
 			// For an import, the refusal or the failed copy is the better explanation.
 			if reported[ref.ID], f.DataMissing = true, true; !isImported(in.Server, ref.ID) {
-				report(ref, notFound(ref))
+				report(ref, hub.explain(in, ref, "", notFound(ref)))
 			}
 		case source.Pending && !idle:
 			reported[ref.ID] = true
 			report(ref, cause.New(v1alpha1.ReasonReferencedDataNotReady,
 				"%s (%s) has no volume yet; if that lasts, see `kubectl describe pvc %s`", ref.ID, ref.Use, ref.Name))
 		default:
-			for _, key := range slices.DeleteFunc(ref.Keys, func(key string) bool { return slices.Contains(source.Keys, key) }) {
+			for _, key := range missingKeys(ref, source) {
 				f.DataMissing = true
-				report(ref, cause.New(v1alpha1.ReasonSourceKeyNotFound,
-					"%s has no key %q (%s); add the key, or mark the reference optional", ref.ID, key, ref.Use))
+				report(ref, hub.explain(in, ref, key, keyNotFound(ref, key)))
 			}
 		}
 	}
@@ -88,6 +91,14 @@ func refusedImports(in CheckInput, refs []Ref) (causes []cause.Cause) {
 		causes = append(causes, c)
 	}
 	return causes
+}
+
+func missingKeys(ref Ref, source Source) []string {
+	return slices.DeleteFunc(slices.Clone(ref.Keys), func(key string) bool { return slices.Contains(source.Keys, key) })
+}
+
+func keyNotFound(ref Ref, key string) cause.Cause {
+	return cause.New(v1alpha1.ReasonSourceKeyNotFound, "%s has no key %q (%s); add the key, or mark the reference optional", ref.ID, key, ref.Use)
 }
 
 func notFound(ref Ref) cause.Cause {

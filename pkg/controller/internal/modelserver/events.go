@@ -40,7 +40,7 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 			continue
 		}
 		severity := corev1.EventTypeNormal
-		if cause.Priority(c.Reason) > cause.Waiting || c.Reason == v1alpha1.ReasonRolledBack {
+		if cause.IsFault(c.Reason) {
 			severity = corev1.EventTypeWarning
 		}
 		r.events.Record(server, nil, severity, c.Reason, c.Message)

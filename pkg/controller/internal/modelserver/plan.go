@@ -18,12 +18,12 @@ func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs referenc
 	if !refs.resolved {
 		return refdata.Findings{}, out
 	}
-	in := refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: refs.sources, Limits: r.Limits}
+	in := refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: refs.sources, Limits: r.Limits, Now: r.clock.Now()}
 	if revisions.UpToDate(refs.inputHash) {
 		in.Template, in.Revision = cmp.Or(revisions.RollbackTemplate(), in.Template), revisions.Highest
 	}
 	findings := refdata.Check(in)
-	out.recordCauses(findings.Causes...) // No watch covers networks, resource claims, or objects that only a rollback refers to.
+	out.recordCauses(findings.Causes...) // No watch covers networks, resource claims, objects that only a rollback refers to, or a wait for the hub.
 	return findings, out
 }
 

@@ -1,0 +1,50 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+)
+
+var errRevisionsInMembers = noError{errors.New("this is a Karmada hub, and revisions belong to its member clusters; " +
+	"run this command against a member, or undo a change for all of them by applying the earlier spec here")}
+
+// isHub reports whether the client's API server is a Karmada hub's.
+func isHub(c client.Client) bool {
+	_, err := c.RESTMapper().RESTMapping(karmada.BindingKind.GroupKind(), karmada.BindingKind.Version)
+	return err == nil
+}
+
+// readHistory returns the server's revisions. On a hub, it says where they are.
+func (s *session) readHistory(ctx context.Context) (revision.History, error) {
+	if s.server.Status.LatestRevision == 0 && isHub(s.client) {
+		return nil, errRevisionsInMembers
+	}
+	return observe.ReadHistory(ctx, s.client, s.server)
+}
+
+// addClusterGaps names each member cluster that may serve a model which the hub's status does not list.
+func (r *modelsReport) addClusterGaps(server *v1alpha1.ModelServer) {
+	for _, c := range server.Status.Clusters {
+		listed := 0
+		for _, m := range server.Status.Models {
+			if slices.Contains(m.Clusters, c.Name) {
+				listed++
+			}
+		}
+		switch {
+		case c.Reason == v1alpha1.ReasonClusterUnreachable, c.Reason == v1alpha1.ReasonApplyFailed && !c.Available:
+			r.addGap(server, fmt.Sprintf("the hub does not know what the cluster %q serves (%s)", c.Name, c.Reason))
+		case c.ReadyReplicas > 0 && listed < len(server.Spec.Models):
+			r.addGap(server, fmt.Sprintf("the hub does not list every model of the cluster %q; ask that cluster", c.Name))
+		}
+	}
+}
