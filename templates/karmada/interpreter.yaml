@@ -16,6 +16,10 @@ spec:
           "replicaResource" "replicas" "replicaRevision" "revise" "retention" "retain"
           "dependencyInterpretation" "dependencies" "healthInterpretation" "health" "statusReflection" "status" }}
     {{ $operation }}:
-      luaScript: | {{- $.Files.Get (printf "files/karmada/%s.lua" $script) | trim | nindent 8 }}
+      luaScript: |
+        {{- if eq $script "revise" }}
+        local listedNamespaces = { {{- range $.Values.karmada.namespaces }}[{{ quote . }}] = true, {{ end -}} }
+        {{- end }}
+        {{- $.Files.Get (printf "files/karmada/%s.lua" $script) | trim | nindent 8 }}
     {{- end }}
 {{- end }}

@@ -62,10 +62,10 @@ func TestReplicasAreDividedAndTheHubIsReadyOnlyWhenBothMembersAre(t *testing.T) 
 
 	s.kubectl("scale", "modelserver/"+serverName, "--replicas=0")
 	s.AwaitCondition(s.server, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonScaledToZero)
-	t.Log("at zero replicas:", kube.Clusters(s.server))
-	s.Delete(s.server)
 	s.one.AwaitGone(s.one.copy())
 	s.two.AwaitGone(s.two.copy())
+	s.kubectl("scale", "modelserver/"+serverName, "--replicas=3")
+	s.awaitClusters("member1 2/2 RolledOut", "member2 1/1 RolledOut")
 }
 
 func TestTamperingInOneMemberShowsOnTheHubWhileTheOtherServes(t *testing.T) {

@@ -47,7 +47,7 @@ func newInterpreter(t *testing.T) interpreter {
 				Customizations map[string]struct{ LuaScript string }
 			}
 		}
-		text := chart.Manifests(t, "karmada: {apiServer: true}", "ResourceInterpreterCustomization")["modelservers.modelkeel.dev"]
+		text := chart.Manifests(t, `karmada: {apiServer: true, namespaces: [team, "123"]}`, "ResourceInterpreterCustomization")["modelservers.modelkeel.dev"]
 		require.NoError(t, yaml.Unmarshal([]byte(text), &customization))
 		scripts = customization.Spec.Customizations
 	})
@@ -135,6 +135,21 @@ func TestACopyGetsItsShareAndKeepsItsOwnCountOnlyWithTheLabel(t *testing.T) {
 		vm.call("statusReflection", "ReflectStatus", []any{retained}, &report)
 		assert.Equal(t, want, report.DesiredReplicas, label)
 		assert.Equal(t, new(int32(2)), report.AssignedReplicas, label)
+	}
+}
+
+func TestACopyInAListedNamespaceNeverArrivesWithoutTheHubsAnnotation(t *testing.T) {
+	noFault, err := json.Marshal(refdata.CheckOnHub(newServer(t, plainPod), nil))
+	require.NoError(t, err)
+	for _, row := range []struct{ namespace, onHub, want string }{
+		{"team", "", string(noFault)}, {"123", "", string(noFault)}, {"team", "the hub's", "the hub's"}, {"unlisted", "", ""},
+	} {
+		server, revised := newServer(t, plainPod), v1alpha1.ModelServer{}
+		if server.Namespace = row.namespace; row.onHub != "" {
+			server.Annotations = map[string]string{v1alpha1.AnnotationHubReferences: row.onHub}
+		}
+		newInterpreter(t).call("replicaRevision", "ReviseReplica", []any{server, 1}, &revised)
+		assert.Equal(t, row.want, revised.Annotations[v1alpha1.AnnotationHubReferences], row)
 	}
 }
 

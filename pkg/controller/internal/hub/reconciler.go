@@ -14,6 +14,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -64,13 +65,17 @@ func (r *reconciler) annotate(ctx context.Context, server *v1alpha1.ModelServer)
 	if err != nil || server.Annotations[v1alpha1.AnnotationHubReferences] == wanted {
 		return err
 	}
-	updated := server.DeepCopy()
+	// The patch has no precondition, as Karmada writes to a new server at the same moment. A null removes the annotation.
+	value := &wanted
 	if wanted == "" {
-		delete(updated.Annotations, v1alpha1.AnnotationHubReferences)
-	} else {
-		metav1.SetMetaDataAnnotation(&updated.ObjectMeta, v1alpha1.AnnotationHubReferences, wanted)
+		value = nil
 	}
-	if err := r.client.Patch(ctx, updated, client.MergeFromWithOptions(server, client.MergeFromWithOptimisticLock{})); err != nil {
+	patch, err := json.Marshal(map[string]map[string]map[string]*string{"metadata": {"annotations": {v1alpha1.AnnotationHubReferences: value}}})
+	if err != nil {
+		return err
+	}
+	updated := &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Namespace: server.Namespace, Name: server.Name}}
+	if err := r.client.Patch(ctx, updated, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("writing the annotation %s: %w", v1alpha1.AnnotationHubReferences, apply.StaleIfGone(err))
 	}
 	*server = *updated
