@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
@@ -228,11 +227,7 @@ func writesDuring(s *node.Space, do func()) map[string]float64 {
 		for _, ignored := range []string{"leases/", "nodes/status", "pods/status", "replicasets/status", "deployments/status", "serviceaccounts/token", "events/"} {
 			delete(counts, ignored)
 		}
-		var events corev1.EventList
-		require.NoError(s, s.Client.List(s.Context(), &events))
-		for _, event := range events.Items {
-			counts["events"] += float64(max(1, event.Count, ptr.Deref(event.Series, corev1.EventSeries{}).Count))
-		}
+		counts["events"] = kube.EventCount(s, s.Client, s.Namespace)
 		return counts
 	}
 	before := count()

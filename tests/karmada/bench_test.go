@@ -21,6 +21,7 @@ import (
 func BenchmarkCauseToHub(b *testing.B) {
 	const trials = 11
 	s := newTeam(b)
+	s.server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume // Replacements would back off from trial to trial.
 	s.serve()
 	var toMember, toHub []time.Duration
 	for range trials {
@@ -87,6 +88,8 @@ func BenchmarkWritesAtRest(b *testing.B) {
 			for _, heartbeat := range []string{"leases/", "nodes/status", "serviceaccounts/token", "clusters/status", "subjectaccessreviews/"} {
 				delete(counts, heartbeat)
 			}
+			// An API server's count of Events has those of earlier tests too, which are sent in their own time.
+			counts["events/"] = kube.EventCount(b, c, serving.Namespace) + kube.EventCount(b, c, blocked.Namespace)
 			for resource, writes := range counts {
 				all[c.name+" "+resource] = writes
 			}
