@@ -25,13 +25,15 @@ func WriteCounts(tb testing.TB, metrics string) map[string]float64 {
 	return counts
 }
 
-// EventCount returns how often the Events of a namespace have occurred.
+// EventCount returns how often the Events of a namespace have occurred. It leaves out the kubelet's, which go on for as long as a pod cannot start.
 func EventCount(tb testing.TB, c client.Reader, namespace string) (count float64) {
 	tb.Helper()
 	var events corev1.EventList
 	require.NoError(tb, c.List(tb.Context(), &events, client.InNamespace(namespace)))
 	for _, event := range events.Items {
-		count += float64(max(1, event.Count, ptr.Deref(event.Series, corev1.EventSeries{}).Count))
+		if event.Source.Component != "kubelet" {
+			count += float64(max(1, event.Count, ptr.Deref(event.Series, corev1.EventSeries{}).Count))
+		}
 	}
 	return count
 }
