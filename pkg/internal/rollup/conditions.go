@@ -32,7 +32,7 @@ func (r *rollUp) conditions() (conditions []metav1.Condition) {
 	add(v1alpha1.ConditionReconciling, reconciling)
 	add(v1alpha1.ConditionStalled, stalled)
 	// An OverridePolicy can give one member models that the hub's spec does not have.
-	if len(r.Server.Spec.Models) > 0 || slices.ContainsFunc(r.members, func(m member) bool { return m.condition(v1alpha1.ConditionModelVerified) != nil }) {
+	if len(r.Server.Spec.Models) > 0 || slices.ContainsFunc(r.hosts, func(m member) bool { return m.condition(v1alpha1.ConditionModelVerified) != nil }) {
 		add(v1alpha1.ConditionModelVerified, r.modelVerified(ready))
 	}
 	add(v1alpha1.ConditionReferencedDataReady, r.trueUnlessFalse(v1alpha1.ConditionReferencedDataReady, v1alpha1.ReasonResolved, "no cluster reports missing data"))
@@ -41,7 +41,8 @@ func (r *rollUp) conditions() (conditions []metav1.Condition) {
 }
 
 func (r *rollUp) ready() metav1.Condition {
-	switch causes := slices.Concat(r.own, r.reported(v1alpha1.ConditionReady, metav1.ConditionFalse)); {
+	causes := slices.Concat(r.own, r.reported(v1alpha1.ConditionReady, metav1.ConditionFalse), r.reported(v1alpha1.ConditionReady, metav1.ConditionUnknown))
+	switch {
 	case len(causes) > 0:
 		return worst(metav1.ConditionFalse, causes)
 	case r.desiredReplicas() == 0:
@@ -52,7 +53,7 @@ func (r *rollUp) ready() metav1.Condition {
 
 func (r *rollUp) available(ready metav1.Condition) metav1.Condition {
 	switch {
-	case slices.ContainsFunc(r.members, func(m member) bool { return m.has(v1alpha1.ConditionAvailable, metav1.ConditionTrue) }):
+	case slices.ContainsFunc(r.hosts, func(m member) bool { return m.has(v1alpha1.ConditionAvailable, metav1.ConditionTrue) }):
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
 	case ready.Reason == v1alpha1.ReasonRolledOut:
 		return condition(metav1.ConditionFalse, v1alpha1.ReasonNoAvailablePlacements, "no replica serves")
@@ -82,7 +83,7 @@ func (r *rollUp) stalled(ready metav1.Condition) metav1.Condition {
 // modelVerified is the worst of the members' conditions. It is about the pods that run now, so an outdated status counts too.
 func (r *rollUp) modelVerified(ready metav1.Condition) metav1.Condition {
 	byStatus := map[metav1.ConditionStatus][]v1alpha1.Blocker{}
-	for _, m := range r.members {
+	for _, m := range r.hosts {
 		unreported := condition(metav1.ConditionUnknown, m.obstacle.Reason, m.obstacle.Message)
 		if m.isCurrent() {
 			unreported = condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods, "the cluster's copy of the server lists no models")

@@ -14,7 +14,7 @@ const (
 
 // models returns the models that serve, once for each digest and signer. Revisions are left out, as each member numbers its own.
 func (r *rollUp) models() (models []v1alpha1.ModelStatus) {
-	for _, m := range r.members {
+	for _, m := range r.hosts {
 		for _, model := range m.status.Models {
 			// The controller of the first release gives a model neither a revision nor a count of pods.
 			if model.Revision == 0 && model.ReadyPods == 0 {

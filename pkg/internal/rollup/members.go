@@ -15,7 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 )
 
-// member is a cluster that Karmada has chosen for the server.
+// member is a cluster that Karmada has sent the server to, or is to.
 type member struct {
 	name string
 	// replicas is how many pods it is to run.
@@ -27,16 +27,28 @@ type member struct {
 	obstacle cause.Cause
 }
 
-// readMembers returns the chosen clusters, sorted by name.
-func (r *rollUp) readMembers() (members []member) {
+// readMembers returns the chosen clusters, and those together with the others that still have pods. Both are sorted by name.
+// After a failover, Karmada leaves the server in the evicted cluster until the new one is healthy, or for good.
+func (r *rollUp) readMembers() (members, hosts []member) {
 	if r.Binding == nil {
-		return nil
+		return nil, nil
 	}
 	for _, target := range r.Binding.Spec.Clusters {
 		members = append(members, r.readMember(target))
 	}
-	slices.SortFunc(members, func(a, b member) int { return cmp.Compare(a.name, b.name) })
-	return members
+	for _, heard := range r.Binding.Status.AggregatedStatus {
+		if slices.ContainsFunc(members, func(m member) bool { return m.name == heard.ClusterName }) {
+			continue
+		}
+		if evicted := r.readMember(karmada.TargetCluster{Name: heard.ClusterName}); evicted.status.Replicas > 0 {
+			hosts = append(hosts, evicted)
+		}
+	}
+	byName := func(a, b member) int { return cmp.Compare(a.name, b.name) }
+	slices.SortFunc(members, byName)
+	hosts = append(hosts, members...)
+	slices.SortFunc(hosts, byName)
+	return members, hosts
 }
 
 func (r *rollUp) readMember(target karmada.TargetCluster) member {
@@ -55,7 +67,7 @@ func (r *rollUp) readMember(target karmada.TargetCluster) member {
 	}
 	var report karmada.Report
 	if len(heard.Status.Raw) == 0 {
-		m.obstacle = cause.New(v1alpha1.ReasonPropagating, "waiting for Karmada to deliver the server")
+		m.obstacle = waitingFor("Karmada to deliver the server")
 		return m
 	}
 	if json.Unmarshal(heard.Status.Raw, &report) != nil || report.Generation == 0 {
@@ -66,7 +78,7 @@ func (r *rollUp) readMember(target karmada.TargetCluster) member {
 	m.status = report.Status
 	switch {
 	case report.HubGeneration != r.Server.Generation || ptr.Deref(report.AssignedReplicas, target.Replicas) != target.Replicas:
-		m.obstacle = cause.New(v1alpha1.ReasonPropagating, "waiting for Karmada to deliver generation %d", r.Server.Generation)
+		m.obstacle = waitingFor("Karmada to deliver generation %d", r.Server.Generation)
 	case report.Status.ObservedGeneration != report.Generation || m.condition(v1alpha1.ConditionReady) == nil:
 		m.obstacle = cause.New(v1alpha1.ReasonPropagating,
 			"the cluster's controller has not seen generation %d; if this lasts, check that the controller runs there", r.Server.Generation)

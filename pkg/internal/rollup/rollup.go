@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
@@ -34,7 +35,8 @@ type Input struct {
 // rollUp is one evaluation of an Input.
 type rollUp struct {
 	Input
-	members []member
+	// members are the chosen clusters. hosts are those, and any other cluster that still has pods of the server.
+	members, hosts []member
 	// own are the blockers that the hub finds itself, as opposed to those that members report.
 	own     []v1alpha1.Blocker
 	recheck time.Duration
@@ -46,7 +48,7 @@ func RollUp(in Input) (status v1alpha1.ModelServerStatus, recheck time.Duration)
 		in.Binding = nil // It belongs to an earlier server of the same name.
 	}
 	r := &rollUp{Input: in}
-	r.members = r.readMembers()
+	r.members, r.hosts = r.readMembers()
 	r.own = r.ownBlockers()
 
 	status = v1alpha1.ModelServerStatus{
@@ -60,6 +62,8 @@ func RollUp(in Input) (status v1alpha1.ModelServerStatus, recheck time.Duration)
 	for _, m := range r.members {
 		status.Blockers = append(status.Blockers, m.blockers()...)
 		status.Clusters = append(status.Clusters, m.summary())
+	}
+	for _, m := range r.hosts {
 		status.Replicas += m.status.Replicas
 		status.ReadyReplicas += m.status.ReadyReplicas
 	}
@@ -96,12 +100,27 @@ func (r *rollUp) desiredReplicas() (sum int32) {
 // isScheduled reports whether the binding's clusters are the scheduler's answer to the server as it is now.
 func (r *rollUp) isScheduled() bool {
 	b := r.Binding
-	if b == nil || b.Spec.Replicas != manifest.Replicas(r.Server) || !meta.IsStatusConditionTrue(b.Status.Conditions, karmada.ConditionScheduled) {
+	if b == nil || b.Spec.Replicas != manifest.Replicas(r.Server) || r.scheduled().Status != metav1.ConditionTrue {
 		return false
 	}
 	// Any change to the server's metadata gives the binding a new generation, and that must not interrupt Ready.
 	wasReady := r.sameGeneration() && meta.IsStatusConditionTrue(r.Server.Status.Conditions, v1alpha1.ConditionReady)
 	return b.Status.SchedulerObservedGeneration == b.Generation || wasReady
+}
+
+// scheduled returns the binding's condition of that name, or the zero Condition.
+// Karmada leaves it false when a count that did not fit is set back: its scheduler finds nothing to do, and only notes the generation.
+func (r *rollUp) scheduled() metav1.Condition {
+	b := r.Binding
+	c := ptr.Deref(meta.FindStatusCondition(b.Status.Conditions, karmada.ConditionScheduled), metav1.Condition{})
+	var placed int32
+	for _, target := range b.Spec.Clusters {
+		placed += target.Replicas
+	}
+	if c.Status == metav1.ConditionFalse && b.Status.SchedulerObservedGeneration == b.Generation && placed == b.Spec.Replicas {
+		c.Status = metav1.ConditionTrue
+	}
+	return c
 }
 
 func (r *rollUp) sameGeneration() bool {
@@ -131,15 +150,20 @@ func (r *rollUp) schedulingCause() cause.Cause {
 			"no PropagationPolicy or ClusterPropagationPolicy selects this server; create one, or correct its resourceSelectors")
 	}
 	if r.Binding == nil {
-		return cause.New(v1alpha1.ReasonPropagating, "waiting for Karmada to create the ResourceBinding %q", karmada.BindingName(r.Server.Name))
+		return waitingFor("Karmada to create the ResourceBinding %q", karmada.BindingName(r.Server.Name))
 	}
-	switch scheduled := meta.FindStatusCondition(r.Binding.Status.Conditions, karmada.ConditionScheduled); {
-	case scheduled != nil && scheduled.Status == metav1.ConditionFalse:
+	switch scheduled := r.scheduled(); {
+	case scheduled.Status == metav1.ConditionFalse:
 		return cause.New(v1alpha1.ReasonNoClusterFits, "Karmada's scheduler cannot place the replicas: %s", scheduled.Message)
 	case !r.isScheduled() || len(r.members) == 0 && manifest.Replicas(r.Server) > 0:
-		return cause.New(v1alpha1.ReasonPropagating, "waiting for Karmada's scheduler to place the replicas")
+		return waitingFor("Karmada's scheduler to place the replicas")
 	}
 	return cause.Cause{}
+}
+
+// waitingFor is for a step of Karmada's. Some failures, such as that of an OverridePolicy, are in no status but only in an Event.
+func waitingFor(format string, args ...any) cause.Cause {
+	return cause.New(v1alpha1.ReasonPropagating, "waiting for %s; if this lasts, see the server's Events, and whether its policy is suspended", fmt.Sprintf(format, args...))
 }
 
 // since returns when one of the hub's own causes began. An edit starts the time again, since it may be the repair.

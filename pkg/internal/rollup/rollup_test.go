@@ -144,6 +144,7 @@ func TestWhatOneMemberMakesOfTheHub(t *testing.T) {
 		"no report":    {serving("b", reporting("")), "False Propagating", "Unknown Propagating", "1/2", []string{"b Propagating"}},
 		"not a report": {serving("b", reporting(`{"generation": "x"}`)), "False Propagating", "Unknown Propagating", "1/2", []string{"b Propagating"}},
 		"whole status": {serving("b", reporting(`{"readyReplicas": 1}`)), "False Propagating", "Unknown Propagating", "1/2", []string{"b Propagating"}},
+		"undecided":    {serving("b", is("Ready=Unknown Evicted")), "False Evicted", "True Verified", "2/2", nil},
 		"rolled back":  {serving("b", is("Ready=False RolledBack")), "False RolledBack", "True Verified", "2/2", nil},
 		"an earlier share": {
 			serving("b", func(m *member) { m.AssignedReplicas = new(int32(5)) }), "False Propagating", "True Verified", "2/2", []string{"b Propagating"},
@@ -196,6 +197,7 @@ func TestCausesGoByPriorityAndThenByCluster(t *testing.T) {
 
 func TestWhatKarmadaItselfMakesOfTheHub(t *testing.T) {
 	unclaimed := func(in *rollup.Input) { in.Server.Annotations = nil }
+	failed := func(in *rollup.Input) { in.Binding.Status.Conditions[0].Status = "False" }
 	for name, row := range map[string]struct {
 		change func(in *rollup.Input)
 		ready  string
@@ -205,20 +207,52 @@ func TestWhatKarmadaItselfMakesOfTheHub(t *testing.T) {
 			unclaimed(in)
 			in.Binding, in.Server.CreationTimestamp = nil, metav1.NewTime(start)
 		}, "False Propagating"},
-		"no binding yet":                {func(in *rollup.Input) { in.Binding = nil }, "False Propagating"},
-		"an earlier server's binding":   {func(in *rollup.Input) { in.Server.UID = "new" }, "False Propagating"},
-		"a deleted policy":              {unclaimed, "True RolledOut"},
-		"an edit after that":            {func(in *rollup.Input) { unclaimed(in); in.Server.Generation++ }, "False NotPropagated"},
-		"nothing fits":                  {func(in *rollup.Input) { in.Binding.Status.Conditions[0].Status = "False" }, "False NoClusterFits"},
-		"not scheduled yet":             {func(in *rollup.Input) { in.Binding.Status.Conditions = nil }, "False Propagating"},
-		"an earlier count":              {func(in *rollup.Input) { in.Server.Spec.Replicas = new(int32(9)) }, "False Propagating"},
-		"the scheduler is behind":       {func(in *rollup.Input) { in.Binding.Generation++ }, "False Propagating"},
-		"that, after a mere annotation": {func(in *rollup.Input) { rollUp(*in); in.Binding.Generation++ }, "True RolledOut"},
-		"zero replicas, and no cluster": {func(in *rollup.Input) { *in = input(t) }, "True ScaledToZero"},
+		"no binding yet":                  {func(in *rollup.Input) { in.Binding = nil }, "False Propagating"},
+		"an earlier server's binding":     {func(in *rollup.Input) { in.Server.UID = "new" }, "False Propagating"},
+		"a deleted policy":                {unclaimed, "True RolledOut"},
+		"an edit after that":              {func(in *rollup.Input) { unclaimed(in); in.Server.Generation++ }, "False NotPropagated"},
+		"nothing fits":                    {func(in *rollup.Input) { failed(in); in.Binding.Spec.Clusters = nil }, "False NoClusterFits"},
+		"a new policy does not fit":       {func(in *rollup.Input) { rollUp(*in); failed(in); in.Binding.Generation++ }, "False NoClusterFits"},
+		"scaled back to what fits":        {failed, "True RolledOut"},
+		"scaled to zero, as nothing fits": {func(in *rollup.Input) { *in = input(t); failed(in) }, "True ScaledToZero"},
+		"not scheduled yet":               {func(in *rollup.Input) { in.Binding.Status.Conditions = nil }, "False Propagating"},
+		"an earlier count":                {func(in *rollup.Input) { in.Server.Spec.Replicas = new(int32(9)) }, "False Propagating"},
+		"the scheduler is behind":         {func(in *rollup.Input) { in.Binding.Generation++ }, "False Propagating"},
+		"that, after a mere annotation":   {func(in *rollup.Input) { rollUp(*in); in.Binding.Generation++ }, "True RolledOut"},
+		"zero replicas, and no cluster":   {func(in *rollup.Input) { *in = input(t) }, "True ScaledToZero"},
 	} {
 		in := input(t, serving("a"))
 		row.change(&in)
 		assert.Equal(t, row.ready, state(rollUp(in), "Ready"), name)
+	}
+}
+
+func TestAnEvictedMemberCountsForAsLongAsItRunsTheServer(t *testing.T) {
+	failOver := func(from, to member) *v1alpha1.ModelServer {
+		in := input(t, from, to)
+		in.Server.Spec.Replicas, in.Binding.Spec.Replicas, in.Binding.Spec.Clusters = new(int32(1)), 1, in.Binding.Spec.Clusters[1:]
+		return rollUp(in)
+	}
+	server := failOver(serving("a"), serving("b", blocked("ModelVerifying")))
+	assert.Equal(t, "True StableInstanceFound", state(server, "Available"))
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:a", Signer: "release", ReadyPods: 1, Clusters: []string{"a"}}}, server.Status.Models)
+
+	server = failOver(serving("a", is("ModelVerified=False ModelTampered"), is("Ready=False ModelTampered")), serving("b"))
+	assert.Equal(t, "False ModelTampered", state(server, "ModelVerified"))
+	assert.Equal(t, "True RolledOut", state(server, "Ready"))
+	assert.Equal(t, "2/1", server.Status.ReplicaSummary)
+	assert.Len(t, server.Status.Clusters, 1)
+
+	for _, gone := range []change{unreachable, blocked("Evicted")} {
+		assert.Equal(t, rollUp(input(t, serving("b"))).Status, failOver(serving("a", gone, func(m *member) { m.Status.Replicas = 0 }), serving("b")).Status)
+	}
+}
+
+func TestAWaitForKarmadaSaysWhereToLookIfItLasts(t *testing.T) {
+	unbound, miscounted := input(t), input(t, serving("a"))
+	unbound.Binding, miscounted.Binding.Spec.Replicas = nil, 5
+	for _, in := range []rollup.Input{unbound, miscounted, input(t, serving("a", undelivered)), input(t, serving("a", reporting("")))} {
+		assert.Contains(t, kube.Condition(rollUp(in), "Ready").Message, "the server's Events")
 	}
 }
 
