@@ -7,7 +7,7 @@
 {{- fail "karmada.hubController.kubeconfigSecret must name a Secret that has the hub's kubeconfig under the key kubeconfig" }}
 {{- end }}
 {{- range .namespaces }}
-{{- if has . (list "karmada-cluster" "karmada-system") }}
+{{- if has . (list "karmada-cluster" "karmada-system" "kube-system") }}
 {{- fail (printf "karmada.namespaces cannot list %s, where Karmada keeps its own credentials and those of its members" .) }}
 {{- end }}
 {{- end }}

@@ -60,6 +60,7 @@ func TestKarmadaValuesThatCannotWorkAreRefused(t *testing.T) {
 		"hubController: {enabled: true, kubeconfigSecret: Hub Secret}":         "kubeconfigSecret",
 		"hubController: {enabled: true, kubeconfigSecret: a}, apiServer: true": "belong to different releases",
 		"namespaces: [karmada-cluster]":                                        "cannot list karmada-cluster",
+		"namespaces: [kube-system]":                                            "cannot list kube-system",
 		`namespaces: ["*"]`:                                                    "namespaces/0",
 		`namespaces: [""]`:                                                     "namespaces/0",
 		"namespaces: [a, a]":                                                   "namespaces",
