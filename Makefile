@@ -5,10 +5,14 @@ LINUX   := dist/$(ARCH)
 # The same flags everywhere, so that all targets but test-unit share one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS     := $(GOFLAGS) -trimpath
+# No test may ask a cloud's metadata address for credentials, as the AWS SDK would.
+export AWS_EC2_METADATA_DISABLED := true
 LDFLAGS := -s -w -X github.com/modelkeel/modelkeel/pkg/internal/version.Version=$(VERSION)
 BUILD   := go build -ldflags '$(LDFLAGS)'
 IMAGE   := go run ./hack/image
-PROGRAMS := controller,agent,kubectl-modelkeel
+PROGRAMS := controller,agent,fetcher,kubectl-modelkeel
+# The tools that tests on real pods start as sources of models. The cluster has no network to install them from.
+STORES := seaweedfs registry oras
 
 # What a release is built for, and where its files go.
 ARCHS   := amd64 arm64
@@ -21,7 +25,7 @@ RELEASE := dist/release
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
 
-build: ## Write bin/controller, bin/agent and bin/kubectl-modelkeel
+build: ## Write bin/controller, bin/agent, bin/fetcher and bin/kubectl-modelkeel
 	$(BUILD) -o bin/ ./cmd/...
 
 image: ## Write the image to dist/modelkeel.tar, without Docker
@@ -77,13 +81,14 @@ test-unit: ## Run the tests that need no cluster, with the race detector
 
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
-	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/release -run '$(RUN)'
+	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release -run '$(RUN)'
 
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	hack/ct install
 
 test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	hack/released images >/dev/null
+	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
 	llama=$$(hack/tools llama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
 		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 20m \
@@ -106,13 +111,13 @@ dist/gateway-api: hack/gateway-api.mod
 
 test-images: image
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./tests/standin ./tests/pause
-	$(IMAGE) -name localhost/modelkeel:next -programs controller,agent -tar dist/modelkeel-next.tar $(LINUX)
+	$(IMAGE) -name localhost/modelkeel:next -programs controller,agent,fetcher -tar dist/modelkeel-next.tar $(LINUX)
 	$(IMAGE) -name localhost/standin:test -programs standin -tar dist/standin.tar $(LINUX)
 	$(IMAGE) -name localhost/standin:pause -programs pause -tar dist/pause.tar $(LINUX)
 
-demo: ## Sign, serve, tamper and repair, on a throwaway cluster
+demo: ## Sign, fetch, serve, tamper and see the repair, on a throwaway cluster
 	@echo 'building (a few minutes the first time)' && $(MAKE) --silent test-images
-	@tests/cluster/cluster with hack/demo $(LINUX)
+	@registry=$$(hack/tools registry) && oras=$$(hack/tools oras) && tests/cluster/cluster with hack/demo $(LINUX) "$$registry" "$$oras"
 
 bench: ## Measure the controller and the agent, each figure beside a baseline
 	@$(MAKE) --keep-going bench-api bench-pods
@@ -121,8 +126,9 @@ bench-api:
 	go test -tags integration -count=1 -timeout 30m ./tests/integration -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
 
 bench-pods: test-images
+	for tool in $(STORES) hf s5cmd rclone; do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
-	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 60m -plugin $(LINUX)/kubectl-modelkeel $(BENCH_FLAGS)
+	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 90m -plugin $(LINUX)/kubectl-modelkeel $(BENCH_FLAGS)
 
 clean: ## Remove what was built
 	rm -rf bin dist

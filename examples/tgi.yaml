@@ -1,4 +1,4 @@
-# Text Generation Inference on one GPU, serving a signed folder of safetensors from a claim.
+# Text Generation Inference on one GPU, serving a signed folder of safetensors from a bucket.
 apiVersion: modelkeel.dev/v1alpha1
 kind: ModelServer
 metadata:
@@ -9,6 +9,9 @@ spec:
       # Pin what `sign` printed, or an older model of this signer passes too.
       # digest: sha256:…
       signer: {name: release}
+      source:
+        uri: s3://models/tgi-v1
+        # secretName: model-credentials # with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, unless the pod has a workload identity
   continuousValidation: {cutConnections: true}
   # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
   # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
@@ -57,12 +60,9 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models/tgi-v1, subPath: tgi-v1, readOnly: true}
             - {name: cache, mountPath: /data}
             - {name: shm, mountPath: /dev/shm}
       volumes:
-        - name: models
-          persistentVolumeClaim: {claimName: models, readOnly: true}
         # Empty at each start, so the hub's cache holds no other model.
         - name: cache
           emptyDir: {}

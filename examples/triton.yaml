@@ -9,6 +9,9 @@ spec:
       # Pin what `sign` printed, or an older repository of this signer passes too.
       # digest: sha256:…
       signer: {name: release}
+      source:
+        uri: oci://registry.example.com/team/triton:v1
+        # secretName: model-credentials # an image pull Secret
   # A gRPC channel stays on its pod, ready or not.
   continuousValidation: {cutConnections: true}
   service:
@@ -65,12 +68,9 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models/triton-v1, subPath: triton-v1, readOnly: true}
             - {name: tmp, mountPath: /tmp}
             - {name: shm, mountPath: /dev/shm}
       volumes:
-        - name: models
-          persistentVolumeClaim: {claimName: models, readOnly: true}
         - name: tmp
           emptyDir: {}
         # Python models get their tensors through shared memory.

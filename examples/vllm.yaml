@@ -1,5 +1,4 @@
-# vLLM on one GPU. An init container fetches the model with its model.sig, and the agent verifies
-# it before vLLM starts, so the hub need not be trusted.
+# vLLM on one GPU. Modelkeel fetches the model from the Hugging Face Hub and verifies it before vLLM starts, so the Hub need not be trusted.
 apiVersion: modelkeel.dev/v1alpha1
 kind: ModelServer
 metadata:
@@ -10,9 +9,11 @@ spec:
       # Pin what `sign` printed, or the hub can hand out any model of this signer.
       # digest: sha256:…
       signer: {name: release}
+      source:
+        uri: hf://example/llm@v1
+        # secretName: hf-token # with the key HF_TOKEN, for a private or gated repository
   # OpenAI clients keep their connections open.
   continuousValidation: {cutConnections: true}
-  progressDeadlineSeconds: 3600 # for the image, the download and the start together
   # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
   # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
   service:
@@ -28,27 +29,6 @@ spec:
         runAsUser: 2000
         runAsGroup: 0
         seccompProfile: {type: RuntimeDefault}
-      initContainers:
-        - name: fetch
-          image: vllm/vllm-openai:v0.26.0
-          command:
-            - sh
-            - -ec
-            - |
-              hf download example/llm --revision v1 --local-dir /models/llm-v1
-              # hf's own records are not signed.
-              rm -rf /models/llm-v1/.cache
-          env:
-            - name: HF_TOKEN
-              valueFrom:
-                secretKeyRef: {name: hf-token, key: token, optional: true}
-          resources:
-            requests: {cpu: "1", memory: 4Gi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            capabilities: {drop: [ALL]}
-          volumeMounts:
-            - {name: models, mountPath: /models}
       containers:
         - name: vllm
           image: vllm/vllm-openai:v0.26.0
@@ -83,12 +63,9 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
           volumeMounts:
-            - {name: models, mountPath: /models/llm-v1, subPath: llm-v1, readOnly: true}
             - {name: home, mountPath: /home/vllm}
             - {name: shm, mountPath: /dev/shm}
       volumes:
-        - name: models
-          emptyDir: {}
         # The compile cache is code that nobody signed, so it stays off shared storage.
         - name: home
           emptyDir: {}

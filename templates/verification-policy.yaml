@@ -81,8 +81,13 @@ spec:
     - name: modelMounts
       expression: >-
         variables.mounts.filter(m, variables.modelFolders.exists(f, m.folder.startsWith(f) || {{ include "modelkeel.cel.holds" "f" }}))
+    # A cache holds models too, though the template does not mount it.
+    - name: modelStorages
+      expression: >-
+        variables.modelMounts.map(m, string(m.storage)) +
+        variables.storages.filter(s, variables.models.exists(m, m.?source.?cache.?volume.orValue('') == s.volume)).map(s, string(s.storage))
     - name: mountsOfModelVolumes
-      expression: variables.mounts.filter(m, variables.modelMounts.exists(o, o.storage.startsWith(m.storage) || m.storage.startsWith(o.storage)))
+      expression: variables.mounts.filter(m, variables.modelStorages.exists(s, s.startsWith(m.storage) || m.storage.startsWith(s)))
     - name: signatureMounts
       expression: >-
         variables.mounts.filter(m, variables.signatureFolders.exists(f, f.contains('/../') || {{ include "modelkeel.cel.holds" "f" }}))

@@ -58,6 +58,11 @@ function GetDependencies(server)
   for _, secret in ipairs(pod.imagePullSecrets or {}) do
     addReference("Secret", secret)
   end
+  for _, model in ipairs(server.spec.models or {}) do
+    local source = model.source or {}
+    add("Secret", source.secretName)
+    addReference("ConfigMap", (source.signatureFrom or {}).configMapKeyRef)
+  end
   add("ServiceAccount", pod.serviceAccountName ~= "" and pod.serviceAccountName or pod.serviceAccount)
   return dependencies
 end

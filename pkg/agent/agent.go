@@ -55,6 +55,8 @@ func serve(ctx context.Context, listener net.Listener, config agentapi.Config, p
 		return err
 	}
 	debug.SetMemoryLimit(limits.goMemory(0))
+	release := lockCachedModels(config.Models, log)
+	defer release()
 	stopping := ctx
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)

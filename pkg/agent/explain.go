@@ -15,7 +15,7 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 	var fault agentapi.Fault
 	var remedy string
 	switch {
-	case errors.As(err, new(signerError)):
+	case errors.As(err, new(agentapi.SignerError)):
 		fault, remedy = agentapi.FaultSignature, "correct the name, or ask the platform team about the chart's trust.signers"
 	case errors.As(err, new(holdTimeoutError)):
 		fault, remedy = agentapi.FaultTampered, "put a new version in a folder of its own, and roll that out"
@@ -29,19 +29,22 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 		fault, remedy = agentapi.FaultNotFound, "put the signed model there. The server starts only once it verifies, "+
 			"so a server that downloads its own model needs an init container for that"
 	case errors.Is(err, oms.ErrSignatureInvalid), errors.Is(err, oms.ErrUnsupported):
-		fault, remedy = agentapi.FaultSignature, "check the model's path, or have it signed anew by "+s.signer.String()
+		fault, remedy = agentapi.FaultSignature, "check the model's path, or have it signed anew by "+s.model.DescribeSigner()
 	case errors.Is(err, fs.ErrPermission):
 		fault, remedy = agentapi.FaultUnreadable, fmt.Sprintf(
 			"the agent runs as uid %d: let that user read it, or set agent.securityContext.runAsUser", os.Getuid())
 	default:
 		fault, remedy = agentapi.FaultUnreadable, "if this lasts although the storage is well, delete the pod to mount the volume anew"
 	}
+	if s.model.Fetched && fault != agentapi.FaultUnreadable && !errors.As(err, new(agentapi.SignerError)) {
+		remedy = "a new pod fetches what is bad again. If this repeats, find what writes to the model"
+	}
 	message := err.Error()
 	if !errors.Is(err, oms.ErrLinkOutOfBounds) { // That error has its own advice.
 		message += "; " + remedy
 	}
 	failed := agentapi.ModelVerdict{Path: s.model.Path, Fault: fault, Message: message}
-	if fault == agentapi.FaultNotFound {
+	if fault == agentapi.FaultNotFound && !s.model.Fetched {
 		failed.Finding = err.Error()
 	}
 	return failed

@@ -103,7 +103,7 @@ func (m *monitor) checkEverySecond() {
 		m.scanRequested = true
 	}
 	// Neither of these is a change of the model, so they count without `watch` too.
-	if m.storage.signer.version() != m.versions.signer || m.signature != nil && m.signature.expired() {
+	if m.storage.signerVersion() != m.versions.signer || m.signature != nil && m.signature.expired() {
 		m.scanRequested = true
 	}
 }
@@ -214,7 +214,7 @@ func (m *monitor) fail(err error) {
 	model := m.storage.explain(err)
 	// An outage changes no file. Nor does a signer that is withdrawn, or a certificate that runs out.
 	sameSignature := m.ledger.hasVerified && m.versions.signature.matches(m.passedSignature)
-	unchanged := model.Fault == agentapi.FaultUnreadable || errors.As(err, new(signerError)) || model.Fault == agentapi.FaultSignature && sameSignature
+	unchanged := model.Fault == agentapi.FaultUnreadable || errors.As(err, new(agentapi.SignerError)) || model.Fault == agentapi.FaultSignature && sameSignature
 	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged})
 	m.passing, m.fullCheckEnded = false, false
 }

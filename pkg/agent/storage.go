@@ -15,7 +15,8 @@ import (
 type storage struct {
 	model  agentapi.Model
 	mounts agentapi.Mounts
-	signer signer
+	// signersDir is on the node, so looking at it never hangs.
+	signersDir string
 	// watcher is nil without inotify.
 	watcher     *watcher
 	countHashed func(bytes int64, took time.Duration)
@@ -25,9 +26,17 @@ type storage struct {
 
 func newStorage(model agentapi.Model, config agentapi.Config, w *watcher, countHashed func(int64, time.Duration)) *storage {
 	return &storage{
-		model: model, mounts: config.Mounts, signer: newSigner(model, config.SignersDir), watcher: w,
+		model: model, mounts: config.Mounts, signersDir: config.SignersDir, watcher: w,
 		countHashed: countHashed, checkPart: (*oms.Model).CheckPartOfSize,
 	}
+}
+
+// signerVersion changes when the signer may have. The kubelet keeps the file of a named signer up to date.
+func (s *storage) signerVersion() stamp {
+	if s.model.SignerName == "" {
+		return stamp{}
+	}
+	return stampOf(os.Stat(filepath.Join(s.signersDir, s.model.SignerName)))
 }
 
 // signature is a signature that the signer has accepted.
@@ -49,7 +58,7 @@ func (s *signature) expired() bool {
 
 // loadSignature returns current, which may be nil, unless that is outdated. It returns the versions that it went by even if it fails.
 func (s *storage) loadSignature(current *signature) (*signature, versions, error) {
-	v := versions{signer: s.signer.version()}
+	v := versions{signer: s.signerVersion()}
 	if current != nil && current.versions == (versions{stampOf(os.Stat(current.path)), v.signer}) && !current.expired() {
 		return current, current.versions, nil
 	}
@@ -59,7 +68,7 @@ func (s *storage) loadSignature(current *signature) (*signature, versions, error
 	}
 	path := oms.SignaturePath(s.model.Path, name)
 	v.signature = stampOf(os.Stat(path))
-	trust, err := s.signer.trust()
+	trust, err := s.model.LoadTrust(s.signersDir)
 	if err != nil {
 		return nil, v, err
 	}

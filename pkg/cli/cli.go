@@ -44,7 +44,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	out := &output{}
 	root.PersistentFlags().VarP(out, "output", "o", "print the result as json or yaml")
 	root.AddCommand(
-		keygenCommand(out), signCommand(out), verifyCommand(out),
+		keygenCommand(out), signCommand(out), verifyCommand(out), pullCommand(out),
 		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out),
 		whyCommand(out), modelsCommand(out), probeCommand(out),
 	)

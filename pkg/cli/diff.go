@@ -130,7 +130,7 @@ func (s *session) texts(ctx context.Context, r *revision.Revision) (map[string]s
 	}
 	for _, object := range manifest.All[manifest.Object](phases) {
 		if d, ok := object.(*appsv1.Deployment); ok {
-			refdata.Rename(&d.Spec.Template.Spec, sources)
+			refdata.Rename(refdata.Of(&d.Spec.Template.Spec), sources)
 			delete(d.Spec.Template.Annotations, v1alpha1.AnnotationTemplateHash)
 			indentAgentConfig(&d.Spec.Template.Spec)
 		}

@@ -9,7 +9,7 @@ import (
 	"golang.org/x/term"
 )
 
-// progress is a bar of the bytes that have been hashed. It shows only on a terminal.
+// progress is a bar of the bytes that have been hashed or downloaded. It shows only on a terminal.
 type progress struct {
 	w    io.Writer
 	verb string
@@ -24,7 +24,7 @@ func isTerminal(w io.Writer) bool {
 }
 
 func (p *progress) show(done, total int64) {
-	if done == 0 && total > 0 && isTerminal(p.w) {
+	if p.bar == nil && total > 0 && isTerminal(p.w) {
 		p.bar = progressbar.NewOptions64(total,
 			progressbar.OptionSetWriter(p.w), progressbar.OptionSetDescription(p.verb), progressbar.OptionThrottle(100*time.Millisecond),
 			progressbar.OptionShowBytes(true), progressbar.OptionShowCount(), progressbar.OptionUseIECUnits(true),

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -28,31 +29,34 @@ const (
 
 func signCommand(out *output) *cobra.Command {
 	var keyFlags privateKeyFlags
+	var remote remoteSignFlags
 	var opts oms.SignOptions
 	cmd := &cobra.Command{
-		Use:     "sign MODEL",
-		Short:   "Sign a model and print its digest",
-		Example: "  kubectl modelkeel sign ./llama --private-key modelkeel.key",
-		Args:    oneArgument(modelArgument),
+		Use:   "sign MODEL|URI",
+		Short: "Sign a model and print its digest",
+		Example: "  kubectl modelkeel sign ./llama --private-key modelkeel.key\n" +
+			"  kubectl modelkeel sign hf://example/llama@v1 --private-key modelkeel.key --signature llama.sig --exclude '*.bin'",
+		Args: oneArgument(modelArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model := args[0]
 			key, err := keyFlags.read()
 			if err != nil {
 				return err
 			}
-			opts.CheckFile = keyFlags.refuseSecrets()
-			for _, ignored := range opts.IgnorePaths {
-				// oms.Sign refuses a path outside the model, with a message of its own.
-				if _, err := os.Lstat(filepath.Join(model, ignored)); err != nil && filepath.IsLocal(ignored) {
-					cmd.PrintErrf("warning: %q is not in the model now; ignored paths are literal, and relative to the model\n", ignored)
+			sign := remote.sign
+			if !modeluri.IsURI(model) {
+				if remote.areSet() {
+					return errors.New("--include, --exclude, --insecure and --ca-bundle are for a URI; to leave local files out, use --ignore-paths")
 				}
+				sign, opts.CheckFile = oms.Sign, keyFlags.refuseSecrets()
+				warnOfAbsentPaths(cmd, model, opts.IgnorePaths)
 			}
 			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err
 			}
 			bar := newProgress(cmd.ErrOrStderr(), "signing")
 			opts.Progress = bar.show
-			digest, err := oms.Sign(cmd.Context(), model, key, opts)
+			digest, err := sign(cmd.Context(), model, key, opts)
 			bar.clear()
 			if err != nil {
 				return err
@@ -65,6 +69,7 @@ func signCommand(out *output) *cobra.Command {
 	}
 	flags := cmd.Flags()
 	keyFlags.add(flags)
+	remote.add(flags)
 	flags.StringVar(&opts.Signature, "signature", "", signatureUsage)
 	flags.StringSliceVar(&opts.IgnorePaths, "ignore-paths", nil, "paths to leave out, relative to the model")
 	flags.BoolVar(&opts.AllowSymlinks, "allow-symlinks", false, "follow symbolic links in the model")
@@ -79,6 +84,15 @@ func signCommand(out *output) *cobra.Command {
 			return err
 		})
 	return cmd
+}
+
+func warnOfAbsentPaths(cmd *cobra.Command, model string, ignored []string) {
+	for _, name := range ignored {
+		// oms.Sign refuses a path outside the model, with a message of its own.
+		if _, err := os.Lstat(filepath.Join(model, name)); err != nil && filepath.IsLocal(name) {
+			cmd.PrintErrf("warning: %q is not in the model now; ignored paths are literal, and relative to the model\n", name)
+		}
+	}
 }
 
 var sizePattern = regexp.MustCompile(`^[1-9]([0-9]{0,14}|[0-9]{0,6}([kMG]|[KMG]i|e[0-9]))$`)

@@ -3,18 +3,14 @@ package cli
 import (
 	"errors"
 	"fmt"
-	"regexp"
 
 	"github.com/spf13/cobra"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-var digestPattern = regexp.MustCompile(`^sha256:[0-9a-fA-F]{64}$`)
-
 func verifyCommand(out *output) *cobra.Command {
-	var signer signerFlags
-	var opts oms.Options
+	var checks verifyFlags
 	cmd := &cobra.Command{
 		Use:   "verify MODEL",
 		Short: "Check a model against its signature, offline, and print its digest",
@@ -27,18 +23,8 @@ func verifyCommand(out *output) *cobra.Command {
 		Args: oneArgument(modelArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model := args[0]
-			// An empty --digest is most likely an unset shell variable, so it must not turn the check off.
-			if cmd.Flags().Changed("digest") && !digestPattern.MatchString(opts.Digest) {
-				return fmt.Errorf("--digest %q is not sha256: and 64 hex digits", opts.Digest)
-			}
-			if opts.AllowExpiredCertificate && opts.Digest == "" {
-				return errors.New("--allow-expired-certificate needs --digest, which then vouches for the model's content")
-			}
-			trust, err := signer.trust()
+			trust, opts, err := checks.read(cmd.Flags())
 			if err != nil {
-				return err
-			}
-			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err
 			}
 			bar := newProgress(cmd.ErrOrStderr(), "verifying")
@@ -55,14 +41,6 @@ func verifyCommand(out *output) *cobra.Command {
 			return errors.Join(out.print(cmd.OutOrStdout(), report), report.err())
 		},
 	}
-	flags := cmd.Flags()
-	signer.add(flags)
-	flags.StringVar(&opts.Signature, "signature", "", signatureUsage)
-	flags.StringVar(&opts.Digest, "digest", "", "accept only the model with this digest, as sha256:<hex>")
-	flags.BoolVar(&opts.AllowExpiredCertificate, "allow-expired-certificate", false,
-		"accept a certificate chain that was valid when its leaf was issued; needs --digest")
-	flags.StringSliceVar(&opts.IgnorePaths, "ignore-paths", nil, "paths that may hold unsigned files, relative to the model")
-	flags.BoolVar(&opts.IgnoreUnsignedFiles, "ignore-unsigned-files", false, "accept unsigned files anywhere")
-	flags.BoolVar(&opts.AllowSymlinks, "allow-symlinks", false, "follow symbolic links in the model")
+	checks.add(cmd.Flags(), signatureUsage)
 	return cmd
 }

@@ -107,15 +107,21 @@ func readManifest(path string, trust Trust, links resolver) (*manifest, error) {
 	}
 	defer file.Close()
 	m, err := openBundle(file, size, trust)
-	switch {
-	case err == nil:
-		return m, nil
-	case isReadError(err):
-		return nil, accessError(ErrUnreadable, "signature", path, err)
-	case errors.As(err, new(unsupportedError)):
-		return nil, newError(ErrUnsupported, "signature", path, err)
+	if err != nil {
+		return nil, signatureError(path, err)
 	}
-	return nil, newError(ErrSignatureInvalid, "signature", path, err)
+	return m, nil
+}
+
+// signatureError gives its kind to a failure of [openBundle].
+func signatureError(path string, err error) *Error {
+	switch {
+	case isReadError(err):
+		return accessError(ErrUnreadable, "signature", path, err)
+	case errors.As(err, new(unsupportedError)):
+		return newError(ErrUnsupported, "signature", path, err)
+	}
+	return newError(ErrSignatureInvalid, "signature", path, err)
 }
 
 func openSignature(path string, links resolver) (file io.ReadCloser, size int64, err error) {

@@ -96,22 +96,38 @@ func hashPart(ctx context.Context, algorithm Hash, path string, part span, size 
 	case part == wholeFile:
 		part.end = size
 	}
+	digest, _, err := hashStream(algorithm, readerUntil{ctx.Err, io.NewSectionReader(f, part.start, part.end-part.start)}, progress)
+	return digest, err
+}
+
+// hashStream returns the digest of all that r yields, in hex, and how many bytes that was.
+func hashStream(algorithm Hash, r io.Reader, progress func(bytes int64)) (digest string, total int64, err error) {
 	buf := buffers.Get().(*buffer)
 	defer buffers.Put(buf)
-
-	h, r := hashes[algorithm](), io.NewSectionReader(f, part.start, part.end-part.start)
-	for ctx.Err() == nil {
+	for h := hashes[algorithm](); ; {
 		n, err := r.Read(buf[:])
 		h.Write(buf[:n])
-		if progress != nil && n > 0 {
+		if total += int64(n); progress != nil && n > 0 {
 			progress(int64(n))
 		}
-		if errors.Is(err, io.EOF) {
-			return hex.EncodeToString(h.Sum(nil)), nil
+		if err == io.EOF { //nolint:errorlint // An error that only wraps EOF is a failure.
+			return hex.EncodeToString(h.Sum(nil)), total, nil
 		}
 		if err != nil {
-			return "", err
+			return "", total, err
 		}
 	}
-	return "", ctx.Err()
+}
+
+// readerUntil ends a long read when its context does.
+type readerUntil struct {
+	err func() error
+	io.Reader
+}
+
+func (r readerUntil) Read(p []byte) (int, error) {
+	if err := r.err(); err != nil {
+		return 0, err
+	}
+	return r.Reader.Read(p)
 }

@@ -39,6 +39,12 @@ type SignOptions struct {
 // It writes the signature and returns the model's digest. An earlier signature
 // of it is replaced in one step; any other file in its place is left alone.
 func Sign(ctx context.Context, path string, key crypto.Signer, opts SignOptions) (digest string, err error) {
+	output := SignaturePath(path, opts.Signature)
+	return sign(path, output, key, opts, func(opts SignOptions) (*statement, string, error) { return buildStatement(ctx, path, output, opts) })
+}
+
+// sign signs the statement that build makes, and writes the result to output. path is empty for a model that is not on disk.
+func sign(path, output string, key crypto.Signer, opts SignOptions, build func(SignOptions) (*statement, string, error)) (string, error) {
 	public, err := newPublicKey(key.Public())
 	if err != nil {
 		return "", err
@@ -49,11 +55,10 @@ func Sign(ctx context.Context, path string, key crypto.Signer, opts SignOptions)
 	case opts.ShardSize < 0 || opts.ShardSize > maxShardSize:
 		return "", fmt.Errorf("the shard size %d is not from 1 to %d", opts.ShardSize, maxShardSize)
 	}
-	output := SignaturePath(path, opts.Signature)
 	if err := checkReplaceable(output, path); err != nil {
 		return "", err
 	}
-	s, digest, err := buildStatement(ctx, path, output, opts)
+	s, digest, err := build(opts)
 	if err != nil {
 		return "", err
 	}

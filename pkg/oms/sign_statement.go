@@ -33,49 +33,61 @@ func buildStatement(ctx context.Context, root, output string, opts SignOptions) 
 			}
 		}
 	}
-	p := predicate{Serialization: serialization{
+	resources, err := hashResources(ctx, t, files, opts)
+	if err != nil {
+		return nil, "", err
+	}
+	absolute, err := filepath.Abs(root)
+	if err != nil {
+		return nil, "", err
+	}
+	return newStatement(filepath.Base(absolute), resources, ignored, opts)
+}
+
+// newStatement returns the statement for a model's hashed resources, and the model's digest.
+func newStatement(name string, resources []resource, ignored ignoreSet, opts SignOptions) (*statement, string, error) {
+	p := predicate{Resources: resources, Serialization: serialization{
 		Method: methodFiles, HashType: string(opts.Hash), ShardSize: float64(opts.ShardSize),
 		AllowSymlinks: opts.AllowSymlinks, IgnorePaths: slices.Sorted(maps.Keys(ignored)),
 	}}
 	if opts.ShardSize > 0 {
 		p.Serialization.Method = methodShards
 	}
-	if p.Resources, err = hashResources(ctx, t, files, opts); err != nil {
-		return nil, "", err
-	}
 	m, err := newManifest(p)
 	if err != nil {
 		return nil, "", fmt.Errorf("the signature %w", err)
 	}
-	absolute, err := filepath.Abs(root)
-	if err != nil {
-		return nil, "", err
-	}
-	model := subject{Name: filepath.Base(absolute)}
+	model := subject{Name: name}
 	model.Digest.SHA256 = strings.TrimPrefix(m.digest, "sha256:")
 	return &statement{Type: statementType, Subject: []subject{model}, PredicateType: predicateType, Predicate: p}, m.digest, nil
 }
 
+// appendResources adds a file, or each of its shards, without a digest. spans has the bytes that each resource stands for.
+func appendResources(resources []resource, spans []span, model, file string, size int64, opts SignOptions) ([]resource, []span, error) {
+	if opts.ShardSize == 0 {
+		return append(resources, resource{Name: file, Algorithm: string(opts.Hash)}), append(spans, wholeFile), nil
+	}
+	for start := int64(0); start < size; start += opts.ShardSize {
+		if len(resources) == maxResources {
+			return nil, nil, fmt.Errorf("model %q has more than the limit of %d shards of %d bytes; make them larger", model, maxResources, opts.ShardSize)
+		}
+		end := min(start+opts.ShardSize, size)
+		spans = append(spans, span{start, end})
+		resources = append(resources, resource{Name: fmt.Sprintf("%s:%d:%d", file, start, end), Algorithm: fmt.Sprintf("%s-sharded-%d", opts.Hash, opts.ShardSize)})
+	}
+	return resources, spans, nil
+}
+
 // hashResources returns each file, or each of its shards, in the files' order.
-func hashResources(ctx context.Context, t *tree, files []Entry, opts SignOptions) ([]resource, error) {
-	var resources []resource
+func hashResources(ctx context.Context, t *tree, files []Entry, opts SignOptions) (resources []resource, err error) {
 	var spans []span
 	var tasks []task
-	add := func(file int, part span, name, algorithm string) {
-		tasks = append(tasks, task{file: file, part: len(spans), bytes: part.length(files[file].Info.Size())})
-		spans, resources = append(spans, part), append(resources, resource{Name: name, Algorithm: algorithm})
-	}
 	for i, file := range files {
-		if opts.ShardSize == 0 {
-			add(i, wholeFile, file.Name, string(opts.Hash))
-			continue
+		if resources, spans, err = appendResources(resources, spans, t.root, file.Name, file.Info.Size(), opts); err != nil {
+			return nil, err
 		}
-		for start := int64(0); start < file.Info.Size(); start += opts.ShardSize {
-			if len(resources) == maxResources {
-				return nil, fmt.Errorf("model %q has more than the limit of %d shards of %d bytes; make them larger", t.root, maxResources, opts.ShardSize)
-			}
-			end := min(start+opts.ShardSize, file.Info.Size())
-			add(i, span{start, end}, fmt.Sprintf("%s:%d:%d", file.Name, start, end), fmt.Sprintf("%s-sharded-%d", opts.Hash, opts.ShardSize))
+		for part := len(tasks); part < len(spans); part++ {
+			tasks = append(tasks, task{file: i, part: part, bytes: spans[part].length(file.Info.Size())})
 		}
 	}
 	return resources, runTasks(ctx, tasks, opts.Workers, opts.Progress, func(ctx context.Context, task task, read func(int64)) (err error) {

@@ -83,14 +83,9 @@ type Model struct {
 // none of the model's files: the model is verified only once [Model.Walk] has
 // succeeded and [Model.Check] has for each file.
 func Open(root string, trust Trust, opts Options) (*Model, error) {
-	if trust == nil {
-		return nil, errors.New("no signer is trusted")
-	}
-	if opts.AllowExpiredCertificate {
-		if opts.Digest == "" {
-			return nil, errors.New("an expired certificate can be allowed only for a model that is pinned by its digest")
-		}
-		trust = allowingExpired(trust)
+	trust, err := opts.adjust(trust)
+	if err != nil {
+		return nil, err
 	}
 	signature := SignaturePath(root, opts.Signature)
 	ignored, err := newIgnoreSet(root, signature, opts.IgnorePaths)
@@ -108,6 +103,24 @@ func Open(root string, trust Trust, opts Options) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	return newModel(root, opts, signed, ignored)
+}
+
+// adjust returns the trust that the options make of the given one.
+func (opts Options) adjust(trust Trust) (Trust, error) {
+	switch {
+	case trust == nil:
+		return nil, errors.New("no signer is trusted")
+	case !opts.AllowExpiredCertificate:
+		return trust, nil
+	case opts.Digest == "":
+		return nil, errors.New("an expired certificate can be allowed only for a model that is pinned by its digest")
+	}
+	return allowingExpired(trust), nil
+}
+
+// newModel checks the pin of an authenticated signature.
+func newModel(root string, opts Options, signed *manifest, ignored ignoreSet) (*Model, error) {
 	if opts.Digest != "" && !strings.EqualFold(opts.Digest, signed.digest) {
 		return nil, newError(ErrTampered, "model", root,
 			fmt.Errorf("is signed with the digest %s, not the pinned %.80s", signed.digest, opts.Digest))

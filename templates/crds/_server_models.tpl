@@ -9,7 +9,7 @@ items:
   required: [path, signer]
   properties:
     path:
-      description: The absolute path of the model in the server's container. It is a folder or a single file on one of the pod's volumes.
+      description: The absolute path of the model in the server's container. Without a source, it is a folder or a single file on one of the pod's volumes.
       type: string
       maxLength: 1024
       x-kubernetes-validations:
@@ -18,7 +18,7 @@ items:
     signature:
       description: >-
         The path of the signature file. A relative path starts at the model's folder or, if the model is a
-        single file, at the folder that holds it.
+        single file, at the folder that holds it. With a source, it is a file of that source.
       type: string
       minLength: 1
       maxLength: 1024
@@ -28,6 +28,7 @@ items:
       type: string
       pattern: '^sha256:[0-9a-fA-F]{64}$'
     signer: {{- include "modelkeel.server.signer" . | nindent 6 }}
+    source: {{- include "modelkeel.server.source" . | nindent 6 }}
     ignorePaths:
       description: Files and folders in the model that may be unsigned. Each is a path relative to the model, without wildcards.
       type: array
@@ -55,6 +56,12 @@ items:
     - rule: "!has(self.allowExpiredCertificate) || !self.allowExpiredCertificate || has(self.digest)"
       fieldPath: .allowExpiredCertificate
       message: needs digest, because an expired certificate no longer vouches for the model's content
+    - rule: "!has(self.source) || !has(self.source.cache) || has(self.digest)"
+      fieldPath: .source.cache
+      message: needs digest, which names the model's folder in the cache
+    - rule: "!has(self.source) || !self.signature.matches('^/|(^|/)[.][.]?(/|$)')"
+      fieldPath: .signature
+      message: must be a path inside the source, relative to it; for a signature that is kept elsewhere, use source.signatureFrom
 {{- end }}
 
 {{- define "modelkeel.server.signer" -}}

@@ -41,7 +41,9 @@ func newSpace(t *testing.T, name string) *kube.Space {
 	namespace := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: name, GenerateName: "test-"}}
 	require.NoError(t, client.IgnoreAlreadyExists(admin.Create(t.Context(), namespace)))
 	s := &kube.Space{TB: t, Client: client.NewNamespacedClient(admin, namespace.Name), Namespace: namespace.Name}
-	t.Cleanup(func() { require.NoError(t, s.Client.DeleteAllOf(context.WithoutCancel(t.Context()), &v1alpha1.ModelServer{})) })
+	t.Cleanup(func() {
+		require.NoError(t, s.Client.DeleteAllOf(context.WithoutCancel(t.Context()), &v1alpha1.ModelServer{}))
+	})
 	return s
 }
 

@@ -116,7 +116,9 @@ func TestTheAnnotationFollowsTheHubsSecretsOnlyInAListedNamespace(t *testing.T) 
 	r := load(t, "missing-secret")
 	recorded := r.Server.Annotations[v1alpha1.AnnotationHubReferences]
 	await := func(s *kube.Space, server *v1alpha1.ModelServer, pattern string) {
-		s.AwaitObject(server, func(c *assert.CollectT) { assert.Regexp(c, pattern, server.Annotations[v1alpha1.AnnotationHubReferences]) })
+		s.AwaitObject(server, func(c *assert.CollectT) {
+			assert.Regexp(c, pattern, server.Annotations[v1alpha1.AnnotationHubReferences])
+		})
 	}
 	elsewhere := newSpace(t, "")
 	await(elsewhere, r.createServer(elsewhere), `^$`)

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -134,6 +135,10 @@ func TestEachExamplePassesStrictAndASlipInItsPathIsWarnedOf(t *testing.T) {
 		// All of the volume is mounted, and the next version is listed, but the server still names the old one.
 		old := server.Spec.Models[0].Path
 		s.Edit(server, func() {
+			if model, pod := &server.Spec.Models[0], &server.Spec.Template.Spec; model.Source != nil { // The slip needs a volume.
+				model.Source, pod.Volumes = nil, append(pod.Volumes, corev1.Volume{Name: "models"})
+				mainContainer(server).VolumeMounts = slices.Insert(mainContainer(server).VolumeMounts, 0, corev1.VolumeMount{Name: "models", ReadOnly: true})
+			}
 			mount := &mainContainer(server).VolumeMounts[0]
 			mount.MountPath, mount.SubPath, server.Spec.Models[0].Path = "/models", "", "/models/next"
 		})

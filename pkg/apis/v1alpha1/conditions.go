@@ -45,6 +45,7 @@ const (
 	ReasonSourceKeyNotFound  = "SourceKeyNotFound"
 	ReasonSourceUnauthorized = "SourceUnauthorized"
 	ReasonSourceTooLarge     = "SourceTooLarge"
+	ReasonModelFetchFailed   = "ModelFetchFailed"
 	ReasonPodRejected        = "PodRejected"
 	ReasonVolumeUnavailable  = "VolumeUnavailable"
 	ReasonDeviceUnavailable  = "DeviceUnavailable"
@@ -66,6 +67,7 @@ const (
 
 	ReasonNetworkProvisioning = "NetworkProvisioning"
 
+	ReasonModelFetching         = "ModelFetching"
 	ReasonModelVerifying        = "ModelVerifying"
 	ReasonInstancesProvisioning = "InstancesProvisioning"
 

@@ -56,3 +56,6 @@ const DefaultPlacement = "default"
 
 // AgentName is the name of the agent's container and of its port.
 const AgentName = "modelkeel-agent"
+
+// FetcherName is the name of the init container that fetches the models that have a source.
+const FetcherName = "modelkeel-fetch"

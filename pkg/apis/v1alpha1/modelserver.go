@@ -110,7 +110,7 @@ type ServicePort struct {
 	NodePort    int32               `json:"nodePort,omitempty"`
 }
 
-// Model is a signed folder or file on one of the server's volumes.
+// Model is a signed folder or file. It is on one of the server's volumes, or is fetched from its Source.
 type Model struct {
 	// Path is the model's absolute path in the server's container.
 	Path string `json:"path"`
@@ -121,6 +121,8 @@ type Model struct {
 	Digest string `json:"digest,omitempty"`
 	// Signer is who must have signed.
 	Signer Signer `json:"signer"`
+	// Source is where to fetch the model from. Signature is then a file of the source. Without it, the model must be on a volume already.
+	Source *Source `json:"source,omitempty"`
 	// IgnorePaths are files and folders, relative to the model, that may be unsigned.
 	IgnorePaths []string `json:"ignorePaths,omitempty"`
 	// IgnoreUnsignedFiles allows unsigned files anywhere in the model.

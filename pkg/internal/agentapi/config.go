@@ -68,6 +68,10 @@ type Model struct {
 	AllowSymlinks       bool     `json:"allowSymlinks,omitempty"`
 	// AllowExpiredCertificate is only set together with Digest.
 	AllowExpiredCertificate bool `json:"allowExpiredCertificate,omitempty"`
+	// Fetched is true if the pod's fetcher has put the model there, so that a new pod would repair it.
+	Fetched bool `json:"fetched,omitempty"`
+	// InUseLock is the path of the file [InUseLock], for a model in a cache.
+	InUseLock string `json:"inUseLock,omitempty"`
 }
 
 // Mount is a volume mount at or near the models.

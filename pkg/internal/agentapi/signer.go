@@ -1,7 +1,12 @@
 package agentapi
 
 import (
+	"encoding/json"
+	"errors"
 	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -44,6 +49,43 @@ func (s Signer) Trust() (trust oms.Trust, err error) {
 	}
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", s.Field(), err)
+	}
+	return trust, nil
+}
+
+// SignerError says that there is no signer to judge a signature by.
+type SignerError struct{ error }
+
+// DescribeSigner names the model's signer in a sentence.
+func (m Model) DescribeSigner() string {
+	if m.SignerName == "" {
+		return "the holder of signer." + m.Field()
+	}
+	return fmt.Sprintf("the signer %q", m.SignerName)
+}
+
+// LoadTrust returns the model's own signer, or reads its named one from [Config.SignersDir]. Any error is a [SignerError].
+func (m Model) LoadTrust(signersDir string) (trust oms.Trust, err error) {
+	signer := m.Signer
+	if m.SignerName != "" {
+		var data []byte
+		file := filepath.Join(signersDir, m.SignerName)
+		if data, err = os.ReadFile(file); errors.Is(err, fs.ErrNotExist) {
+			// The kubelet deletes the folder that an update has replaced, which may be in the midst of this read.
+			data, err = os.ReadFile(file)
+		}
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, SignerError{fmt.Errorf("%s is not trusted: it was withdrawn, or never defined", m.DescribeSigner())}
+		}
+		if err == nil {
+			err = json.Unmarshal(data, &signer)
+		}
+	}
+	if err == nil {
+		trust, err = signer.Trust()
+	}
+	if err != nil {
+		return nil, SignerError{fmt.Errorf("%s cannot be used: %w", m.DescribeSigner(), err)}
 	}
 	return trust, nil
 }

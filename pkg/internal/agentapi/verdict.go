@@ -25,7 +25,12 @@ type Verdict struct {
 	NeedsReplacement bool `json:"spoiled,omitempty"`
 	// Models are in the order of the spec.
 	Models []ModelVerdict `json:"models"`
+	// Fetch is set if the fetcher answers, which it does before the agent starts. Models then has only a model whose fetch has failed.
+	Fetch FetchStatus `json:"fetch,omitzero"`
 }
+
+// IsFetchers reports whether the verdict is the fetcher's, and not the agent's.
+func (v Verdict) IsFetchers() bool { return v.Fetch.Path != "" }
 
 // ModelVerdict is the last check of one model. Before the first check, only Path is set.
 type ModelVerdict struct {
@@ -59,6 +64,8 @@ const (
 	FaultTampered   Fault = "tampered"
 	FaultNotFound   Fault = "notFound"
 	FaultUnreadable Fault = "unreadable"
+	// FaultFetch is a failure of the fetcher that says nothing about the model.
+	FaultFetch Fault = "fetch"
 )
 
 // Verified reports whether the last check of every model passed.
@@ -69,7 +76,7 @@ func (v Verdict) Verified() bool {
 // Equal reports whether two verdicts say the same.
 func (v Verdict) Equal(other Verdict) bool {
 	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.NeedsReplacement == other.NeedsReplacement &&
-		slices.Equal(v.Models, other.Models)
+		v.Fetch == other.Fetch && slices.Equal(v.Models, other.Models)
 }
 
 // Report is what the controller has heard from one agent. It is empty if the agent is not running.

@@ -30,7 +30,10 @@ const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
 // agentCauses returns why the agent keeps its pod from serving. A failed check that does not revoke is no cause.
 func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
-	if v == nil {
+	switch {
+	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.IsFetchers()):
+		return d.fetcherCauses(pod)
+	case v == nil || v.IsFetchers():
 		return d.causesWithoutVerdict(pod)
 	}
 	if v.Ready {
@@ -52,6 +55,9 @@ func verifying() cause.Cause {
 
 // failedChecks returns a cause for each model that failed its check. The pod must have a verdict.
 func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
+	if pod.Agent.Verdict.IsFetchers() {
+		return nil
+	}
 	var causes []cause.Cause
 	for _, model := range pod.Agent.Verdict.Models {
 		if c := pod.modelNotFetched(model); c != nil {

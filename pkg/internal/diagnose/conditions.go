@@ -111,7 +111,8 @@ func (d *diagnosis) isLasting(b blocker) bool {
 	return b.first.Priority() >= cause.Serious && d.elapsed(b.Since.Time, cause.StallDelay)
 }
 
-// pastDeadline reports whether a Deployment has exceeded its progress deadline. The time that a pod waits in a queue does not count.
+// pastDeadline reports whether a Deployment has exceeded its progress deadline.
+// The time that a pod waits in a queue does not count, and nor does a download that makes progress.
 func (d *diagnosis) pastDeadline() bool {
 	exceeded := slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool {
 		return d.Status.ObservedGeneration >= d.Generation &&
@@ -120,8 +121,8 @@ func (d *diagnosis) pastDeadline() bool {
 	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 	return exceeded && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
-		return len(pod.Spec.SchedulingGates) > 0 ||
-			!podstate.Ready(pod.Pod) && scheduled.Status == corev1.ConditionTrue && !d.elapsed(scheduled.LastTransitionTime.Time, deadline)
+		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, pod.lastFetchProgress()}, time.Time.Compare)
+		return len(pod.Spec.SchedulingGates) > 0 || !podstate.Ready(pod.Pod) && scheduled.Status == corev1.ConditionTrue && !d.elapsed(since, deadline)
 	})
 }
 

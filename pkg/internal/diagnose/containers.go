@@ -48,6 +48,12 @@ func (d *diagnosis) containerCauses(pod Pod) []cause.Cause {
 			// The agent's verdict, or the lack of one, is the better account of its crashes and probes.
 			checks = []func(container) *cause.Cause{d.imageUnavailable, d.cannotStart, d.agentOutOfMemory, d.slowToStart}
 		}
+		if podstate.IsFetcher(c.spec) {
+			checks = []func(container) *cause.Cause{d.imageUnavailable, d.cannotStart, d.fetcherOutOfMemory, d.crashing}
+			if c.State.Running == nil {
+				checks = append(checks, d.slowToStart) // While it runs, it says itself what it does.
+			}
+		}
 		// Only the first finding counts, since those of later checks would be its symptoms.
 		for _, check := range checks {
 			if found := check(c); found != nil {

@@ -60,7 +60,9 @@ func (d *diagnosis) verificationFailures() (failures []cause.Cause) {
 		if pod.Agent.Verdict != nil {
 			causes = append(causes, d.failedChecks(pod)...)
 		}
-		causes = slices.DeleteFunc(causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonModelVerifying })
+		causes = slices.DeleteFunc(causes, func(c cause.Cause) bool {
+			return c.Reason == v1alpha1.ReasonModelVerifying || c.Reason == v1alpha1.ReasonModelFetching || c.Reason == v1alpha1.ReasonModelFetchFailed
+		})
 		failures = append(failures, pod.attribute(causes)...)
 	}
 	return failures

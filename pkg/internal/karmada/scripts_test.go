@@ -163,7 +163,8 @@ func TestDependenciesAreWhatTheControllerLooksFor(t *testing.T) {
 		}
 		return ids
 	}
-	server := newServer(t, `imports: [{kind: Secret, namespace: shared, name: imported}], template: {spec: {
+	server := newServer(t, `imports: [{kind: Secret, namespace: shared, name: imported}],
+		models: [{path: /a}, {path: /b, source: {secretName: source, signatureFrom: {configMapKeyRef: {name: signature, key: k}}}}], template: {spec: {
 		serviceAccountName: account, imagePullSecrets: [{name: pull}, {name: ""}], resourceClaims: [{name: r, resourceClaimName: device}],
 		volumes: [
 			{name: a, configMap: {name: volume}}, {name: b, secret: {secretName: volume}}, {name: c, persistentVolumeClaim: {claimName: claim}},
@@ -174,13 +175,13 @@ func TestDependenciesAreWhatTheControllerLooksFor(t *testing.T) {
 		containers: [{name: b, env: [{name: A, value: a}, {name: B, valueFrom: {fieldRef: {fieldPath: x}}},
 			{name: C, valueFrom: {configMapKeyRef: {name: key, key: k}}}, {name: D, valueFrom: {secretKeyRef: {name: key, key: k}}}]}]}}`)
 	var want []refdata.ID
-	for _, ref := range refdata.Of(&server.Spec.Template.Spec) {
+	for _, ref := range refdata.OfServer(server) {
 		imported := ref.ID == refdata.ID{Kind: refdata.Secret, Name: "imported"}
 		if slices.Contains(refdata.PropagatedKinds, ref.Kind) && !imported && !slices.Contains(want, ref.ID) {
 			want = append(want, ref.ID)
 		}
 	}
-	assert.Len(t, want, 12)
+	assert.Len(t, want, 14)
 	assert.ElementsMatch(t, want, dependencies(server))
 
 	assert.Empty(t, dependencies(newServer(t, plainPod)))

@@ -27,6 +27,9 @@ func Snapshot(server, configMap, content string) string {
 // SignersCopy returns the name of the ConfigMap with a server's named signers.
 func SignersCopy(server string) string { return derive(server, "signers", server+" signers") }
 
+// Recheck returns the name of the ConfigMap that tells a server's fetchers to hash the cached files again.
+func Recheck(server string) string { return derive(server, "recheck", server+" recheck") }
+
 // Signers returns the named signers of a server's models, sorted.
 func Signers(server *v1alpha1.ModelServer) (signers []string) {
 	for _, model := range server.Spec.Models {

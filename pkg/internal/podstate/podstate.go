@@ -63,6 +63,19 @@ func AgentStatus(pod *corev1.Pod) corev1.ContainerStatus {
 	return find(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.AgentName })
 }
 
+// IsFetcher tells the fetcher from a user's container of the same name, which a pod without a source may have.
+func IsFetcher(c corev1.Container) bool {
+	return c.Name == v1alpha1.FetcherName && slices.Equal(c.Command, []string{agentapi.FetcherProgram})
+}
+
+// FetcherStatus returns the status of the fetcher's container, or the zero value.
+func FetcherStatus(pod *corev1.Pod) corev1.ContainerStatus {
+	if !slices.ContainsFunc(pod.Spec.InitContainers, IsFetcher) {
+		return corev1.ContainerStatus{}
+	}
+	return find(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.FetcherName })
+}
+
 func find[T any](items []T, match func(T) bool) (found T) {
 	if i := slices.IndexFunc(items, match); i >= 0 {
 		return items[i]

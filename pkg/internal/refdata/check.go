@@ -15,6 +15,8 @@ import (
 type CheckInput struct {
 	Server   *v1alpha1.ModelServer
 	Template *corev1.PodTemplateSpec
+	// Models go with a template of the spec. A rendered template has their references as volumes.
+	Models []v1alpha1.Model
 	// Revision is the revision that has this template, or 0 if none has been made of it.
 	Revision int64
 	Sources  Sources
@@ -34,7 +36,7 @@ type Findings struct {
 
 // Check finds every reference of the template that is not met, and every import of the server that is refused.
 func Check(in CheckInput) Findings {
-	refs := OfTemplate(in.Template)
+	refs := append(OfTemplate(in.Template), OfModels(in.Models)...)
 	f := Findings{Causes: refusedImports(in, refs)}
 	hub := readHubReferences(in.Server)
 	report := func(ref Ref, c cause.Cause) {

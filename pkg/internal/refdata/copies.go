@@ -51,7 +51,7 @@ func PlanCopies(server *v1alpha1.ModelServer, sources Sources, earlier map[strin
 		}
 	}
 	seen := map[ID]bool{}
-	for _, ref := range Of(&server.Spec.Template.Spec) {
+	for _, ref := range OfServer(server) {
 		live := slices.Contains(server.Spec.Rollout.LiveConfigMaps, ref.Name)
 		switch source := sources[ref.ID]; {
 		case ref.Kind != ConfigMap, seen[ref.ID], isImported(server, ref.ID):

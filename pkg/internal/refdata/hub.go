@@ -42,7 +42,7 @@ type HubFault struct {
 
 // FromHub returns the references that a server's pods cannot start without, and that Karmada is to bring from the hub.
 func FromHub(server *v1alpha1.ModelServer) []Ref {
-	return slices.DeleteFunc(Of(&server.Spec.Template.Spec), func(ref Ref) bool {
+	return slices.DeleteFunc(OfServer(server), func(ref Ref) bool {
 		return ref.Optional || !isPropagated(server, ref.ID) || isMalformed(ref)
 	})
 }

@@ -157,9 +157,9 @@ func ConfigMaps(pod *corev1.PodSpec) []string {
 	return found
 }
 
-// Rename makes the pod refer to other ConfigMaps, wherever it names one of the map's keys.
-func Rename(pod *corev1.PodSpec, configMaps map[string]string) {
-	for _, ref := range Of(pod) {
+// Rename makes references name other ConfigMaps, wherever they name one of the map's keys. It changes the object that they were taken from.
+func Rename(refs []Ref, configMaps map[string]string) {
+	for _, ref := range refs {
 		if name, ok := configMaps[ref.Name]; ok && ref.Kind == ConfigMap {
 			*ref.name = name
 		}

@@ -34,14 +34,21 @@ const (
 )
 
 // ourContainers run the agent's image.
-var ourContainers = []string{v1alpha1.AgentName, mountPointsContainer}
+var ourContainers = []string{v1alpha1.AgentName, mountPointsContainer, v1alpha1.FetcherName}
+
+var (
+	// A mount at this path keeps Kubernetes from putting the pod's token there.
+	maskToken    = corev1.VolumeMount{Name: stateVolume, MountPath: tokenDir, ReadOnly: true}
+	signersMount = corev1.VolumeMount{Name: signersVolume, MountPath: signersDir, ReadOnly: true}
+)
 
 // addAgent adds the sidecar after the user's init containers, so that a downloader runs first.
 // The parts that depend on the agent's release are added later, by [withAgentRelease].
 func (r *renderer) addAgent(routes []route) {
 	pod := &r.template.Spec
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
-		if slices.Contains(ourContainers, c.Name) {
+		// A pod that fetches nothing may have a container of the fetcher's name, as it could before there was one.
+		if slices.Contains(ourContainers, c.Name) && (c.Name != v1alpha1.FetcherName || r.hasSource()) {
 			r.invalid("the container name %q is reserved; rename that container", c.Name)
 		}
 	}
@@ -53,7 +60,8 @@ func (r *renderer) addAgent(routes []route) {
 			r.invalid("the volume name %q is reserved; rename that volume", v.Name)
 		}
 	}
-	m, port := r.mountsForModels(), r.agentPort()
+	fetched := r.addSources()
+	m, port := r.mountsForModels(fetched), r.agentPort()
 	config := r.agentConfig(m, port)
 	config.Gates = r.addGates(routes, port)
 	base := corev1.Container{
@@ -62,8 +70,8 @@ func (r *renderer) addAgent(routes []route) {
 		SecurityContext: agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
 	}
 	base.Env, base.EnvFrom = envFor(m.fromServer, r.main)
-	// A mount at this path keeps Kubernetes from putting the pod's token there.
-	maskToken := corev1.VolumeMount{Name: stateVolume, MountPath: tokenDir, ReadOnly: true}
+	config.SignersDir = r.addSignersVolume()
+	r.addFetcher(fetched, base, config)
 
 	if m.needsMountPoints() {
 		job := *base.DeepCopy()
@@ -73,13 +81,10 @@ func (r *renderer) addAgent(routes []route) {
 	}
 	agent := asSidecar(base, port)
 	agent.VolumeMounts = append(m.readOnly(), maskToken, corev1.VolumeMount{Name: stateVolume, MountPath: stateDir})
-	config.SignersDir = r.mountSigners(&agent)
-	agent.Env = append(agent.Env,
-		corev1.EnvVar{Name: agentapi.EnvConfig, Value: r.encode(config)},
-		corev1.EnvVar{Name: agentapi.EnvPodUID, ValueFrom: &corev1.EnvVarSource{
-			FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.uid"},
-		}},
-	)
+	if config.SignersDir != "" {
+		agent.VolumeMounts = append(agent.VolumeMounts, signersMount)
+	}
+	agent.Env = append(agent.Env, configEnv(r, config)...)
 	pod.InitContainers = append(pod.InitContainers, agent)
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: stateVolume, VolumeSource: corev1.VolumeSource{
 		// In memory, since a full disk must not lose a marker file, and since the cluster autoscaler does not remove nodes with local data.
@@ -118,15 +123,14 @@ func (r *renderer) freePort(port int32) int32 {
 	return port
 }
 
-// mountSigners gives the agent the named signers, and returns their folder if there are any.
+// addSignersVolume gives the pod the named signers, and returns the folder that they are mounted at if there are any.
 // The template has only their names, so that no revision can bring back a withdrawn key.
-func (r *renderer) mountSigners(agent *corev1.Container) (dir string) {
+func (r *renderer) addSignersVolume() (dir string) {
 	signers := names.Signers(r.server)
 	if len(signers) == 0 {
 		return ""
 	}
 	metav1.SetMetaDataAnnotation(&r.template.ObjectMeta, v1alpha1.AnnotationSigners, strings.Join(signers, " "))
-	agent.VolumeMounts = append(agent.VolumeMounts, corev1.VolumeMount{Name: signersVolume, MountPath: signersDir, ReadOnly: true})
 	r.template.Spec.Volumes = append(r.template.Spec.Volumes, corev1.Volume{Name: signersVolume, VolumeSource: corev1.VolumeSource{
 		ConfigMap: &corev1.ConfigMapVolumeSource{LocalObjectReference: corev1.LocalObjectReference{Name: names.SignersCopy(r.server.Name)}},
 	}})
@@ -153,7 +157,8 @@ func (r *renderer) agentConfig(m modelMounts, port int32) agentapi.Config {
 	return config
 }
 
-func (r *renderer) encode(config agentapi.Config) string {
+// configEnv returns the variables that the agent and the fetcher start from.
+func configEnv[C agentapi.Config | agentapi.FetchConfig](r *renderer, config C) []corev1.EnvVar {
 	data, err := json.Marshal(config)
 	if err != nil {
 		r.invalid("spec.models: %v", err)
@@ -163,5 +168,8 @@ func (r *renderer) encode(config agentapi.Config) string {
 	if len(text) > maxConfigBytes {
 		r.invalid("spec.models takes %d KiB to describe, and the limit is %d KiB; list fewer keys or paths, or use named signers", len(text)>>10, maxConfigBytes>>10)
 	}
-	return text
+	return []corev1.EnvVar{
+		{Name: agentapi.EnvConfig, Value: text},
+		{Name: agentapi.EnvPodUID, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.uid"}}},
+	}
 }

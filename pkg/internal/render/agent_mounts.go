@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -20,23 +21,24 @@ type modelMounts struct {
 	fromServer []corev1.VolumeMount
 	// parentDirs show the folder from which a single file is mounted by subPath.
 	parentDirs []corev1.VolumeMount
+	// metaDirs have the signatures of the fetched models.
+	metaDirs []corev1.VolumeMount
 	// described tells the agent about those mounts, and about the mounts below them that only the server has.
 	described agentapi.Mounts
 }
 
-func (r *renderer) mountsForModels() modelMounts {
+func (r *renderer) mountsForModels(fetched map[int]fetchedModel) modelMounts {
 	var m modelMounts
 	var needed []string
 	for i, wanted := range r.server.Spec.Models {
-		model := agentapi.Model{
-			Path: path.Clean(wanted.Path), Signature: path.Clean(cmp.Or(wanted.Signature, oms.DefaultSignature)),
-			Digest: wanted.Digest, SignerName: wanted.Signer.Name, IgnorePaths: wanted.IgnorePaths,
-			Signer: agentapi.Signer{
-				PublicKey: wanted.Signer.PublicKey, CertificateAuthority: wanted.Signer.CertificateAuthority,
-				Keyless: (*agentapi.Keyless)(wanted.Signer.Keyless),
-			},
-			IgnoreUnsignedFiles: wanted.IgnoreUnsignedFiles, AllowSymlinks: wanted.AllowSymlinks,
-			AllowExpiredCertificate: wanted.AllowExpiredCertificate,
+		if f, ok := fetched[i]; ok {
+			m.models, m.metaDirs, needed = append(m.models, f.forAgent()), append(m.metaDirs, f.meta), append(needed, f.Model.Path)
+			continue
+		}
+		model := agentModel(wanted)
+		if wanted.Source != nil {
+			m.models = append(m.models, model) // Its source is invalid, which has been reported.
+			continue
 		}
 		// Only the agent can tell a folder from a single file, so it gets the mounts for both.
 		signatures := []string{model.Signature}
@@ -56,6 +58,19 @@ func (r *renderer) mountsForModels() modelMounts {
 	}
 	r.copyServerMounts(&m, needed)
 	return m
+}
+
+func agentModel(wanted v1alpha1.Model) agentapi.Model {
+	return agentapi.Model{
+		Path: path.Clean(wanted.Path), Signature: path.Clean(cmp.Or(wanted.Signature, oms.DefaultSignature)),
+		Digest: wanted.Digest, SignerName: wanted.Signer.Name, IgnorePaths: wanted.IgnorePaths,
+		Signer: agentapi.Signer{
+			PublicKey: wanted.Signer.PublicKey, CertificateAuthority: wanted.Signer.CertificateAuthority,
+			Keyless: (*agentapi.Keyless)(wanted.Signer.Keyless),
+		},
+		IgnoreUnsignedFiles: wanted.IgnoreUnsignedFiles, AllowSymlinks: wanted.AllowSymlinks,
+		AllowExpiredCertificate: wanted.AllowExpiredCertificate,
+	}
 }
 
 // mountParentDir handles a single file that is mounted by subPath, whose signature is next to it in the volume.
@@ -95,7 +110,7 @@ func (r *renderer) copyServerMounts(m *modelMounts, needed []string) {
 		}
 		m.fromServer = append(m.fromServer, mount)
 	}
-	for _, mount := range slices.Concat(m.fromServer, m.parentDirs) {
+	for _, mount := range slices.Concat(m.fromServer, m.parentDirs, m.metaDirs) {
 		m.described = append(m.described, r.describeMount(mount))
 	}
 	for _, at := range hidden {
@@ -116,7 +131,7 @@ func (r *renderer) describeMount(mount corev1.VolumeMount) agentapi.Mount {
 }
 
 func (m *modelMounts) readOnly() []corev1.VolumeMount {
-	mounts := slices.Concat(m.fromServer, m.parentDirs)
+	mounts := slices.Concat(m.fromServer, m.parentDirs, m.metaDirs)
 	for i := range mounts {
 		mounts[i].ReadOnly = true
 	}

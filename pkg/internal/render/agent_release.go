@@ -56,7 +56,7 @@ func (a agentRelease) complete(template *corev1.PodTemplateSpec) corev1.PodTempl
 	out := template.DeepCopy()
 	for i := range out.Spec.InitContainers {
 		c := &out.Spec.InitContainers[i]
-		if slices.Contains(ourContainers, c.Name) {
+		if slices.Contains(ourContainers, c.Name) && (c.Name != v1alpha1.FetcherName || podstate.IsFetcher(*c)) {
 			c.Image = a.image
 		}
 		if c.Name != v1alpha1.AgentName {

@@ -1,17 +1,56 @@
 package rollout
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 const (
 	firstReplacementDelay = 30 * time.Second
 	maxReplacementDelay   = 5 * time.Minute
 )
+
+// Replacement says why a pod is to be deleted. Why is empty if it is not.
+type Replacement struct {
+	Why string
+	// Recheck is true if a cache has bad files, which the next pod must find even if their sizes and times look right.
+	Recheck bool
+}
+
+// NeedsReplacing decides by the pod's verdict, which may be nil.
+//
+// A pod that will never serve again is replaced only once its models verify. Until then a new pod would not start either, and
+// the old pod's agent can say why. A fetched model is different: nothing but a new pod will repair it.
+func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
+	switch {
+	case verdict == nil || verdict.Ready || verdict.IsFetchers():
+		return Replacement{}
+	case verdict.Verified() && verdict.NeedsReplacement:
+		return Replacement{Why: "its models verify again, but its server may still have bad bytes in memory"}
+	}
+	var r Replacement
+	config := podstate.AgentConfig(&pod.Spec)
+	for _, checked := range verdict.Models {
+		i := slices.IndexFunc(config.Models, func(m agentapi.Model) bool { return m.Path == checked.Path })
+		switch {
+		case checked.Fault == "":
+		case !config.Replace || i < 0 || !config.Models[i].Fetched || checked.Fault == agentapi.FaultUnreadable:
+			return Replacement{} // A new pod would not mend this, and an outage of the storage ends by itself.
+		default:
+			r.Why = cmp.Or(r.Why, "a new pod will repair its fetched model: "+checked.Message)
+			r.Recheck = r.Recheck || config.Models[i].InUseLock != "" && checked.Fault == agentapi.FaultTampered
+		}
+	}
+	return r
+}
 
 // ReplacementBackoff slows down the replacement of one server's pods while something keeps breaking their model.
 //

@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -9,6 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 func TestReplacementsBackOffInRounds(t *testing.T) {
@@ -43,4 +46,40 @@ func TestReplacementsBackOffInRounds(t *testing.T) {
 
 	assert.Equal(t, 3, replaceAll(time.Hour))
 	assert.Equal(t, 3, replaceAll(time.Hour+30*time.Second), "a quiet time resets the delay")
+}
+
+func TestOnlyAPodThatANewOneWouldMendIsReplaced(t *testing.T) {
+	const replace = `"replace": true, "models": [{"path": "/plain"}, {"path": "/fetched", "fetched": true}, {"path": "/cached", "fetched": true, "inUseLock": "/l"}]`
+	failed := func(fault agentapi.Fault, paths ...string) *agentapi.Verdict {
+		v := &agentapi.Verdict{}
+		for _, path := range paths {
+			v.Models = append(v.Models, agentapi.ModelVerdict{Path: path, Fault: fault})
+		}
+		return v
+	}
+	tolerated, fetchers := failed(agentapi.FaultTampered, "/cached"), failed(agentapi.FaultTampered, "/cached")
+	tolerated.Ready, fetchers.Fetch.Path = true, "/cached"
+	for name, row := range map[string]struct {
+		config            string
+		verdict           *agentapi.Verdict
+		replaced, recheck bool
+	}{
+		"no verdict":           {replace, nil, false, false},
+		"repaired by hand":     {replace, &agentapi.Verdict{NeedsReplacement: true, Models: []agentapi.ModelVerdict{{Digest: "sha256:1"}}}, true, false},
+		"not repaired yet":     {replace, failed(agentapi.FaultTampered, "/plain"), false, false},
+		"fetched":              {replace, failed(agentapi.FaultTampered, "/fetched"), true, false},
+		"cached":               {replace, failed(agentapi.FaultTampered, "/cached"), true, true},
+		"a stale signature":    {replace, failed(agentapi.FaultSignature, "/cached"), true, false},
+		"an outage":            {replace, failed(agentapi.FaultUnreadable, "/cached"), false, false},
+		"another is bad too":   {replace, failed(agentapi.FaultTampered, "/cached", "/plain"), false, false},
+		"within the threshold": {replace, tolerated, false, false},
+		"still fetching":       {replace, fetchers, false, false},
+		"recovery is Resume":   {strings.Replace(replace, "true", "false", 1), failed(agentapi.FaultTampered, "/cached"), false, false},
+	} {
+		pod := &corev1.Pod{Spec: corev1.PodSpec{InitContainers: []corev1.Container{
+			{Name: "modelkeel-agent", Env: []corev1.EnvVar{{Name: agentapi.EnvConfig, Value: "{" + row.config + "}"}}},
+		}}}
+		got := NeedsReplacing(pod, row.verdict)
+		assert.Equal(t, [2]bool{row.replaced, row.recheck}, [2]bool{got.Why != "", got.Recheck}, name)
+	}
 }

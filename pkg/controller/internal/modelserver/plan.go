@@ -1,7 +1,6 @@
 package modelserver
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -18,9 +17,11 @@ func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs referenc
 	if !refs.resolved {
 		return refdata.Findings{}, out
 	}
-	in := refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: refs.sources, Limits: r.Limits, Now: r.clock.Now()}
+	in := refdata.CheckInput{Server: server, Template: &server.Spec.Template, Models: server.Spec.Models, Sources: refs.sources, Limits: r.Limits, Now: r.clock.Now()}
 	if revisions.UpToDate(refs.inputHash) {
-		in.Template, in.Revision = cmp.Or(revisions.RollbackTemplate(), in.Template), revisions.Highest
+		if in.Revision = revisions.Highest; revisions.RollbackTemplate() != nil {
+			in.Template, in.Models = revisions.RollbackTemplate(), nil
+		}
 	}
 	findings := refdata.Check(in)
 	out.recordCauses(findings.Causes...) // No watch covers networks, resource claims, objects that only a rollback refers to, or a wait for the hub.

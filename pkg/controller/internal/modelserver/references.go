@@ -52,7 +52,7 @@ func (r *reconciler) resolveReferences(ctx context.Context, observed observe.Sta
 
 // referencedIDs lists what the spec, a rollback that holds, and the imports refer to.
 func (r *reconciler) referencedIDs(observed observe.State) (ids []refdata.ID) {
-	refs := refdata.OfTemplate(&observed.Server.Spec.Template)
+	refs := append(refdata.OfTemplate(&observed.Server.Spec.Template), refdata.OfModels(observed.Server.Spec.Models)...)
 	if template := observed.Revisions.RollbackTemplate(); template != nil {
 		refs = append(refs, refdata.OfTemplate(template)...)
 	}

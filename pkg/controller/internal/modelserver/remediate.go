@@ -8,6 +8,8 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -15,8 +17,11 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/render"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
 const (
@@ -39,12 +44,12 @@ func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs
 	return rolledBack, merge(out, rollbackOutcome)
 }
 
-// replacePods deletes each pod that will never serve again, but only once its model verifies.
-// Until then a new pod would not start either, and the old pod's agent can say why.
+// replacePods deletes the pods that [rollout.NeedsReplacing] names, as fast as the back-off allows.
 func (r *reconciler) replacePods(ctx context.Context, observed observe.State, pods []diagnose.Pod) (out outcome) {
 	server, name, now := observed.Server, client.ObjectKeyFromObject(observed.Server), r.clock.Now()
 	for _, pod := range pods {
-		if v := pod.Agent.Verdict; v == nil || !v.NeedsReplacement || !v.Verified() {
+		replacement := rollout.NeedsReplacing(pod.Pod, pod.Agent.Verdict)
+		if replacement.Why == "" {
 			continue
 		}
 		backoff := r.replacements.get(name)
@@ -54,16 +59,35 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 			out.requeueIn(due.Sub(now))
 			continue
 		}
+		if replacement.Recheck {
+			if err := r.askForRecheck(ctx, server, now); err != nil {
+				// The pod is replaced all the same: the fetcher finds most bad files by their stamps.
+				out.recordError(err, noRevision, "asking the next pod to hash its cached files")
+			}
+		}
 		if err := r.client.Delete(ctx, pod.Pod, client.Preconditions{UID: &pod.UID}); err != nil {
 			out.recordError(client.IgnoreNotFound(err), noRevision, "replacing pod "+pod.Name)
 			continue
 		}
 		r.replacements.set(name, backoff.After(pod.Pod, observed.Pods, now))
 		lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
-		r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced,
-			fmt.Sprintf("deleted pod %s: its models verify again, but its server may still have bad bytes in memory", pod.Name))
+		r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced, fmt.Sprintf("deleted pod %s: %s", pod.Name, replacement.Why))
 	}
 	return out
+}
+
+// askForRecheck writes the time into the ConfigMap that the server's fetchers mount. The agent cannot tell them itself, as its mounts are read-only.
+func (r *reconciler) askForRecheck(ctx context.Context, server *v1alpha1.ModelServer, now time.Time) error {
+	wanted := &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: server.Namespace, Name: names.Recheck(server.Name), Labels: render.Selector(server), OwnerReferences: []metav1.OwnerReference{manifest.Owner(server)},
+		},
+		Data: map[string]string{render.RecheckKey: now.UTC().Format(time.RFC3339Nano)},
+	}
+	if err := r.client.Update(ctx, wanted); !apierrors.IsNotFound(err) {
+		return err
+	}
+	return apply.StaleIfExists(r.client.Create(ctx, wanted))
 }
 
 // resetReplicaSetBackoff ends the back-off of a Deployment's ReplicaSet, which can reach 1000 s.

@@ -17,7 +17,7 @@ import (
 // renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.
 func (r *reconciler) renderSpec(observed observe.State, copies refdata.Copies) render.Output {
 	in := render.Input{Server: observed.Server.DeepCopy(), AgentImage: r.AgentImage}
-	refdata.Rename(&in.Server.Spec.Template.Spec, copies.Snapshots)
+	refdata.Rename(refdata.OfServer(in.Server), copies.Snapshots)
 	switch latest := observed.Revisions.Latest(); {
 	case r.RolloutOnUpgrade: // No pod keeps its agent's old image.
 	case latest != nil:

@@ -122,7 +122,7 @@ const everyServer = "all"
 func indexByDependency(object client.Object) (keys []string) {
 	server := object.(*v1alpha1.ModelServer)
 	ids := refdata.Imports(server)
-	for _, ref := range refdata.Of(&server.Spec.Template.Spec) {
+	for _, ref := range refdata.OfServer(server) {
 		ids = append(ids, ref.ID)
 	}
 	for _, id := range ids {

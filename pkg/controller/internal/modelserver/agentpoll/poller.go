@@ -46,6 +46,8 @@ func NewAgents(ctx context.Context, notify func(server types.NamespacedName)) *A
 // agentEndpoint is what a pod's status says of its agent. When that changes, the agent is polled at once.
 type agentEndpoint struct {
 	address string
+	// container is the agent's name, or the fetcher's.
+	container string
 	// instance changes when the agent restarts.
 	instance       string
 	started, ready bool
@@ -94,14 +96,18 @@ func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (report
 
 func endpointOf(pod *corev1.Pod) (endpoint agentEndpoint, running bool) {
 	ports, status := podstate.Agent(&pod.Spec).Ports, podstate.AgentStatus(pod)
+	if status.State.Running == nil {
+		status = podstate.FetcherStatus(pod) // It answers at the agent's port until it ends.
+	}
 	if !podstate.Live(pod) || pod.Status.PodIP == "" || len(ports) == 0 || status.State.Running == nil {
 		return agentEndpoint{}, false
 	}
 	return agentEndpoint{
-		address:  net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(ports[0].ContainerPort))),
-		instance: fmt.Sprint(status.ContainerID, status.RestartCount),
-		started:  ptr.Deref(status.Started, false),
-		ready:    status.Ready,
+		address:   net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(ports[0].ContainerPort))),
+		container: status.Name,
+		instance:  fmt.Sprint(status.ContainerID, status.RestartCount),
+		started:   ptr.Deref(status.Started, false),
+		ready:     status.Ready,
 	}, true
 }
 
@@ -109,7 +115,8 @@ func endpointOf(pod *corev1.Pod) (endpoint agentEndpoint, running bool) {
 func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agentEndpoint, previous *poll) *poll {
 	ctx, stop := context.WithCancel(a.ctx)
 	p := &poll{endpoint: endpoint, stop: stop, pending: true}
-	if previous != nil {
+	// A fetcher that has ended stops answering, which says nothing about the agent that follows it.
+	if previous != nil && previous.endpoint.container == endpoint.container {
 		p.report.Unreachable = previous.report.Unreachable
 	}
 	go func() {

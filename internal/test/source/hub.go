@@ -1,0 +1,243 @@
+// Package source starts the stores that models are fetched from: a real S3 server, a real registry, and a stand-in for the Hugging Face Hub.
+package source
+
+import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+// The Hub has one repository, and one token that may read it.
+const (
+	HubRepository = "example/llm"
+	HubToken      = "hf_thetokenofthetests"
+)
+
+const (
+	// largeFile is the size from which the Hub sends a client to its storage, as it does for a file in LFS.
+	largeFile = 1024
+	pageSize  = 2
+)
+
+// Hub is a stand-in for the Hugging Face Hub. Its storage is on another port of the same host, at addresses that are signed.
+type Hub struct {
+	URL, StorageURL string
+	// Gated makes the Hub refuse the right token too.
+	Gated atomic.Bool
+	// Rate limits each response of the storage to so many bytes a second, unless it is 0.
+	Rate atomic.Int64
+	// Requests counts those to both servers, Resolves those for a file's address, and Sent the bytes that the storage has sent.
+	Requests, Resolves, Sent atomic.Int64
+	// TokenLeaked is set if the storage has seen an Authorization header.
+	TokenLeaked atomic.Bool
+
+	// signature is what a valid address of the storage has in its query.
+	signature atomic.Int64
+	intercept atomic.Pointer[Interceptor]
+	// commits has each revision's commit, and folders has each commit's files.
+	commits, folders sync.Map
+}
+
+// Interceptor sees each request to the storage that has a valid address. It answers itself, or calls serve.
+type Interceptor func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)
+
+// NewHub starts a Hub on an IP address, until the test ends.
+func NewHub(tb testing.TB, ip string) *Hub {
+	tb.Helper()
+	h, hub, storage := &Hub{}, http.NewServeMux(), http.NewServeMux()
+	hub.HandleFunc("GET /{owner}/{name}/resolve/{revision}/{file...}", h.inRepository(h.resolve))
+	api := http.NewServeMux()
+	api.HandleFunc("GET /api/resolve-cache/models/{owner}/{name}/{revision}/{file...}", h.inRepository(serveSmall))
+	api.HandleFunc("GET /api/models/{owner}/{name}/revision/{revision}", h.inRepository(describe))
+	api.HandleFunc("GET /api/models/{owner}/{name}/tree/{revision}", h.inRepository(tree))
+	both := http.NewServeMux()
+	both.Handle("/", hub)
+	both.Handle("/api/", api)
+	storage.HandleFunc("GET /{commit}/{file...}", h.serveLarge)
+	h.URL, h.StorageURL = h.listen(tb, ip, both), h.listen(tb, ip, storage)
+	return h
+}
+
+func (h *Hub) listen(tb testing.TB, ip string, handler http.Handler) string {
+	tb.Helper()
+	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", net.JoinHostPort(ip, "0"))
+	require.NoError(tb, err)
+	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		h.Requests.Add(1)
+		handler.ServeHTTP(w, r)
+	})}}
+	server.Start()
+	tb.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return server.URL
+}
+
+// Publish points a branch or a tag at a new commit, whose files are those of a folder.
+func (h *Hub) Publish(revision, dir string) {
+	commit := fmt.Sprintf("%x", sha256.Sum256([]byte(dir)))[:40]
+	h.folders.Store(commit, dir)
+	h.commits.Store(commit, commit)
+	h.commits.Store(revision, commit)
+}
+
+// Expire makes every address of the storage that has been handed out invalid.
+func (h *Hub) Expire() { h.signature.Add(1) }
+
+// Intercept replaces the interceptor. nil removes it.
+func (h *Hub) Intercept(intercept Interceptor) { h.intercept.Store(&intercept) }
+
+// Env returns the variables that lead a client to the Hub.
+func (h *Hub) Env() map[string]string {
+	return map[string]string{"HF_ENDPOINT": h.URL, "HF_TOKEN": HubToken}
+}
+
+type commitHandler func(w http.ResponseWriter, r *http.Request, commit, dir string)
+
+func refuse(w http.ResponseWriter, status int, code string) {
+	w.Header().Set("X-Error-Code", code)
+	w.WriteHeader(status)
+}
+
+func (h *Hub) inRepository(next commitHandler) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		commit, known := h.commits.Load(r.PathValue("revision"))
+		switch {
+		case r.Header.Get("Authorization") != "Bearer "+HubToken:
+			w.WriteHeader(http.StatusUnauthorized)
+		case r.PathValue("owner")+"/"+r.PathValue("name") != HubRepository:
+			refuse(w, http.StatusNotFound, "RepoNotFound")
+		case h.Gated.Load():
+			refuse(w, http.StatusForbidden, "GatedRepo")
+		case !known:
+			refuse(w, http.StatusNotFound, "RevisionNotFound")
+		default:
+			dir, _ := h.folders.Load(commit)
+			w.Header().Set("X-Repo-Commit", commit.(string))
+			next(w, r, commit.(string), dir.(string))
+		}
+	}
+}
+
+func etag(commit, file string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(commit+file))) }
+
+func (h *Hub) resolve(w http.ResponseWriter, r *http.Request, commit, dir string) {
+	h.Resolves.Add(1)
+	file := r.PathValue("file")
+	path := (&url.URL{Path: "/" + commit + "/" + file}).EscapedPath()
+	switch info, err := os.Stat(filepath.Join(dir, file)); {
+	case err != nil || info.IsDir():
+		refuse(w, http.StatusNotFound, "EntryNotFound")
+	case info.Size() < largeFile:
+		http.Redirect(w, r, "/api/resolve-cache/models/"+HubRepository+path, http.StatusTemporaryRedirect)
+	default:
+		w.Header().Set("X-Linked-Size", strconv.FormatInt(info.Size(), 10))
+		w.Header().Set("X-Linked-Etag", strconv.Quote(etag(commit, file)))
+		http.Redirect(w, r, fmt.Sprintf("%s%s?Signature=signed-%d", h.StorageURL, path, h.signature.Load()), http.StatusFound)
+	}
+}
+
+func serveSmall(w http.ResponseWriter, r *http.Request, commit, dir string) {
+	w.Header().Set("ETag", strconv.Quote(etag(commit, r.PathValue("file"))))
+	serveFile(w, r, filepath.Join(dir, r.PathValue("file")))
+}
+
+func serveFile(w http.ResponseWriter, r *http.Request, path string) {
+	f, err := os.Open(path)
+	if err != nil {
+		http.NotFound(w, r)
+		return
+	}
+	defer f.Close()
+	w.Header().Set("Content-Type", "application/octet-stream")
+	http.ServeContent(w, r, "", time.Time{}, f)
+}
+
+func (h *Hub) serveLarge(w http.ResponseWriter, r *http.Request) {
+	if r.Header.Get("Authorization") != "" {
+		h.TokenLeaked.Store(true)
+	}
+	dir, known := h.folders.Load(r.PathValue("commit"))
+	if !known || r.URL.Query().Get("Signature") != fmt.Sprint("signed-", h.signature.Load()) {
+		w.WriteHeader(http.StatusForbidden)
+		return
+	}
+	serve := func(w http.ResponseWriter, r *http.Request) {
+		serveFile(&metered{ResponseWriter: w, hub: h, due: time.Now()}, r, filepath.Join(dir.(string), r.PathValue("file")))
+	}
+	if intercept := h.intercept.Load(); intercept != nil && *intercept != nil {
+		(*intercept)(w, r, serve)
+	} else {
+		serve(w, r)
+	}
+}
+
+// metered counts the bytes of a response, and holds it to the Hub's rate.
+type metered struct {
+	http.ResponseWriter
+	hub *Hub
+	// due is when the bytes so far may have been sent.
+	due time.Time
+}
+
+func (m *metered) Write(p []byte) (int, error) {
+	if rate := m.hub.Rate.Load(); rate > 0 {
+		m.due = m.due.Add(time.Duration(int64(len(p)) * int64(time.Second) / rate))
+		if ahead := time.Until(m.due); ahead > 10*time.Millisecond {
+			<-time.After(ahead)
+		}
+	}
+	n, err := m.ResponseWriter.Write(p)
+	m.hub.Sent.Add(int64(n))
+	return n, err
+}
+
+type treeEntry struct {
+	Type string `json:"type"`
+	Path string `json:"path"`
+	OID  string `json:"oid"`
+	Size int64  `json:"size"`
+}
+
+func entriesOf(commit, dir string) (entries []treeEntry) {
+	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+		if info, _ := os.Stat(filepath.Join(dir, name)); err == nil && name != "." {
+			entries = append(entries, treeEntry{map[bool]string{true: "directory", false: "file"}[entry.IsDir()], name, etag(commit, name)[:40], info.Size()})
+		}
+		return err
+	})
+	return entries
+}
+
+func describe(w http.ResponseWriter, _ *http.Request, commit, dir string) {
+	var siblings []map[string]string
+	for _, entry := range slices.DeleteFunc(entriesOf(commit, dir), func(e treeEntry) bool { return e.Type != "file" }) {
+		siblings = append(siblings, map[string]string{"rfilename": entry.Path})
+	}
+	_ = json.NewEncoder(w).Encode(map[string]any{"id": HubRepository, "sha": commit, "siblings": siblings})
+}
+
+func tree(w http.ResponseWriter, r *http.Request, commit, dir string) {
+	first, _ := strconv.Atoi(r.URL.Query().Get("cursor"))
+	entries := entriesOf(commit, dir)[first:]
+	if len(entries) > pageSize {
+		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.EscapedPath(), first+pageSize))
+	}
+	_ = json.NewEncoder(w).Encode(entries[:min(len(entries), pageSize)])
+}

@@ -1,0 +1,157 @@
+package fetcher
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
+	"github.com/modelkeel/modelkeel/pkg/internal/modelcache"
+	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
+	"github.com/modelkeel/modelkeel/pkg/oms"
+)
+
+// job is the fetch of one model.
+type job struct {
+	agentapi.Fetch
+	config agentapi.FetchConfig
+	status *status
+}
+
+// run makes one attempt. With a good copy in the cache, it makes no request.
+func (j job) run(ctx context.Context) (err error) {
+	restore, err := setEnvironment(j.SecretDir)
+	defer restore()
+	if err != nil {
+		return err
+	}
+	uri, err := modeluri.Parse(j.URI, j.Insecure)
+	if err != nil {
+		return err
+	}
+	source, err := fetch.Open(ctx, uri, fetch.Options{Insecure: j.Insecure, CABundle: []byte(j.CABundle)})
+	if err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(j.Volume)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	version, err := modelcache.Lock(ctx, root, j.Version, j.status.wait)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, version.Close()) }()
+	j.status.stopWaiting()
+
+	model, err := j.openSignature(ctx, source, version)
+	if err != nil {
+		return err
+	}
+	return j.fetchFiles(ctx, source, model, version)
+}
+
+// openSignature verifies the signature, and keeps it for the agent. One that is kept already is used for as long as the signer accepts it.
+func (j job) openSignature(ctx context.Context, source fetch.Source, version *modelcache.Locked) (*oms.Model, error) {
+	trust, err := j.Model.LoadTrust(j.config.SignersDir)
+	if err != nil {
+		return nil, err
+	}
+	open := func(signature []byte) (*oms.Model, error) {
+		return oms.OpenSignature(j.Model.Path, signature, trust, oms.Options{
+			Signature: j.Model.Signature, Digest: j.Model.Digest, AllowExpiredCertificate: j.Model.AllowExpiredCertificate,
+		})
+	}
+	kept := version.ReadMeta(j.SignatureName)
+	var signature []byte
+	if j.SignatureFile != "" {
+		signature, err = os.ReadFile(j.SignatureFile)
+	} else if model, keptErr := open(kept); keptErr == nil && j.Shared {
+		return model, nil
+	} else {
+		// Without a pin the source may have moved on since the last attempt, and the signature must go with its files.
+		signature, err = fetch.Signature(ctx, source, j.Model.Signature)
+	}
+	if err != nil {
+		return nil, err
+	}
+	model, err := open(signature)
+	if err != nil || bytes.Equal(signature, kept) {
+		return model, err
+	}
+	return model, version.WriteMeta(j.SignatureName, signature)
+}
+
+func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Model, version *modelcache.Locked) error {
+	record := version.Record()
+	if len(record.Stamps) == 0 || record.HashedAt.Before(j.recheckTime()) {
+		record.Stamps, record.HashedAt = nil, time.Now()
+	}
+	if j.Shared {
+		version.MarkVersionsInUse()
+	}
+	good, err := fetch.Job{
+		Model: model, Source: source, Root: version.Root, Folder: version.Model(), Staging: version.Staging(),
+		RemoveUnsigned: true, Known: record.Stamps, LimitPageCache: true, Progress: j.status.count,
+		MakeRoom: func(total, needed int64) error {
+			if !j.Shared {
+				return nil
+			}
+			if err := version.MakeRoom(total, needed, j.MaxBytes, time.Now()); err != nil {
+				return err
+			}
+			record.Bytes = total
+			return version.WriteRecord(record)
+		},
+	}.Run(ctx)
+	if good == nil {
+		return err
+	}
+	if record.Stamps = good; err == nil {
+		record.Bytes = 0
+		for _, stamp := range good {
+			record.Bytes += stamp.Size
+		}
+	}
+	return cmp.Or(err, version.WriteRecord(record))
+}
+
+// recheckTime returns the zero time unless the controller has asked for the files to be hashed again.
+// A file can be bad although its stamp is as it was: after a write through a memory mapping, or a fault of the disk.
+func (j job) recheckTime() time.Time {
+	text, _ := os.ReadFile(j.config.RecheckFile)
+	at, _ := time.Parse(time.RFC3339Nano, strings.TrimSpace(string(text)))
+	return at
+}
+
+// explain turns a failed attempt into its kind and a message that says what to do.
+func (j job) explain(err error) agentapi.ModelVerdict {
+	fault, remedy := agentapi.FaultFetch, ""
+	switch {
+	case errors.As(err, new(agentapi.SignerError)):
+		fault, remedy = agentapi.FaultSignature, "correct the name, or ask the platform team about the chart's trust.signers"
+	case errors.Is(err, fetch.ErrNoSignature):
+		fault, remedy = agentapi.FaultSignature, "check the URI, and upload the signature with the model. "+
+			"Or make one with `kubectl modelkeel sign URI --signature FILE`, and give it in source.signatureFrom"
+	case errors.Is(err, oms.ErrSignatureInvalid), errors.Is(err, oms.ErrUnsupported):
+		fault, remedy = agentapi.FaultSignature, "check the URI and the signer, or have the model signed anew by "+j.Model.DescribeSigner()
+	case errors.Is(err, oms.ErrTampered):
+		fault, remedy = agentapi.FaultTampered, "restore the signed model in the source, or correct the URI or the digest"
+	case errors.Is(err, fs.ErrPermission) && errors.As(err, new(*fs.PathError)), errors.Is(err, syscall.EROFS):
+		remedy = fmt.Sprintf("the fetcher runs as uid %d: let that user write to the volume. fsGroup does that for a claim, but not for a hostPath", os.Getuid())
+	}
+	message := fmt.Sprintf("fetching %s: %v", j.URI, err)
+	if remedy != "" {
+		message += "; " + remedy
+	}
+	return agentapi.ModelVerdict{Path: j.Model.Path, Fault: fault, Message: message}
+}

@@ -1,0 +1,67 @@
+// Package fetch downloads a signed model from the Hugging Face Hub, S3, an OCI registry or a web server, and verifies it on the way.
+//
+// The signature comes first. Only the files that it lists are requested, and a file gets its name only after its hash has matched.
+// Credentials and proxies come from the environment, as they do for each source's own tools. No error holds a credential or a signed URL.
+package fetch
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"io"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
+)
+
+// Source is one version of a remote folder. It resolves a branch or a tag once, at its first request.
+// It makes each request only once: its callers retry. It is safe for concurrent use.
+type Source interface {
+	// List returns every file, for signing. Fetching goes by the signature instead.
+	List(ctx context.Context) ([]File, error)
+	// Size returns the size of a file, or an error that matches [ErrNoSuchFile].
+	Size(ctx context.Context, name string) (int64, error)
+	// Read requests the bytes of a file from start up to end.
+	Read(ctx context.Context, name string, start, end int64) (Reply, error)
+}
+
+// File is a file of a source.
+type File struct {
+	Name string
+	Size int64
+}
+
+// Reply is the answer to a request for a range.
+type Reply struct {
+	Body io.ReadCloser
+	// ContentRange is that header. It is empty if the source has ignored the range, and sends the whole file.
+	ContentRange string
+}
+
+// Options say how to reach a source.
+type Options struct {
+	// Insecure allows plain http. It does not turn off the check of a certificate.
+	Insecure bool
+	// CABundle has certificates in PEM that are trusted beside the system's.
+	CABundle []byte
+}
+
+// Open returns the source at a URI. It makes no request.
+func Open(ctx context.Context, uri modeluri.URI, opts Options) (Source, error) {
+	switch uri.Scheme {
+	case modeluri.Hub:
+		return newHub(uri, opts)
+	case modeluri.S3:
+		return newBucket(ctx, uri, opts)
+	case modeluri.OCI:
+		return newArtifact(uri, opts)
+	}
+	return newWebFolder(uri, opts)
+}
+
+// CheckCABundle returns an error unless a bundle is empty or has a certificate.
+func CheckCABundle(bundle []byte) error {
+	if len(bundle) > 0 && !x509.NewCertPool().AppendCertsFromPEM(bundle) {
+		return errors.New("the CA bundle has no certificate in PEM")
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"golang.org/x/net/http/httpproxy"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/version"
+)
+
+// configure sets a transport up for parallel ranges, and for the environment as it is now.
+func (o Options) configure(t *http.Transport) error {
+	proxy := httpproxy.FromEnvironment().ProxyFunc() // Unlike http.ProxyFromEnvironment, this is not cached.
+	t.Proxy = func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }
+	t.DisableCompression, t.MaxIdleConnsPerHost = true, connections
+	// HTTP/2 would send all ranges through one connection, and sources limit the speed of each connection.
+	t.Protocols = new(http.Protocols)
+	t.Protocols.SetHTTP1(true)
+	t.ForceAttemptHTTP2 = false
+	if t.TLSClientConfig == nil {
+		t.TLSClientConfig = &tls.Config{MinVersion: tls.VersionTLS12}
+	}
+	t.TLSClientConfig.NextProtos = nil
+	if len(o.CABundle) == 0 {
+		return nil
+	}
+	if t.TLSClientConfig.RootCAs == nil {
+		roots, err := x509.SystemCertPool()
+		if err != nil {
+			return err
+		}
+		t.TLSClientConfig.RootCAs = roots
+	}
+	t.TLSClientConfig.RootCAs.AppendCertsFromPEM(o.CABundle)
+	return CheckCABundle(o.CABundle)
+}
+
+func (o Options) newTransport() (http.RoundTripper, error) {
+	t := http.DefaultTransport.(*http.Transport).Clone()
+	return o.guard(t), o.configure(t)
+}
+
+// guard refuses plain http unless that is allowed. It sees redirects too.
+func (o Options) guard(next http.RoundTripper) http.RoundTripper {
+	return roundTripper(func(r *http.Request) (*http.Response, error) {
+		if r.URL.Scheme != "https" && !o.Insecure {
+			return nil, errPlainHTTP
+		}
+		return next.RoundTrip(r)
+	})
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+func byteRange(start, end int64) string { return fmt.Sprintf("bytes=%d-%d", start, end-1) }
+
+// send makes one request. wanted is a value of the Range header, or empty.
+func send(ctx context.Context, client *http.Client, method, address, wanted string) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, address, nil)
+	if err != nil {
+		return nil, err
+	}
+	request.Header.Set("User-Agent", "modelkeel/"+version.Version)
+	request.Header.Set("Accept-Encoding", "identity")
+	if wanted != "" {
+		request.Header.Set("Range", wanted)
+	}
+	response, err := client.Do(request)
+	if err != nil {
+		return nil, requestError(err)
+	}
+	return response, nil
+}
+
+// replyOf takes over the body of a response to a request for a range. explain describes any other response.
+func replyOf(response *http.Response, explain func(*http.Response) error) (Reply, error) {
+	switch response.StatusCode {
+	case http.StatusOK:
+		return Reply{Body: response.Body}, nil
+	case http.StatusPartialContent:
+		return Reply{Body: response.Body, ContentRange: response.Header.Get("Content-Range") + " "}, nil // Not empty, even if the header is.
+	}
+	defer response.Body.Close()
+	return Reply{}, explain(response)
+}
+
+// escapePath escapes each name of a path, and keeps the slashes.
+func escapePath(path string) string {
+	names := strings.Split(path, "/")
+	for i, name := range names {
+		names[i] = url.PathEscape(name)
+	}
+	return strings.Join(names, "/")
+}
