@@ -80,17 +80,18 @@ func (r serverReport) tree() treeNode {
 	if !r.Current {
 		add(styleWaiting, "out of date", outOfDate)
 	}
-	isBlocker := func(c *metav1.Condition) bool {
-		return slices.ContainsFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return b.Reason == c.Reason })
+	isShownBelow := func(c *metav1.Condition) bool {
+		return slices.ContainsFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return b.Reason == c.Reason }) ||
+			slices.ContainsFunc(r.Status.Clusters, func(m v1alpha1.ClusterStatus) bool { return m.Reason == c.Reason })
 	}
 	// A stall, a rollback and a failed check can each be there without a blocker.
-	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && !isBlocker(c) {
+	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionStalled); c != nil && c.Status == metav1.ConditionTrue && !isShownBelow(c) {
 		add(styleFailed, c.Reason, c.Message)
 	}
 	if rollback := r.Status.Rollback; rollback != nil && !slices.ContainsFunc(root.children, func(n treeNode) bool { return n.title == v1alpha1.ReasonRolledBack }) {
 		add(styleWarning, v1alpha1.ReasonRolledBack, fmt.Sprintf("revision %d runs in place of the spec. %s: %s", rollback.To, rollback.Reason, rollback.Message))
 	}
-	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionModelVerified); c != nil && c.Status == metav1.ConditionFalse && !isBlocker(c) {
+	if c := meta.FindStatusCondition(r.Status.Conditions, v1alpha1.ConditionModelVerified); c != nil && c.Status == metav1.ConditionFalse && !isShownBelow(c) {
 		add(styleWarning, c.Reason, c.Message)
 	}
 	root.children = append(root.children, r.parts()...)

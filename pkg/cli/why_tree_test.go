@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
@@ -22,4 +23,11 @@ func TestTheDefaultProbeIsShownOnceWithOrWithoutWarningsInTheStatus(t *testing.T
 	assert.Regexp(t, `^✓ modelserver/llm\n└─ ! DefaultProbe  container "server".*$`, r.String())
 	r.Status.Warnings = []v1alpha1.Warning{{Reason: v1alpha1.WarningGuessedPort, Message: "a"}, {Reason: v1alpha1.WarningDefaultProbe, Message: "b"}}
 	assert.Equal(t, "✓ modelserver/llm\n├─ ! GuessedPort  a\n└─ ! DefaultProbe  b", r.String())
+}
+
+func TestAMembersRollbackIsShownOnceOnAHub(t *testing.T) {
+	r := serverReport{Name: "llm", Current: true, onHub: true}
+	r.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonRolledBack}}
+	r.Status.Clusters = []v1alpha1.ClusterStatus{{Name: "a", Reason: v1alpha1.ReasonRolledBack, Message: "on request"}}
+	assert.Equal(t, "✗ modelserver/llm\n└─ ✗ cluster/a  0/0 ready\n   └─ ✗ RolledBack  on request", r.String())
 }

@@ -113,6 +113,33 @@ func TestAServerSaysWhyKarmadaSendsItNowhere(t *testing.T) {
 	assert.Equal(t, metav1.ConditionTrue, kube.Condition(s.server, v1alpha1.ConditionAvailable).Status)
 }
 
+// Karmada leaves the binding's condition Scheduled false in this case.
+func TestAScaleUpThatDoesNotFitEndsWhenItIsSetBack(t *testing.T) {
+	t.Parallel()
+	s := newTeam(t)
+	s.Create(kube.Parse[unstructured.Unstructured](t, `{apiVersion: policy.karmada.io/v1alpha1, kind: PropagationPolicy, metadata: {name: vllm}, spec: {
+		resourceSelectors: [{apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer}],
+		placement: {replicaScheduling: {replicaSchedulingType: Divided, replicaDivisionPreference: Aggregated}}}}`), s.server)
+	s.AwaitReady(s.server)
+	s.kubectl("scale", "modelserver/"+serverName, "--replicas=100000")
+	s.AwaitBlocked(s.server, v1alpha1.ReasonNoClusterFits)
+	s.kubectl("scale", "modelserver/"+serverName, "--replicas=3")
+	s.AwaitReady(s.server)
+}
+
+func TestASourcesSecretGoesWithTheServer(t *testing.T) {
+	t.Parallel()
+	s := newTeam(t)
+	s.server.Spec.Models[0].Path = "/fetched"
+	// The fetcher stops at its settings, and so dials nothing.
+	s.server.Spec.Models[0].Source = &v1alpha1.Source{URI: "hf://example/llm", SecretName: "source"}
+	s.Create(s.policy(), s.server)
+	s.AwaitBlocked(s.server, v1alpha1.ReasonSourceNotFound, `on the hub, Secret "source" does not exist (source.secretName`)
+	s.Create(&corev1.Secret{ObjectMeta: kube.Named("source"), StringData: map[string]string{"HF_ENDPOINT": "no address"}})
+	s.awaitClusters("member1 0/2 ModelFetchFailed", "member2 0/1 ModelFetchFailed")
+	s.AwaitBlocked(s.server, v1alpha1.ReasonModelFetchFailed, "HF_ENDPOINT is not a URL")
+}
+
 func TestTheExampleOverrideGivesOneMemberOtherGPUs(t *testing.T) {
 	t.Parallel()
 	s := newTeam(t)
