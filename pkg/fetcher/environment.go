@@ -12,7 +12,7 @@ import (
 var sourceVariable = regexp.MustCompile(`^(HF_\w+|AWS_\w+|(?i:(https?|no)_proxy))$`)
 
 // pullSecretKey is the key of an image pull Secret. The registry client reads such a file from $REGISTRY_AUTH_FILE.
-const pullSecretKey = ".dockerconfigjson"
+const pullSecretKey = ".dockerconfigjson" //nolint:gosec // A name, not a credential.
 
 // setEnvironment gives the process one source's Secret, from the folder where that is mounted, until restore is called.
 // Models are fetched one after another, so no source sees another's credentials.

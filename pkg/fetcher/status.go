@@ -60,13 +60,13 @@ func (s *status) count(done, total int64) {
 	s.update(func() {
 		if gain := done - s.current.DoneBytes; s.counting && gain > 0 {
 			s.gained, s.attemptGained = s.gained+gain, s.attemptGained+gain
-		}
-		// Downloading a bad file once more is no progress.
-		if s.failure != nil && s.counting && done > s.failedAt {
-			s.failure = nil
-		}
-		if s.failure == nil && s.counting {
-			s.current.ProgressTime = time.Now().Unix()
+			// Downloading a bad file once more is no progress.
+			if s.failure != nil && done > s.failedAt {
+				s.failure, s.published.ProgressTime = nil, time.Now().Unix()
+			}
+			if s.failure == nil {
+				s.current.ProgressTime = time.Now().Unix()
+			}
 		}
 		s.current.DoneBytes, s.current.TotalBytes, s.counting = done, total, true
 	})

@@ -110,7 +110,7 @@ func hashStream(algorithm Hash, r io.Reader, progress func(bytes int64)) (digest
 		if total += int64(n); progress != nil && n > 0 {
 			progress(int64(n))
 		}
-		if err == io.EOF { //nolint:errorlint // An error that only wraps EOF is a failure.
+		if err == io.EOF { // An error that only wraps EOF is a failure.
 			return hex.EncodeToString(h.Sum(nil)), total, nil
 		}
 		if err != nil {

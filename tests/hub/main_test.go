@@ -124,7 +124,7 @@ func installChart(ctx context.Context) error {
 	if _, err := install.Run(loaded, values); err != nil {
 		return err
 	}
-	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kube.Patience, true, func(ctx context.Context) (bool, error) {
+	return wait.PollUntilContextTimeout(ctx, 100*time.Millisecond, kube.Patience, true, func(context.Context) (bool, error) {
 		_, err := admin.RESTMapper().ResourcesFor(serverResource)
 		return err == nil, nil
 	})

@@ -62,10 +62,13 @@ func TestADownloadThatMakesProgressIsWithinTheDeadline(t *testing.T) {
 	progressed := func(ago time.Duration) agentapi.Report {
 		return fetcherSays(agentapi.FetchStatus{ProgressTime: now.Add(-ago).Unix()})
 	}
+	ready := fetchingPod(t, "state: {terminated: {exitCode: 0, finishedAt: "+ago(60)+"}}", says(true, good))
+	ready.Pods[0].Status.Conditions = append(ready.Pods[0].Status.Conditions, corev1.PodCondition{Type: corev1.PodReady, Status: corev1.ConditionTrue})
 	for name, row := range map[string]struct {
 		in      diagnose.Input
 		stalled string
 	}{
+		"it is ready, and its Deployment does not know": {ready, "F:InstancesProvisioning"},
 		"lately":          {fetchingPod(t, runs(3000), progressed(time.Minute)), "F:ModelFetching"},
 		"long ago":        {fetchingPod(t, runs(3000), progressed(11*time.Minute)), "T:ProgressDeadlineExceeded"},
 		"it has finished": {fetchingPod(t, "state: {terminated: {exitCode: 0, finishedAt: "+ago(60)+"}}", agentapi.Report{}), "F:InstancesProvisioning"},

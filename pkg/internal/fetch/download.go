@@ -124,7 +124,7 @@ func (d *downloader) fill(p *partial, index int, content io.Reader) error {
 	defer buffers.Put(buffer)
 	var flush flusher
 	for at, end := p.rest(index); at < end; {
-		n, readErr := readUpTo(content, buffer[:min(writeSize, end-at)])
+		n, readErr := d.readUpTo(content, buffer[:min(writeSize, end-at)])
 		if errors.Is(readErr, errTooMuch) {
 			return readErr
 		}
@@ -132,7 +132,7 @@ func (d *downloader) fill(p *partial, index int, content io.Reader) error {
 		if err := p.append(index, buffer[:n]); err != nil {
 			return err
 		}
-		if d.count(int64(n)); readErr != nil {
+		if readErr != nil {
 			return readErr
 		}
 		if d.LimitPageCache {
@@ -143,12 +143,13 @@ func (d *downloader) fill(p *partial, index int, content io.Reader) error {
 	return nil
 }
 
-// readUpTo is io.ReadFull, except that it keeps an error that comes with the last byte.
-func readUpTo(r io.Reader, buffer []byte) (n int, err error) {
+// readUpTo is io.ReadFull, except that it keeps an error that comes with the last byte. It counts each read, so that a slow source shows progress.
+func (d *downloader) readUpTo(r io.Reader, buffer []byte) (n int, err error) {
 	for n < len(buffer) && err == nil {
 		var read int
 		read, err = r.Read(buffer[n:])
 		n += read
+		d.count(int64(read))
 	}
 	return n, err
 }

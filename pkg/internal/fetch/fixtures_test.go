@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"crypto/sha256"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -126,7 +127,7 @@ func (r *rig) mustFetch() {
 func (r *rig) requireOnlyGoodFiles(want map[string]string) {
 	r.Helper()
 	for name, content := range contentOf(r.T, r.path(".")) {
-		require.True(r, want[name] == content, name)
+		require.Equal(r, sha256.Sum256([]byte(want[name])), sha256.Sum256([]byte(content)), name)
 	}
 }
 

@@ -210,7 +210,7 @@ func TestHealthyMeansReadyAtTheLatestGeneration(t *testing.T) {
 // fullStatus has as many entries as a status can, each with the given message.
 func fullStatus(message string) v1alpha1.ModelServerStatus {
 	status := v1alpha1.ModelServerStatus{ObservedGeneration: 4, Replicas: 3, ReadyReplicas: 2}
-	for _, kind := range strings.Fields("Ready Available Reconciling Stalled ModelVerified ReferencedDataReady QuotaGranted") {
+	for kind := range strings.FieldsSeq("Ready Available Reconciling Stalled ModelVerified ReferencedDataReady QuotaGranted") {
 		status.Conditions = append(status.Conditions, metav1.Condition{Type: kind, Status: "False", Reason: "ModelVerificationFailed", Message: message})
 	}
 	for i := range cause.MaxBlockers {

@@ -45,7 +45,7 @@ var invalid = map[string]string{
 	"https:///llama":                       "https://host",
 	"http://example.com/":                  "needs the setting insecure",
 	"s3://models/llama\n":                  "control character",
-	" s3://models/llama":                   "space",
+	"s3://models/llama\u00a0":              "space",
 	"s3://m/" + strings.Repeat("a", 1<<20): "limit of 2048",
 }
 

@@ -113,7 +113,7 @@ func (hub *HubReferences) explain(in CheckInput, ref Ref, key string, local caus
 			return local // Only this cluster has the object, so nothing is on its way.
 		}
 	}
-	subject := ref.ID.String()
+	subject := ref.String()
 	if key != "" {
 		subject = fmt.Sprintf("key %q of %s", key, ref.ID)
 	}

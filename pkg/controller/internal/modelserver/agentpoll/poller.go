@@ -25,6 +25,8 @@ const (
 	notReadyPeriod = time.Second
 	// toleratedFailures is how many polls in a row may fail before the last verdict is dropped.
 	toleratedFailures = 2
+	// A fetcher stops answering some seconds before its pod's status says that it has ended. Its last progress must count until then.
+	toleratedFetcherFailures = 30
 )
 
 // Agents keeps the latest verdict of every running agent.
@@ -146,7 +148,7 @@ func (a *Agents) record(p *poll, report agentapi.Report, failures int) (changed 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	old := p.report
-	if old.Verdict != nil && report.Verdict == nil && failures <= toleratedFailures {
+	if old.Verdict != nil && report.Verdict == nil && (failures <= toleratedFailures || old.Verdict.IsFetchers() && failures <= toleratedFetcherFailures) {
 		return false
 	}
 	changed = p.pending || old.Unreachable != report.Unreachable ||
