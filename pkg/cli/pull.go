@@ -48,7 +48,7 @@ func pullCommand(out *output) *cobra.Command {
 			digest, err := pull(cmd.Context(), source, args[1], trust, opts)
 			bar.clear()
 			if err != nil {
-				return explainPull(args[0], args[1], err)
+				return explainPull(cmd.Context(), args[0], args[1], err)
 			}
 			return out.print(cmd.OutOrStdout(), signedModel{Model: args[1], Signature: filepath.Join(args[1], oms.DefaultSignature), Digest: digest})
 		},
@@ -70,7 +70,7 @@ func pull(ctx context.Context, source fetch.Source, dir string, trust oms.Trust,
 		return "", err
 	}
 	opts.Signature = oms.DefaultSignature
-	model, err := oms.OpenSignature(dir, signature, trust, opts)
+	model, err := oms.OpenSignature("source", signature, trust, opts) // An error then names the file as the source's, and not as a local one.
 	if err != nil {
 		return "", err
 	}
@@ -82,6 +82,9 @@ func pull(ctx context.Context, source fetch.Source, dir string, trust oms.Trust,
 		return "", err
 	}
 	defer root.Close()
+	if info, err := root.Lstat(oms.DefaultSignature); err == nil && info.IsDir() {
+		return "", fmt.Errorf("a folder is in the place of %s; move it away", oms.DefaultSignature)
+	}
 	if _, err := (fetch.Job{Model: model, Source: source, Root: root, Folder: ".", Staging: pullStaging, Progress: opts.Progress}).Run(ctx); err != nil {
 		return "", err
 	}
@@ -96,6 +99,14 @@ func pull(ctx context.Context, source fetch.Source, dir string, trust oms.Trust,
 	return model.Digest(), errors.Join(err, f.Truncate(int64(len(signature))), f.Close())
 }
 
+// refuseUnfinishedPull keeps `sign` from taking a part of a model for the whole.
+func refuseUnfinishedPull(model string) error {
+	if _, err := os.Lstat(filepath.Join(model, pullStaging)); err == nil {
+		return fmt.Errorf("a pull into %q has not finished; run it again, or remove the folder %s in it", model, pullStaging)
+	}
+	return nil
+}
+
 // readSignature reads one byte past the limit, which is enough for the signature to be refused.
 func readSignature(name string) ([]byte, error) {
 	f, err := os.Open(name)
@@ -106,13 +117,15 @@ func readSignature(name string) ([]byte, error) {
 	return io.ReadAll(io.LimitReader(f, oms.MaxSignatureBytes+1))
 }
 
-func explainPull(uri, dir string, err error) error {
-	err = fmt.Errorf("pulling %s: %w", uri, err)
+func explainPull(ctx context.Context, uri, dir string, err error) error {
+	err = fmt.Errorf("pulling %s into %q: %w", uri, dir, err)
 	switch {
+	case ctx.Err() != nil:
+		return fmt.Errorf("%w; run the same command to resume", err)
 	case errors.Is(err, fetch.ErrNoSignature):
-		return noError{fmt.Errorf("%w; check the URI, or give a signature with --signature. `kubectl modelkeel sign URI` makes one", err)}
+		return noError{fmt.Errorf("%w; check that the URI is the model's folder, or give a signature with --signature. `kubectl modelkeel sign URI` makes one", err)}
 	case errors.Is(err, fetch.ErrNotEmpty):
-		return fmt.Errorf("%w; pull deletes nothing, so choose another folder than %q, or list that file in --ignore-paths", err, dir)
+		return fmt.Errorf("%w; choose another folder, or list that file in --ignore-paths", err)
 	case errors.Is(err, oms.ErrTampered), errors.Is(err, oms.ErrSignatureInvalid):
 		return noError{err}
 	}

@@ -44,9 +44,13 @@ func signCommand(out *output) *cobra.Command {
 				return err
 			}
 			sign := remote.sign
+			remote.warnings = cmd.ErrOrStderr()
 			if !modeluri.IsURI(model) {
 				if remote.areSet() {
 					return errors.New("--include, --exclude, --insecure and --ca-bundle are for a URI; to leave local files out, use --ignore-paths")
+				}
+				if err := refuseUnfinishedPull(model); err != nil {
+					return err
 				}
 				sign, opts.CheckFile = oms.Sign, keyFlags.refuseSecrets()
 				warnOfAbsentPaths(cmd, model, opts.IgnorePaths)

@@ -5,7 +5,10 @@ import (
 	"crypto"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -22,6 +25,7 @@ const remoteStreams = 8
 type remoteSignFlags struct {
 	sourceFlags
 	include, exclude []string
+	warnings         io.Writer
 }
 
 func (r *remoteSignFlags) add(flags *pflag.FlagSet) {
@@ -38,6 +42,9 @@ func (r *remoteSignFlags) areSet() bool {
 func (r *remoteSignFlags) sign(ctx context.Context, uri string, key crypto.Signer, opts oms.SignOptions) (digest string, err error) {
 	if opts.Signature == "" {
 		return "", errors.New("a signature is not written to the source, so say with --signature which file to write")
+	}
+	if _, err := os.Stat(filepath.Dir(opts.Signature)); err != nil { // Reading the model may take hours.
+		return "", fmt.Errorf("--signature: %w", err)
 	}
 	for _, pattern := range slices.Concat(r.include, r.exclude) {
 		if _, err := path.Match(pattern, ""); err != nil {
@@ -71,6 +78,11 @@ func (r *remoteSignFlags) chooseFiles(ctx context.Context, source fetch.Source) 
 	for _, pattern := range r.include {
 		if !slices.ContainsFunc(files, func(f fetch.File) bool { return matches(pattern, f.Name) }) {
 			return nil, fmt.Errorf("--include %q matches no file", pattern)
+		}
+	}
+	for _, pattern := range r.exclude {
+		if !slices.ContainsFunc(files, func(f fetch.File) bool { return matches(pattern, f.Name) }) {
+			fmt.Fprintf(r.warnings, "warning: --exclude %q matches no file\n", pattern)
 		}
 	}
 	return slices.DeleteFunc(files, func(f fetch.File) bool {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -23,6 +24,9 @@ func verifyCommand(out *output) *cobra.Command {
 		Args: oneArgument(modelArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model := args[0]
+			if modeluri.IsURI(model) {
+				return errors.New("verify checks a model on disk; `pull` downloads one and verifies it")
+			}
 			trust, opts, err := checks.read(cmd.Flags())
 			if err != nil {
 				return err

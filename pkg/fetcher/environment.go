@@ -5,7 +5,8 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strings"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
 )
 
 // sourceVariable matches the keys of a source's Secret that become variables.
@@ -52,8 +53,7 @@ func setEnvironment(secretDir string) (restore func(), err error) {
 	return restore, nil
 }
 
-// readValue drops the line break that `echo` leaves in a Secret, and the byte order mark that some editors do.
 func readValue(file string) (string, error) {
 	data, err := os.ReadFile(file)
-	return strings.TrimSpace(strings.TrimPrefix(string(data), "\uFEFF")), err
+	return fetch.DecodeText(data), err
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/modelcache"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -63,6 +64,13 @@ func serve(ctx context.Context, listener net.Listener, config agentapi.FetchConf
 		status.begin(model.Model.Path)
 		if err := fetchUntilDone(ctx, job{Fetch: model, config: config, status: status}); err != nil {
 			return err
+		}
+		if model.Shared { // The next model's fetch may take hours, and may itself need room.
+			release, err := modelcache.Hold(model.Volume, model.Version)
+			if err != nil {
+				return fmt.Errorf("marking %q as in use: %w", model.Model.Path, err)
+			}
+			defer release()
 		}
 		log.Info("fetched", "model", model.Model.Path, "source", model.URI)
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/source"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/modelcache"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -193,6 +194,31 @@ func TestTheOldestVersionThatIsNotInUseMakesRoom(t *testing.T) {
 	r.publish(5004)
 	r.mustFetch()
 	assert.Equal(t, []bool{true, false, false}, kept(), "the first was in use a moment ago")
+}
+
+func TestAVersionInUseIsNeitherDroppedForAModelThatCannotFitNorGivenOtherNames(t *testing.T) {
+	r := newRig(t, 5000)
+	r.mustFetch()
+	first := r.Fetch
+	then := time.Now().Add(-5 * time.Hour)
+	require.NoError(t, os.Chtimes(r.path(first.Version.Meta()+"/fetch.lock"), then, then))
+	renamed := r.model
+	r.publish(5001)
+	require.NoError(t, os.Truncate(r.model.Path(model.Weights), 15<<40))
+	assert.Regexp(t, "^fetch: .*needs 15 TiB", r.attempt())
+	assert.DirExists(t, r.path(first.Version.Model()))
+
+	require.NoError(t, os.Rename(renamed.Path(model.Weights), renamed.Path("other.bin")))
+	renamed.Sign()
+	r.hub.Publish("main", renamed.Dir)
+	r.Fetch = first
+	r.SignatureName = "b.sig"
+	release, err := modelcache.Hold(r.Volume, r.Version)
+	require.NoError(t, err)
+	assert.Regexp(t, "^fetch: .*same digest under other file names", r.attempt())
+	assert.FileExists(t, r.path(first.Version.Model()+"/"+model.Weights))
+	release()
+	r.mustFetch()
 }
 
 func TestOfTenPodsOneDownloadsAndAnotherTakesOverWhenItIsKilled(t *testing.T) {

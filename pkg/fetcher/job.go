@@ -2,8 +2,9 @@ package fetcher
 
 import (
 	"bytes"
-	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -46,6 +47,11 @@ func (j job) run(ctx context.Context) (err error) {
 		return err
 	}
 	defer root.Close()
+	defer func() {
+		if j.Shared && errors.Is(err, syscall.ENOSPC) { // The next attempt may then get as far as making room.
+			err = errors.Join(err, modelcache.FreeSomeSpace(root, j.Version, time.Now()))
+		}
+	}()
 	version, err := modelcache.Lock(ctx, root, j.Version, j.status.wait)
 	if err != nil {
 		return err
@@ -93,7 +99,13 @@ func (j job) openSignature(ctx context.Context, source fetch.Source, version *mo
 
 func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Model, version *modelcache.Locked) error {
 	record := version.Record()
-	if len(record.Stamps) == 0 || record.HashedAt.Before(j.recheckTime()) {
+	names := hashNames(model)
+	if record.Names != "" && record.Names != names && version.IsInUse() {
+		return errors.New("the cache has a model of the same digest under other file names, and a pod uses it; " +
+			"keep the names, use another cache volume, or stop that model's pods first")
+	}
+	record.Names = names
+	if len(record.Stamps) == 0 || record.HashedAt.Before(j.recheckTime()) || record.HashedAt.After(time.Now().Add(maxClockSkew)) {
 		record.Stamps, record.HashedAt = nil, time.Now()
 	}
 	if j.Shared {
@@ -109,6 +121,9 @@ func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Mod
 			if err := version.MakeRoom(total, needed, j.MaxBytes, time.Now()); err != nil {
 				return err
 			}
+			if free, err := fetch.FreeSpace(version.Root); err != nil || free < needed {
+				return err // The download refuses, so the model reserves nothing.
+			}
 			record.Bytes = total
 			return version.WriteRecord(record)
 		},
@@ -122,7 +137,19 @@ func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Mod
 			record.Bytes += stamp.Size
 		}
 	}
-	return cmp.Or(err, version.WriteRecord(record))
+	_ = version.WriteRecord(record) // It only saves the next pod work, and a full disk must not keep this one from starting.
+	return err
+}
+
+// maxClockSkew is how far in the future a record may be dated. A later one could never be asked to be hashed again.
+const maxClockSkew = time.Minute
+
+func hashNames(model *oms.Model) string {
+	sum := sha256.New()
+	for _, file := range model.Files() {
+		fmt.Fprintf(sum, "%q\n", file.Name)
+	}
+	return hex.EncodeToString(sum.Sum(nil))
 }
 
 // recheckTime returns the zero time unless the controller has asked for the files to be hashed again.
@@ -146,6 +173,8 @@ func (j job) explain(err error) agentapi.ModelVerdict {
 		fault, remedy = agentapi.FaultSignature, "check the URI and the signer, or have the model signed anew by "+j.Model.DescribeSigner()
 	case errors.Is(err, oms.ErrTampered):
 		fault, remedy = agentapi.FaultTampered, "restore the signed model in the source, or correct the URI or the digest"
+	case errors.Is(err, syscall.ENOSPC):
+		remedy = "free some space, or use a larger volume"
 	case errors.Is(err, fs.ErrPermission) && errors.As(err, new(*fs.PathError)), errors.Is(err, syscall.EROFS):
 		remedy = fmt.Sprintf("the fetcher runs as uid %d: let that user write to the volume. fsGroup does that for a claim, but not for a hostPath", os.Getuid())
 	}

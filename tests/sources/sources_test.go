@@ -115,13 +115,17 @@ func TestS3(t *testing.T) {
 	t.Setenv("AWS_ENDPOINT_URL", store.URL)
 	u.refused(2, uri, "no credentials were found; give AWS_ACCESS_KEY_ID")
 
+	u.write(".aws/process", "[default]\ncredential_process = echo a banner and "+source.Password+"\n")
+	t.Setenv("AWS_CONFIG_FILE", u.path(".aws/process"))
+	u.refused(2, uri, "no credentials were found")
+
 	u.write(".aws/credentials", "[team]\naws_access_key_id = "+source.User+"\naws_secret_access_key = "+source.Password+"\n")
 	u.setenv(map[string]string{"AWS_PROFILE": "team", "AWS_SHARED_CREDENTIALS_FILE": u.path(".aws/credentials"), "AWS_CONFIG_FILE": u.path(".aws/config")})
 	u.pullAndSign(uri)
 	u.refused(1, uri+"-2", `no signature "model.sig"`)
 	u.refused(2, "s3://other/llm", `no bucket "other"`)
 	_, out := u.run("pull", uri, t.TempDir(), "--public-key", u.path("key.pub"))
-	assert.Contains(t, out, "plain http needs the setting insecure")
+	assert.Contains(t, out, "plain http is not allowed")
 
 	t.Setenv("AWS_PROFILE", "")
 	u.setenv(store.Env())
@@ -146,7 +150,7 @@ func TestRegistry(t *testing.T) {
 	u.refused(2, registry.PushArgs("team/llm:folder", u.home, "llm"), "image volume")
 	u.refused(2, registry.PushArgs("team/llm:absolute", u.home, "--disable-path-validation", u.path("key.pub")), "not a path inside the model")
 	_, out := u.run("pull", uri, t.TempDir(), "--public-key", u.path("key.pub"))
-	assert.Contains(t, out, "allow plain http with the setting insecure")
+	assert.Contains(t, out, "allow plain http with source.insecure, or with --insecure")
 
 	model.Flip(t, u.path("llm/"+model.Weights))
 	u.refused(1, registry.Push("team/llm:v1", u.path("llm")), `weights.bin" differs from what was signed`)
@@ -165,7 +169,7 @@ func TestHub(t *testing.T) {
 	assert.Equal(t, u.digest, u.must("verify", dir, "--public-key", u.path("key.pub"), "--ignore-paths", ".cache"))
 
 	t.Setenv("HF_ENDPOINT", hub.URL)
-	u.write(".cache/huggingface/token", source.HubToken+"\n")
+	u.write(".cache/huggingface/token", "\uFEFF"+source.HubToken+"\r\n")
 	u.pullAndSign(uri)
 	assert.False(t, hub.TokenLeaked.Load())
 
@@ -184,7 +188,7 @@ func TestHub(t *testing.T) {
 		"has no files to sign":                     append(slices.Clone(sign), "--exclude", "*"),
 		"say with --signature":                     sign[:5],
 		"are for a URI":                            {"sign", u.path("llm"), "--private-key", u.path("key"), "--include", "*"},
-		"pull deletes nothing":                     u.pullArgs(uri, u.home),
+		"choose another folder":                    u.pullArgs(uri, u.home),
 		"pull takes two arguments":                 {"pull", uri},
 	} {
 		code, out := u.run(args...)
@@ -203,6 +207,14 @@ func TestWebServer(t *testing.T) {
 	sign := []string{"sign", uri, "--insecure", "--private-key", u.path("key"), "--signature", u.path("web.sig")}
 	_, out := u.run(sign...)
 	assert.Contains(t, out, "name each file with --include")
+	_, out = u.run(append(sign, "--include", "tokenizer")...)
+	assert.Contains(t, out, "it is a folder")
+	_, out = u.run(append(sign, "--include", "config.json", "--exclude", "*.jsn")...)
+	assert.Contains(t, out, `warning: --exclude "*.jsn" matches no file`)
+	u.write("unfinished/.modelkeel-partial/a", "half")
+	_, out = u.run("sign", u.path("unfinished"), "--private-key", u.path("key"))
+	assert.Contains(t, out, "has not finished")
+
 	digest := u.must(append(sign, "--include", model.Weights)...)
 	assert.Equal(t, digest, u.must(u.pullArgs(uri, t.TempDir(), "--signature", u.path("web.sig"))...))
 }

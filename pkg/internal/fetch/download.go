@@ -21,6 +21,8 @@ const (
 	connections = 24
 	// writeSize is how much of a range is written at a time.
 	writeSize = 512 << 10
+	// partialMode lets a pod of another user in the same fsGroup take a download over.
+	partialMode = 0o664
 )
 
 var buffers = sync.Pool{New: func() any { return new([writeSize]byte) }}
@@ -36,7 +38,7 @@ type downloader struct {
 // download brings one file to its final name.
 func (d *downloader) download(ctx context.Context, file missingFile) error {
 	err := d.downloadOnce(ctx, file)
-	if errors.Is(err, oms.ErrTampered) && file.resumed > 0 {
+	if errors.Is(err, oms.ErrTampered) && file.resumed > 0 && ctx.Err() == nil {
 		// The fault may be in what was kept, as it is after a power cut.
 		err = d.downloadOnce(ctx, file)
 	}
@@ -45,7 +47,7 @@ func (d *downloader) download(ctx context.Context, file missingFile) error {
 
 func (d *downloader) downloadOnce(ctx context.Context, file missingFile) error {
 	name := path.Join(d.Staging, partialName(file.SignedFile, file.size))
-	f, err := OpenOwn(d.Root, name, 0o644)
+	f, err := OpenOwn(d.Root, name, partialMode)
 	if err != nil {
 		return err
 	}
@@ -56,14 +58,18 @@ func (d *downloader) downloadOnce(ctx context.Context, file missingFile) error {
 	if errors.Is(err, errNoRanges) {
 		err = d.transfer(ctx, file.Name, p, d.inOnePiece)
 	}
-	if errors.Is(err, oms.ErrTampered) {
+	// A transfer that is cancelled for another file's fault ends with that file's error.
+	if errors.Is(err, oms.ErrTampered) && ctx.Err() == nil {
 		d.count(-p.total())
 		return errors.Join(err, d.Root.Remove(name))
 	} else if err != nil {
 		return err
 	}
 	final := path.Join(d.Folder, file.Name)
-	if err := errors.Join(f.Truncate(file.size), f.Close(), d.Root.MkdirAll(path.Dir(final), 0o775)); err != nil {
+	if err = f.Truncate(file.size); err == nil && d.LimitPageCache {
+		err = f.Sync()
+	}
+	if err := errors.Join(err, f.Close(), d.Root.MkdirAll(path.Dir(final), 0o775)); err != nil {
 		return err
 	}
 	return d.Root.Rename(name, final)

@@ -5,6 +5,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -26,15 +27,17 @@ type transientError struct {
 func (e transientError) Unwrap() error { return e.error }
 
 // errPlainHTTP refuses a request before it is sent.
-var errPlainHTTP = errors.New("plain http needs the setting insecure")
+var errPlainHTTP = errors.New("plain http is not allowed")
 
 // requestError classifies the failure of a request that got no answer.
 func requestError(err error) error {
 	switch {
 	case errors.As(err, new(*tls.CertificateVerificationError)):
-		return fmt.Errorf("%w; if a private CA has issued the certificate, add that CA with the setting caBundle", err)
-	case errors.Is(err, errPlainHTTP), errors.Is(err, http.ErrSchemeMismatch):
-		return fmt.Errorf("%w; use https, or allow plain http with the setting insecure", err)
+		return fmt.Errorf("%w; if a private CA has issued the certificate, add that CA with source.caBundle, or with --ca-bundle", err)
+	case errors.As(err, new(*net.OpError)):
+		// A registry at a private address is tried with both schemes, so this may come with errPlainHTTP.
+	case errors.Is(err, errPlainHTTP), errors.Is(err, http.ErrSchemeMismatch), errors.As(err, new(tls.RecordHeaderError)):
+		return fmt.Errorf("%w; use a source that speaks https, or allow plain http with source.insecure, or with --insecure", err)
 	}
 	return transientError{error: err}
 }

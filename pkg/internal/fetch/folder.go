@@ -55,7 +55,7 @@ func MakeFolder(root *os.Root, name string) error {
 	return nil
 }
 
-// clearUnsigned leaves only signed files in the folder, and the folders on the way to them. No link remains that a write could follow.
+// clearUnsigned leaves only signed files in the folder, and the folders on the way to them. No link remains on the way to a file.
 func (j Job) clearUnsigned(files []oms.SignedFile) error {
 	return fs.WalkDir(j.Root.FS(), j.Folder, func(full string, entry fs.DirEntry, err error) error {
 		if err != nil || full == j.Folder {
@@ -68,8 +68,10 @@ func (j Job) clearUnsigned(files []oms.SignedFile) error {
 		switch {
 		case signed && entry.Type().IsRegular(), onTheWay && entry.IsDir():
 			return nil
-		case j.RemoveUnsigned || signed && !entry.IsDir():
+		case j.RemoveUnsigned:
 			err = j.Root.RemoveAll(full)
+		case signed && !entry.IsDir():
+			return nil // The download is renamed over it, which follows no link.
 		case full != j.Staging && !j.Model.Ignores(name) && (!entry.IsDir() || signed):
 			return fmt.Errorf("%w: %q", ErrNotEmpty, name)
 		case full != j.Staging && !j.Model.Ignores(name):
@@ -98,7 +100,7 @@ func (j Job) findGood(ctx context.Context, files []oms.SignedFile) (map[string]S
 	for _, file := range files {
 		name := path.Join(j.Folder, file.Name)
 		info, err := j.Root.Lstat(name)
-		if err != nil {
+		if err != nil || !info.Mode().IsRegular() {
 			continue
 		}
 		group.Go(func() error {

@@ -46,7 +46,7 @@ func TestNothingIsWrittenThroughWhatWasPutThereBeforehand(t *testing.T) {
 }
 
 func (r *rig) partialOfWeights() string {
-	require.NoError(r, os.Mkdir(r.volume+"/partial", 0o755))
+	require.NoError(r, os.MkdirAll(r.volume+"/partial", 0o755))
 	trust, err := oms.PublicKeys([]byte(r.model.Key.Public))
 	require.NoError(r, err)
 	signed, err := oms.Open(r.model.Dir, trust, oms.Options{})
@@ -84,7 +84,9 @@ func TestWithoutRemoveUnsignedNothingIsDeleted(t *testing.T) {
 	require.NoError(t, os.MkdirAll(r.path("notes"), 0o755))
 	require.NoError(t, os.WriteFile(r.path(".git/HEAD"), nil, 0o644))
 	require.NoError(t, os.WriteFile(r.path("notes/mine.txt"), nil, 0o644))
+	require.NoError(t, os.Symlink("notes/mine.txt", r.path("config.json")))
 	err := r.fetchWith(t.Context(), keep)
+	assert.FileExists(t, r.path("config.json"))
 	require.ErrorIs(t, err, ErrNotEmpty)
 	assert.ErrorContains(t, err, `"notes/mine.txt"`)
 	require.NoError(t, os.Remove(r.path("notes/mine.txt")))

@@ -58,7 +58,7 @@ func newHub(uri modeluri.URI, opts Options) (Source, error) {
 	}
 	token := hubToken()
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
-		return nil, errors.New("HF_TOKEN has a character that no token has; give only the token")
+		return nil, errors.New("HF_TOKEN, or the file that `hf auth login` writes, has a character that no token has; give only the token")
 	}
 	h := &hub{endpoint: endpoint, repository: uri.Location, revision: uri.Path, hasToken: token != ""}
 	// The token is added for each hop. net/http itself would also pass it on to a subdomain, or to another port.
@@ -89,7 +89,7 @@ func hubToken() string {
 	home, _ := os.UserHomeDir() // Without a home there is no file.
 	cache := cmp.Or(os.Getenv("XDG_CACHE_HOME"), filepath.Join(home, ".cache"))
 	token, _ := os.ReadFile(cmp.Or(os.Getenv("HF_TOKEN_PATH"), filepath.Join(cmp.Or(os.Getenv("HF_HOME"), filepath.Join(cache, "huggingface")), "token")))
-	return strings.TrimSpace(string(token))
+	return DecodeText(token)
 }
 
 func (h *hub) isOnHub(u *url.URL) bool {

@@ -38,8 +38,9 @@ type Job struct {
 	// MakeRoom, if set, is called before a download with the model's size and the bytes that are still to be written.
 	MakeRoom func(total, needed int64) error
 	// LimitPageCache writes to disk as the bytes arrive, for a process whose memory limit includes the page cache.
+	// A file is then also on disk before it gets its name.
 	LimitPageCache bool
-	// Progress, if set, is told how many of the bytes to download are done. Calls do not overlap.
+	// Progress, if set, is told how many of the model's bytes are there, once a download has begun. Calls do not overlap.
 	Progress func(done, total int64)
 }
 
@@ -75,7 +76,7 @@ func (j Job) Run(ctx context.Context) (good map[string]Stamp, err error) {
 		err = j.fetch(ctx, missing, present, good)
 	}
 	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return good, fmt.Errorf("the disk filled up during the download; free some space, or use a larger volume (%w)", err)
+		return good, fmt.Errorf("the disk filled up during the download, which can resume once there is space: %w", err)
 	} else if err != nil {
 		return good, err
 	}
@@ -90,11 +91,11 @@ func (j Job) fetch(ctx context.Context, missing []missingFile, present int64, go
 	if err := j.findPartials(missing); err != nil {
 		return err
 	}
-	var total, done int64
+	total, done := present, present
 	for _, file := range missing {
 		total, done = total+file.size, done+file.resumed
 	}
-	if err := j.checkSpace(present+total, total-done); err != nil {
+	if err := j.checkSpace(total, total-done); err != nil {
 		return err
 	}
 
@@ -163,7 +164,7 @@ func (j Job) findPartials(missing []missingFile) error {
 			}
 			continue
 		}
-		f, err := OpenOwn(j.Root, name, 0o644)
+		f, err := OpenOwn(j.Root, name, partialMode)
 		if err != nil {
 			return err
 		}

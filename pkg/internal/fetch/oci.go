@@ -90,7 +90,11 @@ func (a *artifact) resolve(ctx context.Context) error {
 		r.Header.Set("Accept", strings.Join([]string{
 			string(types.OCIManifestSchema1), string(types.OCIImageIndex), string(types.DockerManifestSchema2), string(types.DockerManifestList), "*/*;q=0.1",
 		}, ", "))
-		return signedIn.RoundTrip(r)
+		response, err := signedIn.RoundTrip(r)
+		if refused, ok := errors.AsType[*transport.Error](err); ok {
+			return nil, a.explainStatus(refused.StatusCode, nil) // The library's error quotes the token service's answer.
+		}
+		return response, err
 	})}
 	manifest, err := a.readManifest(ctx)
 	if err != nil {

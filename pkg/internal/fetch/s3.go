@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 
@@ -115,6 +116,9 @@ func (b *bucket) Read(ctx context.Context, name string, start, end int64) (Reply
 func (b *bucket) explain(err error) error {
 	failed, ok := errors.AsType[*awshttp.ResponseError](err)
 	if !ok || failed.Response == nil || failed.HTTPStatusCode() == 0 {
+		if sending, ok := errors.AsType[*url.Error](err); ok {
+			err = sending // The SDK adds only empty fields to it.
+		}
 		return requestError(err)
 	}
 	var code string
@@ -127,8 +131,12 @@ func (b *bucket) explain(err error) error {
 	case code == "NoSuchBucket":
 		return fmt.Errorf("there is no bucket %q; correct its name, or set AWS_ENDPOINT_URL for a store other than AWS", b.name)
 	case status == http.StatusForbidden && b.noCredentials != nil:
-		return fmt.Errorf("the bucket is not public, and no credentials were found; give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, "+
-			"or a workload identity (%w)", b.noCredentials)
+		// The SDK's own error is left out, as it can quote what a credential process has printed.
+		err := errors.New("the bucket is not public, and no credentials were found; give AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or a profile or workload identity that works")
+		if api, ok := errors.AsType[smithy.APIError](b.noCredentials); ok {
+			return fmt.Errorf("%w (the identity was refused with %.40s)", err, api.ErrorCode())
+		}
+		return err
 	case code == "InvalidAccessKeyId", code == "SignatureDoesNotMatch", code == "ExpiredToken", code == "InvalidToken":
 		return fmt.Errorf("the store refuses the credentials (%s); check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_SESSION_TOKEN", code)
 	case status == http.StatusForbidden:

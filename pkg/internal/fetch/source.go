@@ -9,6 +9,10 @@ import (
 	"crypto/x509"
 	"errors"
 	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
 )
@@ -60,8 +64,14 @@ func Open(ctx context.Context, uri modeluri.URI, opts Options) (Source, error) {
 
 // CheckCABundle returns an error unless a bundle is empty or has a certificate.
 func CheckCABundle(bundle []byte) error {
-	if len(bundle) > 0 && !x509.NewCertPool().AppendCertsFromPEM(bundle) {
+	if len(bundle) > 0 && !x509.NewCertPool().AppendCertsFromPEM([]byte(DecodeText(bundle))) {
 		return errors.New("the CA bundle has no certificate in PEM")
 	}
 	return nil
+}
+
+// DecodeText returns a token or a certificate as an editor or a shell has saved it, without its byte order mark and its last line break.
+func DecodeText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // Its reader refuses what is not text.
+	return strings.TrimSpace(string(text))
 }

@@ -154,6 +154,39 @@ func TestAPartialFileThatIsDamagedIsDownloadedAgain(t *testing.T) {
 	r.mustFetch()
 }
 
+func TestABadFileCostsNoOtherFileItsProgress(t *testing.T) {
+	r := newRig(t)
+	model.Flip(t, r.model.Path("a b/ü%2F#?.bin"))
+	begun := make(chan struct{})
+	var once sync.Once
+	r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
+		assert.Empty(t, request.Referer())
+		switch {
+		case isWeights(request) && request.Header.Get("Range") != byteRange(0, testRange) && request.Header.Get("Range") != byteRange(testRange, 2*testRange):
+			<-request.Context().Done()
+			return
+		case strings.HasSuffix(request.URL.Path, "?.bin"):
+			<-begun
+		}
+		serve(w, request)
+	})
+	require.ErrorIs(t, r.fetchWith(t.Context(), func(j *Job) {
+		j.Progress = func(done, _ int64) {
+			if done >= 2*testRange {
+				once.Do(func() { close(begun) })
+			}
+		}
+	}), oms.ErrTampered)
+	assert.FileExists(t, r.partialOfWeights())
+
+	t.Log("progress counts the files that are there, so that it never seems to go back")
+	r.hub.Intercept(nil)
+	model.Flip(t, r.model.Path("a b/ü%2F#?.bin"))
+	r.mustFetch()
+	require.NoError(t, os.Remove(r.path("config.json")))
+	require.NoError(t, r.fetchWith(t.Context(), func(j *Job) { j.Progress = func(done, _ int64) { assert.Greater(t, done, int64(weightsSize)) } }))
+}
+
 func TestASourceThatMisbehavesIsRefused(t *testing.T) {
 	for want, answer := range map[string]func(w http.ResponseWriter, start, end int64){
 		"more bytes than it announced": func(w http.ResponseWriter, start, end int64) {
@@ -239,12 +272,12 @@ func TestAWebServerNeedsItsCAOrInsecureAndAProxyIsHonoured(t *testing.T) {
 
 	r.uri, r.opts = secure.URL+"/llm", Options{}
 	require.ErrorContains(t, r.fetch(), "caBundle")
-	r.opts.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})
+	r.opts.CABundle = append([]byte("\uFEFF"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw})...)
 	r.mustFetch()
 
 	r.uri = secure.URL + "/moved"
 	err := r.fetch()
-	require.ErrorContains(t, err, "plain http needs the setting insecure")
+	require.ErrorContains(t, err, "plain http is not allowed")
 	assert.NotContains(t, err.Error(), "secret")
 
 	// Only the proxy is dialled, and it answers for the name itself.
@@ -267,7 +300,7 @@ func TestTheHubsRefusalsSayWhatToDo(t *testing.T) {
 		`the source has no signature "model.sig"`:      func(r *rig) { r.model.Remove("model.sig") },
 		`"config.json" is signed, but the source does`: func(r *rig) { r.model.Remove("config.json") },
 		"was not made with the trusted key":            func(r *rig) { r.model.Key = model.NewKey(r) },
-		"plain http needs the setting insecure":        func(r *rig) { r.opts.Insecure = false },
+		"plain http is not allowed":                    func(r *rig) { r.opts.Insecure = false },
 	} {
 		r := newRig(t)
 		change(r)

@@ -37,7 +37,7 @@ func (o Options) configure(t *http.Transport) error {
 		}
 		t.TLSClientConfig.RootCAs = roots
 	}
-	t.TLSClientConfig.RootCAs.AppendCertsFromPEM(o.CABundle)
+	t.TLSClientConfig.RootCAs.AppendCertsFromPEM([]byte(DecodeText(o.CABundle)))
 	return CheckCABundle(o.CABundle)
 }
 
@@ -46,12 +46,14 @@ func (o Options) newTransport() (http.RoundTripper, error) {
 	return o.guard(t), o.configure(t)
 }
 
-// guard refuses plain http unless that is allowed. It sees redirects too.
+// guard sees every hop of a request. It refuses plain http unless that is allowed.
 func (o Options) guard(next http.RoundTripper) http.RoundTripper {
 	return roundTripper(func(r *http.Request) (*http.Response, error) {
 		if r.URL.Scheme != "https" && !o.Insecure {
 			return nil, errPlainHTTP
 		}
+		r = r.Clone(r.Context())
+		r.Header.Del("Referer") // After a redirect it has the address before, which may be signed.
 		return next.RoundTrip(r)
 	})
 }

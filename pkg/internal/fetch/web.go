@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
 )
@@ -32,6 +33,9 @@ func (w webFolder) Size(ctx context.Context, name string) (int64, error) {
 		return 0, err
 	}
 	defer response.Body.Close()
+	if strings.HasSuffix(response.Request.URL.Path, "/") && response.StatusCode < http.StatusBadRequest {
+		return 0, errors.New("it is a folder, and the answer is only a page that lists it; name each of its files")
+	}
 	switch response.StatusCode {
 	case http.StatusRequestedRangeNotSatisfiable:
 		return 0, nil

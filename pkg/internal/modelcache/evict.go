@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path"
 	"regexp"
 	"slices"
@@ -40,6 +41,9 @@ func (v *Locked) MakeRoom(total, needed, maxBytes int64, now time.Time) error {
 	var used int64
 	for _, other := range others {
 		used += other.bytes
+	}
+	if free, err := fetch.FreeSpace(v.Root); err != nil || free < needed-used {
+		return err // Nothing is dropped for a model that would not fit anyway.
 	}
 	overLimit := func() bool { return maxBytes > 0 && used+total > maxBytes }
 	for _, other := range others {
@@ -119,17 +123,14 @@ func (v *Locked) drop(other stored, now time.Time) (dropped bool, err error) {
 func (v *Locked) MarkVersionsInUse() {
 	others, _ := v.others() // The marks only keep a version for longer.
 	for _, other := range others {
-		inUse, err := openLock(v.Root, other.Version, agentapi.InUseLock)
-		if err != nil {
-			continue
-		}
-		unused, _ := tryLock(inUse)
-		_ = inUse.Close()
-		if lock, err := openLock(v.Root, other.Version, fetchLock); err == nil {
-			if !unused {
-				_ = markUsed(lock)
-			}
-			_ = lock.Close()
+		if isInUse(v.Root, other.Version) {
+			noteUse(v.Root, other.Version)
 		}
 	}
+}
+
+// FreeSomeSpace is for a disk that is too full even for a new version's locks and signature.
+func FreeSomeSpace(root *os.Root, version agentapi.Version, now time.Time) error {
+	const some = 1 << 20
+	return (&Locked{Version: version, Root: root}).MakeRoom(0, some, 0, now)
 }

@@ -34,6 +34,8 @@ const (
 type Record struct {
 	// Bytes is the size of the whole model. It is set before the download, so that other pods count it.
 	Bytes int64 `json:"bytes"`
+	// Names is a hash of the files' names, which the model's digest does not cover.
+	Names string `json:"names"`
 	// HashedAt is the start of the last fetch that relied on no earlier stamp.
 	HashedAt time.Time              `json:"hashedAt"`
 	Stamps   map[string]fetch.Stamp `json:"stamps"`
@@ -77,6 +79,42 @@ func Lock(ctx context.Context, root *os.Root, version agentapi.Version, waiting 
 
 // Close counts as a use of the version.
 func (v *Locked) Close() error { return errors.Join(markUsed(v.lock), v.lock.Close()) }
+
+// IsInUse reports whether a pod holds the version.
+func (v *Locked) IsInUse() bool { return isInUse(v.Root, v.Version) }
+
+func isInUse(root *os.Root, version agentapi.Version) bool {
+	inUse, err := openLock(root, version, agentapi.InUseLock)
+	if err != nil {
+		return false
+	}
+	defer inUse.Close()
+	unused, err := tryLock(inUse)
+	return !unused && err == nil
+}
+
+// Hold keeps a version from being dropped until release is called, which counts as a use. It is for the time until the pod's agent takes over.
+func Hold(volume string, version agentapi.Version) (release func(), err error) {
+	root, err := os.OpenRoot(volume)
+	if err != nil {
+		return nil, err
+	}
+	inUse, err := openLock(root, version, agentapi.InUseLock)
+	if err != nil {
+		return nil, errors.Join(err, root.Close())
+	}
+	return func() {
+		noteUse(root, version)
+		_, _ = inUse.Close(), root.Close() // Nothing was written.
+	}, syscall.Flock(int(inUse.Fd()), syscall.LOCK_SH)
+}
+
+// noteUse cannot fail, since a mark only keeps a version for longer.
+func noteUse(root *os.Root, version agentapi.Version) {
+	if lock, err := openLock(root, version, fetchLock); err == nil {
+		_, _ = markUsed(lock), lock.Close()
+	}
+}
 
 // markUsed writes, since only a file's owner may set its times.
 func markUsed(lock *os.File) error {

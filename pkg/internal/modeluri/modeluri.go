@@ -116,7 +116,7 @@ func parseFolderURL(text string, insecure bool) (folder string, err error) {
 	case err != nil || parsed.Hostname() == "" || strings.Contains(text, "#"):
 		return "", errors.New("the URI must be like https://host/folder/")
 	case parsed.Scheme == HTTP && !insecure:
-		return "", errors.New("the URI is plain http, which needs the setting insecure; use https")
+		return "", errors.New("the URI is plain http, which needs source.insecure, or --insecure; use https")
 	}
 	return strings.TrimSuffix(parsed.String(), "/") + "/", nil
 }

@@ -43,7 +43,7 @@ var invalid = map[string]string{
 	"oci://team/llama:v1":                  "oci://registry",
 	"oci://example.com/Llama":              "in lower case",
 	"https:///llama":                       "https://host",
-	"http://example.com/":                  "needs the setting insecure",
+	"http://example.com/":                  "needs source.insecure",
 	"s3://models/llama\n":                  "control character",
 	"s3://models/llama\u00a0":              "space",
 	"s3://m/" + strings.Repeat("a", 1<<20): "limit of 2048",
