@@ -2,8 +2,10 @@ package rollup
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 )
 
 // These keep the status within one object, however much the members differ.
@@ -32,7 +34,7 @@ func (r *rollUp) models() (models []v1alpha1.ModelStatus) {
 				})
 			}
 			models[i].ReadyPods += model.ReadyPods
-			models[i].Clusters = slices.Compact(append(models[i].Clusters, m.name))
+			models[i].Clusters = strings.Join(slices.Compact(append(karmada.ClustersOf(models[i]), m.name)), ",")
 		}
 	}
 	return models[:min(len(models), maxModels)]
