@@ -121,7 +121,7 @@ func (d *diagnosis) pastDeadline() bool {
 	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 	return exceeded && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
-		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, pod.lastFetchProgress()}, time.Time.Compare)
+		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, d.lastFetchProgress(pod)}, time.Time.Compare)
 		// A new pod that has just become ready counts too, as its Deployment may not have seen that yet.
 		rollingOut := !podstate.Ready(pod.Pod) || pod.Revision == d.LatestRevision
 		return len(pod.Spec.SchedulingGates) > 0 || rollingOut && scheduled.Status == corev1.ConditionTrue && !d.elapsed(since, deadline)

@@ -61,11 +61,13 @@ func (p Pod) hasFetched(path string) bool {
 }
 
 // lastFetchProgress returns when the pod's fetch last made progress or ended, or the zero time.
-func (p Pod) lastFetchProgress() time.Time {
-	if ended := podstate.FetcherStatus(p.Pod).State.Terminated; ended != nil && ended.ExitCode == 0 {
-		return ended.FinishedAt.Time
-	}
-	if v := p.Agent.Verdict; v != nil && v.Fetch.ProgressTime > 0 {
+func (d *diagnosis) lastFetchProgress(pod Pod) time.Time {
+	switch state, v := podstate.FetcherStatus(pod.Pod).State, pod.Agent.Verdict; {
+	case state.Terminated != nil && state.Terminated.ExitCode == 0:
+		return state.Terminated.FinishedAt.Time
+	case state.Running != nil && v != nil && !v.IsFetchers():
+		return d.Now // The agent answers already, so the fetch has just ended and the pod's status is behind.
+	case v != nil && v.Fetch.ProgressTime > 0:
 		return time.Unix(v.Fetch.ProgressTime, 0)
 	}
 	return time.Time{}

@@ -69,6 +69,7 @@ func TestADownloadThatMakesProgressIsWithinTheDeadline(t *testing.T) {
 		stalled string
 	}{
 		"it is ready, and its Deployment does not know": {ready, "F:InstancesProvisioning"},
+		"the agent answers before the status says so":   {fetchingPod(t, runs(3000), says(true, good)), "F:InstancesProvisioning"},
 		"lately":          {fetchingPod(t, runs(3000), progressed(time.Minute)), "F:ModelFetching"},
 		"long ago":        {fetchingPod(t, runs(3000), progressed(11*time.Minute)), "T:ProgressDeadlineExceeded"},
 		"it has finished": {fetchingPod(t, "state: {terminated: {exitCode: 0, finishedAt: "+ago(60)+"}}", agentapi.Report{}), "F:InstancesProvisioning"},
