@@ -90,9 +90,9 @@ test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	hack/released images >/dev/null
 	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
-	llama=$$(hack/tools llama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
-		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 20m \
-		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
+	llama=$$(hack/tools llama) && ollama=$$(hack/tools ollama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
+		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 25m \
+		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
 
 test-karmada: ## Run the tests and the benchmark on real Karmada, from the folder KARMADA_HOME
 	@tests/cluster/karmada check
@@ -126,7 +126,7 @@ bench-api:
 	go test -tags integration -count=1 -timeout 30m ./tests/integration -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
 
 bench-pods: test-images
-	for tool in $(STORES) hf s5cmd rclone; do hack/tools $$tool >/dev/null || exit; done
+	for tool in $(STORES) hf s5cmd rclone traefik; do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux go test -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
 	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 90m -plugin $(LINUX)/kubectl-modelkeel $(BENCH_FLAGS)
 

@@ -16,14 +16,15 @@ spec:
           -----END PUBLIC KEY-----
   # llama.cpp maps the file, so a write to it changes the answers on connections that are open.
   continuousValidation: {cutConnections: true}
-  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
-  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
+  # llama.cpp cuts its streams on SIGTERM. With the proxy, that comes only after the last request.
+  proxy: {enabled: true}
+  # To publish it through a Gateway:
+  # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   service:
     ports:
       - {port: 80, targetPort: http}
   template:
     spec:
-      terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -65,10 +66,6 @@ spec:
             httpGet: {path: /health, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # llama.cpp cuts its streams on SIGTERM, so wait for the longest answer.
-          lifecycle:
-            preStop:
-              sleep: {seconds: 60}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

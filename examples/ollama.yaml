@@ -11,11 +11,12 @@ spec:
       signer: {name: release}
   # Ollama reads the store again whenever a request makes it load a model.
   continuousValidation: {cutConnections: true}
-  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
-  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
+  # Ollama closes its connections on SIGTERM. With the proxy, that comes only after the last request.
+  proxy: {enabled: true}
+  # To publish it through a Gateway:
+  # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   template:
     spec:
-      terminationGracePeriodSeconds: 90
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -52,10 +53,6 @@ spec:
             httpGet: {path: /api/version, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          # Ollama closes its connections on SIGTERM, so wait for the longest answer.
-          lifecycle:
-            preStop:
-              sleep: {seconds: 60}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

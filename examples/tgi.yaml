@@ -13,14 +13,15 @@ spec:
         uri: s3://models/tgi-v1
         # secretName: model-credentials # with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, unless the pod has a workload identity
   continuousValidation: {cutConnections: true}
-  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
-  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
+  # With the proxy, a pod stops only after its last request.
+  proxy: {enabled: true}
+  # To publish it through a Gateway:
+  # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   service:
     ports:
       - {port: 80, targetPort: http}
   template:
     spec:
-      terminationGracePeriodSeconds: 150
       automountServiceAccountToken: false
       # The image keeps its Python under /root, so only root can start it. It meets the
       # `baseline` Pod Security level, not `restricted`.
@@ -36,7 +37,6 @@ spec:
             # The default is $HOSTNAME, which in a pod is a name and not an address.
             - --hostname=0.0.0.0
             - --port=8080
-            - --graceful-termination-timeout=120
             - --usage-stats=off
           env:
             - {name: HF_HUB_OFFLINE, value: "1"}

@@ -14,14 +14,15 @@ spec:
         # secretName: hf-token # with the key HF_TOKEN, for a private or gated repository
   # OpenAI clients keep their connections open.
   continuousValidation: {cutConnections: true}
-  # To publish it through a Gateway. Without the timeout, some gateways cut a streamed reply.
-  # addons: [{name: httproute, params: {hostname: llm.example.com, timeout: 0s}}]
+  # vLLM aborts its requests on SIGTERM. With the proxy, that comes only after the last request.
+  proxy: {enabled: true}
+  # To publish it through a Gateway:
+  # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   service:
     ports:
       - {port: 80, targetPort: http}
   template:
     spec:
-      terminationGracePeriodSeconds: 150
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
@@ -39,8 +40,6 @@ spec:
             - --load-format=safetensors
             - --max-model-len=8192
             - --port=8000
-            # By default SIGTERM aborts the requests that are running.
-            - --shutdown-timeout=120
           env:
             - {name: HF_HUB_OFFLINE, value: "1"}
             - {name: VLLM_ALLOW_RUNTIME_LORA_UPDATING, value: "0"}

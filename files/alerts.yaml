@@ -61,6 +61,16 @@ groups:
           summary: A model server cannot become ready by itself.
           description: "{{ $labels.reason }}. See: kubectl modelkeel why {{ $labels.server }} -n {{ $labels.namespace }}"
 
+      # Replies of 4xx are left out, since any client can cause them.
+      - alert: ModelkeelRequestsFailing
+        expr: >-
+          sum by (namespace, server) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", status=~"5xx|broken"}[5m])) /
+          sum by (namespace, server) (rate(modelkeel_agent_requests_total{job="modelkeel-agent"}[5m])) > 0.05
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: A model server fails over 5% of its requests.
+          description: "See the server's log, and: kubectl modelkeel why {{ $labels.server }} -n {{ $labels.namespace }}"
       - alert: ModelkeelAutoscalerDegraded
         expr: max by (namespace, autoscaler) (modelkeel_autoscaler_degraded{job="modelkeel-controller"}) == 1
         for: 10m

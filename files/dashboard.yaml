@@ -36,6 +36,46 @@ panels:
       - expr: sum(modelkeel_server_ready_replicas{namespace=~"$namespace"})
         legend: ready
 
+  - title: Requests
+    description: For each second, at servers with a proxy.
+    queries:
+      - expr: sum by (status) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval]))
+        legend: "{{status}}"
+  - title: Requests in flight
+    description: Those that servers are answering, and those that wait at an activator.
+    queries:
+      - expr: sum by (namespace, server) (modelkeel_agent_requests_in_flight{job="modelkeel-agent", namespace=~"$namespace"})
+        legend: "{{namespace}}/{{server}}"
+      - expr: sum by (namespace, server) (modelkeel_activator_waiting_requests{job="modelkeel-agent", namespace=~"$namespace"})
+        legend: "{{namespace}}/{{server}} waiting"
+  - title: Request time
+    description: The 95th percentiles of the time to the first byte, and to the last.
+    unit: s
+    queries:
+      - expr: histogram_quantile(0.95, sum by (namespace, server, le) (rate(modelkeel_agent_time_to_first_byte_seconds_bucket{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval])))
+        legend: "{{namespace}}/{{server}} first byte"
+      - expr: histogram_quantile(0.95, sum by (namespace, server, le) (rate(modelkeel_agent_request_duration_seconds_bucket{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval])))
+        legend: "{{namespace}}/{{server}} last byte"
+  - title: Wait for a sleeping server
+    description: The 95th percentile.
+    unit: s
+    queries:
+      - expr: histogram_quantile(0.95, sum by (namespace, server, le) (rate(modelkeel_activator_wait_seconds_bucket{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval])))
+        legend: "{{namespace}}/{{server}}"
+  - title: Canary weight
+    description: The share of requests that each canary gets.
+    unit: percent
+    queries:
+      - expr: max by (namespace, server) (modelkeel_server_canary_weight{namespace=~"$namespace"})
+        legend: "{{namespace}}/{{server}}"
+  - title: Errors, canary and stable
+    description: The share of requests with a status of 400 or more, or with a broken reply.
+    unit: percentunit
+    queries:
+      - expr: >-
+          sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace", status=~"4xx|5xx|broken"}[$__rate_interval])) /
+          sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval]))
+        legend: "{{namespace}}/{{server}} {{role}}"
   - title: Pods out of service
     description: Those that their agent holds back or has revoked.
     queries:

@@ -171,6 +171,10 @@ addons:
         unhealthyPodEvictionPolicy: AlwaysAllow
         selector:
           matchLabels: {{ .Selector }}
+          {{- if .Proxy }}
+          matchExpressions:
+            - {key: modelkeel.dev/role, operator: NotIn, values: [activator, canary]}
+          {{- end }}
 
   networkpolicy:
     apiVersion: networking.k8s.io/v1
@@ -215,7 +219,7 @@ addons:
       gatewayNamespace: {pattern: '[a-z0-9-]{1,63}', default: ""}
       path: {pattern: '/[A-Za-z0-9._~/-]{0,255}', default: /}
       # How long a request may take with its whole reply, such as 10m, or 0s for no limit.
-      # Without it the gateway's own limit holds, which may cut a streamed reply.
+      # Without it a server with a proxy has no limit. For others the gateway's own holds, which may cut a streamed reply.
       # The template checks it, to say in words what is wrong.
       timeout: {pattern: '(?s).*', default: ""}
     template: |
@@ -239,7 +243,7 @@ addons:
             backendRefs:
               - name: {{ .Service }}
                 port: {{ (first .Ports).Port }}
-            {{- with .Params.timeout }}
+            {{- with .Params.timeout | default (ternary "0s" "" .Proxy) }}
             timeouts: {request: {{ . }}}
             {{- end }}
 

@@ -66,8 +66,8 @@ rules:
     verbs: [create, update, patch, delete]
   {{- end }}
   # A pod is only ever created as a dry run, to hear why it would be refused.
-  # One that was revoked for changed files is deleted once its model verifies.
-  # An annotation has the kubelet hand over a change of signers at once.
+  # One that hangs is deleted, and so is one that was revoked for changed files, once its model verifies.
+  # Annotations hand over a change of signers and a proxy's settings, and say which pods are idle.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, create, patch, delete]

@@ -15,5 +15,8 @@ data:
     if conditions.Stalled ~= nil and conditions.Stalled.status == "True" then
       return because("Degraded", conditions.Stalled)
     end
+    if conditions.Ready.reason == "CanaryPaused" then
+      return because("Suspended", conditions.Ready)
+    end
     return because(conditions.Ready.status == "True" and "Healthy" or "Progressing", conditions.Ready)
   resource.customizations.health.modelkeel.dev_Autoscaler: *health

@@ -1,6 +1,7 @@
 // Package agent is the sidecar that holds a model server back until its models
 // verify, and takes its pod out of service when they stop verifying. It needs
 // neither the controller nor the API server: it only answers the kubelet's probes.
+// It also runs the pod's HTTP proxy, if there is one. With a proxy and no server, it is the activator.
 package agent
 
 import (
@@ -12,12 +13,16 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"path/filepath"
 	"runtime/debug"
 	"slices"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
 )
 
 // drainTime is for the last bytes of a server, which the kubelet stops before its sidecars.
@@ -31,6 +36,9 @@ func Run(ctx context.Context, args []string) error {
 	}
 	if len(args) == 2 && args[0] == agentapi.ArgStartupProbe {
 		return probeStartup(ctx, args[1])
+	}
+	if len(args) == 2 && args[0] == agentapi.ArgStopping {
+		return os.WriteFile(filepath.Join(args[1], markerStopping), nil, 0o600)
 	}
 	if len(args) > 0 || os.Getenv(agentapi.EnvConfig) == "" {
 		return errors.New("the agent is started by a ModelServer's pod; to check a model by hand, use `kubectl modelkeel verify`")
@@ -49,27 +57,40 @@ func Run(ctx context.Context, args []string) error {
 	return serve(ctx, listener, config, os.Getenv(agentapi.EnvPodUID), log)
 }
 
-func serve(ctx context.Context, listener net.Listener, config agentapi.Config, podUID string, log *slog.Logger) error {
+func serve(stopping context.Context, listener net.Listener, config agentapi.Config, podUID string, log *slog.Logger) error {
 	limits, err := readLimits()
 	if err != nil {
 		return err
 	}
-	debug.SetMemoryLimit(limits.goMemory(0))
+	debug.SetMemoryLimit(limits.goMemory(0, 0))
 	release := lockCachedModels(config.Models, log)
 	defer release()
-	stopping := ctx
-	ctx, fail := context.WithCancelCause(ctx)
+
+	ctx, fail := context.WithCancelCause(context.WithoutCancel(stopping))
 	defer fail(nil)
 	host, _, _ := net.SplitHostPort(listener.Addr().String())
-	gate := gate.New(host, config.Gates, limits.maxConnections(), func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) })
+	cannotListen := func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) }
+	hold, registry := new(gate.Hold), prometheus.NewRegistry()
+	maxAtGate, maxAtProxy := limits.maxConnections(config)
+	gate := gate.New(host, config.Gates, maxAtGate, hold, cannotListen)
 	defer gate.Drain(drainTime)
-	if len(config.Gates) > 0 {
-		go limits.adjustGoMemory(ctx, gate)
+	proxy := startProxy(ctx, config, proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, Metrics: registry, OnError: cannotListen}, log)
+	defer proxy.close()
+	if len(config.Gates) > 0 || config.Proxy != nil {
+		go limits.adjustGoMemory(ctx, gate.Connections, proxy.connections)
 	}
-	tracker := newTracker(config, podUID, log, gate.SetOpen)
-	metrics := newMetrics(tracker, gate)
-	startMonitors(ctx, config, tracker, gate, metrics, log)
-	server := &http.Server{Handler: endpoints(tracker, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	tracker := newTracker(config, podUID, log, func(ready bool) {
+		gate.SetOpen(ready)
+		proxy.setOpen(ready)
+	})
+	metrics := newMetrics(registry, tracker, gate)
+	startMonitors(ctx, config, tracker, hold, metrics, log)
+	defer context.AfterFunc(stopping, func() {
+		proxy.drainActivator(ctx)
+		fail(nil)
+	})()
+
+	server := &http.Server{Handler: endpoints(tracker, proxy, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()
 	if err := server.Serve(listener); ctx.Err() == nil {
@@ -82,7 +103,7 @@ func serve(ctx context.Context, listener net.Listener, config agentapi.Config, p
 }
 
 // startMonitors does not offer to wait for them: one may be stuck in a read of dead storage.
-func startMonitors(ctx context.Context, config agentapi.Config, tracker *tracker, gate *gate.Gate, metrics *metrics, log *slog.Logger) {
+func startMonitors(ctx context.Context, config agentapi.Config, tracker *tracker, hold *gate.Hold, metrics *metrics, log *slog.Logger) {
 	lanes := newLanes()
 	for i, model := range config.Models {
 		var w *watcher
@@ -94,6 +115,6 @@ func startMonitors(ctx context.Context, config agentapi.Config, tracker *tracker
 		go newMonitor(storage, config, lanes, tracker.started, func(result checkResult) {
 			observe(result)
 			tracker.record(i, result)
-		}, gate.Hold).run(ctx)
+		}, hold.Set).run(ctx)
 	}
 }

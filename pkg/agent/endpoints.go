@@ -12,7 +12,7 @@ import (
 // startupHold ends just before the probe's own timeout, so that the kubelet sees a refusal and not a hang.
 const startupHold = (agentapi.StartupWaitSeconds - 2) * time.Second
 
-func endpoints(tracker *tracker, metrics *metrics) http.Handler {
+func endpoints(tracker *tracker, proxy *podProxy, metrics *metrics) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+agentapi.PathStartup, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
@@ -20,18 +20,43 @@ func endpoints(tracker *tracker, metrics *metrics) http.Handler {
 		answerProbe(w, tracker.await(ctx, readinessState.mayStart))
 	})
 	mux.HandleFunc("GET "+agentapi.PathReady, func(w http.ResponseWriter, _ *http.Request) {
-		answerProbe(w, tracker.verdict().Ready)
+		answerProbe(w, proxy.addTo(tracker.verdict()).Ready)
 	})
 	mux.HandleFunc("GET "+agentapi.PathVerdict, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		_ = json.NewEncoder(w).Encode(tracker.verdict()) // It fails only if the client has gone.
+		answerJSON(w, proxy.addTo(tracker.verdict()))
 	})
 	mux.Handle("GET "+agentapi.PathMetrics, metrics.handler())
+	if proxy != nil {
+		addProxyEndpoints(mux, proxy, tracker.podUID)
+	}
 	return mux
+}
+
+func addProxyEndpoints(mux *http.ServeMux, proxy *podProxy, podUID string) {
+	answerLoad := func(w http.ResponseWriter, _ *http.Request) {
+		load := proxy.Load()
+		load.PodUID = podUID
+		answerJSON(w, load)
+	}
+	mux.HandleFunc("GET "+agentapi.PathLoad, answerLoad)
+	mux.HandleFunc("GET "+agentapi.PathWaiting, func(w http.ResponseWriter, r *http.Request) {
+		ctx, cancel := context.WithTimeout(r.Context(), agentapi.WaitingHold)
+		defer cancel()
+		proxy.AwaitWaiting(ctx)
+		answerLoad(w, r)
+	})
+	mux.HandleFunc("GET "+agentapi.PathDrain, func(_ http.ResponseWriter, r *http.Request) {
+		proxy.Drain(r.Context(), func() bool { return !proxy.stateDir.stoppingSince().IsZero() })
+	})
+}
+
+func answerJSON[T agentapi.Verdict | agentapi.Load](w http.ResponseWriter, answer T) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(answer) // It fails only if the client has gone.
 }
 
 func answerProbe(w http.ResponseWriter, ok bool) {
 	if !ok {
-		http.Error(w, "the models are not verified; see "+agentapi.PathVerdict, http.StatusServiceUnavailable)
+		http.Error(w, "the pod may not serve; see "+agentapi.PathVerdict, http.StatusServiceUnavailable)
 	}
 }

@@ -10,7 +10,7 @@ import (
 // maxHold is how long traffic waits for a new version to be hashed before the pod is revoked.
 const maxHold = 30 * time.Second
 
-// trafficHold keeps the gate's traffic back while a model has a version that is yet to be hashed.
+// trafficHold keeps the traffic of the gate and the proxy back while a model has a version that is yet to be hashed.
 type trafficHold struct {
 	enabled bool
 	// set is called with true and false in turn.
@@ -21,7 +21,8 @@ type trafficHold struct {
 
 func newTrafficHold(config agentapi.Config, set func(held bool)) trafficHold {
 	// With another threshold, a bad file would not revoke the pod, so there is nothing to wait for.
-	return trafficHold{enabled: len(config.Gates) > 0 && config.Continuous && config.FailureThreshold == 1, set: set}
+	cuts := len(config.Gates) > 0 || config.Proxy != nil && config.Proxy.CutConnections
+	return trafficHold{enabled: cuts && config.Continuous && config.FailureThreshold == 1, set: set}
 }
 
 type holdTimeoutError struct{ model string }

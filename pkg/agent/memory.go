@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
 )
 
 // limits are the resources that the agent's container may use.
@@ -32,25 +33,41 @@ func readLimits() (l limits, err error) {
 	return l, nil
 }
 
-func (l limits) maxConnections() int { return gate.MaxConnections(l.memoryBytes, l.fileDescriptors) }
+// activatorBaseBytes is what the activator needs with no connection.
+const activatorBaseBytes = 32 << 20
 
-// goMemory returns how much of the container's memory Go may fill before it collects garbage harder.
-// A fifth is left for the program's code, the startup probe and the kernel, and more for the gate's sockets.
-func (l limits) goMemory(connections int) int64 {
-	return int64(l.memoryBytes)/5*4 - int64(connections)*gate.BytesPerConnection //nolint:gosec // It was parsed as 63 bits.
+// maxConnections divides half of the memory and of the file descriptors between the gate and the proxy.
+// The other halves are left to verification, which the activator does without.
+func (l limits) maxConnections(config agentapi.Config) (atGate, atProxy int) {
+	switch {
+	case config.Proxy == nil:
+		return gate.MaxConnections(l.memoryBytes, l.fileDescriptors), 0
+	case config.Proxy.Activator != nil:
+		return 0, proxy.MaxConnections(l.memoryBytes-min(l.memoryBytes/2, activatorBaseBytes), l.fileDescriptors/10*9)
+	case len(config.Gates) == 0:
+		return 0, proxy.MaxConnections(l.memoryBytes/2, l.fileDescriptors/2)
+	}
+	return gate.MaxConnections(l.memoryBytes/2, l.fileDescriptors/2), proxy.MaxConnections(l.memoryBytes/4, l.fileDescriptors/4)
 }
 
-// adjustGoMemory keeps Go's soft memory limit in step with the gate's connections, until ctx ends.
-func (l limits) adjustGoMemory(ctx context.Context, g *gate.Gate) {
-	for tick, connections := time.Tick(time.Second), 0; ; {
+// goMemory returns how much of the container's memory Go may fill before it collects garbage harder. A fifth is left for the
+// program's code, the startup probe and the kernel, and more for the sockets. Those are half of what a connection of the proxy takes.
+func (l limits) goMemory(atGate, atProxy int) int64 {
+	sockets := int64(atGate)*gate.BytesPerConnection + int64(atProxy)*agentapi.BytesPerProxyConnection/2
+	return int64(l.memoryBytes)/5*4 - sockets //nolint:gosec // It was parsed as 63 bits.
+}
+
+// adjustGoMemory keeps Go's soft memory limit in step with the open connections, until ctx ends.
+func (l limits) adjustGoMemory(ctx context.Context, atGate, atProxy func() int) {
+	for tick, limit := time.Tick(time.Second), l.goMemory(0, 0); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-tick:
 		}
-		if now := g.Connections(); now != connections {
-			connections = now
-			debug.SetMemoryLimit(l.goMemory(connections))
+		if now := l.goMemory(atGate(), atProxy()); now != limit {
+			limit = now
+			debug.SetMemoryLimit(limit)
 		}
 	}
 }

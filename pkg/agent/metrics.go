@@ -21,8 +21,7 @@ type metrics struct {
 	verdicts, bytesRead, hashing *prometheus.CounterVec
 }
 
-func newMetrics(tracker *tracker, gate *gate.Gate) *metrics {
-	registry := prometheus.NewRegistry()
+func newMetrics(registry *prometheus.Registry, tracker *tracker, gate *gate.Gate) *metrics {
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add, perModel := promauto.With(registry), []string{"model"}
 	add.NewGaugeFunc(prometheus.GaugeOpts{

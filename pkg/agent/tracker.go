@@ -56,6 +56,10 @@ func newTracker(config agentapi.Config, podUID string, log *slog.Logger, onReadi
 	for _, model := range config.Models {
 		t.models = append(t.models, agentapi.ModelVerdict{Path: model.Path})
 	}
+	if len(config.Models) == 0 { // The agent is there only for its proxy.
+		t.state = readinessState{verified: true}
+		onReadiness(true)
+	}
 	return t
 }
 

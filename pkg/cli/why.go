@@ -18,6 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -40,6 +41,8 @@ type serverReport struct {
 	Pods    []podReport                `json:"pods"`
 	// DefaultProbe names the container that was given a TCP readiness probe.
 	DefaultProbe string `json:"defaultProbe,omitempty"`
+	// Activator is "asleep" or "waking" while the activator stands in for the server.
+	Activator string `json:"activator,omitempty"`
 	// Autoscalers are those that target the server. AutoscalersError says why they could not be listed.
 	Autoscalers      []autoscalerReport `json:"autoscalers,omitempty"`
 	AutoscalersError string             `json:"autoscalersError,omitempty"`
@@ -48,6 +51,12 @@ type serverReport struct {
 	// onHub is true on a Karmada hub, where the pods and the Autoscalers' statuses are in the member clusters.
 	onHub bool
 }
+
+// The values of serverReport.Activator.
+const (
+	asleep = "asleep"
+	waking = "waking"
+)
 
 func (r serverReport) isReady() bool { return r.Ready }
 
@@ -59,6 +68,7 @@ type autoscalerReport struct {
 type podReport struct {
 	Name      string `json:"name"`
 	Placement string `json:"placement"`
+	Role      string `json:"role,omitempty"`
 	Ready     bool   `json:"ready"`
 	Restarts  int32  `json:"restarts"`
 }
@@ -151,7 +161,7 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 	}
 	for _, pod := range pods.Items {
 		if podstate.Live(&pod) {
-			p := podReport{Name: pod.Name, Placement: pod.Labels[v1alpha1.LabelPlacement], Ready: podstate.Ready(&pod)}
+			p := podReport{Name: pod.Name, Placement: manifest.Placement(&pod), Role: manifest.Role(&pod), Ready: podstate.Ready(&pod)}
 			for _, c := range append(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses...) {
 				p.Restarts += c.RestartCount
 			}
@@ -159,7 +169,10 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 		}
 	}
 	for _, d := range deployments.Items {
-		r.DefaultProbe = d.Annotations[v1alpha1.AnnotationDefaultProbe]
+		r.DefaultProbe = cmp.Or(r.DefaultProbe, d.Annotations[v1alpha1.AnnotationDefaultProbe])
+		if manifest.Role(&d) == v1alpha1.RoleActivator && server.Status.ReadyReplicas == 0 {
+			r.Activator = map[bool]string{true: asleep, false: waking}[manifest.Replicas(server) == 0]
+		}
 	}
 	var autoscalers v1alpha1.AutoscalerList
 	if err := s.client.List(ctx, &autoscalers, client.InNamespace(server.Namespace)); err != nil {

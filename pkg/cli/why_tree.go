@@ -120,6 +120,12 @@ func (r serverReport) parts() []treeNode {
 	for _, p := range r.Status.Placements {
 		nodes = append(nodes, r.placement(p))
 	}
+	if r.Status.Canary != nil {
+		nodes = append(nodes, r.canary())
+	}
+	if r.Activator != "" {
+		nodes = append(nodes, r.activator())
+	}
 	for _, a := range r.Autoscalers {
 		if r.onHub {
 			nodes = append(nodes, treeNode{style: styleWarning, title: "autoscaler/" + a.Name, text: "it acts only in the clusters that a policy sends it to; see its status there"})
@@ -162,20 +168,48 @@ func (r serverReport) placement(p v1alpha1.PlacementStatus) treeNode {
 		style: styleOf(p.ReadyReplicas >= p.Replicas), title: "placement/" + p.Name, text: fmt.Sprintf("%d/%d ready", p.ReadyReplicas, p.Replicas),
 		children: r.blockers(func(b v1alpha1.Blocker) bool { return b.Placement == p.Name }),
 	}
+	n.children = append(n.children, r.pods(func(pod podReport) bool { return pod.Placement == p.Name && pod.Role != v1alpha1.RoleCanary })...)
+	return n
+}
+
+func (r serverReport) canary() treeNode {
+	c := r.Status.Canary
+	n := treeNode{style: styleWaiting, title: fmt.Sprintf("canary of revision %d", c.Revision), text: fmt.Sprintf("%s, step %d, weight %d", c.Phase, c.Step, c.Weight)}
+	if c.Phase == v1alpha1.CanaryPhaseFailed {
+		n.style = styleFailed
+	}
+	side := func(title string, counts v1alpha1.RequestCounts) treeNode {
+		return treeNode{style: styleWaiting, title: title, text: fmt.Sprintf("%d requests, %d errors (%.1f%%)",
+			counts.Requests, counts.Errors, 100*float64(counts.Errors)/float64(max(counts.Requests, 1)))}
+	}
+	n.children = append([]treeNode{side("canary", c.Canary), side("stable", c.Stable)}, r.pods(func(pod podReport) bool { return pod.Role == v1alpha1.RoleCanary })...)
+	return n
+}
+
+func (r serverReport) activator() treeNode {
+	n := treeNode{style: styleWaiting, title: r.Activator, text: "the activator holds requests until a pod is ready"}
+	if r.Activator == asleep {
+		n.style, n.text = styleOK, "the activator holds requests until the server is scaled up"
+	}
+	n.children = r.pods(func(pod podReport) bool { return pod.Role == v1alpha1.RoleActivator })
+	return n
+}
+
+func (r serverReport) pods(include func(podReport) bool) (nodes []treeNode) {
 	for _, pod := range r.Pods {
-		if pod.Placement != p.Name {
+		if !include(pod) {
 			continue
 		}
-		child := treeNode{style: styleOf(pod.Ready), title: "pod/" + pod.Name}
+		n := treeNode{style: styleOf(pod.Ready), title: "pod/" + pod.Name}
 		if i := slices.IndexFunc(r.Status.Blockers, func(b v1alpha1.Blocker) bool { return slices.Contains(b.PodNames, pod.Name) }); i >= 0 {
-			child.text = r.Status.Blockers[i].Reason
+			n.text = r.Status.Blockers[i].Reason
 		}
 		if pod.Restarts > 0 {
-			child.text += fmt.Sprintf(" (restarts: %d)", pod.Restarts)
+			n.text += fmt.Sprintf(" (restarts: %d)", pod.Restarts)
 		}
-		n.children = append(n.children, child)
+		nodes = append(nodes, n)
 	}
-	return n
+	return nodes
 }
 
 func (r serverReport) blockers(include func(v1alpha1.Blocker) bool) (nodes []treeNode) {

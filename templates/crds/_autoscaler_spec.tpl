@@ -39,7 +39,7 @@ properties:
     description: How long to wait before scaling down. The count goes down only to the highest count that the policy asked for during this time.
     default: 5m
     {{- include "schemas.duration" (dict "min" "0s") | nindent 4 }}
-  load: {{- include "modelkeel.autoscaler.load" . | nindent 4 }}
+  load: {{ include "modelkeel.autoscaler.load" . | include "schemas.oneLine" }}
   policy:
     description: The policy that decides the replica count.
     {{- include "schemas.policy" $root | nindent 4 }}
@@ -57,12 +57,14 @@ x-kubernetes-validations:
 {{- end }}
 
 {{- define "modelkeel.autoscaler.load" -}}
-description: How to measure the load, which is a sum of Prometheus metrics over the target's ready pods. The Buffer and Counter policies need the load, and it is sent to webhooks.
+description: How to measure the load, which is a sum over the target's ready pods. The Buffer and Counter policies need the load, and it is sent to webhooks.
 type: object
-required: [metrics, capacityPerReplica]
+required: [capacityPerReplica]
 properties:
   metrics:
-    description: The names of the metrics. All their series are added up. Every pod must serve every metric.
+    description: >-
+      The names of Prometheus metrics. All their series are added up. Every pod must serve every metric.
+      Without them the target must be a ModelServer with a proxy, and the load is its requests in flight.
     type: array
     minItems: 1
     maxItems: 16

@@ -39,14 +39,15 @@ properties:
   port:
     description: The port that the server listens on. Defaults to its container's first port, or to 8080 if that declares none.
     {{- include "schemas.port" . | nindent 4 }}
-  service: {{- include "modelkeel.server.service" . | nindent 4 }}
-  models: {{- include "modelkeel.server.models" . | nindent 4 }}
+  service: {{ include "modelkeel.server.service" . | include "schemas.oneLine" }}
+  models: {{ include "modelkeel.server.models" . | include "schemas.oneLine" }}
   continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
+  proxy: {{ include "modelkeel.server.proxy" . | include "schemas.oneLine" }}
   agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
-  placements: {{- include "modelkeel.server.placements" . | nindent 4 }}
+  placements: {{ include "modelkeel.server.placements" . | include "schemas.oneLine" }}
   imports: {{- include "modelkeel.server.imports" . | nindent 4 }}
   addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
-  rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
+  rollout: {{ include "modelkeel.server.rollout" . | include "schemas.oneLine" }}
 x-kubernetes-validations:
   {{- include "schemas.wholeNumbers" . | nindent 2 }}
   - rule: self.progressDeadlineSeconds > self.minReadySeconds
@@ -55,6 +56,12 @@ x-kubernetes-validations:
   - rule: "!self.continuousValidation.cutConnections || !(self.service.type in ['Headless', 'None'])"
     fieldPath: .continuousValidation.cutConnections
     message: needs a Service with a cluster IP, because a client that connects to the pod directly would bypass the agent
+  - rule: "!has(self.proxy) || !self.proxy.enabled || !(self.service.type in ['Headless', 'None'])"
+    fieldPath: .proxy.enabled
+    message: needs a Service with a cluster IP, because a client that connects to the pod directly would bypass the proxy
+  - rule: "!has(self.rollout.canary) || has(self.proxy) && self.proxy.enabled"
+    fieldPath: .rollout.canary
+    message: needs proxy.enabled, because the stable pods' proxies forward the canary's requests
 {{- end }}
 
 {{- define "modelkeel.server.strategy" -}}
@@ -105,6 +112,7 @@ properties:
     type: array
     maxItems: 256
     items: {type: string, maxLength: 253}
+  canary: {{- include "modelkeel.server.canary" . | nindent 4 }}
 {{- end }}
 
 {{- define "modelkeel.server.addons" -}}

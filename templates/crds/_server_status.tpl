@@ -146,6 +146,7 @@ properties:
             expiring:
               description: True from 14 days before notAfter.
               type: boolean
+  canary: {{- include "modelkeel.server.canaryStatus" . | nindent 4 }}
   rollback:
     description: Set while a rollback is in effect. An earlier revision then runs in place of the spec.
     type: object

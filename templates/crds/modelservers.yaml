@@ -47,10 +47,7 @@ spec:
                 # The name is also a label's value.
                 name: {type: string, maxLength: 63}
             spec: {{- include "modelkeel.server.spec" . | nindent 14 }}
-            {{- /* On one line, as indentation would be over a third of its size. */}}
-            {{- $status := include "modelkeel.server.status" . | fromYaml }}
-            {{- with $status.Error }}{{ fail . }}{{ end }}
-            status: {{ toJson $status }}
+            status: {{ include "modelkeel.server.status" . | include "schemas.oneLine" }}
           x-kubernetes-validations:
             # A Service's cluster IP is immutable, so the other kind needs another Service.
             - rule: >-

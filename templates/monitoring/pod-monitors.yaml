@@ -39,6 +39,7 @@ spec:
       relabelings:
         - {action: replace, targetLabel: job, replacement: modelkeel-agent}
         - {action: replace, targetLabel: server, sourceLabels: [__meta_kubernetes_pod_label_modelkeel_dev_server]}
+        - {action: replace, targetLabel: role, sourceLabels: [__meta_kubernetes_pod_label_modelkeel_dev_role]}
 {{- end }}
 {{- end }}
 {{- end }}

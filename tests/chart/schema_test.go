@@ -47,7 +47,7 @@ func goFields(path string, t reflect.Type, fields map[string]string) {
 		fields[path] = map[reflect.Kind]string{reflect.Map: "object", reflect.Slice: "array"}[t.Kind()]
 		goFields(path+"[]", t.Elem(), fields)
 	default:
-		fields[path] = map[string]string{"bool": "boolean", "string": "string", "int32": "integer int32", "int64": "integer int64"}[t.Kind().String()]
+		fields[path] = map[string]string{"bool": "boolean", "string": "string", "int32": "integer int32", "int64": "integer int64", "float64": "number"}[t.Kind().String()]
 	}
 }
 

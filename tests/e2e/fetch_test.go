@@ -48,7 +48,7 @@ func TestLlamaCppServesAModelFromEachKindOfStore(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s := node.NewSpace(t, nil)
-			m := model.Of(t, s.Dir+"/llm", map[string]string{"tiny.gguf": string(model.GGUF(1))})
+			m := tinyLlama(s)
 			server := llamaServer(s, m) // Its other volumes stand in for llama.cpp's image.
 			uri, secret := publish(s, m)
 			s.FetchFrom(server, uri, secret)

@@ -8,6 +8,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -124,4 +125,29 @@ func TestAStreamPassesThroughARealGateway(t *testing.T) {
 
 	m.Flip(model.Weights)
 	awaitGatewayStatus(s, "unlimited.example.com", http.StatusServiceUnavailable)
+	wakeLlamaThroughGateway(s)
+}
+
+// wakeLlamaThroughGateway is a part of that test because a node has one gateway.
+func wakeLlamaThroughGateway(s *node.Space) {
+	s.Helper()
+	const host = "llama.example.com"
+	m := model.Of(s, s.Dir+"/llama", map[string]string{"tiny.gguf": string(model.GGUF(1))})
+	server := node.WithActivator(llamaServer(s, m))
+	server.Spec.Models[0].Path, node.Main(server).Args[1] = "/models/llama", "/models/llama/tiny.gguf"
+	server.Spec.Replicas, server.Spec.Addons = new(int32(0)), []v1alpha1.Addon{{Name: "httproute", Params: map[string]string{"hostname": host}}}
+	s.Create(server, s.Waker(server, "1m", "1m"))
+	s.AwaitAsleep(server)
+	assert.Equal(s, "0s", s.Kubectl("get", "httproute", "llama", "-o", "jsonpath={.spec.rules[0].timeouts.request}"))
+	gateway := &http.Client{Timeout: kube.Patience, Transport: &http.Transport{DialContext: func(ctx context.Context, network, _ string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, network, fmt.Sprint("127.0.0.1:", gatewayPort))
+	}}}
+	s.Await("the route", func(c *assert.CollectT) {
+		_, err := node.RequestWith(gateway, http.MethodGet, "http://"+host+"/health", "")
+		assert.NoError(c, err)
+	})
+	require.Empty(s, s.PodsWithRole(server, v1alpha1.RoleStable))
+	reply, err := node.RequestWith(gateway, http.MethodPost, "http://"+host+"/completion", `{"prompt": "hello", "n_predict": 24, "stream": true}`)
+	require.NoError(s, err)
+	assert.Contains(s, reply, llamaEnd)
 }

@@ -26,21 +26,38 @@ import (
 
 var llamaBin = flag.String("llama", "", "the bin folder of conda-forge's llama.cpp")
 
-// llamaServer runs llama.cpp from the node's files, with the node's C library, in an otherwise empty image.
-func llamaServer(s *node.Space, m *model.Model) *v1alpha1.ModelServer {
-	require.FileExists(s, *llamaBin+"/llama-server")
-	server := s.Server("llama", m)
+// mountProgram lets the server run a program from the node's files, with the node's C library, in an otherwise empty image.
+func mountProgram(server *v1alpha1.ModelServer, bin string) {
 	pod, main := &server.Spec.Template.Spec, node.Main(server)
 	for name, mount := range map[string][2]string{
-		"llama": {filepath.Dir(*llamaBin), "/llama"}, "lib": {"/lib/", "/lib"}, "lib64": {"/lib64/", "/lib64"},
+		"program": {filepath.Dir(bin), "/program"}, "lib": {"/lib/", "/lib"}, "lib64": {"/lib64/", "/lib64"},
 	} {
 		pod.Volumes = append(pod.Volumes, node.HostPath(name, mount[0]))
 		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mount[1], ReadOnly: true})
 	}
-	main.Command = []string{"/llama/bin/llama-server"}
+}
+
+func llamaServer(s *node.Space, m *model.Model) *v1alpha1.ModelServer {
+	require.FileExists(s, *llamaBin+"/llama-server")
+	server := s.Server("llama", m)
+	mountProgram(server, *llamaBin)
+	main := node.Main(server)
+	main.Command = []string{"/program/bin/llama-server"}
 	main.Args = []string{"--model", node.ModelPath + "/tiny.gguf", "--host", "0.0.0.0", "--port", "8000", "--ctx-size", "256", "--threads", "1"}
 	return server
 }
+
+func tinyLlama(s *node.Space) *model.Model {
+	return model.Of(s, s.Dir+"/llm", map[string]string{"tiny.gguf": string(model.GGUF(1))})
+}
+
+// streamFromLlama begins a completion of some megabytes, since each token comes with its alternatives. Its last event has llamaEnd.
+func streamFromLlama(s *node.Space, url string) *node.Stream {
+	s.Helper()
+	return s.Stream(url+"/completion", `{"prompt": "hello", "n_predict": 200, "n_probs": 200, "stream": true}`)
+}
+
+const llamaEnd = `"stop":true`
 
 func complete(url string) (string, error) {
 	body, err := node.Request(http.MethodPost, url+"/completion", `{"prompt": "hello", "n_predict": 24, "temperature": 0, "cache_prompt": false}`)
@@ -91,7 +108,7 @@ func keepBusy(s *node.Space, url string, clients int, pause time.Duration) (stop
 func TestLlamaCppAutoscalesOnItsOwnMetricsWithNoFailedRequest(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
-	server := llamaServer(s, model.Of(t, s.Dir+"/llm", map[string]string{"tiny.gguf": string(model.GGUF(1))}))
+	server := llamaServer(s, tinyLlama(s))
 	node.Main(server).Args = append(node.Main(server).Args, "--metrics", "--parallel", "1")
 	s.Create(server)
 	s.AwaitReady(server)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/chart"
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -26,7 +27,7 @@ var (
 	grouping = regexp.MustCompile(`by \(([^)]*)\)`)
 	// bareMetric is a name outside a selector, which this test would not see.
 	bareMetric = regexp.MustCompile(`\b[a-z]+_\w+\b[^{("\]]`)
-	ourMetric  = regexp.MustCompile(`(?m)^modelkeel_\w+`)
+	ourMetric  = regexp.MustCompile(`(?m)^# TYPE (modelkeel_\w+)`)
 
 	documentedMetric = regexp.MustCompile("`(modelkeel_\\w+)`")
 )
@@ -67,7 +68,15 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	server.Spec.Models[0].Signer = v1alpha1.Signer{CertificateAuthority: model.NewChain().Certify(m)}
 	node.Main(server).Args = append(node.Main(server).Args, "--load", "/models/load")
 	require.NoError(t, os.WriteFile(s.Dir+"/load", []byte("3"), 0o644))
+	server.Spec.Proxy.Enabled = true
 	s.Serve(server, model.Answer)
+	asleep, tried := node.WithActivator(s.Server("asleep", nil)), withCanary(s, s.Server("tried", nil), "steps: [{weight: 10}]")
+	asleep.Spec.Replicas = new(int32(0))
+	s.Create(asleep, tried)
+	s.AwaitReady(tried)
+	setEnv(s, tried, "SUFFIX", "?")
+	s.AwaitBlocked(tried, v1alpha1.ReasonCanaryPaused)
+	s.AwaitCondition(asleep, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonScaledToZero)
 	a := kube.Parse[v1alpha1.Autoscaler](t, `{metadata: {name: llm}, spec: {scaleTargetRef: {apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, name: llm},
   maxReplicas: 1, load: {metrics: [standin_requests], capacityPerReplica: 10},
   policy: {type: Webhook, webhook: {service: {name: absent}, fallback: {policy: {type: Fixed, fixed: {replicas: 1}}}}}}}`)
@@ -89,10 +98,11 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	for _, rule := range chart.Alerts(t, "").Groups[0].Rules {
 		queries = append(queries, rule.Expr.String())
 	}
-	agent, controller := s.Pod(server).Status.PodIP+":9913", s.Leader().Status.PodIP+":8080"
+	agent, activator, controller := s.Pod(server).Status.PodIP+":9913", s.Pod(asleep).Status.PodIP+":9913", s.Leader().Status.PodIP+":8080"
 	var series []string
 	s.Await("the metrics", func(c *assert.CollectT) {
-		series = append(scrape(c, agent, `job="modelkeel-agent" namespace= server=`), scrape(c, controller, `job="modelkeel-controller"`)...)
+		const ofAgent = `job="modelkeel-agent" namespace= server= role=`
+		series = slices.Concat(scrape(c, agent, ofAgent), scrape(c, activator, ofAgent), scrape(c, controller, `job="modelkeel-controller"`))
 		page, its := strings.Join(series, "\n"), `namespace="`+s.Namespace+`"`
 		assert.Contains(c, page, `modelkeel_server_blockers{`+its+`,reason="ModelTampered",server="llm"} 1 `)
 		assert.Contains(c, page, `modelkeel_server_condition{condition="ModelVerified",`+its+`,reason="ModelTampered",server="llm"} 0 `)
@@ -108,8 +118,8 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	assert.Len(t, unserved(`sum by (colour) (modelkeel_agent_ready{}) + modelkeel_absent{}`, series), 2, "the check itself")
 
 	manual := model.Read(t, repo.Path("docs/observability.md"))
-	for _, name := range slices.Compact(ourMetric.FindAllString(strings.Join(series, "\n"), -1)) {
-		assert.Contains(t, manual, "`"+name+"`")
+	for _, name := range ourMetric.FindAllStringSubmatch(strings.Join(series, "\n"), -1) {
+		assert.Contains(t, manual, "`"+name[1]+"`")
 	}
 
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
@@ -120,7 +130,9 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 		}
 	})
 
-	s.Delete(server)
+	for _, server := range []*v1alpha1.ModelServer{server, asleep, tried} {
+		s.Delete(server)
+	}
 	s.Await("its series to go", func(c *assert.CollectT) {
 		assert.Empty(c, slices.DeleteFunc(scrape(c, controller, ""), func(line string) bool {
 			return !strings.HasPrefix(line, "modelkeel_server_") || !strings.Contains(line, s.Namespace)

@@ -40,6 +40,9 @@ func assertHealth(s *kube.Space, object client.Object, want kstatus.Status) stri
 	checks := kube.Parse[corev1.ConfigMap](s, model.Read(s, repo.Path("examples/argocd/health.yaml")))
 	require.NoError(s, vm.DoString(checks.Data["resource.customizations.health."+kind.Group+"_"+kind.Kind]))
 	health := map[kstatus.Status]string{kstatus.CurrentStatus: "Healthy", kstatus.InProgressStatus: "Progressing", kstatus.FailedStatus: "Degraded"}
+	if server, ok := object.(*v1alpha1.ModelServer); ok && kube.Condition(server, v1alpha1.ConditionReady).Reason == v1alpha1.ReasonCanaryPaused {
+		health[kstatus.InProgressStatus] = "Suspended"
+	}
 	assert.Equal(s, health[want], vm.GetField(vm.Get(-1), "status").String())
 	return vm.GetField(vm.Get(-1), "message").String()
 }

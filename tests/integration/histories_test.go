@@ -96,7 +96,9 @@ func (h *history) play() {
 		}
 		return 0
 	})
-	h.server = serve(h.Space, configured(h.Space, "0"))
+	h.server = configured(h.Space, "0")
+	h.server.Spec.Proxy.Enabled = h.random.IntN(4) > 0
+	serve(h.Space, h.server)
 	for range 20 {
 		h.step()
 		// Mostly the next step comes in the middle of what this one has set off.
@@ -158,6 +160,13 @@ func (h *history) step() {
 			}
 		}},
 		{"fail", func() { h.failRollout(n > 0) }},
+		{"proxy", func() {
+			h.Edit(h.server, func() {
+				spec.Proxy.Enabled, spec.Proxy.Activator.Enabled, spec.Rollout.Canary = n > 0, n > 1, nil
+			})
+		}},
+		{"canary", func() { h.startCanary(n) }},
+		{"promote", func() { plugin(h.Space, "promote", "llm", fmt.Sprint("--full=", n == 0)) }},
 		{"import", func() { h.setImport(n) }},
 		{"share", func() { h.share([]string{"", "*", "*"}[n], strconv.Itoa(n)) }},
 		{"models", func() {
@@ -182,6 +191,16 @@ func (h *history) step() {
 	step := steps[h.random.IntN(len(steps))]
 	h.Log(step.name, n)
 	step.do()
+}
+
+// startCanary edits the pods under a canary that pauses, passes by itself, or never becomes ready.
+func (h *history) startCanary(n int) {
+	h.Edit(h.server, func() {
+		h.server.Spec.Proxy.Enabled, mainContainer(h.server).Image = true, []string{"v3", "v4", stuckImage}[n]
+		h.server.Spec.Rollout.Canary = kube.Parse[v1alpha1.Canary](h, []string{"steps: [{weight: 10}, {weight: 100}]", "steps: [{weight: 0, duration: 0s}]"}[n%2])
+	})
+	h.awaitObserved()
+	h.Logf("the canary is %+v", h.server.Status.Canary)
 }
 
 // setImport gives the server no import, one that the pods do not use, or one that they need.
@@ -237,7 +256,8 @@ func (h *history) rollBack(args ...string) {
 		require.NotEmpty(c, wanted)
 		require.Equal(c, wanted, templateHashes(h.Space, made))
 		// A later revision may have come at once, and running pods are left alone while new ones could not start.
-		if h.server.Status.LatestRevision > made.Spec.Revision || kube.Condition(h.server, v1alpha1.ConditionReferencedDataReady).Status == metav1.ConditionFalse {
+		// Going back to the spec is tried on a canary again.
+		if h.server.Status.LatestRevision > made.Spec.Revision || h.server.Status.Canary != nil || kube.Condition(h.server, v1alpha1.ConditionReferencedDataReady).Status == metav1.ConditionFalse {
 			return
 		}
 		for name, hash := range wanted {
@@ -283,6 +303,9 @@ func (h *history) converge(foreign []client.Object) {
 	h.setSigner(&v1alpha1.Signer{PublicKey: "final"})
 	h.Edit(h.server, func() {
 		mainContainer(h.server).Image, h.server.Annotations, h.server.Spec.ProgressDeadlineSeconds = "final", nil, nil
+		if canary := h.server.Spec.Rollout.Canary; canary != nil {
+			canary.Steps = []v1alpha1.CanaryStep{{Duration: &metav1.Duration{}}}
+		}
 	})
 	h.AwaitObject(h.server, func(c *assert.CollectT) {
 		ready := kube.Condition(h.server, v1alpha1.ConditionReady)
@@ -340,6 +363,8 @@ func (h *history) awaitTidy() {
 			for _, object := range listKind(h.Space, kind, ours) {
 				switch {
 				case len(object.GetOwnerReferences()) == 0:
+				case object.GetLabels()[v1alpha1.LabelRole] == v1alpha1.RoleActivator:
+					assert.Contains(c, stored.String(), v1alpha1.AnnotationActivator)
 				case object.GetKind() == "ConfigMap":
 					assert.Contains(c, stored.String(), object.GetName())
 				default:

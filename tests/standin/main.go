@@ -21,7 +21,7 @@ func main() {
 	healthy := flag.String("healthy-while", "", "file without which /health fails")
 	download := flag.String("download", "", "copy this folder to the first argument and exit, as an init container would")
 	await := flag.String("await", "", "file to wait for before doing anything else")
-	failure := flag.String("fail", "", "a way to fail: crash, memory, disk; or on SIGTERM, clean-exit or deaf")
+	failure := flag.String("fail", "", "a way to fail: crash, memory, disk, requests; or on SIGTERM, clean-exit or deaf")
 	load := flag.String("load", "", "file whose number /metrics gives as standin_requests")
 	scale := flag.String("scale", "", "file whose number /scale answers a FleetAutoscaleReview with")
 	streaming := flag.String("stream-until", "", "file whose appearance ends the reply of /stream")
@@ -55,6 +55,10 @@ func main() {
 			w.WriteHeader(http.StatusServiceUnavailable)
 			return
 		}
+		if *failure == "requests" && r.URL.Path != "/health" {
+			http.Error(w, "the prompt is longer than the context", http.StatusBadRequest)
+			return
+		}
 		if r.URL.Path == "/missing" {
 			w.WriteHeader(http.StatusNotFound)
 		}
@@ -65,6 +69,7 @@ func main() {
 	http.HandleFunc("/metrics", withNumber(*load, serveLoad))
 	http.HandleFunc("/scale", withNumber(*scale, serveReview))
 	http.HandleFunc("/stream", stream(answer, *streaming))
+	http.HandleFunc("/tokens", tokens)
 	http.HandleFunc("/relay", relay(*upstream))
 	// Python compiles a model's code where it lies.
 	http.HandleFunc("/compile", func(w http.ResponseWriter, _ *http.Request) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"strconv"
 	"time"
 )
 
@@ -20,6 +21,23 @@ func stream(answer, until string) http.HandlerFunc {
 			if http.NewResponseController(w).Flush() != nil {
 				return
 			}
+		}
+	}
+}
+
+// tokens sends as many lines as the query's count, at its period. Each is the time at which it was sent, in nanoseconds.
+func tokens(w http.ResponseWriter, r *http.Request) {
+	count, _ := strconv.Atoi(r.FormValue("count"))
+	period, err := time.ParseDuration(r.FormValue("period"))
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusBadRequest)
+		return
+	}
+	w.Header().Set("Content-Type", "text/event-stream")
+	for tick := time.Tick(period); count > 0 && r.Context().Err() == nil; count-- {
+		fmt.Fprintln(w, time.Now().UnixNano())
+		if _ = http.NewResponseController(w).Flush(); count > 1 {
+			<-tick
 		}
 	}
 }

@@ -111,3 +111,10 @@ maxLength: 1024
 type: object
 additionalProperties: {type: string}
 {{- end }}
+
+{{/* Takes a schema as YAML, and gives it as JSON. Deep in a CRD, indentation would be over a third of its size. */}}
+{{- define "schemas.oneLine" -}}
+{{- $schema := fromYaml . }}
+{{- with $schema.Error }}{{ fail . }}{{ end }}
+{{- toJson $schema }}
+{{- end }}

@@ -21,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/client-go/tools/clientcmd"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -158,12 +159,15 @@ var fresh = &http.Client{Transport: &http.Transport{DisableKeepAlives: true}, Ti
 func Get(url string) (string, error) { return Request(http.MethodGet, url, "") }
 
 // Request is [Get] for any method.
-func Request(method, url, body string) (string, error) {
+func Request(method, url, body string) (string, error) { return RequestWith(fresh, method, url, body) }
+
+// RequestWith is [Request] for any client.
+func RequestWith(client *http.Client, method, url, body string) (string, error) {
 	request, err := http.NewRequestWithContext(context.Background(), method, url, strings.NewReader(body))
 	if err != nil {
 		return "", err
 	}
-	response, err := fresh.Do(request)
+	response, err := client.Do(request)
 	if err != nil {
 		return "", err
 	}
@@ -178,6 +182,10 @@ func Request(method, url, body string) (string, error) {
 // Traffic sends 50 requests a second to the URL, for five minutes at most.
 // The function that it returns ends that, and fails the test if any request failed.
 func (s *Space) Traffic(url string) (stop func()) {
+	return s.traffic(func() (string, error) { return Get(url) })
+}
+
+func (s *Space) traffic(send func() (string, error)) (stop func()) {
 	ctx, cancel := context.WithTimeout(s.Context(), 5*time.Minute)
 	var sent int
 	var failures []string
@@ -186,7 +194,7 @@ func (s *Space) Traffic(url string) (stop func()) {
 		for pace := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-pace {
 			sent++
 			start := time.Now()
-			if _, err := Get(url); err != nil {
+			if _, err := send(); err != nil {
 				failures = append(failures, fmt.Sprintf("sent at %s, failed after %s: %v", start.Format(time.StampMilli), time.Since(start), err))
 			}
 		}
@@ -211,6 +219,19 @@ func (s *Space) AwaitDrained() {
 			assert.Nil(c, pod.DeletionTimestamp, pod.Name)
 		}
 	})
+}
+
+// Devices gives every node so many of a device that only this test knows, as a GPU's plugin would, and returns its name.
+func (s *Space) Devices(count int) corev1.ResourceName {
+	s.Helper()
+	name := "example.com/" + s.Namespace
+	var nodes corev1.NodeList
+	require.NoError(s, s.Cluster.List(s.Context(), &nodes))
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"capacity": {%q: "%d"}}}`, name, count))
+	for i := range nodes.Items {
+		require.NoError(s, s.Cluster.Status().Patch(s.Context(), &nodes.Items[i], patch))
+	}
+	return corev1.ResourceName(name)
 }
 
 // Kubectl runs kubectl on the namespace, and returns what it printed.

@@ -52,10 +52,11 @@ type ScaleTargetRef struct {
 	Name       string `json:"name"`
 }
 
-// Load is a sum of Prometheus metrics over the target's ready pods.
+// Load is a sum over the target's ready pods: of Prometheus metrics, or of the requests in flight at their proxies.
 type Load struct {
 	// Metrics are the names of the metrics. All their series are added up. Every pod must serve every metric.
-	Metrics []string `json:"metrics"`
+	// Without them the target must be a ModelServer with a proxy, and the load is its requests in flight.
+	Metrics []string `json:"metrics,omitempty"`
 	// Path defaults to /metrics.
 	Path string `json:"path,omitempty"`
 	// Port is a number or a name. It defaults to the first TCP port of the pod's regular containers.

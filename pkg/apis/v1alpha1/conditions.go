@@ -54,6 +54,8 @@ const (
 	ReasonEvicted            = "Evicted"
 	ReasonOutOfMemory        = "OutOfMemory"
 	ReasonInstanceCrashing   = "InstanceCrashing"
+	ReasonServerHung         = "ServerHung"
+	ReasonCanaryFailed       = "CanaryFailed"
 
 	ReasonNodeNotReady    = "NodeNotReady"
 	ReasonQuotaNotGranted = "QuotaNotGranted"
@@ -67,8 +69,12 @@ const (
 
 	ReasonNetworkProvisioning = "NetworkProvisioning"
 
+	ReasonCanaryRunning = "CanaryRunning"
+	ReasonCanaryPaused  = "CanaryPaused"
+
 	ReasonModelFetching         = "ModelFetching"
 	ReasonModelVerifying        = "ModelVerifying"
+	ReasonDraining              = "Draining"
 	ReasonInstancesProvisioning = "InstancesProvisioning"
 
 	ReasonRollbackUnavailable = "RollbackUnavailable"

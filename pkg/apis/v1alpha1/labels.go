@@ -10,6 +10,17 @@ const (
 	LabelImportedFrom = "modelkeel.dev/imported-from"
 	// LabelAddon holds the add-on's name, on the object that the add-on creates.
 	LabelAddon = "modelkeel.dev/addon"
+	// LabelRole holds one of the Role constants, on every pod with a proxy, and on the Deployments and Services of a canary and an activator.
+	LabelRole = "modelkeel.dev/role"
+	// LabelServiceBackend is "true" on the pods with a proxy that the server's Service selects: the stable pods and the activator.
+	LabelServiceBackend = "modelkeel.dev/service-backend"
+)
+
+// The values of LabelRole.
+const (
+	RoleStable    = "stable"
+	RoleCanary    = "canary"
+	RoleActivator = "activator"
 )
 
 // A namespace with the label LabelVerification set to VerificationRequired admits only
@@ -28,6 +39,9 @@ const (
 	// AnnotationRollbackTo on a ModelServer asks for a rollback, as "<revision>@<latest revision>".
 	// The controller obeys it only while the second number is that of the latest revision.
 	AnnotationRollbackTo = "modelkeel.dev/rollback-to"
+	// AnnotationPromote on a ModelServer ends a canary's step, as "<revision>/<step>", or all of its steps, as "<revision>/full".
+	// The controller obeys it only while the canary is at that revision and step.
+	AnnotationPromote = "modelkeel.dev/promote"
 	// AnnotationChangeCause is copied from a ModelServer to each new revision, as it is for a Deployment.
 	AnnotationChangeCause = "kubernetes.io/change-cause"
 	// AnnotationSnapshotOf holds, on a snapshot, the name of the ConfigMap that it is a copy of.
@@ -44,6 +58,12 @@ const (
 	AnnotationRevision = "modelkeel.dev/revision"
 	// AnnotationSigners lists, on a pod, the named signers that its agent needs, separated by spaces.
 	AnnotationSigners = "modelkeel.dev/signers"
+	// AnnotationProxySettings holds, on a pod, what the controller tells its running proxy.
+	AnnotationProxySettings = "modelkeel.dev/proxy-settings"
+	// AnnotationActivator holds, on a server's Deployment, the settings that the activator's Deployment is made from.
+	AnnotationActivator = "modelkeel.dev/activator"
+	// AnnotationDeletionCost repeats, on a pod, the pod-deletion-cost that an Autoscaler has set, to tell it from one that someone else has.
+	AnnotationDeletionCost = "modelkeel.dev/deletion-cost"
 	// AnnotationTemplateHash holds, on a pod, the hash of the template that it was made from.
 	AnnotationTemplateHash = "modelkeel.dev/template-hash"
 	// AnnotationHubReferences holds, on a ModelServer, what the hub controller found when it looked for the server's

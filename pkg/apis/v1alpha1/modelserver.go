@@ -56,6 +56,8 @@ type ModelServerSpec struct {
 	Models []Model `json:"models,omitempty"`
 	// ContinuousValidation says how the models are checked once the server runs.
 	ContinuousValidation ContinuousValidation `json:"continuousValidation,omitzero"`
+	// Proxy puts the agent in front of the server, to drain, count and hold requests.
+	Proxy Proxy `json:"proxy,omitzero"`
 	// Agent holds the settings of the sidecar that verifies the models.
 	Agent Agent `json:"agent,omitzero"`
 	// Placements are groups of nodes to divide the replicas among. Default: one, named "default".
@@ -191,7 +193,7 @@ type Agent struct {
 	// SecurityContext overrides the agent's own, field by field.
 	SecurityContext *corev1.SecurityContext `json:"securityContext,omitempty"`
 	// Port is where the agent listens. Default: the first port from 9913 that the pod does not use.
-	// With CutConnections, the agent takes one more free port for each port of the Service.
+	// The agent takes one more free port for the proxy and, with CutConnections, for each other port of the Service.
 	Port int32 `json:"port,omitempty"`
 }
 
@@ -256,4 +258,6 @@ type Rollout struct {
 	CollisionProtection CollisionProtection `json:"collisionProtection,omitempty"`
 	// LiveConfigMaps names ConfigMaps that the pods use directly, in place of a snapshot. Editing one makes no revision.
 	LiveConfigMaps []string `json:"liveConfigMaps,omitempty"`
+	// Canary tries each new revision on a share of the requests first. It needs the proxy.
+	Canary *Canary `json:"canary,omitempty"`
 }

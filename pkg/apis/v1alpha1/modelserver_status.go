@@ -20,6 +20,8 @@ type ModelServerStatus struct {
 	Models []ModelStatus `json:"models,omitempty"`
 	// Rollback is set while an earlier revision runs in place of the spec.
 	Rollback *Rollback `json:"rollback,omitempty"`
+	// Canary is set while a canary runs.
+	Canary *CanaryStatus `json:"canary,omitempty"`
 
 	// Replicas is how many pods the server has.
 	Replicas int32 `json:"replicas"`
@@ -73,6 +75,8 @@ const (
 	WarningGuessedPort         = "GuessedPort"
 	WarningDefaultProbe        = "DefaultProbe"
 	WarningCertificateExpiring = "CertificateExpiring"
+	WarningDrainDisabled       = "DrainDisabled"
+	WarningNothingWakesIt      = "NothingWakesIt"
 )
 
 // PlacementStatus is the status of one placement.

@@ -49,7 +49,9 @@ type View struct {
 	// AgentPort is 0 if the pods have no agent. The controller, in ControllerNamespace, must reach it.
 	AgentPort           int32
 	ControllerNamespace string
-	Params              map[string]string
+	// Proxy is true if the pods have a proxy. Selector then also selects those of a canary and of the activator.
+	Proxy  bool
+	Params map[string]string
 }
 
 // Port is a port of the Service. TargetPort is its name on the pods.

@@ -45,6 +45,7 @@ type Config struct {
 	// SignersDir has a [Signer] as JSON under each name that is trusted. It changes while the agent runs.
 	SignersDir string `json:"signersDir,omitempty"`
 	Gates      []Gate `json:"gates,omitempty"`
+	Proxy      *Proxy `json:"proxy,omitempty"`
 }
 
 // Gate is a port of the agent that leads to a port of the pod, while the pod is in service.

@@ -27,6 +27,15 @@ type Verdict struct {
 	Models []ModelVerdict `json:"models"`
 	// Fetch is set if the fetcher answers, which it does before the agent starts. Models then has only a model whose fetch has failed.
 	Fetch FetchStatus `json:"fetch,omitzero"`
+	// Hung is true if the server has left its requests unanswered for the proxy's HangTimeout.
+	Hung bool `json:"hung,omitempty"`
+	// AwaitsChecks is true until a canary's checks have passed. FailedCheck says why one did not.
+	AwaitsChecks bool   `json:"awaitsChecks,omitempty"`
+	FailedCheck  string `json:"failedCheck,omitempty"`
+	// Settings is the [SettingsVersion] of the settings that the proxy follows.
+	Settings string `json:"settings,omitempty"`
+	// Tally is set while [Settings.Tally] is.
+	Tally Tally `json:"tally,omitzero"`
 }
 
 // IsFetchers reports whether the verdict is the fetcher's, and not the agent's.
@@ -76,7 +85,8 @@ func (v Verdict) Verified() bool {
 // Equal reports whether two verdicts say the same.
 func (v Verdict) Equal(other Verdict) bool {
 	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.NeedsReplacement == other.NeedsReplacement &&
-		v.Fetch == other.Fetch && slices.Equal(v.Models, other.Models)
+		v.Hung == other.Hung && v.AwaitsChecks == other.AwaitsChecks && v.FailedCheck == other.FailedCheck && v.Tally == other.Tally &&
+		v.Settings == other.Settings && v.Fetch == other.Fetch && slices.Equal(v.Models, other.Models)
 }
 
 // Report is what the controller has heard from one agent. It is empty if the agent is not running.

@@ -37,7 +37,7 @@ var Table = []Row{
 		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized, v1alpha1.ReasonSourceTooLarge,
 		v1alpha1.ReasonModelFetchFailed, v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonDeviceUnavailable, v1alpha1.ReasonImageUnavailable,
 		v1alpha1.ReasonConfigurationError, v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
-		v1alpha1.ReasonNotPropagated,
+		v1alpha1.ReasonServerHung, v1alpha1.ReasonCanaryFailed, v1alpha1.ReasonNotPropagated,
 	}},
 	{40, []string{
 		v1alpha1.ReasonNodeNotReady, v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge, v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated,
@@ -46,7 +46,8 @@ var Table = []Row{
 	{30, []string{v1alpha1.ReasonProbeFailing}},
 	{Waiting, []string{v1alpha1.ReasonReferencedDataNotReady}},
 	{20, []string{v1alpha1.ReasonNetworkProvisioning}},
-	{10, []string{v1alpha1.ReasonModelFetching, v1alpha1.ReasonModelVerifying, v1alpha1.ReasonInstancesProvisioning, v1alpha1.ReasonPropagating}},
+	{15, []string{v1alpha1.ReasonCanaryRunning, v1alpha1.ReasonCanaryPaused}},
+	{10, []string{v1alpha1.ReasonModelFetching, v1alpha1.ReasonModelVerifying, v1alpha1.ReasonDraining, v1alpha1.ReasonInstancesProvisioning, v1alpha1.ReasonPropagating}},
 	// This comes last, so that it never hides the failure that called for the rollback.
 	{5, []string{v1alpha1.ReasonRollbackUnavailable}},
 }

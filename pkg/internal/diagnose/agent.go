@@ -31,6 +31,8 @@ const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
 func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
 	switch {
+	case pod.hasOnlyProxy():
+		return nil
 	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.IsFetchers()):
 		return d.fetcherCauses(pod)
 	case v == nil || v.IsFetchers():
@@ -45,6 +47,9 @@ func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	if v.NeedsReplacement {
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelTampered,
 			"the model verifies again, but it or its signature changed while the server ran, so the server may have loaded bad bytes; the pod will be replaced")}
+	}
+	if v.Verified() && (v.Hung || v.AwaitsChecks) {
+		return nil // The proxy keeps the pod out.
 	}
 	return []cause.Cause{verifying()}
 }

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -22,7 +23,7 @@ type blocker struct {
 
 // blockers returns every cause, the most actionable first. Pods with the same cause are grouped into one blocker.
 func (d *diagnosis) blockers() []blocker {
-	causes := slices.Concat(d.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate())
+	causes := slices.Concat(d.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate(), d.canaryCauses(), d.activatorCauses())
 	for _, pod := range d.live {
 		causes = append(causes, pod.attribute(d.podCauses(pod))...)
 	}
@@ -96,6 +97,8 @@ func (d *diagnosis) provisioning() []cause.Cause {
 	for _, deployment := range d.Deployments {
 		var c cause.Cause
 		switch {
+		case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && d.anyDrains(manifest.Placement(deployment), func(Pod) bool { return true }):
+			c = draining()
 		case podstate.Refused(deployment):
 			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod was refused earlier, and its ReplicaSet is about to try again")
 		case deployment.Spec.Paused:

@@ -66,7 +66,7 @@ func (d *diagnosis) oldPods(placement string) []Pod {
 // waitsForSurge reports whether an old pod would make room, but the strategy lets none go first.
 func (d *diagnosis) waitsForSurge(placement string, makesRoom func(old Pod) bool) bool {
 	i := slices.IndexFunc(d.Deployments, func(d *appsv1.Deployment) bool { return manifest.Placement(d) == placement })
-	if i < 0 || d.Deployments[i].Spec.Strategy.RollingUpdate == nil {
+	if i < 0 || d.Deployments[i].Spec.Strategy.RollingUpdate == nil || d.canaryIs(v1alpha1.CanaryPhaseRunning) {
 		return false
 	}
 	spec := d.Deployments[i].Spec

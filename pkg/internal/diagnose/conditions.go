@@ -112,9 +112,13 @@ func (d *diagnosis) isLasting(b blocker) bool {
 }
 
 // pastDeadline reports whether a Deployment has exceeded its progress deadline.
-// The time that a pod waits in a queue does not count, and nor does a download that makes progress.
+// The time that a pod waits in a queue or for a drain does not count, and nor does a download that makes progress.
 func (d *diagnosis) pastDeadline() bool {
-	exceeded := slices.ContainsFunc(d.Deployments, func(d *appsv1.Deployment) bool {
+	deployments := d.Deployments
+	if d.canaryIs(v1alpha1.CanaryPhaseRunning) {
+		deployments = d.CanaryDeployments // These have met their deadline once their pods are ready.
+	}
+	exceeded := !d.deadlinePaused && slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
 		return d.Status.ObservedGeneration >= d.Generation &&
 			podstate.DeploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
 	})
@@ -130,6 +134,9 @@ func (d *diagnosis) pastDeadline() bool {
 
 // failures looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.
 func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
+	if d.canaryIs(v1alpha1.CanaryPhaseFailed) {
+		return d.canaryCauses()
+	}
 	var lasting, overdue []cause.Cause
 	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision }) {
 		failure := b.first

@@ -47,6 +47,9 @@ func (d *diagnosis) containerCauses(pod Pod) []cause.Cause {
 		if c.Name == v1alpha1.AgentName {
 			// The agent's verdict, or the lack of one, is the better account of its crashes and probes.
 			checks = []func(container) *cause.Cause{d.imageUnavailable, d.cannotStart, d.agentOutOfMemory, d.slowToStart}
+			if pod.hasOnlyProxy() {
+				checks = append(checks, d.crashing)
+			}
 		}
 		if podstate.IsFetcher(c.spec) {
 			checks = []func(container) *cause.Cause{d.imageUnavailable, d.cannotStart, d.fetcherOutOfMemory, d.crashing}

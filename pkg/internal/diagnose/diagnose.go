@@ -12,7 +12,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -52,7 +51,17 @@ type Input struct {
 	// Latest are the Deployments as the latest revision has them.
 	Latest      []*appsv1.Deployment
 	Deployments []*appsv1.Deployment
-	Pods        []Pod
+	// Pods run the server, as stable pods or as a canary.
+	Pods []Pod
+
+	// Canary is the next status.canary, and CanaryDeployments are its Deployments.
+	Canary            *v1alpha1.CanaryStatus
+	CanaryDeployments []*appsv1.Deployment
+	// AwaitsActivator is true if the server is not as it should be until one of Activators is ready.
+	AwaitsActivator bool
+	Activators      []Pod
+	// Wakeable is true if an Autoscaler would raise the count from zero for a waiting request.
+	Wakeable bool
 }
 
 // Pod is a pod with what the controller knows about it beside its status.
@@ -85,6 +94,8 @@ type diagnosis struct {
 	replicas    replicaCounts
 	modelStatus []v1alpha1.ModelStatus
 	recheck     time.Duration
+	// deadlinePaused is true while the rollout waits for a pod to drain.
+	deadlinePaused bool
 }
 
 // Diagnose is a pure function of its input.
@@ -101,6 +112,12 @@ func Diagnose(in Input) Result {
 	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
 	d.modelStatus = d.models()
 	blockers := d.blockers()
+	d.deadlinePaused = d.awaitsDrain(blockers)
+	failures := d.failures(blockers)
+	if d.canaryIs(v1alpha1.CanaryPhaseRunning) && len(failures) > 0 {
+		in.Canary = failedCanary(in.Canary, failures[0])
+		return Diagnose(in)
+	}
 	status := v1alpha1.ModelServerStatus{
 		ObservedGeneration: in.Server.Generation,
 		Conditions:         d.conditions(blockers),
@@ -109,7 +126,8 @@ func Diagnose(in Input) Result {
 		Models:             d.modelStatus,
 		Rollback:           in.Rollback,
 		ReadyReplicas:      d.replicas.ready,
-		Selector:           labels.Set{v1alpha1.LabelServer: in.Server.Name}.String(),
+		Canary:             d.redactedCanary(),
+		Selector:           d.selector(),
 		URL:                in.URL,
 		LatestRevision:     in.LatestRevision,
 		CurrentRevision:    in.CurrentRevision,
@@ -121,7 +139,6 @@ func Diagnose(in Input) Result {
 		status.Replicas += deployment.Status.Replicas
 	}
 	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.desiredReplicas())
-	failures := d.failures(blockers)
 	return Result{Status: status, Recheck: d.recheck, Failures: failures}
 }
 

@@ -18,7 +18,7 @@ func (d *diagnosis) podCauses(pod Pod) []cause.Cause {
 	if causes := slices.Concat(d.schedulingCauses(pod), d.sandboxCauses(pod)); len(causes) > 0 {
 		return causes // No container runs, so their statuses add nothing.
 	}
-	causes := slices.Concat(d.agentCauses(pod), d.containerCauses(pod))
+	causes := slices.Concat(d.agentCauses(pod), d.proxyCauses(pod), d.containerCauses(pod))
 	if len(causes) == 0 && !podstate.Ready(pod.Pod) {
 		return []cause.Cause{d.waitingCause(pod)}
 	}

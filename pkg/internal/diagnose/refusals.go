@@ -44,12 +44,16 @@ func (d *diagnosis) refusals() []cause.Cause {
 				"set spec.agent.resources to figures that it allows", v1alpha1.AgentName).With(text)
 		case !quota.MatchString(text):
 			c = cause.New(v1alpha1.ReasonPodRejected, "the API server refuses the pod; change the template, or the policy").With(text)
+		case d.anyDrains(placement, func(old Pod) bool { return freesQuota(old, text) }):
+			c = draining().With(text)
 		case d.waitsForSurge(placement, func(old Pod) bool { return freesQuota(old, text) }):
 			c = noRoomToSurge(text)
 		default:
 			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses the pod; raise it, or ask for less").With(text)
 		}
-		c.Placement, c.Revision = placement, d.LatestRevision
+		if c.Placement, c.Revision = placement, d.LatestRevision; placement == "" {
+			c = ofActivator(c)
+		}
 		causes = append(causes, c)
 	}
 	return causes

@@ -22,7 +22,7 @@ func (d *diagnosis) countReplicas(deployments ...*appsv1.Deployment) (counts rep
 	for _, deployment := range deployments {
 		var serving int32
 		for _, pod := range d.live {
-			if pod.placement() == manifest.Placement(deployment) && pod.serves() {
+			if pod.placement() == manifest.Placement(deployment) && pod.serves() && !podstate.IsCanary(pod.Pod) {
 				serving++
 			}
 		}

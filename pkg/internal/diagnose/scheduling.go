@@ -4,7 +4,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -40,12 +39,17 @@ func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 		c = cause.New(v1alpha1.ReasonReferencedDataNotReady, "a claim of the pod has no volume yet; if that lasts, see `kubectl describe pvc`").With(text)
 	case pod.Status.NominatedNodeName != "":
 		c = cause.New(v1alpha1.ReasonInstancesProvisioning, "the scheduler has chosen a node for the pod, and waits for the pods that it has preempted there to stop").With(text)
+	case d.anyDrains(pod.placement(), func(old Pod) bool { return makesRoom(old, pod, text) }):
+		c = draining().With(text)
 	case slices.ContainsFunc(d.Pods, func(old Pod) bool {
 		return d.isStopping(old) && old.placement() == pod.placement() && makesRoom(old, pod, text)
 	}):
 		c = cause.New(v1alpha1.ReasonInstancesProvisioning, "the pod waits for an old pod to stop, which has the room that it needs").With(text)
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return makesRoom(old, pod, text) }):
 		c = noRoomToSurge(text)
+	case podstate.IsCanary(pod.Pod):
+		c = cause.New(v1alpha1.ReasonUnschedulable, "no node can take the canary's pod, which runs beside all of the stable pods; "+
+			"add a node that fits, or go without the canary by `kubectl modelkeel promote --full`").With(text)
 	default:
 		c = cause.New(v1alpha1.ReasonUnschedulable, "no node can take the pod; add one that fits, or change what the pod asks for").With(text)
 	}
@@ -60,10 +64,9 @@ func (d *diagnosis) namesMissingSource(text string) bool {
 	})
 }
 
-// isStopping reports whether a pod is being deleted and will free its room on a node, as its grace period is not long over.
+// isStopping is [podstate.Stopping], with a recheck for when that ends.
 func (d *diagnosis) isStopping(pod Pod) bool {
-	const cleanupTime = 30 * time.Second
-	return pod.DeletionTimestamp != nil && pod.Spec.NodeName != "" && !podstate.Dead(pod.Pod) && !d.elapsed(pod.DeletionTimestamp.Time, cleanupTime)
+	return podstate.Stopping(pod.Pod, d.Now) && !d.elapsed(pod.DeletionTimestamp.Time, podstate.CleanupTime)
 }
 
 // claimCreationFailure returns why a ResourceClaim has not been made from its template, or "".

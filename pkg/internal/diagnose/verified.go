@@ -68,12 +68,12 @@ func (d *diagnosis) verificationFailures() (failures []cause.Cause) {
 	return failures
 }
 
-// servingWithoutAgent names the first few pods that have no agent and may get requests. That includes a
+// servingWithoutAgent names the first few pods whose models no agent verifies, and that may get requests. That includes a
 // ready pod that is being deleted: it keeps its connections, and gets new ones while no other pod is ready.
 func (d *diagnosis) servingWithoutAgent() (podNames []string) {
 	for _, pod := range d.Pods {
 		hasAgent := podstate.Agent(&pod.Spec).Name != "" || podstate.AgentStatus(pod.Pod).Name != ""
-		if !hasAgent && !podstate.Dead(pod.Pod) && podstate.Condition(pod.Pod, corev1.PodReady).Status == corev1.ConditionTrue {
+		if (!hasAgent || pod.hasOnlyProxy()) && !podstate.Dead(pod.Pod) && podstate.Condition(pod.Pod, corev1.PodReady).Status == corev1.ConditionTrue {
 			podNames = append(podNames, pod.Name)
 		}
 	}
@@ -90,7 +90,7 @@ func (d *diagnosis) awaitsServiceAdoption() bool {
 
 // passedCheck goes by the agent's verdict or, without one, by the agent's readiness.
 func (p Pod) passedCheck() bool {
-	if p.onLostNode() {
+	if p.onLostNode() || p.hasOnlyProxy() {
 		return false
 	}
 	if v := p.Agent.Verdict; v != nil {

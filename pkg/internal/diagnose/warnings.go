@@ -46,7 +46,10 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 				"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
 		}
 	}
-	if i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); i >= 0 {
+	if i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); i >= 0 && d.live[i].hasOnlyProxy() {
+		add(v1alpha1.WarningAgentUnreachable, fmt.Sprintf("the controller cannot ask a serving pod's proxy (%s), "+
+			"so it can neither replace a hung pod nor judge a canary; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName))
+	} else if i >= 0 {
 		add(v1alpha1.WarningAgentUnreachable, fmt.Sprintf("the controller cannot ask a serving pod's agent which models it has (%s), "+
 			"so status.models and the record may be incomplete or outdated; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName))
 	}
@@ -54,6 +57,9 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 		if message := expiryWarning(model); message != "" {
 			add(v1alpha1.WarningCertificateExpiring, message)
 		}
+	}
+	for _, w := range d.proxyWarnings(&latest.Spec.Template.Spec) {
+		add(w.Reason, w.Message)
 	}
 	if d.GuessedPort != 0 {
 		add(v1alpha1.WarningGuessedPort, fmt.Sprintf(

@@ -4,7 +4,8 @@ import (
 	"errors"
 	"net"
 	"sync"
-	"sync/atomic"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/socket"
 )
 
 // connection is a client's socket and the socket to the server that belongs to it.
@@ -12,24 +13,17 @@ type connection struct {
 	client, server *net.TCPConn
 	// chunkSize is how many bytes are forwarded at a time.
 	chunkSize int
-	// holdEnded points to the gate's field of that name.
-	holdEnded *atomic.Pointer[chan struct{}]
+	hold      *Hold
 
 	resetOnce sync.Once
 	// wasReset is closed by reset.
 	wasReset chan struct{}
 }
 
-// resetSocket drops what the kernel has not sent yet, so that a stream that was cut does not pass for one that ended.
-func resetSocket(socket *net.TCPConn) {
-	_ = socket.SetLinger(0) // Either call fails only if the connection has ended.
-	_ = socket.Close()
-}
-
 func (c *connection) reset() {
 	c.resetOnce.Do(func() {
-		resetSocket(c.client)
-		resetSocket(c.server)
+		socket.Reset(c.client)
+		socket.Reset(c.server)
 		close(c.wasReset)
 	})
 }
@@ -65,14 +59,12 @@ func (c *connection) copy(to, from *net.TCPConn) error {
 		if err != nil {
 			return err
 		}
-		if holdEnded := c.holdEnded.Load(); holdEnded != nil {
+		if c.hold.isSet() {
 			data.release()
-			select {
-			case <-*holdEnded:
-				continue
-			case <-c.wasReset:
-				return net.ErrClosed
+			if err := c.hold.Wait(c.wasReset); err != nil {
+				return err
 			}
+			continue
 		}
 		if data.size == 0 {
 			data.release()

@@ -7,12 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/socket"
 )
 
 // Gate leads from some ports of this pod to others. It starts closed.
@@ -27,11 +27,9 @@ type Gate struct {
 	largeSlots chan struct{}
 	refused    atomic.Int64
 
-	// holdEnded is nil unless traffic is held; it is closed when the hold ends.
-	holdEnded atomic.Pointer[chan struct{}]
+	hold *Hold
 
-	mu    sync.Mutex
-	holds int
+	mu sync.Mutex
 	// proxy is nil while the gate is closed.
 	proxy *proxy
 }
@@ -46,9 +44,9 @@ type proxy struct {
 
 // New returns a gate that listens on host while it is open, and calls onError if it cannot.
 // It resets a new connection while maxConnections are open; see [MaxConnections].
-func New(host string, routes []agentapi.Gate, maxConnections int, onError func(error)) *Gate {
+func New(host string, routes []agentapi.Gate, maxConnections int, hold *Hold, onError func(error)) *Gate {
 	return &Gate{
-		host: host, routes: routes, onError: onError,
+		host: host, routes: routes, hold: hold, onError: onError,
 		slots: make(chan struct{}, maxConnections), largeSlots: make(chan struct{}, maxConnections/largeShare),
 	}
 }
@@ -74,15 +72,13 @@ func (g *Gate) SetOpen(open bool) {
 }
 
 func (g *Gate) listen(p *proxy, route agentapi.Gate) {
-	config := net.ListenConfig{Control: limitBuffers(clientReceiveBuffer)} // Accepted sockets inherit the limits.
-	config.SetMultipathTCP(false)                                          // Its sockets do not obey them all.
-	listener, err := config.Listen(context.Background(), "tcp", net.JoinHostPort(g.host, strconv.Itoa(int(route.Port))))
+	listener, err := socket.Listen(g.host, route.Port)
 	if err != nil {
 		g.onError(fmt.Errorf("opening the gate: %w", err))
 		return
 	}
 	p.listeners = append(p.listeners, listener)
-	p.running.Go(func() { g.accept(p, listener.(*net.TCPListener), route.Target) })
+	p.running.Go(func() { g.accept(p, listener, route.Target) })
 }
 
 func (p *proxy) stopListening() {
@@ -110,7 +106,7 @@ func (g *Gate) accept(p *proxy, listener *net.TCPListener, target int32) {
 			})
 		default:
 			g.refused.Add(1)
-			resetSocket(client)
+			socket.Reset(client)
 		}
 	}
 }
@@ -128,13 +124,13 @@ func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) {
 	// else, and does not take the world for a caller on loopback.
 	address := *client.LocalAddr().(*net.TCPAddr)
 	address.Port = int(target)
-	dialer := net.Dialer{Control: limitBuffers(buffers.serverReceive)}
+	dialer := net.Dialer{Control: socket.LimitBuffers(buffers.serverReceive)}
 	server, err := dialer.DialContext(context.Background(), "tcp", address.String())
 	if err != nil {
-		resetSocket(client)
+		socket.Reset(client)
 		return
 	}
-	c := &connection{client: client, server: server.(*net.TCPConn), chunkSize: buffers.chunk, holdEnded: &g.holdEnded, wasReset: make(chan struct{})}
+	c := &connection{client: client, server: server.(*net.TCPConn), chunkSize: buffers.chunk, hold: g.hold, wasReset: make(chan struct{})}
 	g.mu.Lock()
 	if p.connections[c] = struct{}{}; g.proxy != p {
 		c.reset()
@@ -146,19 +142,6 @@ func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	delete(p.connections, c)
-}
-
-// Hold keeps all bytes back, in both directions, until each call with true has had its call with false.
-func (g *Gate) Hold(held bool) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if held {
-		if g.holds++; g.holds == 1 {
-			g.holdEnded.Store(new(make(chan struct{})))
-		}
-	} else if g.holds--; g.holds == 0 {
-		close(*g.holdEnded.Swap(nil))
-	}
 }
 
 // Connections returns how many connections are open.

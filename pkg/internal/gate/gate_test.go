@@ -44,6 +44,7 @@ const limit = 50
 type rig struct {
 	*testing.T
 	*gate.Gate
+	hold    *gate.Hold
 	address string
 	behind  net.Listener
 }
@@ -53,10 +54,11 @@ func newRig(t *testing.T) *rig {
 	behind, target := listen(t)
 	free, port := listen(t)
 	require.NoError(t, free.Close())
-	g := gate.New("127.0.0.1", []agentapi.Gate{{Port: port, Target: target}}, limit, func(err error) { t.Error(err) })
+	hold := new(gate.Hold)
+	g := gate.New("127.0.0.1", []agentapi.Gate{{Port: port, Target: target}}, limit, hold, func(err error) { t.Error(err) })
 	g.SetOpen(true)
 	t.Cleanup(func() { g.SetOpen(false) })
-	return &rig{T: t, Gate: g, address: free.Addr().String(), behind: behind}
+	return &rig{T: t, Gate: g, hold: hold, address: free.Addr().String(), behind: behind}
 }
 
 func (r *rig) dial() (*net.TCPConn, error) {
@@ -160,23 +162,23 @@ func TestHeldBytesArriveOnReleaseAndNeverAfterACut(t *testing.T) {
 		assert.ErrorContains(t, err, "timeout")
 		require.NoError(t, conn.SetReadDeadline(time.Now().Add(time.Minute)))
 	}
-	r.Hold(true)
-	r.Hold(true) // for a second model
+	r.hold.Set(true)
+	r.hold.Set(true) // for a second model
 	r.send(client, "question")
 	r.send(server, "answer")
-	r.Hold(false)
+	r.hold.Set(false)
 	silent(client)
 	silent(server)
-	r.Hold(false)
+	r.hold.Set(false)
 	r.expect(server, "question")
 	r.expect(client, "answer")
 
-	r.Hold(true)
+	r.hold.Set(true)
 	r.send(server, "tainted")
 	require.NoError(t, server.Close())
 	silent(client)
 	r.SetOpen(false)
-	r.Hold(false)
+	r.hold.Set(false)
 	got, err := io.ReadAll(client)
 	assert.Empty(t, got)
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
@@ -315,17 +317,17 @@ func TestTheLimitFollowsMemoryAndFileDescriptors(t *testing.T) {
 func TestAnAnswerGetsThroughThoughTheServerLeavesTheRequestUnread(t *testing.T) {
 	r := newRig(t)
 	client, server := r.connect()
-	r.Hold(true)
+	r.hold.Set(true)
 	r.send(client, "the rest of a request that is too large")
 	r.send(server, "413")
 	require.NoError(t, server.Close())
-	r.Hold(false)
+	r.hold.Set(false)
 	r.expect(client, "413")
 }
 
 func TestAPortThatIsTakenIsReported(t *testing.T) {
 	_, port := listen(t)
 	var failure error
-	gate.New("127.0.0.1", []agentapi.Gate{{Port: port}}, limit, func(err error) { failure = err }).SetOpen(true)
+	gate.New("127.0.0.1", []agentapi.Gate{{Port: port}}, limit, new(gate.Hold), func(err error) { failure = err }).SetOpen(true)
 	assert.ErrorIs(t, failure, syscall.EADDRINUSE)
 }

@@ -1,9 +1,7 @@
 package gate
 
 import (
-	"errors"
 	"runtime"
-	"syscall"
 
 	"golang.org/x/sys/unix"
 )
@@ -20,9 +18,7 @@ const (
 	smallConnectionBytes = 128 << 10
 	largeConnectionBytes = 384 << 10
 
-	// clientReceiveBuffer is not smaller because it limits how much a client can send in one round trip.
-	clientReceiveBuffer = 64 << 10
-	maxChunk            = 64 << 10
+	maxChunk = 64 << 10
 
 	// One connection in largeShare can have large buffers.
 	largeShare = 16
@@ -48,19 +44,6 @@ var (
 func MaxConnections(memoryBytes, fileDescriptors uint64) int {
 	const descriptorsPerConnection = 2
 	return int(min(memoryBytes/2/BytesPerConnection, fileDescriptors/2/descriptorsPerConnection, connectionCeiling)) //nolint:gosec // At most the ceiling.
-}
-
-// limitBuffers returns a Control function for a dialer or listener. It fixes the size of the socket's
-// receive buffer, and makes the socket take a new chunk only when the one before has been sent.
-func limitBuffers(receiveBuffer int) func(network, address string, socket syscall.RawConn) error {
-	return func(_, _ string, socket syscall.RawConn) (err error) {
-		controlErr := socket.Control(func(fd uintptr) {
-			err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_RCVBUF, receiveBuffer/2) // Linux doubles the value.
-			// A sandboxed kernel may lack this option, and the gate works without it.
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, 1)
-		})
-		return errors.Join(controlErr, err)
-	}
 }
 
 // sendFlags keep Linux from appending to a chunk that is still unsent, which TCP_NOTSENT_LOWAT does not prevent.

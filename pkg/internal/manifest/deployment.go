@@ -16,6 +16,22 @@ func Replicas(server *v1alpha1.ModelServer) int32 { return ptr.Deref(server.Spec
 // Placement returns the name of the placement that a Deployment or a pod belongs to.
 func Placement(object metav1.Object) string { return object.GetLabels()[v1alpha1.LabelPlacement] }
 
+// Role returns the role of a pod with a proxy, or of an auxiliary object. It is empty for all others.
+func Role(object metav1.Object) string { return object.GetLabels()[v1alpha1.LabelRole] }
+
+// IsAuxiliary reports whether an object or a pod belongs to a canary or to the activator. No revision stores such an object.
+func IsAuxiliary(object metav1.Object) bool {
+	return Role(object) == v1alpha1.RoleCanary || Role(object) == v1alpha1.RoleActivator
+}
+
+// NotActivator ends the selector in the status of a server with an activator.
+const NotActivator = v1alpha1.LabelRole + "!=" + v1alpha1.RoleActivator
+
+// HasActivator reports whether Deployments were rendered for a server with an activator.
+func HasActivator(deployments []*appsv1.Deployment) bool {
+	return len(deployments) > 0 && deployments[0].Annotations[v1alpha1.AnnotationActivator] != ""
+}
+
 // TemplateHash identifies the pod template that a Deployment was rendered with.
 func TemplateHash(d *appsv1.Deployment) string {
 	return d.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash]

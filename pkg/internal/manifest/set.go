@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
 )
 
 // Set is a list of objects from one namespace, in which no two have the same [ID].
@@ -40,3 +41,11 @@ func (s Set) With(object Object) Set {
 
 // Deployments returns the Deployments in the set.
 func (s Set) Deployments() []*appsv1.Deployment { return OfType[*appsv1.Deployment](s) }
+
+// Services returns the Services in the set.
+func (s Set) Services() []*corev1.Service { return OfType[*corev1.Service](s) }
+
+// WithRole returns the auxiliary objects of one role.
+func (s Set) WithRole(role string) Set {
+	return slices.DeleteFunc(slices.Clone(s), func(object Object) bool { return Role(object) != role })
+}

@@ -19,6 +19,28 @@ func Deployment(server, placement string) string {
 	return derive(server, placement, server+"/"+placement)
 }
 
+// CanaryDeployment returns "<server>-<placement>-canary-<hash of the two and the revision>".
+func CanaryDeployment(server, placement string, revision int64) string {
+	return derive(server, placement+"-canary", fmt.Sprintf("%s/%s canary %d", server, placement, revision))
+}
+
+// Activator returns the name of the activator's Deployment.
+func Activator(server string) string { return derive(server, "activator", server+" activator") }
+
+// CanaryService returns "<service>-canary".
+func CanaryService(service string) string { return withSuffix(service, "canary") }
+
+// DirectService returns "<service>-direct", which is the Service that the activator forwards to.
+func DirectService(service string) string { return withSuffix(service, "direct") }
+
+// withSuffix shortens a name that would be too long, and adds a hash to it.
+func withSuffix(service, suffix string) string {
+	if name := service + "-" + suffix; len(name) <= validation.DNS1035LabelMaxLength {
+		return name
+	}
+	return derive(service, suffix, service+" "+suffix)
+}
+
 // Snapshot returns "<server>-<configmap>-<hash of the two and the content>".
 func Snapshot(server, configMap, content string) string {
 	return derive(server, configMap, fmt.Sprintf("%s/%s/%s", server, configMap, content))

@@ -96,7 +96,14 @@ func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, ad
 	if err != nil {
 		return State{}, err
 	}
-	state := State{Server: server, Pods: pods.Items, Snapshots: map[string]manifest.Object{}, Imported: map[refdata.ID]manifest.Object{}}
+	state := State{Server: server, Snapshots: map[string]manifest.Object{}, Imported: map[refdata.ID]manifest.Object{}}
+	isActivator := func(pod corev1.Pod) bool { return manifest.Role(&pod) == v1alpha1.RoleActivator }
+	for _, pod := range pods.Items {
+		if isActivator(pod) {
+			state.Activators = append(state.Activators, pod)
+		}
+	}
+	state.Pods = slices.DeleteFunc(pods.Items, isActivator)
 	for i := range deployments.Items {
 		state.add(&deployments.Items[i])
 	}

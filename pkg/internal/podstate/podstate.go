@@ -3,10 +3,14 @@ package podstate
 
 import (
 	"encoding/json"
+	"net"
 	"slices"
+	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -19,6 +23,14 @@ func Dead(pod *corev1.Pod) bool {
 
 // Live reports whether the pod is meant to serve: it is neither dead nor being deleted.
 func Live(pod *corev1.Pod) bool { return !Dead(pod) && pod.DeletionTimestamp == nil }
+
+// CleanupTime is how long after the end of its grace period a pod may take to go. After that its node is taken to be lost.
+const CleanupTime = 30 * time.Second
+
+// Stopping reports whether a pod is being deleted and will free its room on a node, as its grace period is not long over.
+func Stopping(pod *corev1.Pod, now time.Time) bool {
+	return pod.DeletionTimestamp != nil && pod.Spec.NodeName != "" && !Dead(pod) && now.Before(pod.DeletionTimestamp.Add(CleanupTime))
+}
 
 // Ready reports whether the pod is live and in the Service.
 func Ready(pod *corev1.Pod) bool {
@@ -44,9 +56,34 @@ func Refused(d *appsv1.Deployment) bool {
 // TemplateHash identifies the rendered template that the pod runs.
 func TemplateHash(pod *corev1.Pod) string { return pod.Annotations[v1alpha1.AnnotationTemplateHash] }
 
-// Agent returns the agent's container. Its name is empty if the pod has no agent.
+// IsCanary reports whether the pod is a canary's.
+func IsCanary(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.LabelRole] == v1alpha1.RoleCanary }
+
+// Agent returns the agent's container, which is a sidecar except in the activator. Its name is empty if the pod has no agent.
 func Agent(spec *corev1.PodSpec) corev1.Container {
-	return find(spec.InitContainers, func(c corev1.Container) bool { return c.Name == v1alpha1.AgentName })
+	isAgent := func(c corev1.Container) bool { return c.Name == v1alpha1.AgentName }
+	if slices.ContainsFunc(spec.InitContainers, isAgent) {
+		return find(spec.InitContainers, isAgent)
+	}
+	return find(spec.Containers, isAgent)
+}
+
+// AgentAddress returns the host and port of the pod's agent, or "" if it has none.
+func AgentAddress(pod *corev1.Pod) string {
+	ports := Agent(&pod.Spec).Ports
+	if pod.Status.PodIP == "" || len(ports) == 0 {
+		return ""
+	}
+	return net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(ports[0].ContainerPort)))
+}
+
+// OwnGracePeriod returns the pod's grace period in seconds, without the time that was added to it for draining.
+func OwnGracePeriod(spec *corev1.PodSpec) int64 {
+	seconds := ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
+	if proxy := AgentConfig(spec).Proxy; proxy != nil {
+		seconds -= int64(proxy.DrainTimeout / time.Second)
+	}
+	return seconds
 }
 
 // AgentConfig returns the settings of the pod's agent. They are empty if it has none, or if they cannot be read.
@@ -58,9 +95,27 @@ func AgentConfig(spec *corev1.PodSpec) (config agentapi.Config) {
 	return config
 }
 
+// ProxiedPort returns the port of a Service that leads to the proxy of pods with the given spec.
+func ProxiedPort(service *corev1.Service, pod *corev1.PodSpec) (_ corev1.ServicePort, found bool) {
+	proxy := AgentConfig(pod).Proxy
+	for _, c := range pod.Containers {
+		for _, declared := range c.Ports {
+			i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.TargetPort.StrVal == declared.Name })
+			if proxy != nil && declared.ContainerPort == proxy.Port && i >= 0 {
+				return service.Spec.Ports[i], true
+			}
+		}
+	}
+	return corev1.ServicePort{}, false
+}
+
 // AgentStatus returns the status of the agent's container, or the zero value.
 func AgentStatus(pod *corev1.Pod) corev1.ContainerStatus {
-	return find(pod.Status.InitContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.AgentName })
+	isAgent := func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.AgentName }
+	if slices.ContainsFunc(pod.Status.InitContainerStatuses, isAgent) {
+		return find(pod.Status.InitContainerStatuses, isAgent)
+	}
+	return find(pod.Status.ContainerStatuses, isAgent)
 }
 
 // IsFetcher tells the fetcher from a user's container of the same name, which a pod without a source may have.

@@ -52,21 +52,22 @@ func (r *renderer) addAgent(routes []route) {
 			r.invalid("the container name %q is reserved; rename that container", c.Name)
 		}
 	}
-	if len(r.server.Spec.Models) == 0 {
+	if len(r.server.Spec.Models) == 0 && !r.server.Spec.Proxy.Enabled {
 		return
 	}
 	for _, v := range pod.Volumes {
-		if v.Name == stateVolume || v.Name == signersVolume {
+		if v.Name == stateVolume || v.Name == signersVolume || v.Name == settingsVolume && r.server.Spec.Proxy.Enabled {
 			r.invalid("the volume name %q is reserved; rename that volume", v.Name)
 		}
 	}
 	fetched := r.addSources()
 	m, port := r.mountsForModels(fetched), r.agentPort()
 	config := r.agentConfig(m, port)
-	config.Gates = r.addGates(routes, port)
+	config.Proxy = r.addProxy(routes, port)
+	config.Gates = r.addGates(routes, port, config.Proxy)
 	base := corev1.Container{
 		Command:         []string{agentProgram},
-		Resources:       agentResources(pod, r.main, r.server.Spec.Agent.Resources),
+		Resources:       agentResources(pod, r.main, r.server.Spec.Agent.Resources, r.agentSizes()),
 		SecurityContext: agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
 	}
 	base.Env, base.EnvFrom = envFor(m.fromServer, r.main)
@@ -85,6 +86,9 @@ func (r *renderer) addAgent(routes []route) {
 		agent.VolumeMounts = append(agent.VolumeMounts, signersMount)
 	}
 	agent.Env = append(agent.Env, configEnv(r, config)...)
+	if config.Proxy != nil {
+		r.equipForProxy(&agent, config)
+	}
 	pod.InitContainers = append(pod.InitContainers, agent)
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: stateVolume, VolumeSource: corev1.VolumeSource{
 		// In memory, since a full disk must not lose a marker file, and since the cluster autoscaler does not remove nodes with local data.

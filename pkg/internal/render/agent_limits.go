@@ -3,28 +3,48 @@ package render
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 )
 
+type sizes map[corev1.ResourceName]struct{ request, limit, guaranteed resource.Quantity }
+
 // agentSizes has the agent's default request, the limit that it gets if the
 // server has one, and the single figure that serves as both in a Guaranteed pod.
-var agentSizes = map[corev1.ResourceName]struct{ request, limit, guaranteed resource.Quantity }{
+var agentSizes = sizes{
 	corev1.ResourceCPU:    {resource.MustParse("10m"), resource.MustParse("2"), resource.MustParse("500m")},
 	corev1.ResourceMemory: {resource.MustParse("32Mi"), resource.MustParse("256Mi"), resource.MustParse("128Mi")},
 }
 
+// proxyMemory is the agent's memory limit in a pod with a proxy. It allows for 1,024 connections.
+var proxyMemory = resource.MustParse("512Mi")
+
+func (r *renderer) agentSizes() sizes {
+	if !r.server.Spec.Proxy.Enabled {
+		return agentSizes
+	}
+	return agentSizes.withMemoryLimit(proxyMemory)
+}
+
+func (s sizes) withMemoryLimit(limit resource.Quantity) sizes {
+	s, memory := maps.Clone(s), s[corev1.ResourceMemory]
+	memory.limit, memory.guaranteed = limit, limit
+	s[corev1.ResourceMemory] = memory
+	return s
+}
+
 // agentResources gives the agent a limit only where the server has one, as a
 // quota may demand it there, and keeps a Guaranteed pod Guaranteed.
-func agentResources(pod *corev1.PodSpec, main *corev1.Container, override corev1.ResourceRequirements) corev1.ResourceRequirements {
+func agentResources(pod *corev1.PodSpec, main *corev1.Container, override corev1.ResourceRequirements, defaults sizes) corev1.ResourceRequirements {
 	out := *override.DeepCopy()
 	if pod.Resources != nil {
 		return out // The pod has one budget, and a request of ours might not fit in it.
 	}
 	guaranteed := !slices.ContainsFunc(slices.Concat(pod.InitContainers, pod.Containers), isNotGuaranteed)
-	for name, size := range agentSizes {
+	for name, size := range defaults {
 		request, hasRequest := out.Requests[name]
 		limit, hasLimit := out.Limits[name]
 		ceiling, limited := main.Resources.Limits[name]

@@ -64,13 +64,17 @@ func (a agentRelease) complete(template *corev1.PodTemplateSpec) corev1.PodTempl
 		}
 		c.StartupProbe = a.startupProbe(c.Ports[0].ContainerPort)
 		if a.memoryLimitEnv {
-			c.Env = append(c.Env, corev1.EnvVar{Name: agentapi.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
-				ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
-			}})
+			c.Env = append(c.Env, memoryLimitEnv())
 		}
 	}
 	setTemplateHash(out)
 	return *out
+}
+
+func memoryLimitEnv() corev1.EnvVar {
+	return corev1.EnvVar{Name: agentapi.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
+	}}
 }
 
 // startupProbe keeps the server from starting until its models verify, and never gives up. It runs a command because Istio rewrites every

@@ -12,14 +12,16 @@ import (
 
 // addGates moves the name of each TCP port behind the Service to a port of the agent. The Service
 // goes by that name, so it does not change, and pods with and without a gate can serve side by side.
-func (r *renderer) addGates(routes []route, agentPort int32) (gates []agentapi.Gate) {
-	if !r.server.Spec.ContinuousValidation.CutConnections {
+// The proxy, which may be nil, does the same for its own port.
+func (r *renderer) addGates(routes []route, agentPort int32, proxy *agentapi.Proxy) (gates []agentapi.Gate) {
+	if !r.cutsConnections() {
 		return nil
 	}
 	port := agentPort
 	for _, route := range routes {
 		target := route.target
-		if protocol(target) != corev1.ProtocolTCP || slices.ContainsFunc(gates, func(g agentapi.Gate) bool { return g.Target == target.ContainerPort }) {
+		proxied := proxy != nil && proxy.Target == target.ContainerPort
+		if protocol(target) != corev1.ProtocolTCP || proxied || slices.ContainsFunc(gates, func(g agentapi.Gate) bool { return g.Target == target.ContainerPort }) {
 			continue
 		}
 		if port = r.freePort(port + 1); port > math.MaxUint16 {
@@ -27,13 +29,22 @@ func (r *renderer) addGates(routes []route, agentPort int32) (gates []agentapi.G
 			return nil
 		}
 		gates = append(gates, agentapi.Gate{Port: port, Target: target.ContainerPort})
-		for _, c := range r.regularContainers() {
-			if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return samePort(p, target) && p.Name == target.Name }); i >= 0 {
-				movePortName(c, i, port)
-			}
-		}
+		r.leadThroughAgent(target, port)
 	}
 	return gates
+}
+
+func (r *renderer) cutsConnections() bool {
+	return r.server.Spec.ContinuousValidation.CutConnections && len(r.server.Spec.Models) > 0
+}
+
+// leadThroughAgent gives the name of a container's port to a port of the agent.
+func (r *renderer) leadThroughAgent(target corev1.ContainerPort, port int32) {
+	for _, c := range r.regularContainers() {
+		if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return samePort(p, target) && p.Name == target.Name }); i >= 0 {
+			movePortName(c, i, port)
+		}
+	}
 }
 
 // movePortName keeps probes and hooks on the container's own port: they must reach it while the gate is closed.

@@ -46,7 +46,9 @@ type renderer struct {
 	port corev1.ContainerPort
 	// defaultProbe names the container that was given a TCP readiness probe, if one was.
 	defaultProbe string
-	faults       []cause.Cause
+	// drains is true if the pod stops only once its requests have ended.
+	drains bool
+	faults []cause.Cause
 }
 
 // Render is a pure function of its input.
@@ -65,6 +67,7 @@ func Render(in Input) Output {
 			routes := r.routes()
 			service = r.service(routes)
 			r.completeProbes()
+			r.drains = r.canDrain(routes)
 			r.addRolloutDefaults(routes)
 			r.addAgent(routes)
 		}
@@ -136,6 +139,9 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 		annotations[v1alpha1.AnnotationDefaultProbe] = r.defaultProbe
 	}
 
+	if r.server.Spec.Proxy.Enabled && r.server.Spec.Proxy.Activator.Enabled {
+		annotations[v1alpha1.AnnotationActivator] = r.activatorSettings()
+	}
 	return &appsv1.Deployment{
 		TypeMeta: manifest.DeploymentKind,
 		ObjectMeta: metav1.ObjectMeta{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -12,12 +13,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
 )
-
-// drainSeconds is how long a pod that is told to stop goes on serving, while the nodes learn of it.
-const drainSeconds = 5
 
 // Selector selects all pods of a server.
 func Selector(server *v1alpha1.ModelServer) map[string]string {
@@ -46,6 +45,9 @@ func (r *renderer) service(routes []route) *corev1.Service {
 			ExternalTrafficPolicy:    wanted.ExternalTrafficPolicy,
 			LoadBalancerSourceRanges: wanted.LoadBalancerSourceRanges,
 		},
+	}
+	if r.server.Spec.Proxy.Enabled {
+		service.Spec.Selector[v1alpha1.LabelServiceBackend] = "true"
 	}
 	if wanted.Type == v1alpha1.ServiceHeadless {
 		service.Spec.Type, service.Spec.ClusterIP = corev1.ServiceTypeClusterIP, corev1.ClusterIPNone
@@ -80,12 +82,16 @@ func (r *renderer) addRolloutDefaults(routes []route) {
 // addPreStopSleep delays a container's SIGTERM, but leaves it at least half of the grace period to stop in.
 func (r *renderer) addPreStopSleep(c *corev1.Container) {
 	grace := ptr.Deref(r.template.Spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	seconds := min(drainSeconds, grace/2)
-	if seconds <= 0 || c.Lifecycle != nil && c.Lifecycle.PreStop != nil {
+	seconds := min(int64(agentapi.StopDelay/time.Second), grace/2)
+	if seconds <= 0 || r.drains || hasPreStopHook(c) {
 		return
 	}
 	c.Lifecycle = cmp.Or(c.Lifecycle, &corev1.Lifecycle{})
 	c.Lifecycle.PreStop = &corev1.LifecycleHandler{Sleep: &corev1.SleepAction{Seconds: seconds}}
+}
+
+func hasPreStopHook(c *corev1.Container) bool {
+	return c.Lifecycle != nil && c.Lifecycle.PreStop != nil
 }
 
 // URL returns the address of a rendered Service's first port, given the template of its pods.

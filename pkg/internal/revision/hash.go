@@ -15,6 +15,9 @@ var schemaDefaults = []string{
 	`spec.continuousValidation.watch=true`,
 	`spec.models[].signature="model.sig"`,
 	`spec.placements[].weight=1`,
+	`spec.proxy.activator.maxWaiting=1000`,
+	`spec.proxy.activator.timeout="10m0s"`,
+	`spec.proxy.drainTimeout="10m0s"`,
 	`spec.service.ports[].protocol="TCP"`,
 	`spec.service.type="ClusterIP"`,
 	`spec.template.spec.containers[].ports[].protocol="TCP"`,
@@ -36,7 +39,10 @@ func InputHash(server *v1alpha1.ModelServer, others OtherInputs) string {
 	// These fields tell the controller what to do, and are not part of any revision.
 	spec := server.Spec
 	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
-	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection = "", ""
+	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection, spec.Rollout.Canary = "", "", nil
+	if !spec.Proxy.Enabled {
+		spec.Proxy = v1alpha1.Proxy{}
+	}
 
 	return fingerprint.Of(struct {
 		OtherInputs

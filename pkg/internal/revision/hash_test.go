@@ -31,11 +31,12 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 		"  replicas: 7", "  selector: {matchLabels: {a: b}}", "  progressDeadlineSeconds: 5", "  revisionHistoryLimit: 0",
 		"  rollout: {collisionProtection: None, onFailure: Rollback}", "  continuousValidation: {interval: 300s, watch: true}",
 		"metadata: {labels: {a: b}, annotations: {c: d}}",
+		"  rollout: {canary: {steps: [{weight: 10}]}}", "  proxy: {enabled: false, drainTimeout: 1m, ignorePaths: [/a]}",
 	} {
 		assert.Equal(t, hash(""), hash(steering), steering)
 	}
 	for _, input := range []string{
-		"  minReadySeconds: 1", "  service: {type: None}", "  continuousValidation: {failureThreshold: 0}",
+		"  minReadySeconds: 1", "  proxy: {enabled: true}", "  service: {type: None}", "  continuousValidation: {failureThreshold: 0}",
 		"  continuousValidation: {watch: false}", "metadata: {annotations: {modelkeel.dev/restarted-at: now}}",
 	} {
 		assert.NotEqual(t, hash(""), hash(input), input)
@@ -49,15 +50,18 @@ func TestEveryDefaultOfTheSchemaIsKeptOutOfTheHash(t *testing.T) {
 	steering := []string{"spec.replicas", "spec.progressDeadlineSeconds", "spec.revisionHistoryLimit", "spec.rollout.collisionProtection", "spec.rollout.onFailure"}
 	var defaults []string
 	chart.Walk("", chart.Schema(t, "modelservers"), func(path string, schema *apiextensionsv1.JSONSchemaProps) {
-		if schema.Default == nil || !strings.HasPrefix(path, "spec.") || slices.Contains(steering, path) {
+		if schema.Default == nil || !strings.HasPrefix(path, "spec.") || slices.Contains(steering, path) || strings.HasPrefix(path, "spec.rollout.canary.") {
 			return
+		}
+		if path == "spec.proxy.ignorePaths" {
+			return // The hash cannot tell an empty list from none, so this default must count. It is as old as the proxy.
 		}
 		value := string(schema.Default.Raw)
 		if duration, err := time.ParseDuration(strings.Trim(value, `"`)); err == nil && schema.Type == "string" {
 			text, _ := json.Marshal(duration.String())
 			value = string(text)
 		}
-		if !slices.Contains([]string{"{}", "0", "false", `""`}, value) {
+		if !slices.Contains([]string{"{}", "0", "false", `""`, `"0s"`}, value) {
 			defaults = append(defaults, path+"="+value)
 		}
 	})

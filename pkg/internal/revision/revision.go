@@ -100,6 +100,17 @@ func (r *Revision) Deployments() []*appsv1.Deployment {
 	return manifest.All[*appsv1.Deployment](r.Phases)
 }
 
+// Service returns the revision's own Service, or nil.
+func (r *Revision) Service() *corev1.Service {
+	if r == nil {
+		return nil
+	}
+	if services := manifest.All[*corev1.Service](r.Phases); len(services) > 0 {
+		return services[0]
+	}
+	return nil
+}
+
 // InputSnapshots returns the snapshots that went into the input hash, by the names of their sources. A nil revision has none.
 func (r *Revision) InputSnapshots() (snapshots map[string]string) {
 	if r == nil || json.Unmarshal([]byte(r.Annotations[annotationInputSnapshots]), &snapshots) != nil {

@@ -29,12 +29,17 @@ func requestedRollback(in Input) (Draft, error) {
 	return draft, err
 }
 
+// CallForRollback reports whether the server wants a rollback after such failures. A failed canary is always rolled back.
+func CallForRollback(server *v1alpha1.ModelServer, failures []cause.Cause) bool {
+	return len(failures) > 0 && (server.Spec.Rollout.OnFailure == v1alpha1.OnFailureRollback || failures[0].Reason == v1alpha1.ReasonCanaryFailed)
+}
+
 // OnFailure returns the automatic rollback that the latest revision's failures call for, if any.
 // If one is called for but cannot be made, it returns the cause.
 func OnFailure(in Input, failures []cause.Cause) (draft Draft, refusals []cause.Cause) {
 	latest, target := in.Revisions.Latest(), in.Revisions.Find(in.Revisions.LastSuccess())
 	switch {
-	case in.Server.Spec.Rollout.OnFailure != v1alpha1.OnFailureRollback,
+	case !CallForRollback(in.Server, failures),
 		!in.Revisions.UpToDate(in.InputHash), // The user has already changed the spec again.
 		latest.Succeeded,
 		latest.Spec.RollbackOf != 0,

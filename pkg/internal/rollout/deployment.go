@@ -39,3 +39,15 @@ func allowsSurge(strategy appsv1.DeploymentStrategy) bool {
 	}
 	return strategy.Type != appsv1.RecreateDeploymentStrategyType
 }
+
+// keepsAPod reports whether a strategy leaves a pod in service while it replaces so many.
+func keepsAPod(strategy appsv1.DeploymentStrategy, replicas int32) bool {
+	if strategy.RollingUpdate == nil {
+		return strategy.Type != appsv1.RecreateDeploymentStrategyType
+	}
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(strategy.RollingUpdate.MaxUnavailable, int(replicas), false) // The schema has validated it.
+	if !allowsSurge(strategy) {
+		unavailable = max(unavailable, 1) // Kubernetes does the same, or it could not begin.
+	}
+	return unavailable < int(replicas)
+}

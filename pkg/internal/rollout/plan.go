@@ -6,12 +6,15 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
@@ -24,7 +27,13 @@ type Input struct {
 	Objects manifest.Set
 	// Unowned are existing objects that have the name of one in the latest revision, but are not among Objects.
 	Unowned manifest.Set
-	Pods    []corev1.Pod
+	// Pods run the server, as stable pods or as a canary. Activators are the activator's.
+	Pods, Activators []corev1.Pod
+	// Agents are by pod.
+	Agents map[types.UID]agentapi.Report
+	// Auxiliary are the existing objects of a canary and of the activator. Candidates are those that the plan may ask for.
+	Auxiliary, Candidates manifest.Set
+	Now                   time.Time
 	// DataMissing is true if new pods could not start, because something that they refer to does not exist.
 	DataMissing bool
 	// DataUnknown is true if that could not be checked.
@@ -41,6 +50,20 @@ type Actions struct {
 	Transitional bool
 	// Obsolete are the objects to delete once the latest revision has succeeded, in the order of deletion.
 	Obsolete []manifest.Object
+
+	// Auxiliary are the objects of a canary and of the activator to apply, whatever becomes of Phases. Unneeded are those to delete now.
+	Auxiliary []Update
+	Unneeded  []manifest.Object
+	// Settings has the text of each live proxy's [agentapi.Settings], by pod.
+	Settings map[types.UID]string
+	// Held is true while the stable pods stay as they are, for a canary or for the activator.
+	Held bool
+	// AwaitsActivator is true if the activator is not ready, and the last pod cannot stop or has stopped.
+	AwaitsActivator bool
+	// Canary is the next status.canary. The other fields follow the stored one, so that nothing is done that a restart would forget.
+	Canary *v1alpha1.CanaryStatus
+	// Recheck is how soon the passing of time alone would change the plan, or 0.
+	Recheck time.Duration
 }
 
 // Phase is a group of objects that are applied together.
@@ -72,7 +95,18 @@ type Workload struct {
 // Plan decides what to do with the server's objects now.
 func Plan(in Input) Actions {
 	counts, transitional := replicaCounts(in)
-	actions := Actions{Transitional: transitional}
+	forCanary := heldForCanary(in)
+	if forCanary {
+		counts = stableCounts(in)
+	}
+	activator := planActivator(in, counts, forCanary)
+	if activator.holdsLastPod {
+		counts = withLastPods(in, counts)
+	}
+	actions := Actions{Held: forCanary || activator.holdsLastPod, AwaitsActivator: activator.awaited, Settings: proxySettings(in)}
+	actions.Transitional = transitional || actions.Held
+	actions.Auxiliary, actions.Unneeded = planAuxiliary(in, slices.Concat(activator.objects, canaryObjects(in)))
+	actions.Canary, actions.Recheck = nextCanary(in)
 	// A rollback is applied only once the status records it. If its revision
 	// were deleted before that, the spec that it undid would be rolled out again.
 	if latest := in.Revisions.Latest(); latest != nil && !in.Revisions.RollbackUnrecorded() {
@@ -80,7 +114,13 @@ func Plan(in Input) Actions {
 			// After the revision has succeeded, a pod that is down must not keep drift in a later phase from being repaired.
 			phase := Phase{BlocksNext: !latest.Succeeded}
 			for _, object := range stored.Objects {
-				phase.Updates = append(phase.Updates, planUpdate(in, object, counts))
+				update := planUpdate(in, object, counts)
+				if forCanary {
+					update = holdForCanary(in, update, counts)
+				}
+				_, isDeployment := update.Live.(*appsv1.Deployment)
+				update.Deferred = update.Deferred || isDeployment && activator.holdsLastPod
+				phase.Updates = append(phase.Updates, update)
 			}
 			actions.Phases = append(actions.Phases, phase)
 		}
@@ -100,9 +140,11 @@ func planUpdate(in Input, stored manifest.Object, counts map[string]int32) Updat
 			update.Deferred = shouldDeferDeployment(in, live, stored)
 		}
 	case *corev1.Service:
+		wanted := withSelectorForPods(in, stored)
+		update.Desired = wanted
 		if live, exists := update.Live.(*corev1.Service); exists {
-			update.Desired = keepPortNames(live, stored, in.Server.Spec.Service.Ports)
-			update.Deferred = shouldDeferService(in, live, stored)
+			update.Desired = keepPortNames(live, wanted, in.Server.Spec.Service.Ports)
+			update.Deferred = shouldDeferService(in, live, wanted)
 		}
 	}
 	return update

@@ -9,7 +9,9 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -21,8 +23,19 @@ const (
 // Replacement says why a pod is to be deleted. Why is empty if it is not.
 type Replacement struct {
 	Why string
+	// Hung is true if the server is at fault, and not a model.
+	Hung bool
 	// Recheck is true if a cache has bad files, which the next pod must find even if their sizes and times look right.
 	Recheck bool
+}
+
+// Delayed returns the cause for a replacement that the back-off puts off.
+func (r Replacement) Delayed(until time.Time) cause.Cause {
+	due := until.UTC().Format(time.RFC3339)
+	if r.Hung {
+		return cause.New(v1alpha1.ReasonServerHung, "new pods keep hanging, so they are not replaced before %s; see the server's log", due)
+	}
+	return cause.New(v1alpha1.ReasonModelTampered, "the model's files keep changing, so pods are not replaced before %s; stop whatever writes to the model", due)
 }
 
 // NeedsReplacing decides by the pod's verdict, which may be nil.
@@ -33,6 +46,8 @@ func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	switch {
 	case verdict == nil || verdict.Ready || verdict.IsFetchers():
 		return Replacement{}
+	case verdict.Hung && !verdict.NeedsReplacement:
+		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true}
 	case verdict.Verified() && verdict.NeedsReplacement:
 		return Replacement{Why: "its models verify again, but its server may still have bad bytes in memory"}
 	}

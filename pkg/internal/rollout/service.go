@@ -9,10 +9,14 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // shouldDeferService keeps a Service on the pods that serve now, until the latest revision has a ready pod.
 func shouldDeferService(in Input, live, wanted *corev1.Service) bool {
+	if !leavesOutCanary(wanted) && slices.ContainsFunc(in.Pods, func(pod corev1.Pod) bool { return podstate.IsCanary(&pod) && podstate.Live(&pod) }) {
+		return true // The canary's pods are about to be deleted.
+	}
 	if manifest.Replicas(in.Server) == 0 || !reroutes(live, wanted) {
 		return false
 	}
@@ -26,10 +30,33 @@ func shouldDeferService(in Input, live, wanted *corev1.Service) bool {
 // reroutes reports whether changing a Service could lose the pods behind it:
 // the new one selects other pods, or names a port that they may not have.
 func reroutes(live, wanted *corev1.Service) bool {
-	return !maps.Equal(live.Spec.Selector, wanted.Spec.Selector) ||
+	return !maps.Equal(wideSelector(live), wideSelector(wanted)) ||
 		slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool {
 			return !slices.ContainsFunc(live.Spec.Ports, func(old corev1.ServicePort) bool { return old.TargetPort == port.TargetPort })
 		})
+}
+
+// leavesOutCanary reports whether a Service has the selector of a server with a proxy.
+func leavesOutCanary(service *corev1.Service) bool {
+	return service.Spec.Selector[v1alpha1.LabelServiceBackend] != ""
+}
+
+// wideSelector returns the Service's selector as it would be without a proxy.
+func wideSelector(service *corev1.Service) map[string]string {
+	selector := maps.Clone(service.Spec.Selector)
+	delete(selector, v1alpha1.LabelServiceBackend)
+	return selector
+}
+
+// withSelectorForPods keeps the wide selector for as long as there may be a pod without a proxy, which the narrow one would drop.
+func withSelectorForPods(in Input, wanted *corev1.Service) *corev1.Service {
+	dropsPod := func(pod corev1.Pod) bool { return podstate.Live(&pod) && manifest.Role(&pod) == "" }
+	if !leavesOutCanary(wanted) || !slices.ContainsFunc(in.Pods, dropsPod) || storedCanary(in) != nil && heldForCanary(in) {
+		return wanted
+	}
+	wide := wanted.DeepCopy()
+	wide.Spec.Selector = wideSelector(wanted)
+	return wide
 }
 
 // keepPortNames returns wanted with the names that its ports already have, except where the user

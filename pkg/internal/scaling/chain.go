@@ -45,6 +45,7 @@ func Evaluate(policy *v1alpha1.Policy, in Inputs) Outcome {
 		}
 		out.Entries = append(out.Entries, entry)
 	}
+	out.NoScaleDown = out.NoScaleDown || in.Waiting > 0
 	return out
 }
 

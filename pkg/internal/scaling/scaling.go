@@ -18,8 +18,10 @@ type Inputs struct {
 	Now time.Time
 	// Current is the target's spec.replicas.
 	Current int32
-	// AwaitsFirstPod is true while the first pod after zero replicas is on its way. The load is then 0.
+	// AwaitsFirstPod is true while the first pod after zero replicas is on its way. The load is then only what waits.
 	AwaitsFirstPod bool
+	// Waiting is how many requests wait at the target's activator. They are a part of Load, and keep the count from falling.
+	Waiting int64
 	// Load is nil until it has been read.
 	Load *Load
 	// Replies holds the reply of each webhook that has been called, by the field path of its policy.

@@ -15,6 +15,9 @@ tests:
       - {series: 'modelkeel_server_condition{job="modelkeel-controller", server="llm", condition="Available", reason="ModelVerifying"}', values: 0x20 stale}
       - {series: 'modelkeel_server_condition{job="modelkeel-controller", server="llm", condition="Stalled", reason="RolledOut"}', values: 0x60}
       - {series: 'modelkeel_autoscaler_degraded{job="modelkeel-controller", autoscaler="llm"}', values: 0x9 1x3 0x50}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="2xx"}', values: 0+60x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="4xx"}', values: 0+39x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="5xx"}', values: 0+1x60}
       - {series: 'modelkeel_autoscaler_ready{job="modelkeel-controller", autoscaler="llm"}', values: 1x60}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
@@ -33,6 +36,9 @@ tests:
       - {series: 'modelkeel_server_condition{job="modelkeel-controller", server="llm", condition="Stalled", reason="OutOfMemory"}', values: 1x60}
       - {series: 'modelkeel_autoscaler_degraded{job="modelkeel-controller", autoscaler="llm"}', values: 1x60}
       - {series: 'modelkeel_autoscaler_ready{job="modelkeel-controller", autoscaler="llm"}', values: 0x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="2xx"}', values: 0+92x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="5xx"}', values: 0+4x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="broken"}', values: 0+4x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 35m
@@ -44,6 +50,7 @@ tests:
           - {labels: '{alertname="ModelkeelCertificateExpiring"}', value: 1}
           - {labels: '{alertname="ModelkeelServerUnavailable"}', value: 1}
           - {labels: '{alertname="ModelkeelServerStalled"}', value: 1}
+          - {labels: '{alertname="ModelkeelRequestsFailing"}', value: 1}
           - {labels: '{alertname="ModelkeelAutoscalerDegraded"}', value: 1}
           - {labels: '{alertname="ModelkeelAutoscalerNotScaling"}', value: 1}
 

@@ -18,7 +18,7 @@ var (
 	degradedGauge = autoscalerGauge("degraded", "1 while a policy or the load fails, even if another policy answers.")
 	currentGauge  = autoscalerGauge("current_replicas", "How many pods the target has.")
 	desiredGauge  = autoscalerGauge("desired_replicas", "The count that was last decided.")
-	loadGauge     = autoscalerGauge("load", "The sum of load.metrics. Absent unless the last round read all of it.")
+	loadGauge     = autoscalerGauge("load", "The load of all pods. Absent unless the last round read all of it.")
 	failureCount  = autoscalerCounter("policy_failures_total", "Rounds in which the policy had a failure.", "policy")
 )
 

@@ -1,15 +1,18 @@
 package autoscaler
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
 	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
@@ -21,6 +24,8 @@ type observation struct {
 	// blocker is set if the policy cannot be evaluated.
 	blocker *cause.Cause
 	inputs  scaling.Inputs
+	// pods are those whose load was read.
+	pods []podLoad
 	// history includes this round.
 	history history
 }
@@ -44,13 +49,27 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 		pods, err := listPods()
 		inputs.AwaitsFirstPod = err == nil && scaling.AllStarting(pods.Live)
 	}
+	var waitingFailure string
+	inputs.Waiting, waitingFailure = countWaiting(ctx, t, scale)
+
 	var estimate *scaling.Load
+	var pods []podLoad
 	for {
-		switch need := scaling.Evaluate(&a.Spec.Policy, inputs).Need; {
+		outcome := scaling.Evaluate(&a.Spec.Policy, inputs)
+		switch need := outcome.Need; {
 		case need == nil:
-			return observation{scale: scale, inputs: inputs, history: next}
+			if a.Spec.Load != nil && inputs.Load == nil && min(outcome.Replicas, a.Spec.MaxReplicas) < inputs.Current {
+				_, pods = readLoad(ctx, c, a, inputs, listPods, nil) // Only to know which pods are idle.
+			}
+			next.readings = readingsOf(pods)
+			return observation{scale: scale, inputs: inputs, pods: pods, history: next}
 		case a.Spec.Load != nil && inputs.Load == nil: // A webhook is sent the load, so it needs that first too.
-			inputs.Load, estimate = new(readLoad(ctx, c, a, inputs, listPods)), new(scaling.Load)
+			inputs.Load, estimate = new(scaling.Load), new(scaling.Load)
+			*inputs.Load, pods = readLoad(ctx, c, a, inputs, listPods, previous.readings)
+			inputs.Load.Sum, inputs.Load.Failure = inputs.Load.Sum+float64(inputs.Waiting), cmp.Or(inputs.Load.Failure, waitingFailure)
+			if inputs.Waiting > 0 {
+				inputs.Load.PodsRead++ // The activator's load can raise the count.
+			}
 			*estimate, next.loadBaseline = scaling.EstimateLoad(*inputs.Load, previous.loadBaseline, inputs.Current)
 		case need.Webhook == nil:
 			return observation{scale: scale, blocker: new(cause.New(v1alpha1.ReasonInvalidSpec, "the policy needs spec.load")), history: previous}
@@ -72,10 +91,11 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 // podLister lists the target's own pods.
 type podLister func() (target.Pods, error)
 
-func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, inputs scaling.Inputs, listPods podLister) scaling.Load {
+func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, inputs scaling.Inputs, listPods podLister, earlier map[types.UID]agentapi.Load,
+) (scaling.Load, []podLoad) {
 	load := scaling.Load{CapacityPerReplica: a.Spec.Load.CapacityPerReplica}
 	if inputs.Current == 0 || inputs.AwaitsFirstPod {
-		return load
+		return load, nil
 	}
 	pods, err := listPods()
 	switch ready := pods.Ready(); {
@@ -84,9 +104,19 @@ func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, inputs sca
 	case len(ready) == 0:
 		load.Failure = "reading the load: no pod is ready"
 	default:
-		load = c.scrapeLoad(ctx, a.Namespace, a.Spec.Load, ready)
+		return c.scrapeLoad(ctx, a.Namespace, a.Spec.Load, ready, earlier)
 	}
-	return load
+	return load, nil
+}
+
+func readingsOf(pods []podLoad) map[types.UID]agentapi.Load {
+	readings := map[types.UID]agentapi.Load{}
+	for _, p := range pods {
+		if p.reading.PodUID != "" {
+			readings[p.pod.UID] = p.reading
+		}
+	}
+	return readings
 }
 
 func describeFleet(ctx context.Context, t target.Target, scale *autoscalingv1.Scale, load *scaling.Load, listPods podLister) (fleet, error) {

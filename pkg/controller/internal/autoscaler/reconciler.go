@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/utils/clock"
@@ -33,6 +34,7 @@ type reconciler struct {
 	events  eventlog.Recorder
 	clock   clock.PassiveClock
 	states  stateStore
+	waker   *waker
 	// inBackground runs work in a goroutine, and has the Autoscaler reconciled when the work ends.
 	inBackground func(autoscaler types.NamespacedName, work func(context.Context)) context.CancelFunc
 }
@@ -42,6 +44,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	err := r.client.Get(ctx, request.NamespacedName, a)
 	if apierrors.IsNotFound(err) || a.DeletionTimestamp != nil {
 		r.states.forget(request.NamespacedName)
+		r.waker.watch(request.NamespacedName, nil)
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
@@ -59,6 +62,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	} else if err != nil {
 		// Returning the error would start the queue's back-off: a status that cannot be written would stop the scaling for minutes.
 		log.FromContext(ctx).Error(err, "reconciling an Autoscaler")
+	}
+	// The status does not tell whether the target is asleep, as someone may have scaled it since the last round.
+	if s.round == nil && r.hasWaitingRequest(ctx, a) && !meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionStalled) {
+		s.nextRound = r.clock.Now()
 	}
 	r.states.put(request.NamespacedName, s)
 	if s.round != nil {
@@ -96,7 +103,7 @@ func (r *reconciler) finishRound(ctx context.Context, a *v1alpha1.Autoscaler, s 
 	if blocker != nil {
 		return r.report(ctx, a, s, scaleResult{blocker: blocker})
 	}
-	result := scaleTarget(ctx, a, t, observed, s.window, r.clock.Now())
+	result := scaleTarget(ctx, r.client, a, t, observed, s.window, r.clock.Now())
 	if result.scaled() {
 		r.recordScaled(a, t, result)
 	}

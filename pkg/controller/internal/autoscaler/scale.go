@@ -7,6 +7,7 @@ import (
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	"k8s.io/client-go/util/retry"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
@@ -36,7 +37,7 @@ func (r scaleResult) scaled() bool {
 
 // scaleTarget decides the count from an observation, and sets it. A target changes with each of
 // its pods, so conflicts are common: it then reads the scale again, and does not wait for the next round.
-func scaleTarget(ctx context.Context, a *v1alpha1.Autoscaler, t target.Target, observed observation, window scaling.Window, now time.Time) scaleResult {
+func scaleTarget(ctx context.Context, c client.Client, a *v1alpha1.Autoscaler, t target.Target, observed observation, window scaling.Window, now time.Time) scaleResult {
 	result, retrying := scaleResult{scale: observed.scale, blocker: observed.blocker}, false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if retrying {
@@ -53,6 +54,9 @@ func scaleTarget(ctx context.Context, a *v1alpha1.Autoscaler, t target.Target, o
 		result.decision = scaling.Decide(&a.Spec, result.outcome.Answer, inputs.Current, window, now)
 		if result.decision.Replicas == inputs.Current {
 			return nil
+		}
+		if replicas := result.decision.Replicas; 0 < replicas && replicas < inputs.Current && t.ObeysDeletionCost() {
+			setDeletionCosts(ctx, c, observed.pods)
 		}
 		return t.SetReplicas(ctx, result.scale, result.decision.Replicas)
 	})

@@ -13,44 +13,69 @@ import (
 	"unicode"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/safehttp"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
-// scrapeLoad scrapes the pods concurrently, and adds up their load. If some fail, the result names the first.
-func (c *caller) scrapeLoad(ctx context.Context, namespace string, spec *v1alpha1.Load, pods []corev1.Pod) scaling.Load {
-	load := scaling.Load{CapacityPerReplica: spec.CapacityPerReplica}
+// podLoad is what was read of one pod.
+type podLoad struct {
+	pod *corev1.Pod
+	// value is the pod's part of the load. present is what it has at this moment, which differs for a proxy's average.
+	value, present float64
+	// reading is set if the load is from the pod's proxy.
+	reading agentapi.Load
+}
+
+// scrapeLoad reads the pods concurrently, and adds up their load. If some fail, the result names the first, and the list has the others.
+// earlier are the pods' last readings.
+func (c *caller) scrapeLoad(ctx context.Context, namespace string, spec *v1alpha1.Load, pods []corev1.Pod, earlier map[types.UID]agentapi.Load,
+) (load scaling.Load, read []podLoad) {
+	load.CapacityPerReplica = spec.CapacityPerReplica
 	token, err := c.readToken(ctx, namespace, spec)
 	if err != nil {
 		load.Failure = err.Error()
-		return load
+		return load, nil
 	}
 	limiter, release := c.limiters.acquire(namespace)
 	defer release()
-	values, errs := make([]float64, len(pods)), make([]error, len(pods))
+	readPod, where := func(l *podLoad) (err error) {
+		l.value, err = scrapePod(ctx, limiter, spec, l.pod, token)
+		l.present = l.value
+		return err
+	}, "at "+spec.Path
+	if len(spec.Metrics) == 0 {
+		readPod, where = func(l *podLoad) (err error) {
+			l.reading, err = readProxy(ctx, l.pod, agentapi.PathLoad, spec.Timeout.Duration)
+			l.value, l.present = l.reading.AverageSince(earlier[l.pod.UID]), float64(l.reading.InFlight)
+			return err
+		}, "from its proxy"
+	}
+	loads, errs := make([]podLoad, len(pods)), make([]error, len(pods))
 	var scrapes sync.WaitGroup
 	for i := range pods {
+		loads[i].pod = &pods[i]
 		if errs[i] = limiter.scrapes.Acquire(ctx, 1); errs[i] == nil {
 			scrapes.Go(func() {
 				defer limiter.scrapes.Release(1)
-				values[i], errs[i] = scrapePod(ctx, limiter, spec, &pods[i], token)
+				errs[i] = readPod(&loads[i])
 			})
 		}
 	}
 	scrapes.Wait()
 	for i, err := range errs {
 		if err == nil {
-			load.Sum += values[i]
-			load.PodsRead++
+			load.Sum, load.PodsRead, read = load.Sum+loads[i].value, load.PodsRead+1, append(read, loads[i])
 		} else if load.Failure == "" {
-			load.Failure = fmt.Sprintf("reading the load of pod %s at %s: %v", pods[i].Name, spec.Path, err)
+			load.Failure = fmt.Sprintf("reading the load of pod %s %s: %v", pods[i].Name, where, err)
 		}
 	}
-	return load
+	return load, read
 }
 
 func (c *caller) readToken(ctx context.Context, namespace string, spec *v1alpha1.Load) (string, error) {

@@ -64,7 +64,7 @@ func padding(bytes int) string { return "# " + strings.Repeat("x", bytes-3) + "\
 
 func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
 	read := func(text string) scaling.Load {
-		return new(caller).scrapeLoad(t.Context(), "team", loadSpec(), []corev1.Pod{podServing(t, page(text))})
+		return loadOf(t, new(caller), "team", loadSpec(), []corev1.Pod{podServing(t, page(text))})
 	}
 	for _, text := range []string{
 		"# TYPE llm:running gauge\nllm:running{model=\"a} b\"} 0.5\nllm:running{model=\"c\"} 1.5 1700000000\nllm:running_total 9\nnonsense\n llm:waiting 1e0",
@@ -89,7 +89,7 @@ func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
 func TestAPodOnTheHostsNetworkIsNotScraped(t *testing.T) {
 	pod := podServing(t, func(http.ResponseWriter, *http.Request) { t.Error("it was scraped") })
 	pod.Spec.HostNetwork = true
-	assert.Contains(t, new(caller).scrapeLoad(t.Context(), "team", loadSpec(), []corev1.Pod{pod}).Failure, "host's network")
+	assert.Contains(t, loadOf(t, new(caller), "team", loadSpec(), []corev1.Pod{pod}).Failure, "host's network")
 }
 
 func TestTheDefaultPortIsNeverASidecarsButANameMayBe(t *testing.T) {
@@ -111,9 +111,9 @@ func TestTheTokenIsSentWithoutItsNewline(t *testing.T) {
 	})}
 	c, spec := &caller{uncached: &fakeCluster{secret: corev1.Secret{Data: map[string][]byte{"token": []byte("abc\n")}}}}, loadSpec()
 	spec.BearerTokenSecret = &v1alpha1.SecretKey{Name: "key", Key: "token"}
-	assert.Empty(t, c.scrapeLoad(t.Context(), "team", spec, pods).Failure)
+	assert.Empty(t, loadOf(t, c, "team", spec, pods).Failure)
 	spec.BearerTokenSecret.Key = "other"
-	assert.Contains(t, c.scrapeLoad(t.Context(), "team", spec, pods).Failure, `has no key "other"`)
+	assert.Contains(t, loadOf(t, c, "team", spec, pods).Failure, `has no key "other"`)
 }
 
 func TestOneNamespacesLargePagesHoldUpOnlyItsOwnLargePages(t *testing.T) {
@@ -122,10 +122,16 @@ func TestOneNamespacesLargePagesHoldUpOnlyItsOwnLargePages(t *testing.T) {
 	require.True(t, limiter.largeBodies.TryAcquire(maxConcurrentLargeBodies))
 	small, large := []corev1.Pod{podServing(t, page(goodPage))}, []corev1.Pod{podServing(t, page(padding(1<<20)+goodPage))}
 	spec := loadSpec()
-	assert.Empty(t, c.scrapeLoad(t.Context(), "other", spec, large).Failure)
-	assert.Empty(t, c.scrapeLoad(t.Context(), "greedy", spec, small).Failure)
+	assert.Empty(t, loadOf(t, &c, "other", spec, large).Failure)
+	assert.Empty(t, loadOf(t, &c, "greedy", spec, small).Failure)
 	spec.Timeout.Duration = 200 * time.Millisecond
-	assert.Contains(t, c.scrapeLoad(t.Context(), "greedy", spec, large).Failure, "no answer in 200ms")
+	assert.Contains(t, loadOf(t, &c, "greedy", spec, large).Failure, "no answer in 200ms")
 	release()
 	assert.Empty(t, c.limiters.byNamespace)
+}
+
+func loadOf(t *testing.T, c *caller, namespace string, spec *v1alpha1.Load, pods []corev1.Pod) scaling.Load {
+	t.Helper()
+	load, _ := c.scrapeLoad(t.Context(), namespace, spec, pods, nil)
+	return load
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
@@ -51,11 +52,13 @@ type history struct {
 	loadBaseline *float64
 	// pods has only the controllers of the target's pods, for [target.Target.Pods].
 	pods target.Pods
+	// readings are the last of each pod's proxy.
+	readings map[types.UID]agentapi.Load
 }
 
 // after returns the history for the next round.
 func (h history) after(observed observation, result scaleResult) history {
-	h.webhookFailures, h.pods = observed.history.webhookFailures, observed.history.pods
+	h.webhookFailures, h.pods, h.readings = observed.history.webhookFailures, observed.history.pods, observed.history.readings
 	if result.blocker == nil {
 		h.loadBaseline = result.decision.NextBaseline(h.loadBaseline, observed.history.loadBaseline)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
@@ -27,8 +28,8 @@ type Options struct {
 	Allowed AllowedURLs
 }
 
-// Setup adds the reconciler to the manager. An Autoscaler is reconciled when it changes, when its next round is due, and when
-// an observation ends. A change to its target or to a conflicting scaler triggers nothing: the next round finds it.
+// Setup adds the reconciler to the manager. An Autoscaler is reconciled when it changes, when its next round is due, when
+// an observation ends, and when a request waits at an activator. A change to its target or to a conflicting scaler triggers nothing: the next round finds it.
 func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	if opts.Enabled {
 		for _, kind := range []client.Object{&v1alpha1.Autoscaler{}, &autoscalingv2.HorizontalPodAutoscaler{}} {
@@ -55,7 +56,9 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	}
 	return queue.Build(mgr).For(&v1alpha1.Autoscaler{}).
 		Watches(&v1alpha1.Autoscaler{}, fairqueue.EditsFirst(func(a *v1alpha1.Autoscaler) int64 { return a.Status.ObservedGeneration })).
+		Watches(&corev1.Pod{}, autoscalersOfActivator(mgr.GetCache())).
 		Complete(&reconciler{
+			waker:        &waker{ctx: ctx, notify: queue.Wake, autoscalers: map[types.NamespacedName]*wakeWatch{}},
 			enabled:      opts.Enabled,
 			client:       mgr.GetClient(),
 			targets:      &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
@@ -79,5 +82,9 @@ func indexByTarget(object client.Object) []string {
 		theirs := object.Spec.ScaleTargetRef
 		ref = v1alpha1.ScaleTargetRef{APIVersion: theirs.APIVersion, Kind: theirs.Kind, Name: theirs.Name}
 	}
-	return []string{schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind().String() + "/" + ref.Name}
+	return []string{targetKey(ref)}
+}
+
+func targetKey(ref v1alpha1.ScaleTargetRef) string {
+	return schema.FromAPIVersionAndKind(ref.APIVersion, ref.Kind).GroupKind().String() + "/" + ref.Name
 }

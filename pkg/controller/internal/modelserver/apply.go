@@ -19,14 +19,16 @@ import (
 type applyResult struct {
 	plan rollout.Actions
 	// objects are the server's objects after the writes.
-	objects manifest.Set
+	objects, auxiliary manifest.Set
 	// rolledOut is true if every object of the latest revision is applied and ready.
 	rolledOut bool
 }
 
 // apply writes the plan's phases in order, as far as they are ready, and then scales the Deployments that those writes did not reach.
 func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rollout.Actions) (_ applyResult, out outcome) {
-	result := applyResult{plan: plan, objects: observed.Objects, rolledOut: len(plan.Phases) > 0}
+	result := applyResult{plan: plan, objects: observed.Objects, rolledOut: len(plan.Phases) > 0 && !plan.Held}
+	result.auxiliary, out = r.applyAuxiliary(ctx, observed, plan)
+	out.requeueIn(plan.Recheck)
 	for _, phase := range plan.Phases {
 		for _, update := range phase.Updates {
 			written, err := r.applyUpdate(ctx, observed.Server, update)
@@ -52,11 +54,31 @@ func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rol
 	return result, out
 }
 
+// applyAuxiliary writes and deletes the objects of a canary and of the activator, and returns those that are wanted.
+func (r *reconciler) applyAuxiliary(ctx context.Context, observed observe.State, plan rollout.Actions) (written manifest.Set, out outcome) {
+	for _, update := range plan.Auxiliary {
+		object, err := r.applyUpdate(ctx, observed.Server, update)
+		atFault := update.Revision
+		if manifest.Role(update.Desired) == v1alpha1.RoleActivator {
+			atFault = noRevision
+		}
+		if out.recordError(err, atFault, "applying "+manifest.Describe(update.Desired)); object != nil {
+			written = append(written, object)
+		}
+	}
+	out.recordError(r.deleteAll(ctx, observed.Server, plan.Unneeded), noRevision, "cleaning up")
+	return written, out
+}
+
 // applyUpdate returns the object as it is afterwards, or nil if the update has failed or is deferred.
 func (r *reconciler) applyUpdate(ctx context.Context, server *v1alpha1.ModelServer, update rollout.Update) (_ manifest.Object, err error) {
 	live := update.Live
 	if live == nil && manifest.IsAddon(update.Desired) {
 		if live, err = r.findAddon(ctx, update.Desired); err != nil {
+			return nil, err
+		}
+	} else if live == nil && manifest.IsAuxiliary(update.Desired) {
+		if live, err = r.applier.Read(ctx, update.Desired); err != nil {
 			return nil, err
 		}
 	}

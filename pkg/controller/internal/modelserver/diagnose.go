@@ -3,10 +3,12 @@ package modelserver
 import (
 	"context"
 	"errors"
+	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -34,7 +36,7 @@ type diagnosis struct {
 // diagnose gathers the agents' verdicts, the pods' Events and the API server's refusals, and derives the status. It writes nothing.
 // It takes the outcome of the steps before it, and returns that merged with its own.
 func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signers []string, refs references, findings refdata.Findings,
-	revisions revision.State, applied applyResult, earlier outcome,
+	revisions revision.State, agents agentReports, applied applyResult, earlier outcome,
 ) (diagnosis, outcome) {
 	server := observed.Server
 	wanted := revisions.Latest().Deployments()
@@ -42,7 +44,8 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 		// No revision could be made yet. A refusal of its pods is worth knowing all the same.
 		wanted = manifest.All[*appsv1.Deployment](r.renderSpec(observed, refs.copies).Phases)
 	}
-	refusals, admissible, dryRunOutcome := r.dryRunPods(ctx, server, wanted, applied.objects)
+	wanted = startingDeployments(server, wanted, applied)
+	refusals, admissible, dryRunOutcome := r.dryRunPods(ctx, server, wanted, slices.Concat(applied.objects, applied.auxiliary))
 	out := merge(earlier, dryRunOutcome)
 
 	in := diagnose.Input{
@@ -53,32 +56,53 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 		URL:       serviceURL(server, revisions.Latest(), applied.objects), Rollback: revisions.Rollback(),
 		Signers: signers, GuessedPort: render.GuessedPort(server),
 		Latest: revisions.Latest().Deployments(), Deployments: applied.objects.Deployments(),
+		Canary: applied.plan.Canary, CanaryDeployments: applied.auxiliary.WithRole(v1alpha1.RoleCanary).Deployments(),
+		AwaitsActivator: applied.plan.AwaitsActivator, Wakeable: r.isWakeable(ctx, server),
 	}
-	reports, settled := r.agents.Reports(client.ObjectKeyFromObject(server), observed.Pods)
-	for i := range observed.Pods {
-		pod := &observed.Pods[i]
-		in.Pods = append(in.Pods, diagnose.Pod{
-			Pod: pod, Revision: revisions.RevisionOf(pod), SameTemplate: revisions.SharingTemplateOf(pod), Agent: reports[pod.UID], Events: r.podEvents.Of(pod),
-		})
+	describe := func(pods []corev1.Pod) (described []diagnose.Pod) {
+		for i := range pods {
+			pod := &pods[i]
+			described = append(described, diagnose.Pod{
+				Pod: pod, Revision: revisions.RevisionOf(pod), SameTemplate: revisions.SharingTemplateOf(pod), Agent: agents.byPod[pod.UID], Events: r.podEvents.Of(pod),
+			})
+		}
+		return described
 	}
+	in.Pods, in.Activators = describe(observed.Pods), describe(observed.Activators)
+
 	// A rollback is applied only once the status records it, so that status does not wait for an agent.
-	d := diagnosis{Result: diagnose.Diagnose(in), input: in, admissible: admissible, awaitingAgents: !settled && !revisions.RollbackUnrecorded()}
-	if !settled || out.transient {
+	d := diagnosis{Result: diagnose.Diagnose(in), input: in, admissible: admissible, awaitingAgents: !agents.settled && !revisions.RollbackUnrecorded()}
+	if !agents.settled || out.transient {
 		d.Failures = nil // No revision is rolled back on a diagnosis that may change in a moment.
 	}
 	out.requeueIn(d.Recheck)
 	return d, out
 }
 
+// startingDeployments returns the Deployments whose pods the server waits for, given those of its latest revision.
+func startingDeployments(server *v1alpha1.ModelServer, latest []*appsv1.Deployment, applied applyResult) (starting []*appsv1.Deployment) {
+	counts := rollout.Distribute(manifest.Replicas(server), manifest.Weights(latest))
+	for _, d := range latest {
+		if counts[manifest.Placement(d)] > 0 && !applied.plan.Held {
+			starting = append(starting, d)
+		}
+	}
+	for _, d := range applied.auxiliary.Deployments() {
+		if ptr.Deref(d.Spec.Replicas, 1) > 0 && (manifest.Role(d) == v1alpha1.RoleCanary || applied.plan.AwaitsActivator) {
+			starting = append(starting, d)
+		}
+	}
+	return starting
+}
+
 // dryRunPods asks the API server whether it would admit the pods of each Deployment that does not exist yet or has had a pod refused.
-// A ReplicaSet's own message is not enough, since it stays the same after the cause has changed. The refusals are by placement.
+// A ReplicaSet's own message is not enough, since it stays the same after the cause has changed. The refusals are by placement, and the activator has none.
 func (r *reconciler) dryRunPods(ctx context.Context, server *v1alpha1.ModelServer, wanted []*appsv1.Deployment, objects manifest.Set,
 ) (refusals map[string]string, admissible []*appsv1.Deployment, out outcome) {
 	refusals = map[string]string{}
-	counts := rollout.Distribute(manifest.Replicas(server), manifest.Weights(wanted))
 	for _, d := range wanted {
 		live, _ := objects.Find(d).(*appsv1.Deployment)
-		if counts[manifest.Placement(d)] == 0 || live != nil && !podstate.Refused(live) {
+		if live != nil && !podstate.Refused(live) {
 			continue
 		}
 		out.requeueIn(retryPeriod)

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
@@ -20,6 +21,8 @@ const (
 	eventDigestChanged   = "DigestChanged"
 	eventModelServing    = "ModelServing"
 	eventModelRetired    = "ModelRetired"
+	eventCanaryStep      = "CanaryStep"
+	eventCanaryPromoted  = "CanaryPromoted"
 )
 
 // recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count.
@@ -55,6 +58,20 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 		if !slices.Contains(before.Warnings, warning) {
 			r.events.Record(server, statusItem(server, "warnings", i), corev1.EventTypeWarning, warning.Reason, warning.Message)
 		}
+	}
+}
+
+// recordCanaryEvents records the beginning of each step, and the end of the last. A failure has the Event of its rollback.
+func (r *reconciler) recordCanaryEvents(server *v1alpha1.ModelServer, after *v1alpha1.CanaryStatus) {
+	before := ptr.Deref(server.Status.Canary, v1alpha1.CanaryStatus{})
+	switch {
+	case after == nil:
+	case after.Phase == v1alpha1.CanaryPhasePromoted && before.Phase != after.Phase:
+		r.events.Record(server, statusItem(server, "canary", int(after.Revision)), corev1.EventTypeNormal, eventCanaryPromoted,
+			fmt.Sprintf("promoted revision %d: %s", after.Revision, after.Message))
+	case after.Phase == v1alpha1.CanaryPhaseRunning && after.StepStartedAt != nil && (before.StepStartedAt == nil || before.Weight != after.Weight):
+		r.events.Record(server, statusItem(server, fmt.Sprintf("canary[%d].step", after.Revision), int(after.Step)), corev1.EventTypeNormal, eventCanaryStep,
+			fmt.Sprintf("step %d gives revision %d %d%% of the requests", after.Step, after.Revision, after.Weight))
 	}
 }
 

@@ -22,6 +22,7 @@ var (
 	serverReady     = serverMetric("ready_replicas", "The pods that are ready.")
 	serverModel     = serverMetric("model_info", "1 for each model that at least one pod serves.", "model", "digest", "signer", "revision")
 	serverRevision  = serverMetric("latest_revision", "The number of the newest revision.")
+	serverCanary    = serverMetric("canary_weight", "The percentage of requests that the canary gets. Absent unless one runs.", "revision")
 
 	// The agent's own count of tampering disappears with its pod, perhaps before the next scrape.
 	lastReplacement = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
@@ -48,7 +49,7 @@ func (m serverMetrics) Start(ctx context.Context) error {
 }
 
 func (serverMetrics) Describe(out chan<- *prometheus.Desc) {
-	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverModel, serverRevision} {
+	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverModel, serverRevision, serverCanary} {
 		out <- metric
 	}
 }
@@ -66,6 +67,9 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 		emit(serverDesired, float64(ptr.Deref(server.Spec.Replicas, 1)))
 		emit(serverReady, float64(server.Status.ReadyReplicas))
 		emit(serverRevision, float64(server.Status.LatestRevision))
+		if canary := server.Status.Canary; canary != nil {
+			emit(serverCanary, float64(canary.Weight), strconv.FormatInt(canary.Revision, 10))
+		}
 		for _, c := range server.Status.Conditions {
 			if c.Status != metav1.ConditionUnknown {
 				emit(serverCondition, gauge.OneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)

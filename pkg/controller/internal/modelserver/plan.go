@@ -29,10 +29,13 @@ func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs referenc
 }
 
 // plan looks for existing objects that have the names of the latest revision's, and then plans the rollout.
-func (r *reconciler) plan(ctx context.Context, observed observe.State, refs references, revisions revision.State, findings refdata.Findings) (_ rollout.Actions, out outcome) {
+func (r *reconciler) plan(ctx context.Context, observed observe.State, refs references, revisions revision.State, findings refdata.Findings, agents agentReports,
+) (_ rollout.Actions, out outcome) {
+	out.causes = rollout.CheckCanary(observed.Server.Spec.Rollout.Canary)
 	in := rollout.Input{
 		Server: observed.Server, Revisions: revisions, Objects: observed.Objects, Pods: observed.Pods,
 		DataMissing: findings.DataMissing, DataUnknown: !refs.resolved,
+		Activators: observed.Activators, Agents: agents.byPod, Auxiliary: observed.Auxiliary, Candidates: renderAuxiliary(observed, revisions), Now: r.clock.Now(),
 	}
 	// A new server's names are nearly always free. If one is taken after all, the write is a conflict, and the next reconcile looks.
 	if isNew := observed.Revisions.Highest == 0; isNew || revisions.Latest() == nil {

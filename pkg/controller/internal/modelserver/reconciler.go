@@ -65,15 +65,17 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 		return outcome{}, err
 	}
 	findings, checkOutcome := r.checkReferences(server, refs, revisions)
-	plan, planOutcome := r.plan(ctx, observed, refs, revisions, findings) // rollout.Plan
+	agents := r.askAgents(observed)
+	plan, planOutcome := r.plan(ctx, observed, refs, revisions, findings, agents) // rollout.Plan
+	proxiesOutcome := r.configureProxies(ctx, observed, plan, agents)
 	applied, applyOutcome := r.apply(ctx, observed, plan)
 
-	result := merge(signersOutcome, refsOutcome, restoreOutcome, reviseOutcome, checkOutcome, planOutcome, applyOutcome)
+	result := merge(signersOutcome, refsOutcome, restoreOutcome, reviseOutcome, checkOutcome, planOutcome, proxiesOutcome, applyOutcome)
 	if wait := firstStatusDelay(server, revisions, applied, r.clock.Now()); wait > 0 && len(result.causes) == 0 {
 		return outcome{requeueAfter: wait}, nil
 	}
 	retired, retireOutcome := r.retire(ctx, observed, refs, revisions, applied)
-	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, applied, merge(result, retireOutcome))
+	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, agents, applied, merge(result, retireOutcome))
 
 	rolledBack, remediateOutcome := r.remediate(ctx, observed, refs, retired, diagnosed)
 	result = merge(result, remediateOutcome)

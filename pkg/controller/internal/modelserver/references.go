@@ -42,7 +42,7 @@ func (r *reconciler) resolveReferences(ctx context.Context, observed observe.Sta
 		out.recordError(err, noRevision, "rendering the add-ons")
 		return references{}, out
 	}
-	if r.RolloutOnUpgrade && len(server.Spec.Models) > 0 {
+	if r.RolloutOnUpgrade && (len(server.Spec.Models) > 0 || server.Spec.Proxy.Enabled) {
 		inputs.AgentImage = r.AgentImage
 	}
 	refs.inputHash = revision.InputHash(server, inputs)

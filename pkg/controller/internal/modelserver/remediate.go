@@ -19,6 +19,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
@@ -37,7 +38,7 @@ func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs
 	for _, deployment := range d.admissible {
 		out.recordError(r.resetReplicaSetBackoff(ctx, observed.Server, deployment), noRevision, "waking "+manifest.Describe(deployment))
 	}
-	if len(d.Failures) == 0 || observed.Server.Spec.Rollout.OnFailure != v1alpha1.OnFailureRollback {
+	if !revision.CallForRollback(observed.Server, d.Failures) {
 		return false, out
 	}
 	rolledBack, rollbackOutcome := r.rollBack(ctx, observed, refs, revisions, d.Failures)
@@ -54,8 +55,7 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 		}
 		backoff := r.replacements.get(name)
 		if due := backoff.NotBefore(pod.Pod); now.Before(due) {
-			out.causes = append(out.causes, cause.New(v1alpha1.ReasonModelTampered,
-				"the model's files keep changing, so pods are not replaced before %s; stop whatever writes to the model", due.UTC().Format(time.RFC3339)))
+			out.causes = append(out.causes, replacement.Delayed(due))
 			out.requeueIn(due.Sub(now))
 			continue
 		}
@@ -65,12 +65,15 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 				out.recordError(err, noRevision, "asking the next pod to hash its cached files")
 			}
 		}
-		if err := r.client.Delete(ctx, pod.Pod, client.Preconditions{UID: &pod.UID}); err != nil {
+		withoutDrain := client.GracePeriodSeconds(podstate.OwnGracePeriod(&pod.Spec))
+		if err := r.client.Delete(ctx, pod.Pod, client.Preconditions{UID: &pod.UID}, withoutDrain); err != nil {
 			out.recordError(client.IgnoreNotFound(err), noRevision, "replacing pod "+pod.Name)
 			continue
 		}
 		r.replacements.set(name, backoff.After(pod.Pod, observed.Pods, now))
-		lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
+		if !replacement.Hung {
+			lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
+		}
 		r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced, fmt.Sprintf("deleted pod %s: %s", pod.Name, replacement.Why))
 	}
 	return out

@@ -12,6 +12,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
 // renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.
@@ -33,7 +34,7 @@ func (r *reconciler) renderAddons(server *v1alpha1.ModelServer, phases []manifes
 	if len(phases) == 0 {
 		return nil, nil // The spec is invalid, so its ports are not known.
 	}
-	view := addon.View{Name: server.Name, Namespace: server.Namespace, Selector: render.Selector(server), ControllerNamespace: r.Namespace}
+	view := addon.View{Name: server.Name, Namespace: server.Namespace, Selector: render.Selector(server), ControllerNamespace: r.Namespace, Proxy: server.Spec.Proxy.Enabled}
 	for _, port := range podstate.Agent(&manifest.All[*appsv1.Deployment](phases)[0].Spec.Template.Spec).Ports {
 		view.AgentPort = port.ContainerPort
 	}
@@ -44,4 +45,23 @@ func (r *reconciler) renderAddons(server *v1alpha1.ModelServer, phases []manifes
 		}
 	}
 	return r.Catalog.Render(server.Spec.Addons, view, manifest.IDs(phases))
+}
+
+// renderAuxiliary derives the objects that the activator and a canary would need from the latest revision.
+// While there is none, the activator is derived from the objects that run.
+func renderAuxiliary(observed observe.State, revisions revision.State) (objects manifest.Set) {
+	deployments, service := revisions.Latest().Deployments(), revisions.Latest().Service()
+	if live := observed.Objects.Services(); revisions.Latest() == nil && len(live) > 0 {
+		deployments, service = observed.Objects.Deployments(), live[0]
+	}
+	if len(deployments) == 0 || service == nil {
+		return nil
+	}
+	if manifest.HasActivator(deployments) {
+		objects = render.Activator(deployments[0], service)
+	}
+	if observed.Server.Status.Canary != nil {
+		objects = append(objects, render.Canary(deployments, service, revisions.Highest)...)
+	}
+	return objects
 }

@@ -43,6 +43,7 @@ func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, revisions rev
 		return fmt.Errorf("writing the status: %w", apply.StaleIfGone(err))
 	}
 	r.recordStatusEvents(server, status)
+	r.recordCanaryEvents(server, status.Canary)
 	r.recordModelEvents(server, revisions.History, status.Models)
 	return nil
 }

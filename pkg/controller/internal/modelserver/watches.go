@@ -62,6 +62,10 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.ModelServer{}, dependencyIndex, indexByDependency); err != nil {
 		return fmt.Errorf("watching ModelServers: %w", err)
 	}
+	if err := mgr.GetFieldIndexer().IndexField(ctx, &v1alpha1.Autoscaler{}, wakerIndex, indexByWakeableServer); err != nil {
+		return fmt.Errorf("watching Autoscalers: %w", err)
+	}
+	watches = watches.Watches(&v1alpha1.Autoscaler{}, handler.EnqueueRequestsFromMapFunc(wakeableServer))
 	for _, kind := range observe.WatchedSources {
 		watches = watches.Watches(observe.Metadata(kind), enqueueDependents(mgr.GetClient(), func(object client.Object) string {
 			return refdata.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}.String()

@@ -18,6 +18,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -87,6 +89,27 @@ func (t Target) Pods(ctx context.Context, scale *autoscalingv1.Scale, earlier Po
 	slices.SortFunc(pods.Live, func(a, b corev1.Pod) int { return strings.Compare(a.Name, b.Name) })
 	return pods, nil
 }
+
+// Activators returns the pods of a ModelServer's activator that answer, including those that are draining.
+func (c *Client) Activators(ctx context.Context, server client.ObjectKey) ([]corev1.Pod, error) {
+	var list corev1.PodList
+	err := c.Cache.List(ctx, &list, client.InNamespace(server.Namespace), client.MatchingFields{observe.ServerIndex: server.Name},
+		client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleActivator})
+	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
+		return podstate.AgentAddress(&pod) == "" || podstate.AgentStatus(&pod).State.Running == nil
+	}), err
+}
+
+// Activators is [Client.Activators] for any target. One that is no ModelServer with an activator has none.
+func (t Target) Activators(ctx context.Context, scale *autoscalingv1.Scale) ([]corev1.Pod, error) {
+	if !strings.HasSuffix(scale.Status.Selector, manifest.NotActivator) {
+		return nil, nil
+	}
+	return t.client.Activators(ctx, t.key)
+}
+
+// ObeysDeletionCost is false for a StatefulSet, which always stops its last pod.
+func (t Target) ObeysDeletionCost() bool { return t.kind.Kind != "StatefulSet" }
 
 // controls follows controller references upwards from a pod's, and reports whether they lead to the target, which has the UID.
 func (t Target) controls(ctx context.Context, uid types.UID, owner *metav1.OwnerReference) (bool, error) {

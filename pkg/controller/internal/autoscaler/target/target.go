@@ -117,7 +117,7 @@ func (t Target) Metadata(ctx context.Context) (metav1.ObjectMeta, error) {
 // OwningServer returns the name of the ModelServer that owns the target, or "" if the target is not one of its Deployments.
 func OwningServer(scale *autoscalingv1.Scale) string {
 	selector, err := labels.ConvertSelectorToLabelsMap(scale.Status.Selector)
-	if err != nil || !selector.Has(v1alpha1.LabelPlacement) {
+	if err != nil || !selector.Has(v1alpha1.LabelPlacement) && selector[v1alpha1.LabelRole] != v1alpha1.RoleActivator {
 		return ""
 	}
 	return selector[v1alpha1.LabelServer]

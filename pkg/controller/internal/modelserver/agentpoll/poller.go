@@ -5,8 +5,6 @@ package agentpoll
 import (
 	"context"
 	"fmt"
-	"net"
-	"strconv"
 	"sync"
 	"time"
 
@@ -14,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
@@ -23,6 +22,8 @@ const (
 	// check that does not revoke the pod. Users wait for the first two, so an agent that is not ready is polled more often.
 	readyPeriod    = 10 * time.Second
 	notReadyPeriod = time.Second
+	// tallyPeriod is for the pods on both sides of a canary. Each new count is a write of the status.
+	tallyPeriod = 2 * time.Second
 	// toleratedFailures is how many polls in a row may fail before the last verdict is dropped.
 	toleratedFailures = 2
 	// A fetcher stops answering some seconds before its pod's status says that it has ended. Its last progress must count until then.
@@ -53,6 +54,8 @@ type agentEndpoint struct {
 	// instance changes when the agent restarts.
 	instance       string
 	started, ready bool
+	// settings is the version of the settings that the pod's proxy has been given.
+	settings string
 }
 
 // poll is the polling of one agent, for as long as its endpoint stays the same.
@@ -97,15 +100,16 @@ func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (report
 }
 
 func endpointOf(pod *corev1.Pod) (endpoint agentEndpoint, running bool) {
-	ports, status := podstate.Agent(&pod.Spec).Ports, podstate.AgentStatus(pod)
+	address, status := podstate.AgentAddress(pod), podstate.AgentStatus(pod)
 	if status.State.Running == nil {
 		status = podstate.FetcherStatus(pod) // It answers at the agent's port until it ends.
 	}
-	if !podstate.Live(pod) || pod.Status.PodIP == "" || len(ports) == 0 || status.State.Running == nil {
+	if !podstate.Live(pod) || address == "" || status.State.Running == nil {
 		return agentEndpoint{}, false
 	}
 	return agentEndpoint{
-		address:   net.JoinHostPort(pod.Status.PodIP, strconv.Itoa(int(ports[0].ContainerPort))),
+		address:   address,
+		settings:  agentapi.SettingsVersion(pod.Annotations[v1alpha1.AnnotationProxySettings]),
 		container: status.Name,
 		instance:  fmt.Sprint(status.ContainerID, status.RestartCount),
 		started:   ptr.Deref(status.Started, false),
@@ -130,17 +134,24 @@ func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agen
 			if ctx.Err() == nil && a.record(p, report, failures) {
 				a.notify(server)
 			}
-			period := notReadyPeriod
-			if endpoint.ready && (report.Verdict == nil || report.Verdict.Ready) {
-				period = readyPeriod
-			}
 			select {
 			case <-ctx.Done():
-			case <-time.After(period):
+			case <-time.After(endpoint.periodAfter(report.Verdict)):
 			}
 		}
 	}()
 	return p
+}
+
+// periodAfter returns how long to wait after a verdict, which may be nil.
+func (e agentEndpoint) periodAfter(v *agentapi.Verdict) time.Duration {
+	switch {
+	case !e.ready, v != nil && (!v.Ready || v.Settings != e.settings):
+		return notReadyPeriod
+	case v != nil && v.Tally != agentapi.Tally{}:
+		return tallyPeriod
+	}
+	return readyPeriod
 }
 
 // record stores a report, unless it is a failure that is still tolerated.

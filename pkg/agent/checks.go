@@ -1,0 +1,87 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"regexp"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+const (
+	// maxCheckBytes is how much of a reply is searched, and quotedCheckBytes is how much of it a failure quotes.
+	maxCheckBytes    = 1 << 20
+	quotedCheckBytes = 80
+	checkRetry       = 500 * time.Millisecond
+)
+
+// errLoading stands for the answers of a server that has passed a TCP probe but is still loading its model.
+var errLoading = errors.New("the server refused the connection or answered 503")
+
+// runChecks sends a canary's checks to the server at an address, one after another, and returns the first failure.
+func runChecks(ctx context.Context, address string, checks []agentapi.Check) error {
+	for _, check := range checks {
+		if err := runCheck(ctx, address, check); err != nil {
+			return fmt.Errorf("the check %q failed: %w", check.Name, err)
+		}
+	}
+	return nil
+}
+
+func runCheck(ctx context.Context, address string, check agentapi.Check) error {
+	ctx, cancel := context.WithTimeout(ctx, check.Timeout)
+	defer cancel()
+	for tick := time.Tick(checkRetry); ; {
+		err := sendCheck(ctx, address, check)
+		if err != nil && ctx.Err() != nil {
+			return fmt.Errorf("there was no whole reply in %v", check.Timeout)
+		}
+		if !errors.Is(err, errLoading) {
+			return err
+		}
+		select {
+		case <-tick:
+		case <-ctx.Done():
+			return fmt.Errorf("%w for %v", err, check.Timeout)
+		}
+	}
+}
+
+func sendCheck(ctx context.Context, address string, check agentapi.Check) error {
+	expected, err := regexp.Compile(check.Expect)
+	if err != nil {
+		return err
+	}
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+check.Path, strings.NewReader(check.Body))
+	if err != nil {
+		return errors.New("its path does not make a valid URL")
+	}
+	if check.Body != "" {
+		request.Method = http.MethodPost
+		request.Header.Set("Content-Type", "application/json")
+	}
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if errors.Is(err, syscall.ECONNREFUSED) {
+		return errLoading
+	} else if err != nil {
+		return errors.New("the server gave no reply")
+	}
+	defer response.Body.Close()
+	switch body, err := io.ReadAll(io.LimitReader(response.Body, maxCheckBytes)); {
+	case response.StatusCode == http.StatusServiceUnavailable:
+		return errLoading
+	case response.StatusCode/100 != 2:
+		return fmt.Errorf("the reply has the status %d, and begins with %.*q", response.StatusCode, quotedCheckBytes, body)
+	case err != nil:
+		return errors.New("the server broke off its reply")
+	case !expected.Match(body):
+		return fmt.Errorf("the reply does not match %q, and begins with %.*q", check.Expect, quotedCheckBytes, body)
+	}
+	return nil
+}

@@ -1,0 +1,89 @@
+package agent
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
+)
+
+func TestACheckPassesOnlyWithAGoodStatusAndAMatch(t *testing.T) {
+	var loading atomic.Int32
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		switch r.URL.Path {
+		case "/loading":
+			if loading.Add(1) == 1 {
+				w.WriteHeader(http.StatusServiceUnavailable)
+			}
+		case "/redirect":
+			http.Redirect(w, r, "/", http.StatusFound)
+		case "/slow":
+			<-r.Context().Done()
+		case "/long":
+			fmt.Fprint(w, strings.Repeat("x", 2<<20), "Paris")
+		}
+		fmt.Fprintf(w, "%s %s %s %s", r.Method, r.URL, r.Header.Get("Content-Type"), body)
+	}))
+	defer server.Close()
+	for _, c := range []struct {
+		check agentapi.Check
+		want  string
+	}{
+		{agentapi.Check{Path: "/?a=b", Expect: `^GET /\?a=b +$`}, ""},
+		{agentapi.Check{Path: "/", Body: "{}", Expect: `^POST / application/json \{\}$`}, ""},
+		{agentapi.Check{Path: "/loading"}, ""},
+		{agentapi.Check{Path: "/redirect"}, "the reply has the status 302"},
+		{agentapi.Check{Path: "/slow", Timeout: 50 * time.Millisecond}, "there was no whole reply in 50ms"},
+		{agentapi.Check{Path: "/long", Expect: "Paris"}, `the reply does not match "Paris", and begins with "` + strings.Repeat("x", 80) + `"`},
+	} {
+		c.check.Name, c.check.Timeout = "capital", cmp.Or(c.check.Timeout, time.Minute)
+		err := runChecks(t.Context(), server.Listener.Addr().String(), []agentapi.Check{c.check})
+		if c.want == "" {
+			assert.NoError(t, err, c.check.Path)
+		} else {
+			assert.ErrorContains(t, err, `the check "capital" failed: `+c.want)
+		}
+	}
+}
+
+func TestTheProxyKeepsItsPodOutUntilItsChecksPassAndOnceItHasBeenStoppingForAWhile(t *testing.T) {
+	t.Setenv(agentapi.EnvPodIP, "127.0.0.1")
+	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+	defer server.Close()
+	dir := t.TempDir()
+	config := agentapi.Config{StateDir: dir, Proxy: &agentapi.Proxy{Target: int32(server.Listener.Addr().(*net.TCPAddr).Port), SettingsFile: dir + "/settings"}}
+	require.NoError(t, os.WriteFile(config.Proxy.SettingsFile, []byte(`{"awaitChecks": true}`), 0o600))
+	require.NoError(t, Run(t.Context(), []string{agentapi.ArgStopping, dir})) // The hook of an earlier run of the agent.
+	p := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	ready := func() bool { return p.addTo(agentapi.Verdict{Ready: true}).Ready }
+	assert.False(t, ready())
+	assert.Zero(t, p.stateDir.stoppingSince())
+
+	const checks = `{"checks": [{"name": "a", "path": "/", "timeout": 60000000000}]}`
+	require.NoError(t, os.WriteFile(dir+"/next", []byte(checks), 0o600))
+	require.NoError(t, os.Rename(dir+"/next", config.Proxy.SettingsFile))
+	require.Eventually(t, ready, time.Minute, 5*time.Millisecond)
+	assert.Equal(t, agentapi.SettingsVersion(checks), p.addTo(agentapi.Verdict{}).Settings)
+
+	require.NoError(t, Run(t.Context(), []string{agentapi.ArgStopping, dir}))
+	assert.True(t, ready())
+	require.NoError(t, os.Chtimes(filepath.Join(dir, markerStopping), time.Time{}, time.Now().Add(-agentapi.StopDelay)))
+	assert.False(t, ready())
+}

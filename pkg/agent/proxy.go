@@ -1,0 +1,132 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"log/slog"
+	"net"
+	"os"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
+)
+
+// settingsPeriod is how often the file with the proxy's settings is read. The kubelet keeps it in memory.
+const settingsPeriod = 200 * time.Millisecond
+
+// podProxy is the pod's HTTP proxy, with what the controller has told it.
+// It is nil in a pod without one, and its unexported methods then do nothing.
+type podProxy struct {
+	*proxy.Proxy
+	config   agentapi.Proxy
+	stateDir stateDir
+	log      *slog.Logger
+
+	mu       sync.Mutex
+	settings agentapi.Settings
+	// version identifies the settings' text.
+	version string
+	checks  checksState
+}
+
+// checksState is how far a canary's checks have got. They run once.
+type checksState struct {
+	begun, passed bool
+	failure       string
+}
+
+// startProxy returns a closed proxy that follows its settings until ctx ends.
+func startProxy(ctx context.Context, config agentapi.Config, opts proxy.Options, log *slog.Logger) *podProxy {
+	if config.Proxy == nil {
+		return nil
+	}
+	opts.Proxy = *config.Proxy
+	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stateDir: stateDir{path: config.StateDir, log: log}, log: log}
+	p.stateDir.forgetStopping()
+	p.readSettings(ctx) // A canary must know that it is one before the first probe.
+	go func() {
+		for tick := time.Tick(settingsPeriod); ctx.Err() == nil; <-tick {
+			p.readSettings(ctx)
+		}
+	}()
+	return p
+}
+
+func (p *podProxy) readSettings(ctx context.Context) {
+	text, err := os.ReadFile(p.config.SettingsFile)
+	version := agentapi.SettingsVersion(string(text))
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if err != nil || version == p.version {
+		return
+	}
+	p.version = version
+	var settings agentapi.Settings
+	if err := json.Unmarshal(text, &settings); err != nil && len(text) > 0 {
+		p.log.Error("the proxy's settings are malformed, so the earlier ones stay", "error", err)
+		return
+	}
+	p.settings = settings
+	p.Configure(settings)
+	if len(settings.Checks) > 0 && !p.checks.begun {
+		p.checks.begun = true
+		go p.runChecks(ctx, settings.Checks)
+	}
+}
+
+func (p *podProxy) runChecks(ctx context.Context, checks []agentapi.Check) {
+	// The pod's address, as that is where requests arrive.
+	err := runChecks(ctx, net.JoinHostPort(os.Getenv(agentapi.EnvPodIP), strconv.Itoa(int(p.config.Target))), checks)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.checks.passed = err == nil; err != nil {
+		p.checks.failure = err.Error()
+		p.log.Warn("a check of the canary has failed", "error", err)
+	}
+}
+
+// addTo completes a verdict on the models with what the proxy knows.
+func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
+	if p == nil {
+		return v
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	v.Settings, v.Tally, v.Hung, v.FailedCheck = p.version, p.Tally(), p.Hung(), p.checks.failure
+	v.AwaitsChecks = !p.checks.passed && (p.settings.AwaitChecks || len(p.settings.Checks) > 0)
+	lacksDestination := p.config.Activator != nil && p.settings.ForwardTo == ""
+	// While a Service has no ready pod, it sends new connections to a stopping pod that passes its probes, whose drain would never end.
+	stopping := p.stateDir.stoppingSince()
+	hasLeft := !stopping.IsZero() && time.Since(stopping) >= agentapi.StopDelay
+	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft
+	return v
+}
+
+func (p *podProxy) setOpen(open bool) {
+	if p != nil {
+		p.SetOpen(open)
+	}
+}
+
+func (p *podProxy) connections() int {
+	if p == nil {
+		return 0
+	}
+	return p.Connections()
+}
+
+// drainActivator is called on SIGTERM. A sidecar has drained before it gets that, but the activator is its pod's only container.
+func (p *podProxy) drainActivator(ctx context.Context) {
+	if p != nil && p.config.Activator != nil {
+		p.Drain(ctx, func() bool { return true })
+	}
+}
+
+func (p *podProxy) close() {
+	if p != nil {
+		p.Close(drainTime)
+	}
+}

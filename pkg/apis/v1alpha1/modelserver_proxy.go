@@ -1,0 +1,32 @@
+package v1alpha1
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+)
+
+// Proxy makes the agent an HTTP reverse proxy in front of one port of the Service, so that it knows which requests are in flight.
+type Proxy struct {
+	// Enabled adds the proxy, and with it the agent, to the pods.
+	Enabled bool `json:"enabled,omitempty"`
+	// Port is the name or number of a port of the Service. Default: the first.
+	Port *intstr.IntOrString `json:"port,omitempty"`
+	// DrainTimeout is how long a stopping pod waits for its requests to end. It is added to the grace period. Default: 10m.
+	DrainTimeout metav1.Duration `json:"drainTimeout,omitzero"`
+	// HangTimeout is how long the server may leave all requests unanswered before its pod is replaced. Default: 0s, for no limit.
+	HangTimeout metav1.Duration `json:"hangTimeout,omitzero"`
+	// IgnorePaths are passed on, but never counted. Nil means /health, /healthz, /ready, /ping and /metrics.
+	IgnorePaths []string `json:"ignorePaths,omitzero"`
+	// Activator holds requests while the server has no ready pod.
+	Activator Activator `json:"activator,omitzero"`
+}
+
+// Activator is a small pod that stands in for a server with no ready pod. It holds requests, and forwards them once a pod is ready.
+type Activator struct {
+	// Enabled needs the proxy.
+	Enabled bool `json:"enabled,omitempty"`
+	// Timeout is how long a request may wait before it gets 503. Default: 10m.
+	Timeout metav1.Duration `json:"timeout,omitzero"`
+	// MaxWaiting is how many requests may wait. Further ones get 503. Default: 1000.
+	MaxWaiting int32 `json:"maxWaiting,omitempty"`
+}

@@ -1,0 +1,66 @@
+package proxy
+
+import (
+	"errors"
+	"io"
+	"net/http"
+	"sync/atomic"
+)
+
+// requestBody is a request's body on its way through. It is never buffered, so a request can be sent elsewhere only while none of it has been read.
+type requestBody struct {
+	from io.Reader
+	wait *serverWait
+	// ended is true once all of it has been read, and failed if the client sent less or sent nonsense.
+	ended, failed atomic.Bool
+	// released is true once the request is over. A transport may go on reading after that.
+	released atomic.Bool
+}
+
+// loan is one transport's use of the body.
+type loan struct {
+	body  *requestBody
+	state atomic.Int32
+}
+
+// The states of a loan.
+const (
+	loanUnread int32 = iota
+	loanRead
+	loanRecalled
+)
+
+func (l *loan) Read(data []byte) (int, error) {
+	b := l.body
+	if l.state.CompareAndSwap(loanUnread, loanRead); l.state.Load() == loanRecalled || b.released.Load() {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	b.wait.pause()
+	defer b.wait.resume()
+	n, err := b.from.Read(data)
+	if errors.Is(err, io.EOF) {
+		b.ended.Store(true)
+	} else if err != nil {
+		b.failed.Store(true)
+	}
+	return n, err
+}
+
+// Close leaves the body to the HTTP server, which closes it when the request is over.
+func (l *loan) Close() error { return nil }
+
+// recall takes the body back, and reports whether that was in time.
+func (l *loan) recall() bool { return l.state.CompareAndSwap(loanUnread, loanRecalled) }
+
+// addressed returns a copy of the request for one address, with a loan of its body. The loan is nil if there is no body.
+func (e *exchange) addressed(out *http.Request, address string) (*http.Request, *loan) {
+	out = new(*out)
+	out.URL = new(*out.URL)
+	out.URL.Host = address
+	if e.body == nil {
+		return out, nil
+	}
+	lent := &loan{body: e.body}
+	out.Body = lent
+	return out, lent
+}

@@ -1,0 +1,89 @@
+package proxy
+
+import (
+	"errors"
+	"math/rand/v2"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+// canaryPause is how long the canary gets no requests after it could not take one, since each try may cost a client [peerDialTimeout].
+const canaryPause = time.Second
+
+// sendToCanary sends the canary its share of the requests. For all others, and if the canary cannot serve, it returns [errNotSent].
+func (p *Proxy) sendToCanary(e *exchange, out *http.Request) (*http.Response, error) {
+	settings := p.settings.Load()
+	if !e.counted || settings.Weight == 0 || !p.split.picksCanary(settings.Weight) {
+		return nil, errNotSent
+	}
+	response, err := p.sendToPeer(e, out, settings.ForwardTo)
+	if errors.Is(err, errNotSent) {
+		p.split.pause()
+		p.metrics.canaryFallbacks.Inc()
+	}
+	return response, err
+}
+
+// split picks the canary for exactly its weight of each hundred requests, in an order that no client can foresee.
+type split struct {
+	mu     sync.Mutex
+	weight int32
+	// left is what remains of this hundred, and leftForCanary is the canary's part of that.
+	left, leftForCanary int32
+	pausedUntil         time.Time
+}
+
+func (s *split) picksCanary(weight int32) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if time.Now().Before(s.pausedUntil) {
+		return false
+	}
+	if s.left == 0 || s.weight != weight {
+		s.weight, s.left, s.leftForCanary = weight, 100, weight
+	}
+	picked := rand.Int32N(s.left) < s.leftForCanary //nolint:gosec // It protects no secret.
+	if s.left--; picked {
+		s.leftForCanary--
+	}
+	return picked
+}
+
+func (s *split) pause() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pausedUntil = time.Now().Add(canaryPause)
+}
+
+// tally counts what the pod's own server has answered, on either side of a canary.
+type tally struct {
+	mu     sync.Mutex
+	counts agentapi.Tally
+}
+
+func (t *tally) configure(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if name != agentapi.KeepTally && name != t.counts.Name {
+		t.counts = agentapi.Tally{Name: name}
+	}
+}
+
+func (t *tally) add(failed bool, firstByte time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.counts.Requests++; failed {
+		t.counts.Errors++
+	} else {
+		t.counts.Latencies[agentapi.LatencyBucket(firstByte)]++
+	}
+}
+
+func (t *tally) read() agentapi.Tally {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts
+}

@@ -1,0 +1,91 @@
+package proxy
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+const (
+	// quietTime is how long no request must have begun before a drain ends. While they keep coming, one would meet a closing connection.
+	quietTime = 500 * time.Millisecond
+	// drainPeriod is how often a drain looks whether it is over.
+	drainPeriod = 50 * time.Millisecond
+)
+
+// drainState counts the requests that a drain waits for, wherever they are answered.
+type drainState struct {
+	inFlight  atomic.Int64
+	lastBegan atomic.Pointer[time.Time]
+	// calls is how many calls of Drain are under way.
+	calls atomic.Int32
+}
+
+func (d *drainState) begin(now time.Time) {
+	d.inFlight.Add(1)
+	d.lastBegan.Store(&now)
+}
+
+func (d *drainState) end() { d.inFlight.Add(-1) }
+
+func (d *drainState) isActive() bool { return d.calls.Load() > 0 }
+
+func (d *drainState) isIdle() bool {
+	last := d.lastBegan.Load()
+	return d.inFlight.Load() == 0 && (last == nil || time.Since(*last) >= quietTime)
+}
+
+// wantsClientsGone reports whether a reply tells its client to reconnect, which takes the client to another pod.
+func (p *Proxy) wantsClientsGone() bool {
+	return p.drain.isActive() || p.opts.Activator != nil || p.hang.isHung()
+}
+
+// Drain returns once the server may stop: after [agentapi.StopDelay] and the last request, or after the drain timeout.
+// A revoked or hung pod does not drain. Anyone who reaches the agent can cause a call, so nothing of
+// it lasts unless podIsStopping returns true. Then the proxy takes no more connections at the end.
+func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
+	p.drain.calls.Add(1)
+	defer p.drain.calls.Add(-1)
+	ctx, cancel := context.WithTimeout(ctx, p.opts.DrainTimeout)
+	defer cancel()
+	earliest := time.Now().Add(agentapi.StopDelay)
+	await(ctx, func() bool { return p.cannotServe() || p.drain.isIdle() && time.Now().After(earliest) })
+	if podIsStopping() {
+		p.stop(ctx, p.cannotServe)
+	}
+}
+
+func (p *Proxy) cannotServe() bool { return p.clients.revoked.Load() || p.hang.isHung() }
+
+// Close gives the requests some time to end. If they do not, it resets every connection.
+func (p *Proxy) Close(timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	p.stop(ctx, func() bool { return false })
+	if p.drain.inFlight.Load() > 0 {
+		p.resetClients()
+	}
+}
+
+// stop closes the listener and the idle connections, and waits for the requests that were just ahead of that.
+func (p *Proxy) stop(ctx context.Context, giveUp func() bool) {
+	p.stopListening(true)
+	p.http.SetKeepAlivesEnabled(false)
+	await(ctx, func() bool { return giveUp() || p.drain.inFlight.Load() == 0 })
+}
+
+// await returns once done is true or ctx ends, but not before [drainPeriod].
+func await(ctx context.Context, done func() bool) {
+	for tick := time.Tick(drainPeriod); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+		}
+		if done() {
+			return
+		}
+	}
+}

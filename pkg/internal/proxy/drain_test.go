@@ -1,0 +1,124 @@
+package proxy_test
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+func (r *rig) drain(ctx context.Context, podIsStopping bool) <-chan struct{} {
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		r.Drain(ctx, func() bool { return podIsStopping })
+	}()
+	return drained
+}
+
+func (r *rig) tellsClientsToReconnect() bool {
+	conn := r.send("GET /health HTTP/1.1\r\nHost: llm\r\n\r\n")
+	defer conn.Close()
+	return strings.Contains(readUntil(conn, "\r\n\r\n"), "Connection: close")
+}
+
+func TestADrainEndsAfterTheLastRequest(t *testing.T) {
+	t.Parallel()
+	end := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{DrainTimeout: time.Hour}, streamUntil(end))
+	stream := r.send(getStream)
+	readUntil(stream, "first")
+	drained := r.drain(t.Context(), true)
+	r.await("the drain to begin", r.tellsClientsToReconnect)
+	select {
+	case <-drained:
+		t.Fatal("the drain did not wait for the stream")
+	case <-time.After(agentapi.StopDelay + time.Second):
+	}
+	close(end)
+	assert.Contains(t, readUntil(stream, "last"), "last")
+	<-drained
+	assert.Contains(t, r.post(t.Context(), "/", ""), "connection refused")
+}
+
+func TestADrainDoesNotWaitPastItsTimeoutOrForAPodThatCannotServe(t *testing.T) {
+	for name, config := range map[string]agentapi.Proxy{
+		"timeout": {DrainTimeout: 100 * time.Millisecond}, "hung": {DrainTimeout: time.Hour, HangTimeout: 100 * time.Millisecond}, "revoked": {DrainTimeout: time.Hour},
+	} {
+		r := newRig(t, config, streamUntil(nil))
+		readUntil(r.send(getStream), "first")
+		r.SetOpen(name != "revoked")
+		select {
+		case <-r.drain(t.Context(), true):
+		case <-time.After(patience):
+			t.Error(name)
+		}
+	}
+}
+
+func TestAStrayCallOfTheHookHasNoLastingEffect(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{DrainTimeout: time.Hour}, says("fine"))
+	ctx, hangUp := context.WithCancel(t.Context())
+	drained := r.drain(ctx, false)
+	r.await("the drain to begin", r.tellsClientsToReconnect)
+	hangUp()
+	<-drained
+	assert.False(t, r.tellsClientsToReconnect())
+	assert.Equal(t, "200 fine", r.post(t.Context(), "/", ""))
+}
+
+const hangTimeout = time.Second
+
+func TestSilenceIsAHangUntilAByteComes(t *testing.T) {
+	t.Parallel()
+	end := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, streamUntil(end))
+	readUntil(r.send(getStream), "first")
+	r.await("the hang, though health checks are answered", func() bool { return r.post(t.Context(), "/health", "") == "200" && r.Hung() })
+	close(end)
+	r.await("the recovery", func() bool { return !r.Hung() })
+}
+
+func TestTheClockOfAHangGoesOnWhenClientsGiveUp(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	giveUp := func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), hangTimeout/5)
+		defer cancel()
+		r.post(ctx, "/", "")
+		r.awaitInFlight(0)
+		return r.Hung()
+	}
+	giveUp()
+	assert.Never(t, r.Hung, hangTimeout*3/2, 10*time.Millisecond, "nobody waits")
+	r.await("the hang", giveUp)
+}
+
+func TestASlowStreamASlowUploadAndASlowReaderAreNoHang(t *testing.T) {
+	t.Parallel()
+	var rigs []*rig
+	for request, server := range map[string]http.HandlerFunc{
+		"POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 10\r\n\r\nhalf": says(""),
+		"GET /reader HTTP/1.1\r\nHost: llm\r\n\r\n":                      func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, zeros{}) },
+		getStream: func(w http.ResponseWriter, r *http.Request) {
+			for tick := time.Tick(hangTimeout / 10); r.Context().Err() == nil; <-tick {
+				fmt.Fprint(w, "token")
+				_ = http.NewResponseController(w).Flush()
+			}
+		},
+	} {
+		r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, server)
+		r.send(request)
+		r.awaitInFlight(1)
+		rigs = append(rigs, r)
+	}
+	assert.Never(t, func() bool { return slices.ContainsFunc(rigs, (*rig).Hung) }, 2*hangTimeout, 10*time.Millisecond)
+}

@@ -1,0 +1,46 @@
+package proxy
+
+import (
+	"errors"
+	"net/http"
+	"time"
+)
+
+const (
+	// peerDialTimeout is short because a Service without endpoints may drop a connection and not refuse it.
+	peerDialTimeout = 500 * time.Millisecond
+	// continueTimeout is how long the other proxy may take to connect to its server before it gets the body anyway.
+	continueTimeout = time.Minute
+)
+
+// errNotSent means that no server has seen the request, and that it may be sent elsewhere.
+var errNotSent = errors.New("the request was not sent")
+
+// peerTransports use a connection only once. So kube-proxy picks a pod for each request, and none goes to a pod that has since left.
+func peerTransports() transports {
+	return newTransports(peerDialTimeout, func(t *http.Transport) { t.DisableKeepAlives, t.ExpectContinueTimeout = true, continueTimeout })
+}
+
+// sendToPeer sends a request to the proxy of another pod, through a Service. It keeps the body back until that proxy asks for it,
+// which it does once it has connected to its server. So if that pod cannot serve, the request is still whole, and the error is [errNotSent].
+func (p *Proxy) sendToPeer(e *exchange, out *http.Request, address string) (*http.Response, error) {
+	out, lent := e.addressed(out, address)
+	if lent != nil {
+		out.Header = out.Header.Clone()
+		out.Header.Set("Expect", "100-continue")
+	}
+	response, err := p.toPeer.send(out)
+	declined := err == nil && response.Header.Get(headerNotSent) != ""
+	switch {
+	case out.Context().Err() != nil:
+	case lent == nil && (declined || isDialError(err)), lent != nil && (declined || err != nil) && lent.recall():
+		if declined {
+			_ = response.Body.Close()
+		}
+		return nil, errNotSent
+	}
+	if err == nil {
+		e.destination = toOtherPod
+	}
+	return response, err
+}

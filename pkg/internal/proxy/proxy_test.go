@@ -1,0 +1,213 @@
+package proxy_test
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/websocket"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/health"
+	healthpb "google.golang.org/grpc/health/grpc_health_v1"
+	"google.golang.org/grpc/status"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+func TestARequestArrivesAsItWasSent(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintln(w, r.Host, r.RequestURI, r.Header, string(body), "end")
+	})
+	conn := r.send("POST /a%2Fb//c?x=1;y=%zz HTTP/1.1\r\nHost: llm.example.com\r\nX-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Proto: https\r\nContent-Length: 2\r\n\r\n{}")
+	assert.Contains(t, readUntil(conn, "end"),
+		"llm.example.com /a%2Fb//c?x=1;y=%zz map[Content-Length:[2] X-Forwarded-For:[192.0.2.1, 127.0.0.1] X-Forwarded-Proto:[https]] {} end")
+}
+
+func TestAStreamIsFlushedAndCountedAndItsClientCanCancelIt(t *testing.T) {
+	canceled := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		if streamUntil(nil)(w, r); r.URL.Path == "/stream" {
+			close(canceled)
+		}
+	})
+	conn := r.send(getStream)
+	require.Contains(t, readUntil(conn, "first"), "first")
+	assert.Equal(t, "200", r.post(t.Context(), "/health", ""))
+	assert.Equal(t, "200", r.post(t.Context(), "/", ""))
+	r.awaitInFlight(1)
+	require.NoError(t, conn.Close())
+	<-canceled
+	r.awaitInFlight(0)
+	r.awaitMetric(`modelkeel_agent_requests_total{status="canceled"} 1`)
+	r.awaitMetric(`modelkeel_agent_requests_total{status="2xx"} 1`)
+}
+
+func TestGRPCPassesAndItsSilentStreamIsLoadButNoHang(t *testing.T) {
+	behind, port := listen(t)
+	server, states := grpc.NewServer(), health.NewServer()
+	healthpb.RegisterHealthServer(server, states)
+	go func() { _ = server.Serve(behind) }()
+	defer server.Stop()
+	r := newRig(t, agentapi.Proxy{Target: port, HangTimeout: time.Nanosecond}, nil)
+	conn, err := grpc.NewClient("passthrough:///"+r.address, grpc.WithTransportCredentials(insecure.NewCredentials()), grpc.WithNoProxy())
+	require.NoError(t, err)
+	defer conn.Close()
+	calls := healthpb.NewHealthClient(conn)
+
+	_, err = calls.Check(t.Context(), &healthpb.HealthCheckRequest{Service: "absent"})
+	assert.Equal(t, codes.NotFound, status.Code(err), "%v", err)
+	watch, err := calls.Watch(t.Context(), &healthpb.HealthCheckRequest{})
+	require.NoError(t, err)
+	for _, want := range []healthpb.HealthCheckResponse_ServingStatus{healthpb.HealthCheckResponse_SERVING, healthpb.HealthCheckResponse_NOT_SERVING} {
+		got, err := watch.Recv()
+		require.NoError(t, err)
+		assert.Equal(t, want, got.GetStatus())
+		r.awaitInFlight(1)
+		assert.False(t, r.Hung())
+		states.Shutdown()
+	}
+	server.Stop()
+	_, err = watch.Recv()
+	assert.NotErrorIs(t, err, io.EOF, "a broken stream must not look complete")
+}
+
+func TestAWebSocketPassesAndItsSilenceIsLoadButNoHang(t *testing.T) {
+	const hangTimeout = time.Second
+	r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, websocket.Handler(func(ws *websocket.Conn) { _, _ = io.Copy(ws, ws) }).ServeHTTP)
+	ws, err := websocket.Dial("ws://"+r.address, "", "http://llm")
+	require.NoError(t, err)
+	_, err = io.WriteString(ws, "hello")
+	require.NoError(t, err)
+	assert.Equal(t, "hello", readUntil(ws, "hello"))
+	r.awaitInFlight(1)
+	assert.Never(t, r.Hung, hangTimeout*3/2, 10*time.Millisecond)
+	require.NoError(t, ws.Close())
+	r.awaitInFlight(0)
+}
+
+func TestBadInputAffectsOnlyItsOwnRequest(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		switch r.URL.Path {
+		case "/endless":
+			for chunk := make([]byte, 1<<16); r.Context().Err() == nil; {
+				_, _ = w.Write(chunk)
+			}
+		case "/silent":
+			panic(http.ErrAbortHandler)
+		}
+		says("fine")(w, r)
+	})
+	r.send("")
+	r.send("GET /endless HTTP/1.1\r\nHost: llm\r\n\r\n")
+	for request, want := range map[string]string{
+		"nonsense\r\n\r\n": "400 Bad Request",
+		"GET / HTTP/1.1\r\nHost: llm\r\nLarge: " + strings.Repeat("x", 80<<10) + "\r\n\r\n": "431 Request Header Fields Too Large",
+		"POST / HTTP/1.1\r\nHost: llm\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n":    "400 Bad Request",
+		"POST /silent HTTP/1.1\r\nHost: llm\r\n\r\n":                                        "502 Bad Gateway",
+	} {
+		conn := r.send(request)
+		assert.Contains(t, readUntil(conn, "\r\n"), want)
+		require.NoError(t, conn.Close())
+		assert.Equal(t, "200 fine", r.post(t.Context(), "/", ""))
+	}
+}
+
+func TestAReplyThatTheServerBreaksOffNeverLooksComplete(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "half")
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	})
+	r.Configure(agentapi.Settings{Tally: "on"})
+	assert.Equal(t, "unexpected EOF", r.post(t.Context(), "/", ""))
+	_, err := io.ReadAll(r.send("GET / HTTP/1.0\r\n\r\n"))
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+	r.awaitMetric(`modelkeel_agent_requests_total{status="broken"} 2`)
+	assert.EqualValues(t, 2, r.Tally().Errors)
+}
+
+type zeros struct{}
+
+func (zeros) Read(data []byte) (int, error) { return len(data), nil }
+
+// The server echoes while the client is still sending, and the client sends on only while it gets answers. So a proxy that kept either body whole would stall.
+func TestBodiesPassInBothDirectionsAtOnce(t *testing.T) {
+	const chunk, chunks = 1 << 20, 64
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		for range chunks {
+			_, _ = io.CopyN(w, r.Body, chunk)
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	upload, writer := io.Pipe()
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodPost, "http://"+r.address, upload)
+	require.NoError(t, err)
+	sendChunk := func() { _, _ = io.CopyN(writer, zeros{}, chunk) }
+	go sendChunk()
+	response, err := r.client.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	defer writer.Close()
+	for range chunks - 1 {
+		_, err := io.CopyN(io.Discard, response.Body, chunk)
+		require.NoError(t, err)
+		go sendChunk()
+	}
+}
+
+func TestConnectionsPastTheLimitAreRefusedAndCounted(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, says("fine"))
+	var last net.Conn
+	for range limit {
+		last = r.send("")
+	}
+	r.await("the connections", func() bool { return r.Connections() == limit })
+	assert.NotContains(t, r.post(t.Context(), "/", ""), "fine")
+	r.awaitMetric("modelkeel_agent_proxy_refused_total 1")
+	require.NoError(t, last.Close())
+	r.await("room", func() bool { return r.Connections() < limit })
+	assert.Equal(t, "200 fine", r.post(t.Context(), "/", ""))
+}
+
+func TestAClosedProxyTakesNoRequestAndLetsRunningOnesEnd(t *testing.T) {
+	end := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{}, streamUntil(end))
+	stream := r.send(getStream)
+	readUntil(stream, "first")
+	require.Equal(t, "200", r.post(t.Context(), "/", ""))
+	r.SetOpen(false)
+	assert.Equal(t, "503 this pod is out of service", r.post(t.Context(), "/", ""))
+	assert.Contains(t, r.post(t.Context(), "/", ""), "connection refused")
+	close(end)
+	assert.Contains(t, readUntil(stream, "last"), "last")
+	r.SetOpen(true)
+	assert.Equal(t, "200", r.post(t.Context(), "/", ""))
+}
+
+func TestWithCutConnectionsHeldBytesNeverArriveAfterARevocation(t *testing.T) {
+	end := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{CutConnections: true}, streamUntil(end))
+	stream := r.send(getStream)
+	readUntil(stream, "first\r\n")
+	r.hold.Set(true)
+	close(end)
+	require.NoError(t, stream.SetReadDeadline(time.Now().Add(200*time.Millisecond)))
+	assert.Empty(t, readUntil(stream, "last"))
+	r.SetOpen(false)
+	r.hold.Set(false)
+	require.NoError(t, stream.SetReadDeadline(time.Now().Add(patience)))
+	rest, err := io.ReadAll(stream)
+	assert.Empty(t, rest)
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+}

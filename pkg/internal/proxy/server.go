@@ -1,0 +1,65 @@
+package proxy
+
+import (
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/socket"
+)
+
+// serverIdleTimeout ends an idle connection before the server does, as Go does not send a POST again
+// if its connection has just been closed. uvicorn and llama.cpp wait for 5 s, and gunicorn for 2 s.
+const serverIdleTimeout = time.Second
+
+// receiveBuffer is for the connections that the proxy dials.
+const receiveBuffer = 64 << 10
+
+// transports send a request in the version of HTTP that its client has used.
+type transports struct{ http1, http2 *http.Transport }
+
+func newTransports(dialTimeout time.Duration, adjust func(*http.Transport)) transports {
+	dialer := &net.Dialer{Timeout: dialTimeout, Control: socket.LimitBuffers(receiveBuffer)}
+	t := transports{http1: &http.Transport{
+		DialContext: dialer.DialContext, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: 16 << 10},
+	}}
+	adjust(t.http1)
+	t.http2 = t.http1.Clone()
+	t.http2.Protocols = new(http.Protocols)
+	t.http2.Protocols.SetUnencryptedHTTP2(true)
+	return t
+}
+
+func (t transports) send(out *http.Request) (*http.Response, error) {
+	if exchangeOf(out).request.ProtoMajor == 2 {
+		return t.http2.RoundTrip(out)
+	}
+	return t.http1.RoundTrip(out)
+}
+
+// serverTransports have no time limit: a busy server's backlog may be full, and a reply may take hours.
+func serverTransports(maxConnections int) transports {
+	return newTransports(0, func(t *http.Transport) { t.IdleConnTimeout, t.MaxIdleConnsPerHost = serverIdleTimeout, maxConnections })
+}
+
+// sendToServer sends a request to the pod's own server.
+func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, error) {
+	if e.counted {
+		e.destination = toOwnServer
+		p.load.add(1)
+		// A call of gRPC may be a stream, whose silence is no hang, and nothing in the request says whether it is.
+		e.wait.begin(&p.hang, strings.HasPrefix(out.Header.Get("Content-Type"), "application/grpc"))
+	}
+	// The address that the client dialled, so that the server needs to listen nowhere
+	// else, and does not take the world for a caller on loopback.
+	address := *e.client.LocalAddr().(*net.TCPAddr)
+	address.Port = int(p.opts.Target)
+	out, _ = e.addressed(out, address.String())
+	response, err := p.toServer.send(out)
+	if err == nil {
+		response.Header.Del(headerNotSent)
+	}
+	return response, err
+}

@@ -1,0 +1,31 @@
+package scaling_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+)
+
+func TestWhichPoliciesCanWakeAServer(t *testing.T) {
+	const zero, counter = "type: Fixed, fixed: {replicas: 0}", "type: Counter, counter: {bufferSize: 0}"
+	for policy, want := range map[string]bool{
+		zero: false, counter: true, "type: Webhook, webhook: {}": true,
+		"type: Chain, chain: [{type: Schedule, schedule: {policy: {" + zero + "}}}, {" + counter + "}]": true,
+		"type: Chain, chain: [{type: Schedule, schedule: {policy: {" + zero + "}}}, {" + zero + "}]":    false,
+	} {
+		assert.Equal(t, want, scaling.CanWake(kube.Parse[v1alpha1.Autoscaler](t, "spec: {policy: {"+policy+"}}")), policy)
+	}
+}
+
+func TestTheCountDoesNotFallWhileARequestWaits(t *testing.T) {
+	spec := kube.Parse[v1alpha1.AutoscalerSpec](t, "{minReplicas: 0, maxReplicas: 5, policy: {type: Fixed, fixed: {replicas: 0}}}")
+	for waiting, want := range map[int64]int32{0: 0, 1: 2} {
+		outcome := scaling.Evaluate(&spec.Policy, scaling.Inputs{Current: 2, Waiting: waiting})
+		assert.Equal(t, want, scaling.Decide(spec, outcome.Answer, 2, nil, time.Time{}).Replicas)
+	}
+}

@@ -1,0 +1,51 @@
+{{- define "modelkeel.server.proxy" -}}
+description: Makes the agent an HTTP reverse proxy in front of one port of the Service, so that it knows which requests are in flight.
+type: object
+properties:
+  enabled:
+    description: Add the proxy, and with it the agent, to the pods.
+    type: boolean
+    default: false
+  port:
+    description: The name or number of a port of the Service. Defaults to the first. It must carry HTTP/1.1 or HTTP/2 without TLS.
+    {{- include "schemas.intOrString" (dict "min" 1 "max" 65535 "pattern" "^[-a-z0-9]{1,63}$") | nindent 4 }}
+  drainTimeout:
+    description: How long a stopping pod waits for its requests to end before its server gets SIGTERM. It is added to the grace period.
+    default: 10m
+    {{- include "schemas.duration" (dict "min" "5s" "max" "24h") | nindent 4 }}
+  hangTimeout:
+    description: >-
+      How long the server may leave all requests unanswered before its pod is replaced.
+      Set it above the time that the longest reply takes if it is not streamed. 0s means no limit.
+    default: 0s
+    {{- include "schemas.duration" (dict "min" "0s") | nindent 4 }}
+  ignorePaths:
+    description: Requests for exactly these paths are passed on, but never counted. They delay no drain, and wake no server.
+    type: array
+    maxItems: 32
+    default: [/health, /healthz, /ready, /ping, /metrics]
+    items:
+      type: string
+      maxLength: 256
+      {{- include "schemas.matches" (list "^/[-A-Za-z0-9._~!$&()+,;=:@/]*$" "must be a whole path that begins with /, without a query or a wildcard") | nindent 6 }}
+  activator:
+    description: A small pod that stands in while the server has no ready pod. It holds requests, and forwards them once a pod is ready.
+    type: object
+    properties:
+      enabled:
+        description: Run the activator while the server has no ready pod.
+        type: boolean
+        default: false
+      timeout:
+        description: How long a request may wait before it gets 503.
+        default: 10m
+        {{- include "schemas.duration" (dict "min" "1s" "max" "24h") | nindent 8 }}
+      maxWaiting:
+        description: How many requests may wait. Further ones get 503.
+        default: 1000
+        {{- include "schemas.int32" (dict "min" 1 "max" 4000) | nindent 8 }}
+x-kubernetes-validations:
+  - rule: self.enabled || !has(self.activator) || !self.activator.enabled
+    fieldPath: .activator.enabled
+    message: needs proxy.enabled
+{{- end }}

@@ -1,0 +1,202 @@
+//go:build e2e
+
+package bench
+
+import (
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+func proxiedServer(s *node.Space, name string, m *model.Model) *v1alpha1.ModelServer {
+	server := s.Server(name, m)
+	server.Spec.Proxy.Enabled = true
+	return server
+}
+
+// startTraefik runs Traefik on loopback in front of one URL, and returns its own.
+func startTraefik(s *node.Space, backend string) string {
+	s.Helper()
+	const address = "127.0.0.1:18081"
+	tools, err := repo.Tool("traefik")
+	require.NoError(s, err)
+	routes := s.Dir + "/traefik.yaml"
+	require.NoError(s, os.WriteFile(routes, fmt.Appendf(nil,
+		"http: {routers: {llm: {rule: 'PathPrefix(`/`)', service: llm}}, services: {llm: {loadBalancer: {servers: [{url: %q}]}}}}", backend), 0o644))
+	traefik := exec.CommandContext(s.Context(), tools+"/traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
+		"--entryPoints.web.address="+address, "--providers.file.filename="+routes)
+	traefik.Env = []string{"AWS_EC2_METADATA_DISABLED=true"}
+	require.NoError(s, traefik.Start())
+	s.Cleanup(func() { _ = traefik.Wait() }) // The end of the context kills it.
+	s.AwaitAnswer("http://"+address, model.Answer)
+	return "http://" + address
+}
+
+// tokenDelays records how long each line took from the stand-in's clock to here.
+type tokenDelays []float64
+
+func (d *tokenDelays) Write(lines []byte) (int, error) {
+	now := time.Now()
+	for line := range strings.FieldsSeq(string(lines)) {
+		sent, err := strconv.ParseInt(line, 10, 64)
+		if err != nil {
+			return 0, err
+		}
+		*d = append(*d, milliseconds(now.Sub(time.Unix(0, sent))))
+	}
+	return len(lines), nil
+}
+
+// BenchmarkProxyCost has three open connections to one pod take turns: to the server's own port, through the proxy, and through Traefik.
+func BenchmarkProxyCost(b *testing.B) {
+	s := node.NewSpace(b, nil)
+	server := proxiedServer(s, "llm", s.NewModel())
+	server.Spec.Proxy.HangTimeout.Duration, server.Spec.ContinuousValidation.CutConnections = time.Minute, true
+	s.Serve(server, model.Answer)
+	pod := "http://" + s.Pod(server).Status.PodIP
+	conns := []*node.Connection{s.Dial(pod + ":8000"), s.Dial(pod + ":9914"), s.Dial(startTraefik(s, pod+":8000"))}
+	var requests [3][]float64
+	var tokens [3]tokenDelays
+	for turn := range 180 {
+		way := turn % 3
+		for range 400 {
+			start := time.Now()
+			require.NoError(b, conns[way].Get("/", io.Discard))
+			requests[way] = append(requests[way], milliseconds(time.Since(start)))
+		}
+		require.NoError(b, conns[way].Get("/tokens?count=100&period=2ms", &tokens[way]))
+	}
+	b.ReportMetric(0, "ns/op")
+	for what, times := range map[string][3][]float64{"request": requests, "token": {tokens[0], tokens[1], tokens[2]}} {
+		direct := median(times[0])
+		ours, traefik := median(times[1])-direct, median(times[2])-direct
+		b.ReportMetric(direct, what+"-direct-ms")
+		b.ReportMetric(ours, what+"-added-ms")
+		b.ReportMetric(traefik, what+"-traefik-added-ms")
+		assert.Less(b, ours, 0.3, what)
+		assert.LessOrEqual(b, ours, 1.1*traefik, what)
+	}
+}
+
+// sendMany sends requests side by side, and returns a function that waits for them and fails the benchmark if any has failed.
+func sendMany(s *node.Space, count int, url, body string) (wait func()) {
+	var failed atomic.Int32
+	var requests sync.WaitGroup
+	pace := time.Tick(time.Millisecond)
+	for range count {
+		<-pace
+		requests.Go(func() {
+			if _, err := node.RequestWith(node.Patient, http.MethodPost, url, body); err != nil && failed.Add(1) == 1 {
+				s.Log(err)
+			}
+		})
+	}
+	return func() {
+		requests.Wait()
+		assert.Zero(s, failed.Load(), "failed requests")
+	}
+}
+
+func peakOfAgent(s *node.Space, pid int) float64 {
+	s.Helper()
+	peak, running := peakMiB(pid)
+	require.True(s, running)
+	return peak
+}
+
+// BenchmarkProxyMemory measures the agent's peak resident memory, idle and then with 1,000 streams of five tokens a second.
+func BenchmarkProxyMemory(b *testing.B) {
+	const streams = 1000
+	s := node.NewSpace(b, nil)
+	server := proxiedServer(s, "llm", s.NewModel())
+	url := s.Serve(server, model.Answer)
+	pod := s.Pod(server)
+	idle := peakOfAgent(s, s.AgentPID(pod))
+	wait := sendMany(s, streams, url+"/tokens?count=150&period=200ms", "{}")
+	s.Await("the streams", func(c *assert.CollectT) {
+		assert.EqualValues(c, streams, agentMetric(c, pod.Status.PodIP, "modelkeel_agent_requests_in_flight"))
+	})
+	wait()
+	busy := peakOfAgent(s, s.AgentPID(pod))
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(idle, "idle-MiB")
+	b.ReportMetric(busy, "streaming-MiB")
+	assert.Less(b, idle, 32.0)
+	assert.Less(b, busy, 128.0)
+}
+
+// BenchmarkDrain measures how long after its last reply a pod is gone. For an idle pod, and for the baseline without a proxy, it counts from the usual 5 s.
+func BenchmarkDrain(b *testing.B) {
+	s := node.NewSpace(b, nil)
+	m := s.NewModel()
+	proxied, plain := proxiedServer(s, "proxied", m), s.Server("plain", m)
+	s.Create(proxied, plain)
+	lag := func(server *v1alpha1.ModelServer, busy bool) float64 {
+		s.AwaitReady(server)
+		url := s.URL(server.Name)
+		s.AwaitAnswer(url, model.Answer)
+		pod, done := s.Pod(server), time.Now().Add(5*time.Second)
+		if busy {
+			stream := s.Stream(url+"/tokens?count=8&period=1s", "")
+			s.Delete(pod)
+			stream.AssertEndsWith("\n")
+			done = time.Now()
+		} else {
+			s.Delete(pod)
+		}
+		s.AwaitGone(pod)
+		return time.Since(done).Seconds()
+	}
+	var busy, idle, baseline []float64
+	for range 7 {
+		busy, idle, baseline = append(busy, lag(proxied, true)), append(idle, lag(proxied, false)), append(baseline, lag(plain, false))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(slices.Max(busy), "worst-busy-s")
+	b.ReportMetric(slices.Max(idle), "worst-idle-s")
+	b.ReportMetric(slices.Max(baseline), "worst-plain-s")
+	assert.Less(b, max(slices.Max(busy), slices.Max(idle)), 3.0)
+}
+
+// BenchmarkCanaryWeight measures the time from an edit of the weight, between 0 and 100, until a client gets the other side's answer.
+// The baseline is the time until the status shows that weight.
+func BenchmarkCanaryWeight(b *testing.B) {
+	s := node.NewSpace(b, nil)
+	server := proxiedServer(s, "llm", s.NewModel())
+	server.Spec.Rollout.Canary = &v1alpha1.Canary{Steps: make([]v1alpha1.CanaryStep, 1)}
+	url := s.Serve(server, model.Answer)
+	s.Edit(server, func() { node.Main(server).Env = []corev1.EnvVar{{Name: "SUFFIX", Value: "?"}} })
+	s.AwaitBlocked(server, v1alpha1.ReasonCanaryPaused)
+	var applied, shown []float64
+	for trial := range trials {
+		weight, start := int32(100*(1-trial%2)), time.Now()
+		s.Edit(server, func() { server.Spec.Rollout.Canary.Steps[0].Weight = weight })
+		s.AwaitObject(server, func(c *assert.CollectT) { assert.Equal(c, weight, server.Status.Canary.Weight) })
+		shown = append(shown, time.Since(start).Seconds())
+		s.AwaitAnswer(url, model.Answer+strings.Repeat("?", int(weight/100)))
+		applied = append(applied, time.Since(start).Seconds())
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(applied), "median-s")
+	b.ReportMetric(slices.Max(applied), "worst-s")
+	b.ReportMetric(median(shown), "status-s")
+	assert.Less(b, slices.Max(applied), 3.0)
+}
