@@ -55,7 +55,7 @@ define generated
 	$(DEEPCOPY) paths=./pkg/internal/karmada >dist/generated && $1 pkg/internal/karmada/zz_generated.deepcopy.go
 	go run ./hack/podschema >dist/generated && $1 charts/schemas/templates/_kubernetes.gen.tpl
 	$(DEFAULTS) >dist/generated && $1 files/defaults.yaml
-	$(VALUES) >dist/generated && $1 docs/values.md
+	$(VALUES) >dist/generated && $1 docs/reference/values.md
 endef
 
 generate: ## Rewrite the generated Go code, schema, defaults and reference of values

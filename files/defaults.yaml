@@ -119,7 +119,7 @@ referencedData:
 
 karmada:
   # -- Set it for the release on a Karmada API server. That release has the CRDs, the roles, the admission policies
-  # and the scripts that teach Karmada about ModelServers, and no pods. See [the guide](guides/several-clusters.md).
+  # and the scripts that teach Karmada about ModelServers, and no pods. See [the guide](../guides/several-clusters.md).
   apiServer: false
   hubController:
     # -- Adds a second Deployment, which writes the statuses on the hub. Set it in the release of any one cluster.

@@ -41,6 +41,6 @@ func TestEveryLinkInTheManualLeadsSomewhere(t *testing.T) {
 
 func TestTheManualListsEveryAlert(t *testing.T) {
 	for _, rule := range chart.Alerts(t, "").Groups[0].Rules {
-		assert.Contains(t, model.Read(t, repo.Path("docs/observability.md")), "`"+rule.Alert+"`")
+		assert.Contains(t, model.Read(t, repo.Path("docs/reference/observability.md")), "`"+rule.Alert+"`")
 	}
 }

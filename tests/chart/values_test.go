@@ -102,7 +102,7 @@ func TestEveryValueIsInTheSchemaAndInTheReferenceAndAMisspeltOneIsNamed(t *testi
 	var root valueSchema
 	require.NoError(t, json.Unmarshal(loaded.Schema, &root))
 	maps.DeleteFunc(root.Properties, func(_ string, s valueSchema) bool { return strings.HasSuffix(s.Description, "It is not read.") })
-	reference := model.Read(t, repo.Path("docs/values.md"))
+	reference := model.Read(t, repo.Path("docs/reference/values.md"))
 	assert.NotContains(t, reference, "|  |", "a value has no comment")
 
 	var check func(path, around string, schema valueSchema, values map[string]any)

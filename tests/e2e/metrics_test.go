@@ -117,7 +117,7 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	}
 	assert.Len(t, unserved(`sum by (colour) (modelkeel_agent_ready{}) + modelkeel_absent{}`, series), 2, "the check itself")
 
-	manual := model.Read(t, repo.Path("docs/observability.md"))
+	manual := model.Read(t, repo.Path("docs/reference/observability.md"))
 	for _, name := range ourMetric.FindAllStringSubmatch(strings.Join(series, "\n"), -1) {
 		assert.Contains(t, manual, "`"+name[1]+"`")
 	}

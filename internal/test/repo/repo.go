@@ -30,9 +30,9 @@ func Manual(tb testing.TB) []string {
 	tb.Helper()
 	pages, err := filepath.Glob(Path("*/*.md"))
 	require.NoError(tb, err)
-	guides, err := filepath.Glob(Path("docs/guides/*.md"))
+	nested, err := filepath.Glob(Path("docs/*/*.md"))
 	require.NoError(tb, err)
-	return slices.Concat(pages, guides, []string{Path("README.md")})
+	return slices.Concat(pages, nested, []string{Path("README.md")})
 }
 
 // Tool returns the folder that holds a set of programs, which hack/tools installs if need be.

@@ -50,7 +50,7 @@ func TestAMessageIsCutAtACharacterWithItsStartKept(t *testing.T) {
 }
 
 func TestTheManualListsTheTable(t *testing.T) {
-	page, err := os.ReadFile(repo.Path("docs/troubleshooting.md"))
+	page, err := os.ReadFile(repo.Path("docs/reference/troubleshooting.md"))
 	require.NoError(t, err)
 	var documented, table []string
 	for _, row := range regexp.MustCompile("(?m)^\\| (\\d+) \\| `(\\w+)` \\|").FindAllStringSubmatch(string(page), -1) {
