@@ -58,7 +58,7 @@ func sendCheck(ctx context.Context, address string, check agentapi.Check) error 
 	if err != nil {
 		return err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+check.Path, strings.NewReader(check.Body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+check.Path, strings.NewReader(check.Body)) //nolint:gosec // The address is the pod's own, and the schema has the path begin with a slash.
 	if err != nil {
 		return errors.New("its path does not make a valid URL")
 	}

@@ -78,7 +78,7 @@ func BenchmarkActivatorMemory(b *testing.B) {
 	idle := peakOfAgent(s, pid)
 	wait := sendMany(s, requests, s.URL("llm")+"/tokens?count=50&period=200ms", strings.Repeat("x", 64<<10))
 	s.Await("the requests", func(c *assert.CollectT) {
-		assert.EqualValues(c, requests, agentMetric(c, pod.Status.PodIP, "modelkeel_activator_waiting_requests"))
+		assert.InDelta(c, requests, agentMetric(c, pod.Status.PodIP, "modelkeel_activator_waiting_requests"), 0)
 	})
 	waiting := peakOfAgent(s, pid)
 	scaleTo(s, server, 1)

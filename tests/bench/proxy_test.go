@@ -132,7 +132,7 @@ func BenchmarkProxyMemory(b *testing.B) {
 	idle := peakOfAgent(s, s.AgentPID(pod))
 	wait := sendMany(s, streams, url+"/tokens?count=150&period=200ms", "{}")
 	s.Await("the streams", func(c *assert.CollectT) {
-		assert.EqualValues(c, streams, agentMetric(c, pod.Status.PodIP, "modelkeel_agent_requests_in_flight"))
+		assert.InDelta(c, streams, agentMetric(c, pod.Status.PodIP, "modelkeel_agent_requests_in_flight"), 0)
 	})
 	wait()
 	busy := peakOfAgent(s, s.AgentPID(pod))

@@ -62,6 +62,25 @@ func TestLlamaCppSleepsWhenIdleAndAStreamWakesIt(t *testing.T) {
 	streamFromLlama(s, url).AssertEndsWith(llamaEnd)
 	s.AwaitReady(server)
 	s.Await("the activator to go", func(c *assert.CollectT) { assert.Empty(c, s.PodsWithRole(server, v1alpha1.RoleActivator)) })
+	for range 50 {
+		_, err := node.Request(http.MethodPost, url+"/completion", `{"prompt": "hello", "n_predict": 4, "stream": true}`)
+		require.NoError(t, err, "llama.cpp closes its connection after each stream")
+	}
+}
+
+func TestTheLoadOfALastPodThatWaitsForTheActivatorRaisesTheCount(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	server := node.WithActivator(llamaServer(s, tinyLlama(s)))
+	s.Create(server)
+	s.AwaitReady(server)
+	url := s.URL(server.Name)
+	s.Create(kube.Parse[corev1.ResourceQuota](t, "{metadata: {name: pods}, spec: {hard: {pods: 1}}}"))
+	s.Create(s.Waker(server, "1s", "1s"))
+	s.AwaitBlocked(server, v1alpha1.ReasonQuotaNotGranted, "the activator: ")
+	stream := streamFromLlama(s, url)
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.EqualValues(c, 1, *server.Spec.Replicas) })
+	stream.AssertEndsWith(llamaEnd)
 }
 
 // Four servers share the cycles, so that they take less time. Each request comes at a random moment after the count has gone to zero: while

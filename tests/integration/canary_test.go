@@ -76,6 +76,21 @@ func TestACanaryThatNeverBecomesReadyIsRolledBackWhateverOnFailureSays(t *testin
 	assert.Equal(t, stable.UID, s.Pod(server).UID)
 }
 
+func TestAFailedCanaryReturnsToARevisionThatFinishedRollingOutBehindIt(t *testing.T) {
+	s := newSpace(t)
+	server := serveWithCanary(s, "steps: [{weight: 10}]")
+	s.Edit(server, func() { mainContainer(server).Image, server.Spec.MinReadySeconds = "v2", 3 })
+	s.AwaitBlocked(server, v1alpha1.ReasonCanaryPaused, "revision 2")
+	mustPlugin(s, "promote", "llm")
+	awaitPods(s, server, "stable v1", "stable v2")
+	setImage(s, server, "v3")
+	awaitPods(s, server, "stable v2", "canary v3")
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.EqualValues(c, 2, server.Status.CurrentRevision) })
+	s.Edit(server, func() { mainContainer(server).Image, server.Spec.ProgressDeadlineSeconds = stuckImage, new(int32(4)) })
+	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack, "CanaryFailed")
+	assert.EqualValues(t, 2, server.Status.Rollback.To)
+}
+
 // Each canary meets one crash of the controller, each at a later write than the one before, until one has too few writes for that.
 func TestACanarySurvivesACrashBetweenAnyTwoWrites(t *testing.T) {
 	s := kube.NewSpace(t, admin, nil)

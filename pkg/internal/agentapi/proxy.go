@@ -123,6 +123,8 @@ type Tally struct {
 	Name     string `json:"name"`
 	Requests int64  `json:"requests"`
 	Errors   int64  `json:"errors"`
+	// InFlight are the requests that it will count once they have ended.
+	InFlight int64 `json:"inFlight,omitempty"`
 	// Latencies counts the requests without an error, by the [LatencyBucket] of their time to the first byte.
 	Latencies [LatencyBuckets]int64 `json:"latencies"`
 }
@@ -132,6 +134,7 @@ func (t Tally) Plus(other Tally) Tally {
 	const most = 1 << 40
 	requests := min(max(other.Requests, 0), most)
 	t.Name, t.Requests, t.Errors = "", t.Requests+requests, t.Errors+min(max(other.Errors, 0), requests)
+	t.InFlight += min(max(other.InFlight, 0), most)
 	for i, count := range other.Latencies {
 		t.Latencies[i] += min(max(count, 0), requests)
 	}

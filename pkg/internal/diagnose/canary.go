@@ -5,6 +5,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -31,8 +32,13 @@ func (d *diagnosis) canaryCauses() []cause.Cause {
 
 // awaitsPromotion reports whether a step without a duration has begun.
 func (d *diagnosis) awaitsPromotion() bool {
-	step := d.Server.Spec.Rollout.Canary.Steps[d.Canary.Step-1]
+	step := manifest.CanaryStep(d.Server, d.Canary)
 	return step.Duration == nil && d.Canary.StepStartedAt != nil && d.Canary.Weight == step.Weight
+}
+
+// blocksStableSide reports whether a blocker is that of stable pods during a canary. In a placement that the revision leaves as it is, they count as the revision's.
+func (d *diagnosis) blocksStableSide(b blocker) bool {
+	return d.canaryIs(v1alpha1.CanaryPhaseRunning) && slices.ContainsFunc(d.Pods, func(pod Pod) bool { return pod.Name == b.first.Pod && !podstate.IsCanary(pod.Pod) })
 }
 
 // redactedCanary removes Secrets' values from the status' message, which may quote a check's reply.

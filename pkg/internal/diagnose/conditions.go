@@ -138,7 +138,7 @@ func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
 		return d.canaryCauses()
 	}
 	var lasting, overdue []cause.Cause
-	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision }) {
+	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision || d.blocksStableSide(b) }) {
 		failure := b.first
 		if failure.Message, failure.Detail = b.Message, ""; d.isLasting(b) {
 			lasting = append(lasting, failure)

@@ -77,6 +77,9 @@ func TestACanaryIsNoReplicaAndFailsOnceItsOwnBlockerHasLasted(t *testing.T) {
 	require.Len(t, result.Failures, 1)
 	assert.Equal(t, "CanaryFailed ModelTampered: weights.bin differs", result.Failures[0].Reason+" "+result.Failures[0].Message)
 	assert.Zero(t, result.Status.Canary.Weight)
+
+	in.Pods[1].Labels[v1alpha1.LabelRole] = v1alpha1.RoleStable
+	assert.Empty(t, diagnose.Diagnose(in).Failures, "a stable pod's blocker")
 }
 
 func TestAFaultOfTheActivatorIsNamedAsItsOwnAndFailsNoRevision(t *testing.T) {

@@ -46,3 +46,10 @@ func Weights(deployments []*appsv1.Deployment) map[string]int64 {
 	}
 	return weights
 }
+
+// CanaryStep returns the step that a canary is in. If that has been removed, the last step stands in for it.
+// The number in the status never goes down, or the promotion of an earlier step would act again.
+func CanaryStep(server *v1alpha1.ModelServer, status *v1alpha1.CanaryStatus) v1alpha1.CanaryStep {
+	steps := server.Spec.Rollout.Canary.Steps
+	return steps[min(int(status.Step), len(steps))-1]
+}

@@ -6,8 +6,6 @@ import (
 	"net/http"
 	"sync"
 	"time"
-
-	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // canaryPause is how long the canary gets no requests after it could not take one, since each try may cost a client [peerDialTimeout].
@@ -56,34 +54,4 @@ func (s *split) pause() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.pausedUntil = time.Now().Add(canaryPause)
-}
-
-// tally counts what the pod's own server has answered, on either side of a canary.
-type tally struct {
-	mu     sync.Mutex
-	counts agentapi.Tally
-}
-
-func (t *tally) configure(name string) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if name != agentapi.KeepTally && name != t.counts.Name {
-		t.counts = agentapi.Tally{Name: name}
-	}
-}
-
-func (t *tally) add(failed bool, firstByte time.Duration) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if t.counts.Requests++; failed {
-		t.counts.Errors++
-	} else {
-		t.counts.Latencies[agentapi.LatencyBucket(firstByte)]++
-	}
-}
-
-func (t *tally) read() agentapi.Tally {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.counts
 }

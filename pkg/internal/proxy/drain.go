@@ -9,7 +9,7 @@ import (
 )
 
 const (
-	// quietTime is how long no request must have begun before a drain ends. While they keep coming, one would meet a closing connection.
+	// quietTime is how long no request must have begun or ended before a drain ends. While they keep coming, one would meet a closing connection.
 	quietTime = 500 * time.Millisecond
 	// drainPeriod is how often a drain looks whether it is over.
 	drainPeriod = 50 * time.Millisecond
@@ -17,24 +17,22 @@ const (
 
 // drainState counts the requests that a drain waits for, wherever they are answered.
 type drainState struct {
-	inFlight  atomic.Int64
-	lastBegan atomic.Pointer[time.Time]
+	inFlight   atomic.Int64
+	lastChange atomic.Pointer[time.Time]
 	// calls is how many calls of Drain are under way.
 	calls atomic.Int32
 }
 
-func (d *drainState) begin(now time.Time) {
-	d.inFlight.Add(1)
-	d.lastBegan.Store(&now)
+func (d *drainState) add(requests int64) {
+	d.lastChange.Store(new(time.Now()))
+	d.inFlight.Add(requests)
 }
-
-func (d *drainState) end() { d.inFlight.Add(-1) }
 
 func (d *drainState) isActive() bool { return d.calls.Load() > 0 }
 
 func (d *drainState) isIdle() bool {
-	last := d.lastBegan.Load()
-	return d.inFlight.Load() == 0 && (last == nil || time.Since(*last) >= quietTime)
+	inFlight, last := d.inFlight.Load(), d.lastChange.Load()
+	return inFlight == 0 && (last == nil || time.Since(*last) >= quietTime)
 }
 
 // wantsClientsGone reports whether a reply tells its client to reconnect, which takes the client to another pod.
@@ -72,7 +70,7 @@ func (p *Proxy) Close(timeout time.Duration) {
 // stop closes the listener and the idle connections, and waits for the requests that were just ahead of that.
 func (p *Proxy) stop(ctx context.Context, giveUp func() bool) {
 	p.stopListening(true)
-	p.http.SetKeepAlivesEnabled(false)
+	go func() { _ = p.http.Shutdown(ctx) }() // This also sends GOAWAY. It would wait for ignored paths too, and not for WebSockets.
 	await(ctx, func() bool { return giveUp() || p.drain.inFlight.Load() == 0 })
 }
 

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
@@ -44,7 +46,15 @@ func TestADrainEndsAfterTheLastRequest(t *testing.T) {
 	case <-time.After(agentapi.StopDelay + time.Second):
 	}
 	close(end)
-	assert.Contains(t, readUntil(stream, "last"), "last")
+	assert.Contains(t, readUntil(stream, "0\r\n\r\n"), "last")
+	select {
+	case <-drained:
+		t.Fatal("the drain did not wait for the client's next request")
+	case <-time.After(100 * time.Millisecond):
+	}
+	_, err := io.WriteString(stream, "GET / HTTP/1.1\r\nHost: llm\r\n\r\n")
+	assert.NoError(t, err)
+	assert.Contains(t, readUntil(stream, "\r\n\r\n"), "200 OK", "the stream's header could not tell its client to reconnect")
 	<-drained
 	assert.Contains(t, r.post(t.Context(), "/", ""), "connection refused")
 }
@@ -73,6 +83,20 @@ func TestAStrayCallOfTheHookHasNoLastingEffect(t *testing.T) {
 	<-drained
 	assert.False(t, r.tellsClientsToReconnect())
 	assert.Equal(t, "200 fine", r.post(t.Context(), "/", ""))
+}
+
+func TestAnIdleClientOfHTTP2IsSentAwayAfterADrain(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{DrainTimeout: time.Millisecond}, nil)
+	conn := r.send(http2.ClientPreface)
+	frames := http2.NewFramer(conn, conn)
+	require.NoError(t, frames.WriteSettings())
+	frame, err := frames.ReadFrame()
+	require.NoError(t, err)
+	<-r.drain(t.Context(), true)
+	for frame.Header().Type != http2.FrameGoAway {
+		frame, err = frames.ReadFrame()
+		require.NoError(t, err)
+	}
 }
 
 const hangTimeout = time.Second

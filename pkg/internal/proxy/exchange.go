@@ -35,6 +35,8 @@ type exchange struct {
 	counted     bool
 	destination destination
 	wait        serverWait
+	// tallyRound is what [tally.begin] returned.
+	tallyRound int
 
 	began time.Time
 	// status is 0 until the reply's header is written, and firstByte is 0 until its body has begun.
@@ -58,7 +60,7 @@ func newExchange(p *Proxy, w http.ResponseWriter, r *http.Request, counted bool)
 		_ = http.NewResponseController(w).EnableFullDuplex()
 	}
 	if counted {
-		p.drain.begin(e.began)
+		p.drain.add(1)
 	}
 	return e
 }
@@ -179,9 +181,7 @@ func (e *exchange) finish() {
 	}
 	if e.destination == toOwnServer {
 		p.load.add(-1)
-		if e.firstByte != 0 {
-			p.tally.add(e.status >= http.StatusBadRequest || outcome == outcomeBroken, e.firstByte)
-		}
+		p.tally.end(e.tallyRound, e.status >= http.StatusBadRequest || outcome == outcomeBroken, e.firstByte)
 	}
 	if e.destination != toOtherPod {
 		p.metrics.observe(outcome, took, e.firstByte)
@@ -189,5 +189,5 @@ func (e *exchange) finish() {
 	if e.complete && p.drain.isActive() {
 		socket.AwaitSent(e.client.tcp) // What the kernel still has for a slow reader would go with the pod.
 	}
-	p.drain.end()
+	p.drain.add(-1)
 }

@@ -42,6 +42,29 @@ func TestTheCanaryGetsItsWeightOfEachHundredAndEachRequestCountsOnce(t *testing.
 	assert.Equal(t, []int64{270, 0}, []int64{stable.Tally().Requests, canary.Tally().Requests})
 }
 
+func TestATallyLeavesOutTheRequestsThatBeganBeforeIt(t *testing.T) {
+	end := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{}, streamUntil(end))
+	readUntil(r.send(getStream), "first")
+	r.Configure(agentapi.Settings{Tally: "1"})
+	readUntil(r.send(getStream), "first")
+	assert.Equal(t, agentapi.Tally{Name: "1", InFlight: 1}, r.Tally())
+	close(end)
+	r.awaitMetric(`modelkeel_agent_requests_total{status="2xx"} 2`)
+	assert.Equal(t, []int64{1, 0}, []int64{r.Tally().Requests, r.Tally().InFlight})
+}
+
+func TestTheStablePodServesWhileTheCanaryIsAtItsLimit(t *testing.T) {
+	for _, request := range []string{"GET / HTTP/1.1\r\nHost: llm\r\n\r\n", "POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 2\r\n\r\n{}"} {
+		stable, canary := newCanary(t, 100, says("canary"))
+		for range limit {
+			canary.send("")
+		}
+		canary.await("the connections", func() bool { return canary.Connections() == limit })
+		assert.Contains(t, readUntil(stable.send(request), "\r\n"), "200 OK")
+	}
+}
+
 func TestTheStablePodServesWhatTheCanaryCannotTake(t *testing.T) {
 	for name, fail := range map[string]func(canary *rig){"it is out of service": func(canary *rig) { canary.SetOpen(false) }, "its server is down": func(*rig) {}} {
 		for _, body := range []string{"", " with a body"} {

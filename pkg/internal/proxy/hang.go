@@ -18,7 +18,7 @@ type hangDetector struct {
 	waiting int
 	since   time.Time
 	// abandoned is the silence that ended only because clients gave up. It is judged when another gives up,
-	// so a single impatient client cannot shorten the time that the server has for a later request.
+	// so a client that has left does not shorten the time that the server has for the next request.
 	abandoned time.Duration
 	hung      bool
 }

@@ -31,9 +31,11 @@ func (p *Proxy) sendToPeer(e *exchange, out *http.Request, address string) (*htt
 	}
 	response, err := p.toPeer.send(out)
 	declined := err == nil && response.Header.Get(headerNotSent) != ""
+	// A proxy at its limit resets a connection, which looks like a crash of its pod. HTTP allows these methods to be sent again.
+	repeatable := err != nil && (out.Method == http.MethodGet || out.Method == http.MethodHead)
 	switch {
 	case out.Context().Err() != nil:
-	case lent == nil && (declined || isDialError(err)), lent != nil && (declined || err != nil) && lent.recall():
+	case lent == nil && (declined || repeatable || isDialError(err)), lent != nil && (declined || err != nil) && lent.recall():
 		if declined {
 			_ = response.Body.Close()
 		}

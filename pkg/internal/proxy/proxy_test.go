@@ -110,7 +110,7 @@ func TestBadInputAffectsOnlyItsOwnRequest(t *testing.T) {
 	r.send("")
 	r.send("GET /endless HTTP/1.1\r\nHost: llm\r\n\r\n")
 	for request, want := range map[string]string{
-		"nonsense\r\n\r\n": "400 Bad Request",
+		"this is nonsense\r\n\r\n": "400 Bad Request",
 		"GET / HTTP/1.1\r\nHost: llm\r\nLarge: " + strings.Repeat("x", 80<<10) + "\r\n\r\n": "431 Request Header Fields Too Large",
 		"POST / HTTP/1.1\r\nHost: llm\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n":    "400 Bad Request",
 		"POST /silent HTTP/1.1\r\nHost: llm\r\n\r\n":                                        "502 Bad Gateway",
@@ -210,4 +210,20 @@ func TestWithCutConnectionsHeldBytesNeverArriveAfterARevocation(t *testing.T) {
 	rest, err := io.ReadAll(stream)
 	assert.Empty(t, rest)
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
+}
+
+// llama.cpp offers keep-alive, and closes the connection just after each streamed reply.
+func TestAConnectionToTheServerIsUsedAgainUnlessItHasCarriedAStream(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		if says(r.RemoteAddr)(w, r); r.URL.Path == "/stream" {
+			_ = http.NewResponseController(w).Flush()
+		}
+	})
+	for _, body := range []string{"", " with a body"} {
+		first := r.post(t.Context(), "/", body)
+		assert.Equal(t, first, r.post(t.Context(), "/stream", body))
+		next := r.post(t.Context(), "/", body)
+		assert.Regexp(t, `^200 \S+`+body+"$", next)
+		assert.NotEqual(t, first, next)
+	}
 }

@@ -1,9 +1,13 @@
 package proxy
 
 import (
+	"context"
+	"errors"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/socket"
@@ -41,13 +45,30 @@ func (t transports) send(out *http.Request) (*http.Response, error) {
 
 // serverTransports have no time limit: a busy server's backlog may be full, and a reply may take hours.
 func serverTransports(maxConnections int) transports {
-	return newTransports(0, func(t *http.Transport) { t.IdleConnTimeout, t.MaxIdleConnsPerHost = serverIdleTimeout, maxConnections })
+	return newTransports(0, func(t *http.Transport) {
+		dial := t.DialContext
+		t.IdleConnTimeout, t.MaxIdleConnsPerHost = serverIdleTimeout, maxConnections
+		t.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
+			conn, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, err
+			}
+			return &serverConn{TCPConn: conn.(*net.TCPConn)}, nil
+		}
+	})
+}
+
+// serverConn is a connection to the pod's own server.
+type serverConn struct {
+	*net.TCPConn
+	// streamed is true once a reply of unknown length has begun on it over HTTP/1.
+	streamed atomic.Bool
 }
 
 // sendToServer sends a request to the pod's own server.
 func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, error) {
 	if e.counted {
-		e.destination = toOwnServer
+		e.destination, e.tallyRound = toOwnServer, p.tally.begin()
 		p.load.add(1)
 		// A call of gRPC may be a stream, whose silence is no hang, and nothing in the request says whether it is.
 		e.wait.begin(&p.hang, strings.HasPrefix(out.Header.Get("Content-Type"), "application/grpc"))
@@ -56,10 +77,32 @@ func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, er
 	// else, and does not take the world for a caller on loopback.
 	address := *e.client.LocalAddr().(*net.TCPAddr)
 	address.Port = int(p.opts.Target)
-	out, _ = e.addressed(out, address.String())
-	response, err := p.toServer.send(out)
-	if err == nil {
+	for {
+		if response, err := p.tryServer(e.addressed(out, address.String())); !errors.Is(err, errNotSent) {
+			return response, err
+		}
+	}
+}
+
+// tryServer never uses a connection again after a streamed reply: llama.cpp closes it a moment later, without saying so.
+// Go's pool cannot be told that, so such a connection is closed when the pool hands it out, and the error is [errNotSent].
+func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error) {
+	var conn *serverConn
+	var discarded bool
+	response, err := p.toServer.send(out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
+		GotConn: func(got httptrace.GotConnInfo) {
+			conn = got.Conn.(*serverConn)
+			if discarded = conn.streamed.Load(); discarded {
+				_ = conn.Close()
+			}
+		},
+	})))
+	switch {
+	case err == nil:
+		conn.streamed.Store(response.ProtoMajor == 1 && response.ContentLength < 0)
 		response.Header.Del(headerNotSent)
+	case discarded && (lent == nil || lent.recall()):
+		return nil, errNotSent
 	}
 	return response, err
 }

@@ -15,8 +15,10 @@ import (
 type Progress struct {
 	// RolledOut is true if all of its objects are applied and ready.
 	RolledOut bool
-	Replicas  int32
-	Pods      []corev1.Pod
+	// SettledStable is an earlier revision that has finished rolling out behind the latest one's canary, or 0.
+	SettledStable int64
+	Replicas      int32
+	Pods          []corev1.Pod
 }
 
 // StatusUpdates returns a copy, with the new status, of each revision whose conditions have changed.
@@ -26,7 +28,7 @@ func StatusUpdates(revisions State, progress Progress, now time.Time) (updates [
 		if r.final {
 			continue
 		}
-		rolledOut := r == latest && progress.RolledOut
+		rolledOut := r == latest && progress.RolledOut || r.Spec.Revision == progress.SettledStable
 		serving := !r.Archived && r.HasReadyPod(progress.Pods)
 		served := r.Served || serving || rolledOut && progress.Replicas > 0
 		next, changed := slices.Clone(r.Status.Conditions), false

@@ -50,6 +50,16 @@ func (h History) LastSuccess() int64 {
 	return 0
 }
 
+// lastServed returns the newest revision that has succeeded with a pod, or nil.
+func (h History) lastServed() *Revision {
+	for _, r := range slices.Backward(h) {
+		if r.Served {
+			return r
+		}
+	}
+	return nil
+}
+
 // RevisionOf returns the number of the newest revision that has the pod's template, or 0.
 func (h History) RevisionOf(pod *corev1.Pod) int64 {
 	for _, r := range slices.Backward(h) {

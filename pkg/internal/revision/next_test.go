@@ -126,6 +126,7 @@ func TestOnFailure(t *testing.T) {
 		"a crash of new pods":             {good, bad, []cause.Cause{crash}, back + "InstanceCrashing"},
 		"no failure":                      {good, bad, nil, "nothing"},
 		"the revision has succeeded":      {good, withTemplate(2, "succeeded"), []cause.Cause{crash}, "nothing"},
+		"it was applied at zero replicas": {good, withTemplate(2, "idle"), []cause.Cause{crash}, back + "InstanceCrashing"},
 		"the revision is a rollback":      {good, withTemplate(2, "rollback"), []cause.Cause{crash}, "nothing"},
 		"the inputs have changed again":   {good, withTemplate(3, ""), []cause.Cause{crash}, "nothing"},
 		"no revision has succeeded":       {withTemplate(1, ""), bad, []cause.Cause{crash}, "nothing"},

@@ -14,13 +14,13 @@ import (
 // Retire returns the revisions to archive and those to delete, the newest first.
 // No revision is in both lists: one is deleted only after it has been seen archived.
 func Retire(history History, objects manifest.Set, pods []corev1.Pod, limit int) (archive, remove History) {
-	lastSuccess := history.LastSuccess()
+	lastSuccess, lastServed := history.LastSuccess(), history.lastServed()
 	for i, r := range slices.Backward(history) {
 		number, newer := r.Spec.Revision, len(history)-1-i
 		runsIn := func(pod corev1.Pod) bool { return !podstate.Dead(&pod) && r.hasTemplateOf(&pod) }
 		appliedTo := func(object manifest.Object) bool { return manifest.AppliedRevision(object) == number }
 		switch {
-		case newer == 0, number == lastSuccess:
+		case newer == 0, number == lastSuccess, r == lastServed:
 		case !r.Archived && (number < lastSuccess || !slices.ContainsFunc(pods, runsIn)):
 			archive = append(archive, r)
 		case r.Archived && newer > limit && !slices.ContainsFunc(objects, appliedTo):

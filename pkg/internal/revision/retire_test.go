@@ -20,7 +20,7 @@ import (
 	fixture "github.com/modelkeel/modelkeel/pkg/internal/revision/revisiontest"
 )
 
-// retire reads one word for each revision, the oldest first. In a word, a means archived, s succeeded,
+// retire reads one word for each revision, the oldest first. In a word, a means archived, s succeeded, z that it did so at zero replicas,
 // r that a pod runs it, and o that an object was last applied from it. A dash means none of those.
 func retire(words string, limit int) (archive, remove []int64) {
 	var history revision.History
@@ -28,7 +28,7 @@ func retire(words string, limit int) (archive, remove []int64) {
 	var pods []corev1.Pod
 	for i, word := range strings.Fields(words) {
 		number, template := int64(i+1), fmt.Sprint("template-", i)
-		traits := strings.NewReplacer("a", "archived ", "s", "succeeded ", "r", "", "o", "", "-", "").Replace(word)
+		traits := strings.NewReplacer("a", "archived ", "s", "succeeded ", "z", "idle ", "r", "", "o", "", "-", "").Replace(word)
 		history = append(history, revision.Decode(fixture.Revision(number, traits, fixture.Deployment("a", template))))
 		if strings.Contains(word, "r") {
 			pods = append(pods, fixture.Pod(template, corev1.ConditionFalse))
@@ -56,6 +56,7 @@ func TestRetire(t *testing.T) {
 		{"a limit of 0 keeps only the latest", "as as s", 0, nil, []int64{2, 1}},
 		{"one that still has an object stays", "aso as s", 0, nil, []int64{2}},
 		{"the last success is never deleted", "as a a r", 0, nil, []int64{3, 2}},
+		{"the last that had a pod stays while the server sleeps", "s z z", 0, []int64{2}, nil},
 		{"no revisions", "", 5, nil, nil},
 	} {
 		archive, remove := retire(c.history, c.limit)

@@ -37,13 +37,13 @@ func CallForRollback(server *v1alpha1.ModelServer, failures []cause.Cause) bool 
 // OnFailure returns the automatic rollback that the latest revision's failures call for, if any.
 // If one is called for but cannot be made, it returns the cause.
 func OnFailure(in Input, failures []cause.Cause) (draft Draft, refusals []cause.Cause) {
-	latest, target := in.Revisions.Latest(), in.Revisions.Find(in.Revisions.LastSuccess())
+	latest, target := in.Revisions.Latest(), in.Revisions.lastServed()
 	switch {
 	case !CallForRollback(in.Server, failures),
 		!in.Revisions.UpToDate(in.InputHash), // The user has already changed the spec again.
-		latest.Succeeded,
+		latest.Served,
 		latest.Spec.RollbackOf != 0,
-		target == nil || !target.Served:
+		target == nil:
 		return Draft{}, nil
 	}
 	i := slices.IndexFunc(failures, func(failure cause.Cause) bool { return rollbackMayCure(failure, latest, target) })

@@ -39,9 +39,12 @@ func TestTheActivatorRefusesRequestsOnlyWhileTheServerIsStalledWithNoPod(t *test
 	unready(&w.Pods[0])
 	assert.Equal(t, "2x1 activatorx1", summary(w.plan()), "a server that is down waits for nothing")
 	assert.Equal(t, agentapi.Settings{ForwardTo: "192.0.2.1:80"}, w.settings(w.settle(), "activator"))
-	for reason, want := range map[string]bool{v1alpha1.ReasonModelTampered: true, v1alpha1.ReasonRolledBack: false} {
+	for reason, want := range map[string]bool{v1alpha1.ReasonModelTampered: true, v1alpha1.ReasonRolledBack: false, v1alpha1.ReasonInvalidSpec: false} {
 		w.Server.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionStalled, Status: metav1.ConditionTrue, Reason: reason}}
 		assert.Equal(t, want, w.settings(w.plan(), "activator").Stalled, reason)
+		w.Server.Status.Blockers = []v1alpha1.Blocker{{Reason: v1alpha1.ReasonInstanceCrashing, Pods: 1}}
+		assert.True(t, w.settings(w.plan(), "activator").Stalled, "%s, and the pod crashes", reason)
+		w.Server.Status.Blockers = nil
 	}
 }
 

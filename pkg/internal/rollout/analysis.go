@@ -23,6 +23,7 @@ const defaultErrorMargin = 2
 
 // Analyze says in what the canary is worse than the stable pods beyond chance, with the figures. It is empty if it is not.
 func Analyze(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Tally) string {
+	canary.Requests += canary.InFlight // An error often comes at once, and a success only after a long reply.
 	if hasMoreErrors(canary, stable, errorMargin(spec)) {
 		return fmt.Sprintf("the canary failed %s, and the stable pods %s; maxErrorPercent allows %g points more",
 			describeErrors(canary), describeErrors(stable), ptr.Deref(spec.MaxErrorPercent, defaultErrorMargin))

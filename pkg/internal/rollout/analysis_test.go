@@ -83,4 +83,5 @@ func TestTheAnalysisGivesItsFiguresAndNeedsEvidenceFromBothSides(t *testing.T) {
 		rollout.Analyze(v1alpha1.CanaryAnalysis{}, failing, good))
 	assert.Empty(t, rollout.Analyze(v1alpha1.CanaryAnalysis{MaxLatencyRatio: 1}, failing, agentapi.Tally{}))
 	assert.Empty(t, rollout.Analyze(v1alpha1.CanaryAnalysis{MaxErrorPercent: new(100.0)}, failing, good))
+	assert.Empty(t, rollout.Analyze(v1alpha1.CanaryAnalysis{}, agentapi.Tally{Requests: 10, Errors: 10, InFlight: 990}, good), "its successes take longer")
 }

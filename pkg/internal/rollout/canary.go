@@ -103,6 +103,9 @@ func stableDeployments(in Input) manifest.Set {
 // stableCounts keeps the stable pods at full size during a canary.
 func stableCounts(in Input) map[string]int32 {
 	counts := Distribute(manifest.Replicas(in.Server), manifest.Weights(stableDeployments(in).Deployments()))
+	for placement, kept := range countsToKeep(in) {
+		counts[placement] = max(counts[placement], kept)
+	}
 	for _, live := range in.Objects.Deployments() {
 		if shouldDeferScaling(live, live) {
 			counts[manifest.Placement(live)] = ptr.Deref(live.Spec.Replicas, 1)
@@ -111,10 +114,24 @@ func stableCounts(in Input) map[string]int32 {
 	return counts
 }
 
+// settledStable returns the revision that all stable Deployments have finished rolling out, or 0.
+func settledStable(in Input) (number int64) {
+	for _, d := range in.Objects.Deployments() {
+		if !Ready(d) || number != 0 && number != manifest.AppliedRevision(d) {
+			return 0
+		}
+		number = manifest.AppliedRevision(d)
+	}
+	return number
+}
+
 // holdForCanary changes an update so that the latest revision reaches neither the stable pods nor their Service.
 func holdForCanary(in Input, update Update, counts map[string]int32) Update {
 	switch update.Desired.(type) {
 	case *corev1.Service:
+		if earlier := in.Revisions.Find(in.Revisions.LastSuccess()); update.Live == nil && earlier.Service() != nil && earlier.Service().Name == update.Desired.GetName() {
+			return Update{Revision: earlier.Spec.Revision, Desired: earlier.Service()}
+		}
 		update.Deferred = update.Live != nil
 	case *appsv1.Deployment:
 		stable := stableDeployments(in)
@@ -128,14 +145,15 @@ func holdForCanary(in Input, update Update, counts map[string]int32) Update {
 
 // canaryReplicas returns how many pods the canary needs in a step. A server at zero has none.
 func canaryReplicas(in Input, status *v1alpha1.CanaryStatus) int32 {
-	replicas, weight := manifest.Replicas(in.Server), max(status.Weight, stepOf(in, status).Weight)
+	replicas, weight := manifest.Replicas(in.Server), max(status.Weight, manifest.CanaryStep(in.Server, status).Weight)
 	return min(replicas, max(1, int32(math.Ceil(float64(replicas)*float64(weight)/100))))
 }
 
 // canaryObjects divides the canary's pods among the placements that the revision changes.
 func canaryObjects(in Input) (objects manifest.Set) {
 	status := runningCanary(in)
-	if status == nil {
+	// A pod cannot become ready while a check is invalid, so its progress deadline must not begin.
+	if status == nil || len(CheckCanary(in.Server.Spec.Rollout.Canary)) > 0 && len(in.Auxiliary.WithRole(v1alpha1.RoleCanary).Deployments()) == 0 {
 		return nil
 	}
 	counts := Distribute(canaryReplicas(in, status), manifest.Weights(changedDeployments(in)))

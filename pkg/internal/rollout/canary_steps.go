@@ -10,6 +10,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
@@ -46,10 +47,7 @@ func nextCanary(in Input) (_ *v1alpha1.CanaryStatus, wait time.Duration) {
 
 // advance begins the step once its pods are ready, and ends it once it has passed or been promoted.
 func advance(in Input, status *v1alpha1.CanaryStatus) (_ *v1alpha1.CanaryStatus, wait time.Duration) {
-	spec, step := in.Server.Spec.Rollout.Canary, stepOf(in, status)
-	if int(status.Step) > len(spec.Steps) { // Steps have been removed.
-		status.Step, status.StepStartedAt = int32(len(spec.Steps)), nil //nolint:gosec // The schema limits it.
-	}
+	spec, step := in.Server.Spec.Rollout.Canary, manifest.CanaryStep(in.Server, status)
 	if status.StepStartedAt == nil || status.Weight != step.Weight {
 		if readyCanaries(in) < max(canaryReplicas(in, status), 1) {
 			return described(in, status, ""), 0
@@ -62,7 +60,7 @@ func advance(in Input, status *v1alpha1.CanaryStatus) (_ *v1alpha1.CanaryStatus,
 	switch promoted := (revision.Promotion{Revision: status.Revision, Step: status.Step}).AskedOf(in.Server, in.Revisions.Latest()); {
 	case awaited != "" && !promoted:
 		return described(in, status, awaited), wait
-	case int(status.Step) == len(spec.Steps):
+	case int(status.Step) >= len(spec.Steps):
 		return ended(status, v1alpha1.CanaryPhasePromoted, "the last step has ended"), 0
 	}
 	status.Step, status.StepStartedAt = status.Step+1, nil
@@ -71,24 +69,29 @@ func advance(in Input, status *v1alpha1.CanaryStatus) (_ *v1alpha1.CanaryStatus,
 
 // awaitedInStep says what keeps a step that has begun from passing, or is empty.
 func awaitedInStep(in Input, status *v1alpha1.CanaryStatus) (awaited string, wait time.Duration) {
-	step, analysis := stepOf(in, status), in.Server.Spec.Rollout.Canary.Analysis
+	step, analysis := manifest.CanaryStep(in.Server, status), in.Server.Spec.Rollout.Canary.Analysis
 	if step.Duration == nil {
 		return fmt.Sprintf("it lasts until `kubectl modelkeel promote %s`", in.Server.Name), 0
 	}
 	end, enough := status.StepStartedAt.Add(step.Duration.Duration), int64(max(analysis.MinRequests, 1))
-	// Few errors need no comparison: they are within the margin even if the stable pods make none.
-	compares := analysis.MaxLatencyRatio > 0 || float64(status.Canary.Errors) > errorMargin(analysis)*float64(status.Canary.Requests)
 	switch {
 	case in.Now.Before(end):
 		return "it lasts until " + end.UTC().Format(time.RFC3339), end.Sub(in.Now)
 	case step.Weight > 0 && status.Canary.Requests < enough:
 		return fmt.Sprintf("it cannot pass until the canary has answered %d requests, and it has answered %d", enough, status.Canary.Requests), 0
-	case step.Weight > 0 && compares && status.Stable.Requests < enough:
+	case step.Weight > 0 && lacksComparison(analysis, status):
 		return fmt.Sprintf("it cannot pass until the stable pods have answered %d requests to compare with, and they have answered %d", enough, status.Stable.Requests), 0
 	case readyCanaries(in) == 0:
 		return "it cannot pass while no pod of the canary is ready", 0
 	}
 	return "", 0
+}
+
+// lacksComparison reports whether the stable pods have answered too few requests for the canary to be judged.
+// Few errors need no comparison: they are within the margin even if the stable pods make none.
+func lacksComparison(analysis v1alpha1.CanaryAnalysis, status *v1alpha1.CanaryStatus) bool {
+	compares := analysis.MaxLatencyRatio > 0 || float64(status.Canary.Errors) > errorMargin(analysis)*float64(status.Canary.Requests)
+	return compares && status.Stable.Requests < int64(max(analysis.MinRequests, 1))
 }
 
 func ended(status *v1alpha1.CanaryStatus, phase v1alpha1.CanaryPhase, why string) *v1alpha1.CanaryStatus {
@@ -98,7 +101,7 @@ func ended(status *v1alpha1.CanaryStatus, phase v1alpha1.CanaryPhase, why string
 
 // described sets the status' message. awaited is empty for a step that has not begun.
 func described(in Input, status *v1alpha1.CanaryStatus, awaited string) *v1alpha1.CanaryStatus {
-	status.Message = fmt.Sprintf("step %d of %d ", status.Step, len(in.Server.Spec.Rollout.Canary.Steps))
+	status.Message = fmt.Sprintf("step %d of %d ", status.Step, max(int(status.Step), len(in.Server.Spec.Rollout.Canary.Steps)))
 	switch pods := canaryReplicas(in, status); {
 	case awaited != "":
 		status.Message += fmt.Sprintf("gives revision %d %d%% of the requests; %s", status.Revision, status.Weight, awaited)
@@ -108,11 +111,6 @@ func described(in Input, status *v1alpha1.CanaryStatus, awaited string) *v1alpha
 		status.Message += fmt.Sprintf("begins once the canary of revision %d has its pods ready (%d)", status.Revision, pods)
 	}
 	return status
-}
-
-func stepOf(in Input, status *v1alpha1.CanaryStatus) v1alpha1.CanaryStep {
-	steps := in.Server.Spec.Rollout.Canary.Steps
-	return steps[min(int(status.Step), len(steps))-1]
 }
 
 // failedCheck returns why a check has failed in one of the canary's pods, or "".

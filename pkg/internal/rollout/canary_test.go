@@ -12,6 +12,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	fixture "github.com/modelkeel/modelkeel/pkg/internal/revision/revisiontest"
 )
 
 const twoSteps = "replicas: 5, rollout: {canary: {steps: [{weight: 10, duration: 5m}, {weight: 50}], analysis: {minRequests: 20}}}"
@@ -126,11 +127,12 @@ func TestACanaryWithNoReadyPodGetsNoWeightAndDoesNotPass(t *testing.T) {
 	assert.Contains(t, w.plan().Canary.Message, "no pod of the canary is ready")
 }
 
-func TestAStableDeploymentThatIsDeletedDuringACanaryComesBackAsItWas(t *testing.T) {
+func TestAStableObjectThatIsDeletedDuringACanaryComesBackAsItWas(t *testing.T) {
 	w := newWorld(t, twoSteps, nil)
 	w.settle()
-	w.Objects = w.Objects[1:]
+	w.Objects = nil
 	assert.Equal(t, "1x5 canaryx1", summary(w.plan()))
+	assert.EqualValues(t, 1, w.plan().Phases[0].Updates[1].Revision, "the Service")
 }
 
 func TestACanaryRunsOnlyInThePlacementsThatChange(t *testing.T) {
@@ -147,4 +149,34 @@ func TestACanarysPodGetsItsChecksOnceItsServerIsReadyAndTheyAreValid(t *testing.
 	assert.Equal(t, waiting, w.settings(w.plan(), "canary"))
 	w.Pods[1].Status.ContainerStatuses[0].Ready, w.Server.Spec.Rollout.Canary.Checks[0].Expect = true, "("
 	assert.Equal(t, waiting, w.settings(w.plan(), "canary"))
+}
+
+func TestACanaryStartsNoPodWhileACheckIsInvalid(t *testing.T) {
+	w := newWorld(t, "rollout: {canary: {steps: [{weight: 0}], checks: [{name: a, path: /, expect: (}]}}", nil)
+	assert.Equal(t, "1x1", summary(w.settle()))
+}
+
+func TestAPromotionDoesNotActAgainWhenStepsAreRemoved(t *testing.T) {
+	w := newWorld(t, "rollout: {canary: {steps: [{weight: 10}, {weight: 50}]}}", nil)
+	w.Server.Annotations = map[string]string{v1alpha1.AnnotationPromote: "2/1"}
+	require.EqualValues(t, 50, w.settle().Canary.Weight)
+	w.Server.Spec.Rollout.Canary.Steps = w.Server.Spec.Rollout.Canary.Steps[:1]
+	assert.EqualValues(t, 10, w.settle().Canary.Weight)
+	w.Server.Annotations[v1alpha1.AnnotationPromote] = "2/2"
+	assert.Equal(t, v1alpha1.CanaryPhasePromoted, w.settle().Canary.Phase)
+}
+
+func TestAtFullWeightTheStablePodsGetRequestsOnlyWhileTheAnalysisLacksThem(t *testing.T) {
+	w := newWorld(t, "rollout: {canary: {steps: [{weight: 100}], analysis: {minRequests: 20}}}", nil)
+	assert.EqualValues(t, 100, w.settings(w.settle(), "stable").Weight)
+	w.count("canary", 50, 10)
+	assert.EqualValues(t, 90, w.settings(w.settle(), "stable").Weight)
+	w.count("stable", 20, 4)
+	assert.EqualValues(t, 100, w.settings(w.settle(), "stable").Weight)
+}
+
+func TestAStuckPlacementOfAnEarlierRevisionTakesNoReplicaFromTheStablePods(t *testing.T) {
+	w := newWorld(t, "replicas: 4, rollout: {canary: {steps: [{weight: 10}]}}", nil)
+	w.Objects = append(w.Objects, fixture.Applied(1, fixture.Deployment("stuck", "other")))
+	assert.Equal(t, "1x4 1x2 canaryx1", summary(w.settle()))
 }

@@ -58,6 +58,8 @@ type Actions struct {
 	Settings map[types.UID]string
 	// Held is true while the stable pods stay as they are, for a canary or for the activator.
 	Held bool
+	// SettledStable is the revision that the stable pods have finished rolling out while they are held for a canary, or 0.
+	SettledStable int64
 	// AwaitsActivator is true if the activator is not ready, and the last pod cannot stop or has stopped.
 	AwaitsActivator bool
 	// Canary is the next status.canary. The other fields follow the stored one, so that nothing is done that a restart would forget.
@@ -105,6 +107,9 @@ func Plan(in Input) Actions {
 	}
 	actions := Actions{Held: forCanary || activator.holdsLastPod, AwaitsActivator: activator.awaited, Settings: proxySettings(in)}
 	actions.Transitional = transitional || actions.Held
+	if forCanary {
+		actions.SettledStable = settledStable(in)
+	}
 	actions.Auxiliary, actions.Unneeded = planAuxiliary(in, slices.Concat(activator.objects, canaryObjects(in)))
 	actions.Canary, actions.Recheck = nextCanary(in)
 	// A rollback is applied only once the status records it. If its revision

@@ -21,6 +21,9 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
+// weightWithoutComparison stands in for a weight of 100, at which the stable pods would never get the requests that the analysis lacks.
+const weightWithoutComparison = 90
+
 // proxySettings returns what each live pod's proxy is to be told. The text is empty for a stable pod outside a canary.
 func proxySettings(in Input) map[types.UID]string {
 	texts := map[types.UID]string{}
@@ -57,6 +60,9 @@ func stableSettings(in Input, canary *v1alpha1.CanaryStatus) agentapi.Settings {
 	if canary.Weight > 0 && readyCanaries(in) > 0 {
 		settings.ForwardTo, settings.Weight = forwardingAddress(in, v1alpha1.RoleCanary), canary.Weight
 	}
+	if settings.Weight == 100 && lacksComparison(in.Server.Spec.Rollout.Canary.Analysis, canary) {
+		settings.Weight = weightWithoutComparison
+	}
 	return settings
 }
 
@@ -91,11 +97,19 @@ func forwardingAddress(in Input, role string) string {
 	return ""
 }
 
-// cannotServe reports whether a request would wait in vain. A rollback stalls a server too, but its pods may well start.
+// cannotServe reports whether a request would wait in vain.
 func cannotServe(in Input) bool {
 	stalled := meta.FindStatusCondition(in.Server.Status.Conditions, v1alpha1.ConditionStalled)
-	return stalled != nil && stalled.Status == metav1.ConditionTrue && stalled.Reason != v1alpha1.ReasonRolledBack &&
-		manifest.Replicas(in.Server) > 0 && !slices.ContainsFunc(in.Pods, isReadyStable)
+	if stalled == nil || stalled.Status != metav1.ConditionTrue || manifest.Replicas(in.Server) == 0 || slices.ContainsFunc(in.Pods, isReadyStable) {
+		return false
+	}
+	// A rollback, or a spec that cannot be applied, stalls a server whose Deployments may well start pods.
+	if stalled.Reason == v1alpha1.ReasonRolledBack || cause.Priority(stalled.Reason) >= cause.Fatal && len(in.Objects.Deployments()) > 0 {
+		return slices.ContainsFunc(in.Server.Status.Blockers, func(b v1alpha1.Blocker) bool {
+			return b.Pods > 0 && cause.Priority(b.Reason) >= cause.Serious && in.Now.Sub(b.Since.Time) >= cause.StallDelay
+		})
+	}
+	return true
 }
 
 // CheckCanary returns what is wrong with the spec's canary beyond what the schema can see.

@@ -49,6 +49,8 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 		pods, err := listPods()
 		inputs.AwaitsFirstPod = err == nil && scaling.AllStarting(pods.Live)
 	}
+	// At a count of 0, a ModelServer keeps its last pod for as long as its activator cannot start.
+	hasLoad := !inputs.AwaitsFirstPod && (inputs.Current > 0 || hasReadyPod(scale, listPods))
 	var waitingFailure string
 	inputs.Waiting, waitingFailure = countWaiting(ctx, t, scale)
 
@@ -59,13 +61,13 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 		switch need := outcome.Need; {
 		case need == nil:
 			if a.Spec.Load != nil && inputs.Load == nil && min(outcome.Replicas, a.Spec.MaxReplicas) < inputs.Current {
-				_, pods = readLoad(ctx, c, a, inputs, listPods, nil) // Only to know which pods are idle.
+				_, pods = readLoad(ctx, c, a, hasLoad, listPods, nil) // Only to know which pods are idle.
 			}
 			next.readings = readingsOf(pods)
 			return observation{scale: scale, inputs: inputs, pods: pods, history: next}
 		case a.Spec.Load != nil && inputs.Load == nil: // A webhook is sent the load, so it needs that first too.
 			inputs.Load, estimate = new(scaling.Load), new(scaling.Load)
-			*inputs.Load, pods = readLoad(ctx, c, a, inputs, listPods, previous.readings)
+			*inputs.Load, pods = readLoad(ctx, c, a, hasLoad, listPods, previous.readings)
 			inputs.Load.Sum, inputs.Load.Failure = inputs.Load.Sum+float64(inputs.Waiting), cmp.Or(inputs.Load.Failure, waitingFailure)
 			if inputs.Waiting > 0 {
 				inputs.Load.PodsRead++ // The activator's load can raise the count.
@@ -91,10 +93,18 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 // podLister lists the target's own pods.
 type podLister func() (target.Pods, error)
 
-func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, inputs scaling.Inputs, listPods podLister, earlier map[types.UID]agentapi.Load,
+func hasReadyPod(scale *autoscalingv1.Scale, listPods podLister) bool {
+	if scale.Status.Replicas == 0 {
+		return false
+	}
+	pods, err := listPods()
+	return err == nil && len(pods.Ready()) > 0
+}
+
+func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, hasLoad bool, listPods podLister, earlier map[types.UID]agentapi.Load,
 ) (scaling.Load, []podLoad) {
 	load := scaling.Load{CapacityPerReplica: a.Spec.Load.CapacityPerReplica}
-	if inputs.Current == 0 || inputs.AwaitsFirstPod {
+	if !hasLoad {
 		return load, nil
 	}
 	pods, err := listPods()

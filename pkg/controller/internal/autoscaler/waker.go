@@ -51,7 +51,7 @@ func (w *waker) watch(autoscaler types.NamespacedName, activators []corev1.Pod) 
 	}
 	for _, pod := range activators {
 		if watch.calls[pod.UID] == nil {
-			ctx, cancel := context.WithCancel(w.ctx)
+			ctx, cancel := context.WithCancel(w.ctx) //nolint:gosec // It is kept, and called when the pod goes.
 			watch.calls[pod.UID] = cancel
 			go w.call(ctx, autoscaler, watch, &pod)
 		}

@@ -57,10 +57,14 @@ func renderAuxiliary(observed observe.State, revisions revision.State) (objects 
 	if len(deployments) == 0 || service == nil {
 		return nil
 	}
-	if manifest.HasActivator(deployments) {
+	// During a canary, the Service and the pods that the activator stands in for are still the earlier ones.
+	stable, canary := revisions.Find(revisions.LastSuccess()), observed.Server.Status.Canary
+	if canary != nil && canary.Phase != v1alpha1.CanaryPhasePromoted && manifest.HasActivator(stable.Deployments()) {
+		objects = render.Activator(stable.Deployments()[0], stable.Service())
+	} else if manifest.HasActivator(deployments) {
 		objects = render.Activator(deployments[0], service)
 	}
-	if observed.Server.Status.Canary != nil {
+	if canary != nil {
 		objects = append(objects, render.Canary(deployments, service, revisions.Highest)...)
 	}
 	return objects

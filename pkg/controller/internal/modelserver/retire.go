@@ -20,7 +20,7 @@ import (
 // It returns the revisions with their new statuses.
 func (r *reconciler) retire(ctx context.Context, observed observe.State, refs references, revisions revision.State, applied applyResult) (_ revision.State, out outcome) {
 	server := observed.Server
-	progress := revision.Progress{RolledOut: applied.rolledOut, Replicas: manifest.Replicas(server), Pods: observed.Pods}
+	progress := revision.Progress{RolledOut: applied.rolledOut, SettledStable: applied.plan.SettledStable, Replicas: manifest.Replicas(server), Pods: observed.Pods}
 	for _, updated := range revision.StatusUpdates(revisions, progress, r.clock.Now()) {
 		err := r.client.Status().Update(ctx, updated)
 		if out.recordError(apply.StaleIfGone(err), noRevision, "writing the status of "+updated.Name); err == nil {

@@ -1,0 +1,57 @@
+package proxy
+
+import (
+	"sync"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+// tally counts what the pod's own server has answered, on either side of a canary.
+//
+// It leaves out the requests that began before it did. At the start of a step only the stable
+// side has those, and they are the long ones that succeed, which would make that side look better.
+type tally struct {
+	mu     sync.Mutex
+	counts agentapi.Tally
+	// round rises each time that the counts start again.
+	round int
+}
+
+func (t *tally) configure(name string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if name != agentapi.KeepTally && name != t.counts.Name {
+		t.counts, t.round = agentapi.Tally{Name: name}, t.round+1
+	}
+}
+
+func (t *tally) begin() (round int) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.counts.InFlight++
+	return t.round
+}
+
+// end records a request that began in the given round. firstByte is 0 if its client left before that.
+func (t *tally) end(round int, failed bool, firstByte time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if round != t.round {
+		return
+	}
+	if t.counts.InFlight--; firstByte == 0 {
+		return
+	}
+	if t.counts.Requests++; failed {
+		t.counts.Errors++
+	} else {
+		t.counts.Latencies[agentapi.LatencyBucket(firstByte)]++
+	}
+}
+
+func (t *tally) read() agentapi.Tally {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.counts
+}
