@@ -20,13 +20,14 @@ SYSTEMS := linux darwin
 RELEASE := dist/release
 
 .NOTPARALLEL:
-.PHONY: help build image push release generate verify lint test test-unit test-integration test-install test-e2e test-karmada test-images demo bench bench-api bench-pods clean
+.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-karmada test-images sandbox-tools sandbox demo bench bench-api bench-pods clean
 
 help: ## List the targets
-	@sed -n 's/^\([a-z0-9-]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
+	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
 
 build: ## Write bin/controller, bin/agent, bin/fetcher and bin/kubectl-modelkeel
 	$(BUILD) -o bin/ ./cmd/...
+	cp cmd/kubectl-modelkeel/kubectl_complete-modelkeel bin/
 
 image: ## Write the image to dist/modelkeel.tar, without Docker
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./cmd/...
@@ -40,9 +41,10 @@ push: ## Push the image for amd64 and arm64 to REGISTRY
 release: push ## Push the image and the chart to REGISTRY, and write the plugin's archives to dist/release
 	mkdir -p $(RELEASE) && rm -f $(RELEASE)/modelkeel-*.tgz $(RELEASE)/kubectl-modelkeel_*.tar.gz
 	for os in $(SYSTEMS); do for arch in $(ARCHS); do \
-		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/plugin/ ./cmd/kubectl-modelkeel && cp LICENSE dist/plugin/ && \
-		tar -czf $(RELEASE)/kubectl-modelkeel_$(VERSION)_$${os}_$$arch.tar.gz -C dist/plugin kubectl-modelkeel LICENSE || exit; \
+		GOOS=$$os GOARCH=$$arch $(BUILD) -o dist/plugin/ ./cmd/kubectl-modelkeel && cp LICENSE cmd/kubectl-modelkeel/kubectl_complete-modelkeel dist/plugin/ && \
+		tar -czf $(RELEASE)/kubectl-modelkeel_$(VERSION)_$${os}_$$arch.tar.gz -C dist/plugin kubectl-modelkeel kubectl_complete-modelkeel LICENSE || exit; \
 	done; done
+	hack/krew-manifest $(VERSION) $(RELEASE) >$(RELEASE)/modelkeel.yaml
 	hack/publish-chart '$(REGISTRY)' $(RELEASE) $(HELM_FLAGS)
 	cd $(RELEASE) && shasum -a 256 *gz >checksums.txt
 
@@ -73,7 +75,10 @@ lint: ## Lint the Go code, the chart and the workflows
 	hack/ct lint
 	tools=$$(hack/tools actionlint) && "$$tools/actionlint" .github/workflows/*
 
-test: test-unit test-integration test-install test-e2e ## Run all tests
+test: preflight test-unit test-integration test-install test-e2e test-docs ## Run all tests
+
+preflight:
+	@hack/preflight
 
 # The race detector needs cgo, and so a C compiler.
 test-unit: ## Run the tests that need no cluster, with the race detector
@@ -93,6 +98,10 @@ test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	llama=$$(hack/tools llama) && ollama=$$(hack/tools ollama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
 		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 25m \
 		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
+
+test-docs: sandbox-tools ## Run the commands of the tutorial and the guides, as they are printed
+	GOOS=linux go test -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
+	tests/cluster/cluster with $(LINUX)/docs.test -test.v -test.timeout 10m -test.parallel 5 -test.run '$(RUN)'
 
 test-karmada: ## Run the tests and the benchmark on real Karmada, from the folder KARMADA_HOME
 	@tests/cluster/karmada check
@@ -115,9 +124,15 @@ test-images: image
 	$(IMAGE) -name localhost/standin:test -programs standin -tar dist/standin.tar $(LINUX)
 	$(IMAGE) -name localhost/standin:pause -programs pause -tar dist/pause.tar $(LINUX)
 
-demo: ## Sign, fetch, serve, tamper and see the repair, on a throwaway cluster
-	@echo 'building (a few minutes the first time)' && $(MAKE) --silent test-images
-	@registry=$$(hack/tools registry) && oras=$$(hack/tools oras) && tests/cluster/cluster with hack/demo $(LINUX) "$$registry" "$$oras"
+# What hack/sandbox puts on the PATH. It runs on the node, so these are for Linux.
+sandbox-tools: test-images
+	GOOS=linux $(BUILD) -o dist/sandbox/ ./cmd/kubectl-modelkeel ./hack/registry
+	for tool in helm oras; do tools=$$(GOOS=linux hack/tools $$tool) && cp "$$tools/$$tool" dist/sandbox/ || exit; done
+
+sandbox demo: ## Open a shell on a throwaway cluster for the tutorial; or watch a demo there
+	@tests/cluster/cluster driver >/dev/null
+	@echo 'building (a few minutes the first time)' && $(MAKE) --silent sandbox-tools
+	@tests/cluster/cluster with hack/sandbox $(if $(filter demo,$@),'$(CURDIR)/hack/demo')
 
 bench: ## Measure the controller and the agent, each figure beside a baseline
 	@$(MAKE) --keep-going bench-api bench-pods

@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint verify, test-unit test-integration, test-install test-e2e]
+        targets: [lint verify, test-unit test-integration, test-install test-e2e test-docs]
     steps:
       - uses: actions/checkout@v4
         with:
@@ -21,6 +21,8 @@ jobs:
           fetch-depth: 0 # The compatibility tests build the released commits.
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # The latest patch release, for its security fixes. go.mod names the first.
+          go-version: 1.26.x
+          check-latest: true
       - uses: mamba-org/setup-micromamba@v2
       - run: make ${{ matrix.targets }}

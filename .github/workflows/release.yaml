@@ -21,7 +21,9 @@ jobs:
           grep -Fx "appVersion: \"${GITHUB_REF_NAME#v}\"" Chart.yaml
       - uses: actions/setup-go@v5
         with:
-          go-version-file: go.mod
+          # The latest patch release, for its security fixes. go.mod names the first.
+          go-version: 1.26.x
+          check-latest: true
       - uses: mamba-org/setup-micromamba@v2
       - name: Sign in
         env:

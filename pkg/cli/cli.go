@@ -29,12 +29,13 @@ func (e noError) Unwrap() error { return e.error }
 // the exit code: 0 is fine, 1 means that the answer is no, 2 that it could not run.
 func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root := &cobra.Command{
-		Use:               "kubectl-modelkeel",
-		Short:             "Work with signed models and the ModelServers that serve them",
-		Annotations:       map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl modelkeel"},
-		Version:           version.Version,
-		SilenceErrors:     true,
-		SilenceUsage:      true,
+		Use:           "kubectl-modelkeel",
+		Short:         "Work with signed models and the ModelServers that serve them",
+		Annotations:   map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl modelkeel"},
+		Version:       version.Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		// kubectl's own script completes a plugin, through kubectl_complete-modelkeel.
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
 	}
 	// model_signing spells its flags with underscores.

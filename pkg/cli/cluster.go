@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -43,6 +44,7 @@ type scope struct {
 func onServer(cmd *cobra.Command, run func(s *session, args []string) error) *cobra.Command {
 	flags := genericclioptions.NewConfigFlags(false)
 	flags.AddFlags(cmd.Flags())
+	cmd.ValidArgsFunction = completeServer(flags)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		s, err := connect(flags, args)
 		if err != nil {
@@ -61,6 +63,7 @@ func onServer(cmd *cobra.Command, run func(s *session, args []string) error) *co
 func onScope(cmd *cobra.Command, run func(s scope) error) *cobra.Command {
 	flags := genericclioptions.NewConfigFlags(false)
 	flags.AddFlags(cmd.Flags())
+	cmd.ValidArgsFunction = completeServer(flags)
 	allNamespaces := cmd.Flags().BoolP("all-namespaces", "A", false, "list the servers of all namespaces")
 	cmd.Args = func(cmd *cobra.Command, args []string) error {
 		switch {
@@ -82,6 +85,23 @@ func onScope(cmd *cobra.Command, run func(s scope) error) *cobra.Command {
 		return run(s)
 	}
 	return cmd
+}
+
+// completeServer completes a command's first argument with the names of the namespace's servers.
+func completeServer(flags *genericclioptions.ConfigFlags) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) (names []cobra.Completion, _ cobra.ShellCompDirective) {
+		s, err := connect(flags, nil)
+		if err != nil || len(args) > 0 {
+			return nil, cobra.ShellCompDirectiveNoFileComp
+		}
+		servers, _ := s.listServers(cmd.Context()) // A completion has no place for an error.
+		for _, server := range servers {
+			if strings.HasPrefix(server.Name, typed) {
+				names = append(names, server.Name)
+			}
+		}
+		return names, cobra.ShellCompDirectiveNoFileComp
+	}
 }
 
 // connect returns the scope of the flags' namespace and of the first argument, if there is one.

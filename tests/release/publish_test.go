@@ -6,6 +6,7 @@ import (
 	"io"
 	"log"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
@@ -17,6 +18,8 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/yaml"
 
 	"github.com/modelkeel/modelkeel/internal/test/chart"
 	"github.com/modelkeel/modelkeel/internal/test/model"
@@ -52,4 +55,32 @@ func TestWhatIsReleasedWorksOutsideTheCheckout(t *testing.T) {
 	said, err := user.CombinedOutput()
 	require.NoError(t, err, string(said))
 	assert.Contains(t, string(said), "version "+loaded.AppVersion())
+	assert.FileExists(t, out+"/kubectl_complete-modelkeel")
+
+	var krew struct {
+		Spec struct {
+			Platforms []struct {
+				Selector    metav1.LabelSelector
+				URI, SHA256 string
+			}
+		}
+	}
+	require.NoError(t, yaml.Unmarshal([]byte(model.Read(t, out+"/modelkeel.yaml")), &krew))
+	require.Len(t, krew.Spec.Platforms, 1)
+	platform := krew.Spec.Platforms[0]
+	assert.Equal(t, map[string]string{"os": runtime.GOOS, "arch": runtime.GOARCH}, platform.Selector.MatchLabels)
+	assert.Contains(t, model.Read(t, out+"/checksums.txt"), platform.SHA256+"  "+filepath.Base(platform.URI))
+}
+
+func TestAPluginFromGoInstallReportsItsVersion(t *testing.T) {
+	if git, err := os.Stat(repo.Path(".git")); err != nil || !git.IsDir() {
+		t.Skip("Go takes the version from a clone's history")
+	}
+	bin := t.TempDir()
+	t.Setenv("GOBIN", bin)
+	_, err := repo.Run(t.Context(), "go", "install", "./cmd/kubectl-modelkeel")
+	require.NoError(t, err)
+	said, err := repo.Run(t.Context(), bin+"/kubectl-modelkeel", "--version")
+	require.NoError(t, err)
+	assert.Regexp(t, `version \d+\.\d+\.\d+`, said)
 }
