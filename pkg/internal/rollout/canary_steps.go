@@ -103,10 +103,10 @@ func ended(status *v1alpha1.CanaryStatus, phase v1alpha1.CanaryPhase, why string
 func described(in Input, status *v1alpha1.CanaryStatus, awaited string) *v1alpha1.CanaryStatus {
 	status.Message = fmt.Sprintf("step %d of %d ", status.Step, max(int(status.Step), len(in.Server.Spec.Rollout.Canary.Steps)))
 	switch pods := canaryReplicas(in, status); {
+	case pods == 0:
+		status.Message += "waits until the server is scaled up"
 	case awaited != "":
 		status.Message += fmt.Sprintf("gives revision %d %d%% of the requests; %s", status.Revision, status.Weight, awaited)
-	case pods == 0:
-		status.Message += "begins once the server is scaled up"
 	default:
 		status.Message += fmt.Sprintf("begins once the canary of revision %d has its pods ready (%d)", status.Revision, pods)
 	}

@@ -125,6 +125,8 @@ func TestACanaryWithNoReadyPodGetsNoWeightAndDoesNotPass(t *testing.T) {
 	unready(&w.Pods[1])
 	assert.Zero(t, w.settings(w.plan(), "stable").Weight)
 	assert.Contains(t, w.plan().Canary.Message, "no pod of the canary is ready")
+	w.Server.Spec.Replicas = new(int32(0))
+	assert.Equal(t, "step 1 of 2 waits until the server is scaled up", w.plan().Canary.Message)
 }
 
 func TestAStableObjectThatIsDeletedDuringACanaryComesBackAsItWas(t *testing.T) {
