@@ -33,9 +33,6 @@ func readLimits() (l limits, err error) {
 	return l, nil
 }
 
-// activatorBaseBytes is what the activator needs with no connection.
-const activatorBaseBytes = 32 << 20
-
 // maxConnections divides half of the memory and of the file descriptors between the gate and the proxy.
 // The other halves are left to verification, which the activator does without.
 func (l limits) maxConnections(config agentapi.Config) (atGate, atProxy int) {
@@ -43,7 +40,7 @@ func (l limits) maxConnections(config agentapi.Config) (atGate, atProxy int) {
 	case config.Proxy == nil:
 		return gate.MaxConnections(l.memoryBytes, l.fileDescriptors), 0
 	case config.Proxy.Activator != nil:
-		return 0, proxy.MaxConnections(l.memoryBytes-min(l.memoryBytes/2, activatorBaseBytes), l.fileDescriptors/10*9)
+		return 0, proxy.MaxConnections(l.memoryBytes-min(l.memoryBytes/2, agentapi.ActivatorBaseBytes), l.fileDescriptors/10*9)
 	case len(config.Gates) == 0:
 		return 0, proxy.MaxConnections(l.memoryBytes/2, l.fileDescriptors/2)
 	}

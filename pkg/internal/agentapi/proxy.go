@@ -34,6 +34,9 @@ const StopDelay = 5 * time.Second
 // client that has stopped reading or a server that has: two socket buffers of 64 KiB, and the proxy's own buffers and goroutines.
 const BytesPerProxyConnection = 256 << 10
 
+// ActivatorBaseBytes is the memory that the activator needs with no connection.
+const ActivatorBaseBytes = 32 << 20
+
 // Proxy is the part of a [Config] for the HTTP proxy.
 type Proxy struct {
 	// Port is where the proxy listens, and Target is the server's port. An activator has no Target.

@@ -23,12 +23,11 @@ func (p Pod) hasOnlyProxy() bool {
 
 // proxyCauses returns why the proxy keeps its pod from serving.
 func (d *diagnosis) proxyCauses(pod Pod) []cause.Cause {
-	serverIsReady := len(pod.Status.ContainerStatuses) > 0 && !slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return !s.Ready })
 	switch v := pod.Agent.Verdict; {
 	case v != nil && v.Hung:
 		return []cause.Cause{cause.New(v1alpha1.ReasonServerHung, "the server has sent no byte of any reply for proxy.hangTimeout, so the pod is replaced; "+
 			"if it was only busy with a long reply that is not streamed, raise that timeout")}
-	case v != nil && v.AwaitsChecks && serverIsReady:
+	case v != nil && v.AwaitsChecks && podstate.ServerIsReady(pod.Pod):
 		return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning, "the canary's pod gets requests once it has passed its checks")}
 	}
 	return nil

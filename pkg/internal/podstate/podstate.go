@@ -137,3 +137,9 @@ func find[T any](items []T, match func(T) bool) (found T) {
 	}
 	return found
 }
+
+// ServerIsReady reports whether the pod's regular containers are ready, whatever its agent says.
+func ServerIsReady(pod *corev1.Pod) bool {
+	statuses := pod.Status.ContainerStatuses
+	return len(statuses) > 0 && !slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready })
+}

@@ -34,7 +34,7 @@ type activatorSettings struct {
 
 func (r *renderer) activatorSettings() string {
 	wanted := r.server.Spec.Proxy.Activator
-	needed := *resource.NewQuantity(32<<20+int64(wanted.MaxWaiting+spareConnections)*agentapi.BytesPerProxyConnection, resource.BinarySI)
+	needed := *resource.NewQuantity(agentapi.ActivatorBaseBytes+int64(wanted.MaxWaiting+spareConnections)*agentapi.BytesPerProxyConnection, resource.BinarySI)
 	// A pod with an empty container is not Guaranteed, so the activator requests little.
 	burstable := &corev1.PodSpec{Containers: make([]corev1.Container, 1)}
 	resources := agentResources(burstable, r.main, r.server.Spec.Agent.Resources, agentSizes.withMemoryLimit(needed))

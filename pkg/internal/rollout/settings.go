@@ -70,9 +70,7 @@ func stableSettings(in Input, canary *v1alpha1.CanaryStatus) agentapi.Settings {
 // A check that is invalid must not fail the canary, so the pod waits for it to be corrected.
 func canarySettings(in Input, canary *v1alpha1.CanaryStatus, pod *corev1.Pod) agentapi.Settings {
 	settings, checks := agentapi.Settings{Tally: tallyName(canary)}, in.Server.Spec.Rollout.Canary.Checks
-	statuses := pod.Status.ContainerStatuses
-	if len(statuses) == 0 || len(CheckCanary(in.Server.Spec.Rollout.Canary)) > 0 ||
-		slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool { return !s.Ready }) {
+	if !podstate.ServerIsReady(pod) || len(CheckCanary(in.Server.Spec.Rollout.Canary)) > 0 {
 		settings.AwaitChecks = len(checks) > 0
 		return settings
 	}
