@@ -21,7 +21,7 @@ import (
 var allowedFuncs = func() template.FuncMap {
 	all, funcs := sprig.TxtFuncMap(), template.FuncMap{}
 	for name := range strings.FieldsSeq(`
-		default empty coalesce ternary fail
+		default empty coalesce ternary
 		lower upper trim trimAll trimPrefix trimSuffix trunc replace contains hasPrefix hasSuffix splitList join
 		regexMatch regexFind regexReplaceAll sha256sum b64enc b64dec toString toRawJson
 		atoi int add sub mul div mod max min

@@ -13,10 +13,10 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// fetcherCauses says what a running fetcher is doing, or why it has failed.
+// fetcherCauses says what a running fetcher is doing, or why it has failed. The pod's verdict, if it has one, must be the fetcher's.
 func (d *diagnosis) fetcherCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
-	if v == nil || !v.IsFetchers() {
+	if v == nil {
 		c := cause.New(v1alpha1.ReasonModelFetching, "the pod is fetching its models")
 		if pod.Agent.Unreachable != "" && d.elapsed(podstate.FetcherStatus(pod.Pod).State.Running.StartedAt.Time, probeLag) {
 			c = cause.New(c.Reason, "%s. The controller cannot ask how that goes (%s); if this lasts, read `kubectl logs POD -c %s`",

@@ -21,6 +21,8 @@ const (
 	silence = time.Minute
 )
 
+const noWarning = "It has no recent warning Event"
+
 // waitingCause explains a pod that is not ready although nothing is known to have failed.
 func (d *diagnosis) waitingCause(pod Pod) cause.Cause {
 	sandbox := podstate.Condition(pod.Pod, corev1.PodReadyToStartContainers)
@@ -42,7 +44,7 @@ func (d *diagnosis) waitingCause(pod Pod) cause.Cause {
 	if !d.elapsed(pod.lastProgress(), silence) {
 		return cause.New(v1alpha1.ReasonInstancesProvisioning, "the pod is starting").With(warning)
 	}
-	warning = cmp.Or(warning, "It has no recent warning Event")
+	warning = cmp.Or(warning, noWarning)
 	switch scheduler := cmp.Or(pod.Spec.SchedulerName, corev1.DefaultSchedulerName); {
 	case pod.Spec.NodeName == "" && scheduler != corev1.DefaultSchedulerName:
 		return cause.New(v1alpha1.ReasonUnschedulable,
@@ -121,7 +123,7 @@ func (d *diagnosis) slowToStart(c container) *cause.Cause {
 		return new(waitsForSource())
 	case !slices.Contains([]string{"", "ContainerCreating", "PodInitializing", crashLoopBackOff}, waiting.Reason):
 		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q is waiting with the reason %q, which Modelkeel does not know", c.Name, waiting.Reason).
-			With(strings.TrimPrefix(d.quote(waiting.Message)+". "+cmp.Or(d.latestWarning(c.pod), "It has no recent warning Event"), ". ")))
+			With(strings.TrimPrefix(d.quote(waiting.Message)+". "+cmp.Or(d.latestWarning(c.pod), noWarning), ". ")))
 	}
 	return nil
 }

@@ -23,7 +23,8 @@ import (
 // spareConnections are for the requests beyond maxWaiting, which need a connection to get their 503.
 const spareConnections = 256
 
-// meshDomains end the prefixes of the annotations that put a pod into a service mesh. The activator must be in the server's.
+// meshDomains end the prefixes of the annotations that configure a service mesh, which the activator copies from the server's pods.
+// It does not work behind a sidecar that takes its outgoing connections: that accepts them even when the server has no pod, so no request waits.
 var meshDomains = []string{"istio.io", "linkerd.io", "kuma.io", "consul.hashicorp.com"}
 
 // activatorSettings are what the activator has that the server's pods do not. A revision keeps them in [v1alpha1.AnnotationActivator].

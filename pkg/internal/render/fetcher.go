@@ -122,7 +122,7 @@ func (r *renderer) addSource(index int, model v1alpha1.Model) fetchedModel {
 	}
 	f.SignatureName = fingerprint.Of(v1alpha1.Model{
 		Signature: model.Signature, Signer: model.Signer, Source: &v1alpha1.Source{URI: source.URI, SignatureFrom: source.SignatureFrom},
-	})[:16] + ".sig"
+	}) + ".sig"
 	f.meta = corev1.VolumeMount{Name: volume, MountPath: home, SubPath: f.Version.Meta(), ReadOnly: true}
 	r.main.VolumeMounts = append(r.main.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: path.Clean(model.Path), SubPath: f.Version.Model(), ReadOnly: true})
 	return f
