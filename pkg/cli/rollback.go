@@ -52,7 +52,7 @@ func rollbackCommand(out *output) *cobra.Command {
 		}
 		annotation := request.String()
 		// The controller ignores a value that is older than the latest revision, as a leftover. Spelt differently, it is new.
-		if history[len(history)-1].Annotations[v1alpha1.AnnotationRollbackTo] == annotation {
+		if history.Newest().Annotations[v1alpha1.AnnotationRollbackTo] == annotation {
 			annotation = "0" + annotation
 		}
 		if err := s.requestRollback(cmd.Context(), annotation, history.Find(request.To).ModelServerRevision, request.Latest, timeout); err != nil {
@@ -78,7 +78,7 @@ func restartCommand(out *output) *cobra.Command {
 				"correct the spec first, or delete the pods", held.To)}
 		}
 		for _, b := range s.server.Status.Blockers {
-			if b.Reason == v1alpha1.ReasonInvalidSpec && s.server.Status.ObservedGeneration == s.server.Generation {
+			if b.Reason == v1alpha1.ReasonInvalidSpec && isCurrent(s.server) {
 				return noError{fmt.Errorf("a restart cannot roll out while the spec is invalid: %s", oneLine(b.Message))}
 			}
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// signedModel is the result of sign, and part of verify's. As text it is only the digest, so that a script can pin it.
+// signedModel is the result of sign and pull, and part of verify's. As text it is only the digest, so that a script can pin it.
 type signedModel struct {
 	Model     string `json:"model"`
 	Signature string `json:"signature"`

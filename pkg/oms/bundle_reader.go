@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	maxSignatureBytes = 64 << 20
+	// MaxSignatureBytes is the size of the largest signature file that is read.
+	MaxSignatureBytes = 64 << 20
 	// maxMetadataBytes limits all of a bundle but its payload. That part is parsed before anything is authenticated.
 	maxMetadataBytes = 1 << 20
 )
@@ -28,8 +29,8 @@ const (
 // only the text around it is parsed as JSON.
 func decodeBundle(file io.Reader, size int64) (*bundle, error) {
 	text, length := openText(file, size)
-	if length > maxSignatureBytes {
-		return nil, fmt.Errorf("is larger than the limit of %d MiB", maxSignatureBytes>>20)
+	if length > MaxSignatureBytes {
+		return nil, fmt.Errorf("is larger than the limit of %d MiB", MaxSignatureBytes>>20)
 	}
 	b := &bundle{}
 	if err := b.readMetadata(text, payloadStart); err != nil {

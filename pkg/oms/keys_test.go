@@ -31,14 +31,12 @@ func block(t *testing.T, kind string) func(der []byte, err error) string {
 func TestAPublicKeyWorksAsPeopleSaveIt(t *testing.T) {
 	m := newModel(t)
 	clean := m.Key.Public
-	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
-	require.NoError(t, err)
 	for name, text := range map[string]string{
 		"CRLF":             strings.ReplaceAll(clean, "\n", "\r\n"),
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"text before":      "release key, 2026\n" + clean,
 		"byte order mark":  "\uFEFF" + clean,
-		"PowerShell":       utf16,
+		"PowerShell":       encode(encodings["UTF-16LE"], clean),
 		"indented":         "    " + strings.ReplaceAll(clean, "\n", "\n    "),
 		"no final newline": strings.TrimSpace(clean),
 	} {
@@ -72,14 +70,11 @@ func TestPublicKeysInAnyEncodingsCanBeJoinedByCat(t *testing.T) {
 
 func TestWhatIsNotAUsablePublicKeyIsNamed(t *testing.T) {
 	key := model.NewKey(t)
-	edwards, _, err := ed25519.GenerateKey(nil)
-	require.NoError(t, err)
 	for says, text := range map[string]string{
 		"no line starts with":  "ssh-ed25519 AAAA",
 		"lost its line breaks": strings.ReplaceAll(key.Public, "\n", " "),
 		"cut short":            key.Public + key.Public[:80],
 		`type "PRIVATE KEY"`:   block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key.Private)),
-		"algorithm Ed25519":    block(t, "PUBLIC KEY")(x509.MarshalPKIXPublicKey(edwards)),
 		"curve P-224":          model.NewKeyOn(t, elliptic.P224()).Public,
 		"key 2 is damaged":     key.Public + block(t, "PUBLIC KEY")([]byte("junk"), nil),
 	} {

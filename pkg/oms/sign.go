@@ -86,8 +86,8 @@ func signStatement(s *statement, key crypto.Signer, public publicKey) ([]byte, e
 	}
 	b.Envelope.Signatures = []signature{{Sig: sig}}
 	data, err := json.Marshal(b)
-	if len(data) > maxSignatureBytes {
-		return nil, fmt.Errorf("the signature would be larger than the limit of %d MiB", maxSignatureBytes>>20)
+	if len(data) > MaxSignatureBytes {
+		return nil, fmt.Errorf("the signature would be larger than the limit of %d MiB", MaxSignatureBytes>>20)
 	}
 	return data, err
 }

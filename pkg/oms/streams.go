@@ -15,9 +15,6 @@ import (
 	"unicode/utf8"
 )
 
-// MaxSignatureBytes is the size of the largest signature file that is read.
-const MaxSignatureBytes = maxSignatureBytes
-
 // OpenSignature is [Open] for a model that is yet to be downloaded to root. It takes the signature's
 // content, and touches no file. The signature's name, opts.Signature, is relative to root.
 func OpenSignature(root string, signature []byte, trust Trust, opts Options) (*Model, error) {
@@ -115,7 +112,7 @@ func streamsToSign(model string, all []Stream, ignored ignoreSet) (files []Strea
 		if checkName(file.Name, false) != nil || !utf8.ValidString(file.Name) {
 			return nil, fmt.Errorf("model %q has the file %.200q, which is not a path inside it", model, file.Name)
 		}
-		if !ignored.covers(path.Clean(file.Name)) {
+		if !ignored.covers(file.Name) {
 			files = append(files, file)
 		}
 	}

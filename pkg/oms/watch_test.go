@@ -14,9 +14,7 @@ import (
 
 func openModel(t *testing.T, path string, m *model.Model, opts oms.Options) *oms.Model {
 	t.Helper()
-	trust, err := oms.PublicKeys([]byte(m.Key.Public))
-	require.NoError(t, err)
-	opened, err := oms.Open(path, trust, opts)
+	opened, err := oms.Open(path, trustOf(t, m.Key), opts)
 	require.NoError(t, err)
 	return opened
 }
