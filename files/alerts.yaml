@@ -71,6 +71,7 @@ groups:
         annotations:
           summary: A model server fails over 5% of its requests.
           description: "See the server's log, and: kubectl modelkeel why {{ $labels.server }} -n {{ $labels.namespace }}"
+
       - alert: ModelkeelAutoscalerDegraded
         expr: max by (namespace, autoscaler) (modelkeel_autoscaler_degraded{job="modelkeel-controller"}) == 1
         for: 10m

@@ -1,4 +1,4 @@
-{{/* What the controller's pod and the test's have in common. The image sets the user, so OpenShift can choose another. */}}
+{{/* What all of the chart's pods have in common. The image sets the user, so OpenShift can choose another. */}}
 {{- define "modelkeel.podSpec" -}}
 enableServiceLinks: false
 securityContext:
