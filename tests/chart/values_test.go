@@ -31,7 +31,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/repo"
 )
 
-// everything turns on each object that the chart can make.
+// everything turns on each object that the chart can make, but for Karmada's.
 const everything = `
 replicas: 2
 networkPolicy: {enabled: true}

@@ -68,7 +68,7 @@ func TestTheShippedAddonsRollOutInPhasesOnceTheirCRDsArriveAndGoInReverse(t *tes
 	s.AwaitReady(server)
 
 	const selector = "{matchLabels: {modelkeel.dev/server: llm}}"
-	assertSpec(s, "policy/v1 PodDisruptionBudget", "{minAvailable: 50%, unhealthyPodEvictionPolicy: AlwaysAllow, selector: "+selector+"}")
+	assertSpec(s, kindBudget, "{minAvailable: 50%, unhealthyPodEvictionPolicy: AlwaysAllow, selector: "+selector+"}")
 	assertSpec(s, "networking.k8s.io/v1 NetworkPolicy", `
 podSelector: `+selector+`
 policyTypes: [Ingress]

@@ -90,6 +90,6 @@ func TestAnAgentsKillForMemoryIsAnEventThoughAnotherBlockerComesFirst(t *testing
 		Reason: "OOMKilled", ExitCode: 137, FinishedAt: metav1.Now(),
 	}
 	require.NoError(t, setPodStatus(t.Context(), pod, status))
-	s.AwaitCondition(server, v1alpha1.ConditionReady, metav1.ConditionFalse, v1alpha1.ReasonModelTampered)
+	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered)
 	s.AwaitEvent(v1alpha1.ReasonOutOfMemory, "spec.agent.resources")
 }

@@ -30,10 +30,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 )
 
-const (
-	controllerUser = kube.ControllerUser
-	agentImage     = "example.com/modelkeel:1"
-)
+const agentImage = "example.com/modelkeel:1"
 
 // controller runs the controller's program behind a proxy on loopback, which
 // signs it in as the chart's service account and lets tests see and fail its requests.
@@ -62,7 +59,7 @@ func newController(ctx context.Context, config *rest.Config) (*controller, error
 	}
 	forward := httputil.NewSingleHostReverseProxy(target)
 	forward.FlushInterval, forward.ErrorLog = -1, log.New(io.Discard, "", 0)
-	if forward.Transport, err = rest.TransportFor(impersonating(controllerUser)); err != nil {
+	if forward.Transport, err = rest.TransportFor(impersonating(kube.ControllerUser)); err != nil {
 		return nil, err
 	}
 	c := &controller{writes: map[string][]string{}, hooks: map[string]hook{}}
@@ -73,14 +70,19 @@ func newController(ctx context.Context, config *rest.Config) (*controller, error
 		}
 		forward.ServeHTTP(w, r)
 	}))
-	kubeconfig := fmt.Sprintf("clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n", c.proxy.URL)
-	if err := os.WriteFile(filepath.Join(scratch, "controller.kubeconfig"), []byte(kubeconfig), 0o600); err != nil {
+	if err := writeKubeconfig(filepath.Join(scratch, "controller.kubeconfig"), c.proxy.URL); err != nil {
 		return nil, err
 	}
 	if c.flags, err = flagsFromChart(ctx); err != nil {
 		return nil, err
 	}
 	return c, c.start()
+}
+
+// writeKubeconfig writes one with no credentials, for a proxy that adds its own.
+func writeKubeconfig(path, proxyURL string) error {
+	const text = "clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n"
+	return os.WriteFile(path, fmt.Appendf(nil, text, proxyURL), 0o600)
 }
 
 // flagsFromChart returns the arguments that the chart gives to the controller, with its add-ons in a local file.

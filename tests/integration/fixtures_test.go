@@ -118,6 +118,11 @@ func as(s *kube.Space, user string) *kube.Space {
 	return &kube.Space{TB: s.TB, Client: client.NewNamespacedClient(c, s.Namespace), Namespace: s.Namespace}
 }
 
+const (
+	kindRevision = "modelkeel.dev/v1alpha1 ModelServerRevision"
+	kindBudget   = "policy/v1 PodDisruptionBudget"
+)
+
 // listKind takes "<apiVersion> <kind>".
 func listKind(s *kube.Space, kind string, opts ...client.ListOption) []unstructured.Unstructured {
 	s.Helper()

@@ -8,7 +8,6 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -132,8 +131,7 @@ func TestTheFleetViewsMakeAsManyRequestsForAThousandServersAsForOne(t *testing.T
 	}))
 	defer proxy.Close()
 	kubeconfig := t.TempDir() + "/kubeconfig"
-	require.NoError(t, os.WriteFile(kubeconfig,
-		fmt.Appendf(nil, "clusters: [{name: c, cluster: {server: %q}}]\ncontexts: [{name: c, context: {cluster: c}}]\ncurrent-context: c\n", proxy.URL), 0o600))
+	require.NoError(t, writeKubeconfig(kubeconfig, proxy.URL))
 	count := func(servers int) (counts []int32) {
 		for _, command := range []string{"why", "models", "models --at 1h"} {
 			var out strings.Builder

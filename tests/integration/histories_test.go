@@ -38,12 +38,6 @@ var (
 	histories = flag.Uint64("histories", 16, "how many random histories to play")
 )
 
-// The kinds that a server makes. Each is listed whole, so that a leftover is found.
-const (
-	kindRevision = "modelkeel.dev/v1alpha1 ModelServerRevision"
-	kindBudget   = "policy/v1 PodDisruptionBudget"
-)
-
 var ours = client.HasLabels{v1alpha1.LabelServer}
 
 // The histories run side by side, so each also suffers the others' crashes of the controller.
@@ -379,8 +373,7 @@ func (h *history) awaitTidy() {
 // watchRevisions records each new revision, and checks that none has a number below an earlier one. The same
 // number may return only if its revision was deleted before anything else could record it.
 func (h *history) watchRevisions() (stop func()) {
-	events, err := admin.Watch(h.Context(), &v1alpha1.ModelServerRevisionList{}, client.InNamespace(h.Namespace),
-		&client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: "0"}})
+	events, err := admin.Watch(h.Context(), &v1alpha1.ModelServerRevisionList{}, h.FromAnyVersion())
 	require.NoError(h, err)
 	var watching sync.WaitGroup
 	watching.Go(func() {

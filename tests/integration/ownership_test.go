@@ -178,8 +178,7 @@ func TestARestoreFromBackupIsAdoptedWholeAndMakesNoRevision(t *testing.T) {
 	})
 	velero := as(restored, "velero")
 	var objects []client.Object
-	for _, kind := range []string{"v1 ConfigMap", "v1 Service", "apps/v1 Deployment", "policy/v1 PodDisruptionBudget",
-		"modelkeel.dev/v1alpha1 ModelServerRevision", "modelkeel.dev/v1alpha1 ModelServer"} {
+	for _, kind := range []string{"v1 ConfigMap", "v1 Service", "apps/v1 Deployment", kindBudget, kindRevision, "modelkeel.dev/v1alpha1 ModelServer"} {
 		for _, object := range listKind(s, kind) {
 			metadata := map[string]any{"name": object.GetName()}
 			labels, annotations := object.GetLabels(), object.GetAnnotations()

@@ -126,9 +126,7 @@ func TestALeftoverDeadPodAffectsNothingButARefusalOfEveryPodIsTheBlocker(t *test
 
 func TestAnUnschedulablePodIsRolledBackOnlyAtTheDeadline(t *testing.T) {
 	s := newSpace(t)
-	server := newServer(s)
-	server.Spec.Rollout.OnFailure = v1alpha1.OnFailureRollback
-	serve(s, server)
+	server := serveWithRollback(s, newServer(s))
 	setImage(s, server, stuckImage)
 	pod := stuckPod(s, server)
 	require.NoError(t, setPodStatus(t.Context(), pod, unschedulable))

@@ -63,15 +63,7 @@ func TestARollingUpdateOnOneClaimedGPUNamesTheStrategyAndThenTheDevice(t *testin
 	server.Spec.Template.Spec.ResourceClaims = []corev1.PodResourceClaim{{Name: "gpu", ResourceClaimTemplateName: new("h100")}}
 	s.Create(claimTemplate(s, "h100"))
 	setImage(s, serve(s, server), stuckImage)
-	var pod *corev1.Pod
-	s.Await("the new pod", func(c *assert.CollectT) {
-		for _, p := range s.Pods(server) {
-			if p.Spec.Containers[0].Image == stuckImage {
-				pod = &p
-			}
-		}
-		assert.NotNil(c, pod)
-	})
+	pod := stuckPod(s, server)
 
 	reportStatus(s, pod, "conditions: [{type: PodScheduled, status: 'False', reason: Unschedulable, message: '0/1 nodes are available: 1 cannot allocate all claims.'}]")
 	s.AwaitBlocked(server, v1alpha1.ReasonNoRoomToSurge, "maxSurge: 0", "cannot allocate all claims")

@@ -103,7 +103,7 @@ func TestARevisionCannotBeChangedEvenByTheController(t *testing.T) {
 	setImage(s, server, "v2")
 	awaitHistory(s, "1", "2*")
 
-	asController := as(s, controllerUser)
+	asController := as(s, kube.ControllerUser)
 	for field, change := range map[string]func(*v1alpha1.ModelServerRevisionSpec){
 		"spec.revision":       func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Revision = 9 },
 		"spec.rollbackOf":     func(spec *v1alpha1.ModelServerRevisionSpec) { spec.RollbackOf = 1 },

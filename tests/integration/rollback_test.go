@@ -102,7 +102,7 @@ func TestARollbackHoldsThoughItsRevisionsAreDeleted(t *testing.T) {
 	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack)
 	assert.Equal(t, pods, s.PodNames(server))
 	assert.Equal(t, "a\none\nb", configOf(s, s.Pod(server)))
-	assert.Len(t, listKind(s, "policy/v1 PodDisruptionBudget"), 1)
+	assert.Len(t, listKind(s, kindBudget), 1)
 
 	s.Delete(service("llm"))
 	s.AwaitObject(service("llm"), func(*assert.CollectT) {})
@@ -150,9 +150,8 @@ func TestThePluginExitsWith1AndWithdrawsARollbackThatTheControllerRefuses(t *tes
 	} {
 		t.Run(says, func(t *testing.T) {
 			s := newSpace(t)
-			server := configured(s, "one")
-			server.Spec.Rollout.OnFailure = v1alpha1.OnFailureRollback
-			makeImpossible(s, serve(s, server))
+			server := serveWithRollback(s, configured(s, "one"))
+			makeImpossible(s, server)
 			assertAtRest(s, server)
 
 			code, out := plugin(s, "rollback", "llm")

@@ -70,7 +70,7 @@ spec:
 		pod.Containers[0].Env[0].ValueFrom.ConfigMapKeyRef.Name, pod.Containers[0].Env[1].ValueFrom.SecretKeyRef.Name,
 		pod.InitContainers[0].EnvFrom[0].ConfigMapRef.Name, pod.InitContainers[0].EnvFrom[1].ConfigMapRef.Name,
 	}, " "))
-	stored, err := json.Marshal(listKind(s, "modelkeel.dev/v1alpha1 ModelServerRevision")[0].Object)
+	stored, err := json.Marshal(listKind(s, kindRevision)[0].Object)
 	require.NoError(t, err)
 	assert.NotRegexp(t, "hunter2|aHVudGVyMg", string(stored))
 
@@ -116,8 +116,7 @@ func TestWhatServesGoesOnWhileNoRevisionCanBeMade(t *testing.T) {
 	configure(s, strings.Repeat("x", 100_000))
 	s.AwaitBlocked(server, v1alpha1.ReasonSourceTooLarge, "100005 bytes", "maxBytes is 100000", "liveConfigMaps")
 	s.Delete(&corev1.ConfigMap{ObjectMeta: kube.Named("config")})
-	s.AwaitCondition(server, v1alpha1.ConditionReferencedDataReady, "False", v1alpha1.ReasonSourceNotFound,
-		`ConfigMap "config" does not exist (envFrom of container "server")`)
+	awaitData(s, server, v1alpha1.ReasonSourceNotFound, `ConfigMap "config" does not exist (envFrom of container "server")`)
 	s.AwaitReady(server)
 	setImage(s, server, "v2")
 	s.AwaitBlocked(server, v1alpha1.ReasonSourceNotFound)
@@ -148,8 +147,7 @@ func TestAFailedReadOfAnOptionalConfigMapIsRetriedAndChangesNothing(t *testing.T
 		return 0
 	})
 	defer operator.setHook(s, nil)
-	config := &corev1.ConfigMap{ObjectMeta: kube.Named("config")}
-	s.Edit(config, func() { config.Labels = map[string]string{"read": "again"} })
+	touchConfig(s)
 	s.Await("the second read", func(c *assert.CollectT) { assert.EqualValues(c, 2, reads.Load()) })
 	assertAtRest(s, server)
 }

@@ -47,9 +47,9 @@ func TestASourcesSecretAndSignatureAreReferencedDataAndTheSignatureIsSnapshotted
 	server.Spec.Models[0].Source = kube.Parse[v1alpha1.Source](t, `{uri: "hf://a/b", secretName: token, signatureFrom: {configMapKeyRef: {name: signature, key: a.sig}}}`)
 	signature := &corev1.ConfigMap{ObjectMeta: kube.Named("signature")}
 	s.Create(signature, server)
-	s.AwaitCondition(server, v1alpha1.ConditionReferencedDataReady, "False", v1alpha1.ReasonSourceNotFound, `Secret "token"`, "source.secretName")
+	awaitData(s, server, v1alpha1.ReasonSourceNotFound, `Secret "token"`, "source.secretName")
 	s.Create(&corev1.Secret{ObjectMeta: kube.Named("token")})
-	s.AwaitCondition(server, v1alpha1.ConditionReferencedDataReady, "False", v1alpha1.ReasonSourceKeyNotFound, `"a.sig"`)
+	awaitData(s, server, v1alpha1.ReasonSourceKeyNotFound, `"a.sig"`)
 	for _, content := range []string{"first", "second"} {
 		s.Edit(signature, func() { signature.Data = map[string]string{"a.sig": content} })
 		s.Await("a snapshot of "+content, func(c *assert.CollectT) {

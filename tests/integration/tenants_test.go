@@ -92,7 +92,7 @@ func TestNothingThatATenantWritesReachesAnotherNamespace(t *testing.T) {
 	s.Edit(server, func() {
 		server.Spec.Imports = []v1alpha1.Import{{Kind: "Secret", Namespace: neighbour.Namespace, Name: "token"}}
 	})
-	s.AwaitCondition(server, v1alpha1.ConditionReferencedDataReady, "False", v1alpha1.ReasonSourceUnauthorized)
+	awaitData(s, server, v1alpha1.ReasonSourceUnauthorized)
 	assert.True(t, apierrors.IsNotFound(s.Refresh(&corev1.Secret{ObjectMeta: kube.Named("token")})))
 
 	detour := "../../" + neighbour.Namespace + "/modelservers/llm"
