@@ -17,7 +17,7 @@ func endpoints(tracker *tracker, proxy *podProxy, metrics *metrics) http.Handler
 	mux.HandleFunc("GET "+agentapi.PathStartup, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
 		defer cancel()
-		answerProbe(w, tracker.await(ctx, readinessState.mayStart))
+		answerProbe(w, tracker.awaitStart(ctx))
 	})
 	mux.HandleFunc("GET "+agentapi.PathReady, func(w http.ResponseWriter, _ *http.Request) {
 		answerProbe(w, proxy.addTo(tracker.verdict()).Ready)

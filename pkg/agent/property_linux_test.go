@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,6 +21,8 @@ import (
 
 // signedFiles is the content of the model that model.New makes.
 var signedFiles = map[string]string{model.Weights: goodWeights, "config.json": "{}", "tokenizer/vocab.txt": "a\nb\n"}
+
+var signedNames = slices.Sorted(maps.Keys(signedFiles))
 
 // corrupted has the size of the signed content.
 func corrupted(name string) string { return "#" + signedFiles[name][1:] }
@@ -74,7 +77,7 @@ func steps(kinds ...string) *rapid.Generator[[]step] {
 	return rapid.SliceOfN(rapid.Custom(func(t *rapid.T) step {
 		return step{
 			Change: rapid.SampledFrom(kinds).Draw(t, "change"),
-			File:   rapid.SampledFrom([]string{model.Weights, "config.json", "tokenizer/vocab.txt"}).Draw(t, "file"),
+			File:   rapid.SampledFrom(signedNames).Draw(t, "file"),
 			Pause:  rapid.SampledFrom([]time.Duration{noTurn, concurrent, 0, minRest, time.Second, slowHash / 2, 3 * slowHash}).Draw(t, "pause"),
 		}
 	}), 1, 8)
@@ -112,7 +115,7 @@ func playChanges(t *testing.T, script []step, repair string) (readBad bool, last
 }
 
 func badFiles(r *rig) (names []string) {
-	for _, name := range []string{model.Weights, "config.json", "tokenizer/vocab.txt"} {
+	for _, name := range signedNames {
 		info, err := os.Stat(r.Path(name))
 		require.NoError(r, err)
 		if info.Size() != int64(len(signedFiles[name])) || model.Read(r, r.Path(name)) != signedFiles[name] {

@@ -132,13 +132,13 @@ func (t *tracker) verdictLocked() agentapi.Verdict {
 	}
 }
 
-// await reports whether the state meets a condition before ctx ends.
-func (t *tracker) await(ctx context.Context, condition func(readinessState) bool) bool {
+// awaitStart reports whether the server may start before ctx ends.
+func (t *tracker) awaitStart(ctx context.Context) bool {
 	for {
 		t.mu.Lock()
-		met, updated := condition(t.state), t.updated
+		mayStart, updated := t.state.mayStart(), t.updated
 		t.mu.Unlock()
-		if met {
+		if mayStart {
 			return true
 		}
 		select {

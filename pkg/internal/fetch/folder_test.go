@@ -1,7 +1,6 @@
 package fetch
 
 import (
-	"net/http"
 	"os"
 	"syscall"
 	"testing"
@@ -57,10 +56,7 @@ func (r *rig) partialOfWeights() string {
 func TestOnlyBadFilesAreFetchedAgainAndAnUnchangedStampIsTrusted(t *testing.T) {
 	r := newRig(t)
 	r.mustFetch()
-	r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
-		assert.False(t, isWeights(request))
-		serve(w, request)
-	})
+	r.forbidWeights("they are good")
 	require.NoError(t, os.Truncate(r.path("config.json"), 1<<40))
 	require.NoError(t, os.WriteFile(r.path("a b/extra.py"), nil, 0o644))
 	r.mustFetch()
@@ -97,9 +93,6 @@ func TestWithoutRemoveUnsignedNothingIsDeleted(t *testing.T) {
 func TestTooLittleSpaceIsReportedBeforeTheDownload(t *testing.T) {
 	r := newRig(t)
 	require.NoError(t, os.Truncate(r.model.Path(model.Weights), 15<<40))
-	r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
-		assert.False(t, isWeights(request))
-		serve(w, request)
-	})
+	r.forbidWeights("they do not fit")
 	assert.Regexp(t, `the download needs 15 TiB of disk space, and only [0-9.]+ [KMGT]iB is free`, r.fetch())
 }

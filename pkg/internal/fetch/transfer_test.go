@@ -26,6 +26,14 @@ import (
 
 func isWeights(r *http.Request) bool { return strings.HasSuffix(r.URL.Path, model.Weights) }
 
+// forbidWeights fails the test if the weights are requested.
+func (r *rig) forbidWeights(why string) {
+	r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
+		assert.False(r, isWeights(request), "no weights may be requested: %s", why)
+		serve(w, request)
+	})
+}
+
 func TestEachByteIsSentOnceAndEachAddressIsResolvedOnce(t *testing.T) {
 	for _, opts := range []oms.SignOptions{{}, {Hash: oms.BLAKE3, ShardSize: 10000}} {
 		r := newRig(t)
@@ -304,10 +312,7 @@ func TestTheHubsRefusalsSayWhatToDo(t *testing.T) {
 	} {
 		r := newRig(t)
 		change(r)
-		r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
-			assert.False(t, isWeights(request), "no weights are requested before %q", want)
-			serve(w, request)
-		})
+		r.forbidWeights(want)
 		err := r.fetch()
 		require.ErrorContains(t, err, want)
 		assert.NotContains(t, err.Error(), "hf_")

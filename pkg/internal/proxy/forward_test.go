@@ -111,7 +111,7 @@ func TestARequestWaitsForAPodUnlessItsClientGivesUp(t *testing.T) {
 	assert.Zero(t, activator.Load().BusyMicroseconds, "a health check wakes nothing")
 
 	large := strings.Repeat("x", 1<<20)
-	patient := activator.postLater(t.Context(), large)
+	patient := activator.postLater(large)
 	activator.AwaitWaiting(t.Context())
 	impatient := activator.send("POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 2\r\n\r\n{}")
 	activator.awaitInFlight(2)
@@ -131,7 +131,7 @@ func TestAWaitEndsWith503AfterTheTimeoutOrOnceTheServerIsStalled(t *testing.T) {
 	assert.Equal(t, "503 the model server did not start in time", activator.post(t.Context(), "/", "{}"))
 
 	activator, pod := newActivator(t, agentapi.Activator{Timeout: time.Hour, MaxWaiting: 1}, says(""))
-	answer := activator.postLater(t.Context(), "{}")
+	answer := activator.postLater("{}")
 	activator.awaitInFlight(1)
 	activator.Configure(agentapi.Settings{ForwardTo: pod.address, Stalled: true})
 	assert.Equal(t, "503 the model server cannot start", <-answer)

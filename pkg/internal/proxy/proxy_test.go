@@ -82,7 +82,6 @@ func TestGRPCPassesAndItsSilentStreamIsLoadButNoHang(t *testing.T) {
 }
 
 func TestAWebSocketPassesAndItsSilenceIsLoadButNoHang(t *testing.T) {
-	const hangTimeout = time.Second
 	r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, websocket.Handler(func(ws *websocket.Conn) { _, _ = io.Copy(ws, ws) }).ServeHTTP)
 	ws, err := websocket.Dial("ws://"+r.address, "", "http://llm")
 	require.NoError(t, err)

@@ -92,9 +92,9 @@ func (r *rig) post(ctx context.Context, path, body string) string {
 	return strings.TrimSpace(fmt.Sprint(response.StatusCode, " ", string(answer)))
 }
 
-func (r *rig) postLater(ctx context.Context, body string) <-chan string {
+func (r *rig) postLater(body string) <-chan string {
 	answer := make(chan string, 1)
-	go func() { answer <- r.post(ctx, "/", body) }()
+	go func() { answer <- r.post(r.Context(), "/", body) }()
 	return answer
 }
 
