@@ -75,25 +75,15 @@ func BenchmarkActivatorMemory(b *testing.B) {
 	s.AwaitAsleep(server)
 	pod := s.Pod(server)
 	pid := s.AgentPID(pod)
-	idle := peakOfAgent(s, pid)
+	idle := peakSoFar(s, pid)
 	wait := sendMany(s, requests, s.URL("llm")+"/tokens?count=50&period=200ms", strings.Repeat("x", 64<<10))
 	s.Await("the requests", func(c *assert.CollectT) {
 		assert.InDelta(c, requests, agentMetric(c, pod.Status.PodIP, "modelkeel_activator_waiting_requests"), 0)
 	})
-	waiting := peakOfAgent(s, pid)
+	waiting := peakSoFar(s, pid)
 	scaleTo(s, server, 1)
 	forwarding := make(chan float64)
-	go func() {
-		var last float64
-		for range time.Tick(50 * time.Millisecond) {
-			peak, running := peakMiB(pid)
-			if !running {
-				break
-			}
-			last = peak
-		}
-		forwarding <- last
-	}()
+	go func() { forwarding <- peakAtExit(pid, 50*time.Millisecond) }()
 	wait()
 	peak := <-forwarding
 	b.ReportMetric(0, "ns/op")
@@ -108,6 +98,7 @@ func BenchmarkActivatorMemory(b *testing.B) {
 func BenchmarkSleepingFleet(b *testing.B) {
 	const size, period = 50, time.Minute
 	s := node.NewSpace(b, nil)
+	awaitEarlierBenchmarks(s)
 	share := func() float64 {
 		before := controllerMetric(s, "process_cpu_seconds_total")
 		<-time.After(period)

@@ -8,7 +8,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -34,6 +33,7 @@ func BenchmarkFetch(b *testing.B) {
 	for files, s3Target := range map[int]float64{1: 0.9, 8: 1.1} {
 		b.Run(fmt.Sprint(files, "-files"), func(b *testing.B) {
 			s := node.NewSpace(b, nil)
+			awaitEarlierBenchmarks(s)
 			m := s.NewModel()
 			addWeights(s, m, files, fetchedBytes/int64(files))
 			m.Sign()
@@ -68,12 +68,8 @@ func timeDownload(s *node.Space, download *exec.Cmd, thenOpenSSL bool) float64 {
 	paths, err := filepath.Glob(downloadDir(s) + "/part-*.bin")
 	require.NoError(s, err)
 	require.NotEmpty(s, paths)
-	var openssl []*exec.Cmd
-	for share := range slices.Chunk(paths, max(1, len(paths)/runtime.NumCPU())) {
-		openssl = append(openssl, exec.CommandContext(s.Context(), "openssl", append([]string{"dgst", "-sha256"}, share...)...))
-	}
 	if thenOpenSSL {
-		seconds += timed(s, openssl...)
+		seconds += timed(s, opensslOn(s, runtime.NumCPU(), paths)...)
 	}
 	return seconds
 }
@@ -114,10 +110,10 @@ func fromWarmCache(s *node.Space, m *model.Model) (extraSeconds float64) {
 	s.UseCache(cached, m)
 	start := func(server *v1alpha1.ModelServer) float64 {
 		began := time.Now()
-		s.Edit(server, func() { server.Spec.Replicas = new(int32(1)) })
+		scaleTo(s, server, 1)
 		s.AwaitReady(server)
 		took := time.Since(began)
-		s.Edit(server, func() { server.Spec.Replicas = new(int32(0)) })
+		scaleTo(s, server, 0)
 		s.AwaitCondition(server, v1alpha1.ConditionReady, "True", v1alpha1.ReasonScaledToZero)
 		s.AwaitDrained()
 		return took.Seconds()
@@ -155,15 +151,8 @@ func BenchmarkFetcherMemory(b *testing.B) {
 				require.NotEmpty(c, pod.Status.InitContainerStatuses)
 				assert.NotNil(c, pod.Status.InitContainerStatuses[0].State.Running)
 			})
-			var peak float64
 			pid, began := s.AgentPID(pod), time.Now() // The fetcher has the same variable, and runs first.
-			for range time.Tick(20 * time.Millisecond) {
-				now, running := peakMiB(pid)
-				if !running {
-					break
-				}
-				peak = now
-			}
+			peak := peakAtExit(pid, 20*time.Millisecond)
 			b.Logf("the fetcher's peak on %d GiB is %.0f MiB, in %.0f s", gib, peak, time.Since(began).Seconds())
 			b.ReportMetric(0, "ns/op")
 			s.AwaitObject(pod, func(c *assert.CollectT) { assert.Nil(c, pod.Status.InitContainerStatuses[0].State.Running) })

@@ -40,6 +40,7 @@ func BenchmarkFleet(b *testing.B) {
 		}
 	})
 	s, size := node.NewSpace(b, nil), *fleetSize
+	awaitEarlierBenchmarks(s)
 	servers.launch(s, 0, 10) // The API server compiles a schema at its first use.
 	bare := bareWrites(s, serverName(0))
 	few, many := measureLaunch(s, size/10), measureLaunch(s, size)
@@ -128,9 +129,7 @@ func measureLaunch(s *node.Space, size int) launchCost {
 
 func controllerPeak(s *node.Space) float64 {
 	s.Helper()
-	peak, running := peakMiB(s.ControllerPID(s.Leader()))
-	require.True(s, running)
-	return peak
+	return peakSoFar(s, s.ControllerPID(s.Leader()))
 }
 
 // controllerMetric adds up the leader's series that begin with the pattern.

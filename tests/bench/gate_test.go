@@ -26,6 +26,7 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 // a connection that asks without pause. The baseline is the reset: without a hold, replies would last until then.
 func BenchmarkGateCut(b *testing.B) {
 	s := node.NewSpace(b, nil)
+	awaitEarlierBenchmarks(s)
 	m := s.NewModel()
 	files := addWeights(s, m, 2, 1<<30)
 	weights, good, bad := files[0], s.Dir+"/good", s.Dir+"/bad"

@@ -15,7 +15,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/node"
@@ -24,6 +26,19 @@ import (
 var plugin = flag.String("plugin", "", "the path of kubectl-modelkeel")
 
 func median[T cmp.Ordered](values []T) T { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// awaitEarlierBenchmarks waits until their namespaces are gone, since deleting one takes processor time and counts as writes.
+// Kubernetes may leave a namespace alone for half of its pods' grace period, which is minutes with a proxy.
+func awaitEarlierBenchmarks(s *node.Space) {
+	s.Helper()
+	require.EventuallyWithT(s, func(c *assert.CollectT) {
+		var namespaces corev1.NamespaceList
+		require.NoError(c, s.Cluster.List(s.Context(), &namespaces))
+		for _, namespace := range namespaces.Items {
+			assert.Nil(c, namespace.DeletionTimestamp, namespace.Name)
+		}
+	}, 15*time.Minute, time.Second)
+}
 
 // addWeights adds files of random bytes to the model, and returns their paths.
 func addWeights(s *node.Space, m *model.Model, files int, size int64) (paths []string) {
@@ -46,6 +61,14 @@ func verifyCommand(s *node.Space, m *model.Model) *exec.Cmd {
 	return exec.CommandContext(s.Context(), *plugin, "verify", m.Dir, "--public-key", s.Dir+"/key.pub")
 }
 
+// opensslOn returns the commands that hash the files on so many cores.
+func opensslOn(s *node.Space, cores int, paths []string) (commands []*exec.Cmd) {
+	for share := range slices.Chunk(paths, max(1, len(paths)/cores)) {
+		commands = append(commands, exec.CommandContext(s.Context(), "openssl", append([]string{"dgst", "-sha256"}, share...)...))
+	}
+	return commands
+}
+
 // timed runs programs side by side, and returns the seconds until the last has ended.
 func timed(s *node.Space, programs ...*exec.Cmd) float64 {
 	s.Helper()
@@ -62,17 +85,31 @@ func timed(s *node.Space, programs ...*exec.Cmd) float64 {
 
 // peakOf runs a program and returns its peak resident memory in MiB. The figure
 // that comes with its exit status would include the process that started it.
-func peakOf(s *node.Space, program *exec.Cmd) (peak float64) {
+func peakOf(s *node.Space, program *exec.Cmd) float64 {
 	s.Helper()
 	require.NoError(s, program.Start())
-	for range time.Tick(2 * time.Millisecond) {
-		now, running := peakMiB(program.Process.Pid)
+	peak := peakAtExit(program.Process.Pid, 2*time.Millisecond)
+	require.NoError(s, program.Wait())
+	return peak
+}
+
+// peakAtExit reads a process's peak at every period until it ends, and returns the last reading.
+func peakAtExit(pid int, period time.Duration) (peak float64) {
+	for range time.Tick(period) {
+		now, running := peakMiB(pid)
 		if !running {
 			break
 		}
 		peak = now
 	}
-	require.NoError(s, program.Wait())
+	return peak
+}
+
+// peakSoFar is for a process that must still run.
+func peakSoFar(s *node.Space, pid int) float64 {
+	s.Helper()
+	peak, running := peakMiB(pid)
+	require.True(s, running)
 	return peak
 }
 
@@ -83,11 +120,7 @@ func peakMiB(pid int) (peak float64, running bool) {
 }
 
 func agentMetric(t require.TestingT, podIP, name string) float64 {
-	return metricAt(t, podIP+":9913", name)
-}
-
-func metricAt(t require.TestingT, address, name string) float64 {
-	page, err := node.Get("http://" + address + "/metrics")
+	page, err := node.Get("http://" + podIP + ":9913/metrics")
 	require.NoError(t, err)
 	value, found := numberAfter(page, `(?m)^`+name+`\S*`)
 	require.True(t, found, name)

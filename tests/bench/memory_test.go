@@ -51,8 +51,7 @@ func peaks(b *testing.B, fileSize int64) (agent, cli float64) {
 		assert.GreaterOrEqual(c, agentMetric(c, pod.Status.PodIP, "modelkeel_agent_hashed_bytes_total"), float64(checks*files*fileSize))
 		assert.Greater(c, time.Since(start), 20*time.Second)
 	})
-	agent, running := peakMiB(s.AgentPID(pod))
-	require.True(b, running)
+	agent = peakSoFar(s, s.AgentPID(pod))
 	s.Delete(server)
 	return agent, cli
 }

@@ -115,13 +115,6 @@ func sendMany(s *node.Space, count int, url, body string) (wait func()) {
 	}
 }
 
-func peakOfAgent(s *node.Space, pid int) float64 {
-	s.Helper()
-	peak, running := peakMiB(pid)
-	require.True(s, running)
-	return peak
-}
-
 // BenchmarkProxyMemory measures the agent's peak resident memory, idle and then with 1,000 streams of five tokens a second.
 func BenchmarkProxyMemory(b *testing.B) {
 	const streams = 1000
@@ -129,13 +122,13 @@ func BenchmarkProxyMemory(b *testing.B) {
 	server := proxiedServer(s, "llm", s.NewModel())
 	url := s.Serve(server, model.Answer)
 	pod := s.Pod(server)
-	idle := peakOfAgent(s, s.AgentPID(pod))
+	idle := peakSoFar(s, s.AgentPID(pod))
 	wait := sendMany(s, streams, url+"/tokens?count=150&period=200ms", "{}")
 	s.Await("the streams", func(c *assert.CollectT) {
 		assert.InDelta(c, streams, agentMetric(c, pod.Status.PodIP, "modelkeel_agent_requests_in_flight"), 0)
 	})
 	wait()
-	busy := peakOfAgent(s, s.AgentPID(pod))
+	busy := peakSoFar(s, s.AgentPID(pod))
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(idle, "idle-MiB")
 	b.ReportMetric(busy, "streaming-MiB")

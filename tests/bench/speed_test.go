@@ -3,9 +3,7 @@
 package bench
 
 import (
-	"os/exec"
 	"runtime"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,6 +29,7 @@ func BenchmarkVerify(b *testing.B) {
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			s := node.NewSpace(b, nil)
+			awaitEarlierBenchmarks(s)
 			m := s.NewModel()
 			paths := addWeights(s, m, c.files, total/int64(c.files))
 			m.Options.ShardSize = c.shardSize
@@ -40,14 +39,10 @@ func BenchmarkVerify(b *testing.B) {
 			}
 			var ours, theirs, busy []float64
 			for range 15 {
-				var openssl []*exec.Cmd
-				for share := range slices.Chunk(paths, max(1, len(paths)/cores)) {
-					openssl = append(openssl, exec.CommandContext(b.Context(), "openssl", append([]string{"dgst", "-sha256"}, share...)...))
-				}
 				verify := verifyCommand(s, m)
 				seconds := timed(s, verify)
 				busy = append(busy, (verify.ProcessState.UserTime()+verify.ProcessState.SystemTime()).Seconds()/seconds)
-				ours, theirs = append(ours, seconds), append(theirs, timed(s, openssl...))
+				ours, theirs = append(ours, seconds), append(theirs, timed(s, opensslOn(s, cores, paths)...))
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(2/median(ours), "GiB/s")

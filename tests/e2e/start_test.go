@@ -92,7 +92,7 @@ func TestAServerNamedVllmStartsTwice(t *testing.T) {
 	first := s.Pod(server).Name
 
 	s.Edit(server, func() { server.Annotations = map[string]string{v1alpha1.AnnotationRestartedAt: "now"} })
-	s.AwaitObject(server, func(c *assert.CollectT) { assert.EqualValues(c, 2, server.Status.CurrentRevision) })
+	awaitCurrent(s, server, 2)
 	s.AwaitAnswer(url, model.Answer)
 	second := s.Pod(server)
 	assert.NotEqual(t, first, second.Name)
