@@ -61,11 +61,7 @@ func IsCanary(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.LabelRole] == v
 
 // Agent returns the agent's container, which is a sidecar except in the activator. Its name is empty if the pod has no agent.
 func Agent(spec *corev1.PodSpec) corev1.Container {
-	isAgent := func(c corev1.Container) bool { return c.Name == v1alpha1.AgentName }
-	if slices.ContainsFunc(spec.InitContainers, isAgent) {
-		return find(spec.InitContainers, isAgent)
-	}
-	return find(spec.Containers, isAgent)
+	return find(slices.Concat(spec.InitContainers, spec.Containers), func(c corev1.Container) bool { return c.Name == v1alpha1.AgentName })
 }
 
 // AgentAddress returns the host and port of the pod's agent, or "" if it has none.
@@ -111,11 +107,8 @@ func ProxiedPort(service *corev1.Service, pod *corev1.PodSpec) (_ corev1.Service
 
 // AgentStatus returns the status of the agent's container, or the zero value.
 func AgentStatus(pod *corev1.Pod) corev1.ContainerStatus {
-	isAgent := func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.AgentName }
-	if slices.ContainsFunc(pod.Status.InitContainerStatuses, isAgent) {
-		return find(pod.Status.InitContainerStatuses, isAgent)
-	}
-	return find(pod.Status.ContainerStatuses, isAgent)
+	statuses := slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+	return find(statuses, func(s corev1.ContainerStatus) bool { return s.Name == v1alpha1.AgentName })
 }
 
 // IsFetcher tells the fetcher from a user's container of the same name, which a pod without a source may have.

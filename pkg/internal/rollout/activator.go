@@ -32,9 +32,13 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 		replicas := counts[manifest.Placement(&pod)]
 		return isReadyStable(pod) && replicas > 0 && (heldForCanary || survivesRollout(in, &pod, replicas))
 	})
+	var replicas int32
+	if needed {
+		replicas = 1
+	}
 	for _, object := range candidates {
 		if d, ok := object.(*appsv1.Deployment); ok {
-			object = withScaleFields(in.Server, d, map[bool]int32{true: 1}[needed])
+			object = withScaleFields(in.Server, d, replicas)
 		}
 		plan.objects = append(plan.objects, object)
 	}

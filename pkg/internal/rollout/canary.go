@@ -6,7 +6,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
@@ -102,16 +101,8 @@ func stableDeployments(in Input) manifest.Set {
 
 // stableCounts keeps the stable pods at full size during a canary.
 func stableCounts(in Input) map[string]int32 {
-	counts := Distribute(manifest.Replicas(in.Server), manifest.Weights(stableDeployments(in).Deployments()))
-	for placement, kept := range countsToKeep(in) {
-		counts[placement] = max(counts[placement], kept)
-	}
-	for _, live := range in.Objects.Deployments() {
-		if shouldDeferScaling(live, live) {
-			counts[manifest.Placement(live)] = ptr.Deref(live.Spec.Replicas, 1)
-		}
-	}
-	return counts
+	full := Distribute(manifest.Replicas(in.Server), manifest.Weights(stableDeployments(in).Deployments()))
+	return countsOnTheWay(in, full, in.Objects.Deployments())
 }
 
 // settledStable returns the revision that all stable Deployments have finished rolling out, or 0.

@@ -17,18 +17,24 @@ func replicaCounts(in Input) (counts map[string]int32, transitional bool) {
 		return Distribute(replicas, manifest.Weights(in.Objects.Deployments())), true
 	}
 	final := Distribute(replicas, manifest.Weights(latest.Deployments()))
-	counts = maps.Clone(final)
+	counts = countsOnTheWay(in, final, latest.Deployments())
+	return counts, !maps.Equal(counts, final)
+}
+
+// countsOnTheWay returns the counts that can be set now, given the final ones and the Deployments that are to have them.
+func countsOnTheWay(in Input, final map[string]int32, deployments []*appsv1.Deployment) map[string]int32 {
+	counts := maps.Clone(final)
 	for placement, kept := range countsToKeep(in) {
 		if kept > counts[placement] {
 			counts[placement] = kept
 		}
 	}
-	for _, wanted := range latest.Deployments() {
+	for _, wanted := range deployments {
 		if live, exists := in.Objects.Find(wanted).(*appsv1.Deployment); exists && shouldDeferScaling(live, wanted) {
 			counts[manifest.Placement(wanted)] = ptr.Deref(live.Spec.Replicas, 1)
 		}
 	}
-	return counts, !maps.Equal(counts, final)
+	return counts
 }
 
 // countsToKeep returns the counts below which no placement goes until the latest revision has succeeded.

@@ -2,12 +2,9 @@ package autoscaler
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
-	"net/http"
 	"time"
 
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
@@ -26,29 +23,15 @@ const (
 	activatorTimeout = 2 * time.Second
 )
 
-// readProxy asks a pod's agent for the requests in flight. A tenant controls what answers, so an error quotes nothing.
+// readProxy asks a pod's agent for the requests in flight.
 func readProxy(ctx context.Context, pod *corev1.Pod, path string, timeout time.Duration) (agentapi.Load, error) {
 	address := podstate.AgentAddress(pod)
 	if address == "" || manifest.Role(pod) == "" {
 		return agentapi.Load{}, errors.New("the pod has none; set the ModelServer's proxy.enabled, or give load.metrics")
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+path, nil)
-	if err != nil {
-		return agentapi.Load{}, errors.New("the pod's address is malformed")
-	}
-	response, err := safehttp.Do(request, nil, timeout)
-	if err != nil {
-		return agentapi.Load{}, err
-	}
-	defer response.Body.Close()
-	var load agentapi.Load
-	err = json.NewDecoder(io.LimitReader(response.Body, maxLoadBytes)).Decode(&load)
-	if err != nil || load.PodUID != string(pod.UID) || load.InFlight < 0 || load.InFlight > math.MaxInt32 {
-		return agentapi.Load{}, errors.New("the response is not from this pod's agent")
-	}
-	return load, nil
+	return safehttp.AskAgent(ctx, "http://"+address+path, timeout, maxLoadBytes, func(load agentapi.Load) bool {
+		return load.PodUID == string(pod.UID) && 0 <= load.InFlight && load.InFlight <= math.MaxInt32
+	})
 }
 
 // countWaiting returns how many requests wait at the target's activator, and why some of its pods could not be asked.

@@ -57,7 +57,7 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 		Signers: signers, GuessedPort: render.GuessedPort(server),
 		Latest: revisions.Latest().Deployments(), Deployments: applied.objects.Deployments(),
 		Canary: applied.plan.Canary, CanaryDeployments: applied.auxiliary.WithRole(v1alpha1.RoleCanary).Deployments(),
-		AwaitsActivator: applied.plan.AwaitsActivator, Wakeable: r.isWakeable(ctx, server),
+		AwaitsActivator: applied.plan.AwaitsActivator, Wakeable: manifest.Replicas(server) == 0 && r.isWakeable(ctx, server),
 	}
 	describe := func(pods []corev1.Pod) (described []diagnose.Pod) {
 		for i := range pods {

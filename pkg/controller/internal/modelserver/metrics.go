@@ -7,12 +7,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 )
 
 var (
@@ -64,7 +64,7 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 		emit := func(metric *prometheus.Desc, value float64, labels ...string) {
 			out <- prometheus.MustNewConstMetric(metric, prometheus.GaugeValue, value, append([]string{server.Namespace, server.Name}, labels...)...)
 		}
-		emit(serverDesired, float64(ptr.Deref(server.Spec.Replicas, 1)))
+		emit(serverDesired, float64(manifest.Replicas(server)))
 		emit(serverReady, float64(server.Status.ReadyReplicas))
 		emit(serverRevision, float64(server.Status.LatestRevision))
 		if canary := server.Status.Canary; canary != nil {
