@@ -107,14 +107,14 @@ func refuseUnfinishedPull(model string) error {
 	return nil
 }
 
-// readSignature reads one byte past the limit, which is enough for the signature to be refused.
+// readSignature reads one character of UTF-16 past the limit, which is enough for the signature to be refused.
 func readSignature(name string) ([]byte, error) {
 	f, err := os.Open(name)
 	if err != nil {
 		return nil, fmt.Errorf("--signature: %w", err)
 	}
 	defer f.Close()
-	return io.ReadAll(io.LimitReader(f, oms.MaxSignatureBytes+1))
+	return io.ReadAll(io.LimitReader(f, 2*(oms.MaxSignatureBytes+1)))
 }
 
 func explainPull(ctx context.Context, uri, dir string, err error) error {

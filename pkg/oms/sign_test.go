@@ -1,13 +1,19 @@
 package oms_test
 
 import (
+	"context"
+	"io"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/fsnotify/fsnotify"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 func TestSigningAgainNeverPutsAnUnsignedFileInTheModel(t *testing.T) {
@@ -33,4 +39,13 @@ func TestSigningAgainNeverPutsAnUnsignedFileInTheModel(t *testing.T) {
 	left, err := filepath.Glob(m.Path(".github/*"))
 	require.NoError(t, err)
 	assert.Equal(t, []string{m.Path(".github/README")}, left)
+}
+
+func TestAStreamIsSignedOnlyAtItsAnnouncedSize(t *testing.T) {
+	for size, want := range map[int64]error{3: oms.ErrUnreadable, 4: nil, 5: oms.ErrUnreadable} {
+		open := func(context.Context) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("four")), nil }
+		files, opts := []oms.Stream{{Name: "weights", Size: size, Open: open}}, oms.SignOptions{Signature: filepath.Join(t.TempDir(), "model.sig")}
+		_, err := oms.SignStreams(t.Context(), "llm", files, model.NewKey(t).Private, opts)
+		assert.ErrorIs(t, err, want, size)
+	}
 }

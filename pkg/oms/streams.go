@@ -68,10 +68,15 @@ func (m *Model) CheckStream(name string, content io.Reader) error {
 			return differs
 		}
 	}
+	return expectEnd(content, differs)
+}
+
+// expectEnd returns tooLong if content has another byte.
+func expectEnd(content io.Reader, tooLong error) error {
 	if extra, err := io.Copy(io.Discard, io.LimitReader(content, 1)); err != nil || extra == 0 {
 		return err
 	}
-	return differs
+	return tooLong
 }
 
 // Stream is a file of a model that is not on disk.
@@ -145,15 +150,16 @@ func hashStreams(ctx context.Context, model string, files []Stream, opts SignOpt
 			return err
 		}
 		defer content.Close()
+		resized := newError(ErrUnreadable, "file", path.Join(model, file.Name), errResized)
 		for i := first[t.file]; i < first[t.file+1]; i++ {
 			var read int64
 			length := spans[i].length(file.Size)
 			if resources[i].Digest, read, err = hashStream(opts.Hash, io.LimitReader(content, length), progress); err != nil {
 				return err
 			} else if read != length {
-				return newError(ErrUnreadable, "file", path.Join(model, file.Name), errResized)
+				return resized
 			}
 		}
-		return nil
+		return expectEnd(content, resized)
 	})
 }
