@@ -64,3 +64,17 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
       (dict "apiGroup" "apps" "kind" "Deployment" "resource" "deployments")
       (dict "apiGroup" "apps" "kind" "StatefulSet" "resource" "statefulsets")) .Values.autoscaler.extraTargets | toJson }}
 {{- end }}
+
+{{- /*
+Takes a PEM block from after its "-----BEGIN ". It is not empty if the block ends, and has as
+many bytes as its DER header says: in one byte below 128, or else in the next one or two.
+*/}}
+{{- define "modelkeel.isWholeBlock" -}}
+{{- $der := regexReplaceAll `^[A-Z ]*-----|-----END (?s:.*)|\s` . "" | b64dec -}}
+{{- if and (contains "-----END " .) (gt (len $der) 3) -}}
+{{- $length := add 2 (index $der 1) -}}
+{{- if eq (int (index $der 1)) 129 }}{{ $length = add 3 (index $der 2) }}{{ end -}}
+{{- if eq (int (index $der 1)) 130 }}{{ $length = add 4 (mul 256 (index $der 2)) (index $der 3) }}{{ end -}}
+{{- if eq $length (len $der) }}true{{ end -}}
+{{- end -}}
+{{- end }}

@@ -14,7 +14,12 @@ ConfigMap, and is not restarted for it.
 {{- range $field, $block := dict "publicKey" "PUBLIC KEY" "certificateAuthority" "CERTIFICATE" }}
 {{- with get $signer $field }}
 {{- if or (not (regexMatch (printf $armour $block) .)) (contains "PRIVATE KEY" .) }}
-{{- fail (printf "trust.signers.%s.%s must be PEM with a %s and no private key, with its line breaks; use --set-file, or `%s: |`" $name $field $block $field) }}
+{{- fail (printf "trust.signers.%s.%s must be PEM in UTF-8, not UTF-16, with a %s and no private key, with its line breaks; use --set-file, or `%s: |`" $name $field $block $field) }}
+{{- end }}
+{{- range $i, $text := splitList "-----BEGIN " . | rest }}
+{{- if not (include "modelkeel.isWholeBlock" $text) }}
+{{- fail (printf "trust.signers.%s.%s: PEM block %d is cut short or damaged" $name $field (add1 $i)) }}
+{{- end }}
 {{- end }}
 {{- end }}
 {{- end }}

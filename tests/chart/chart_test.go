@@ -2,6 +2,7 @@ package chart
 
 import (
 	"encoding/json"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"helm.sh/helm/v3/pkg/action"
+	"helm.sh/helm/v3/pkg/ignore"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
@@ -41,6 +43,16 @@ func TestOnlyTheChartGoesIntoARelease(t *testing.T) {
 	stored, err := json.Marshal(rendered)
 	require.NoError(t, err)
 	assert.Less(t, len(stored), 512<<10, "a release must fit in a Secret even before it is compressed")
+}
+
+func TestWhatAUserLeavesInTheCheckoutStaysOutOfARelease(t *testing.T) {
+	rules, err := ignore.ParseFile(repo.Path(".helmignore"))
+	require.NoError(t, err)
+	info, err := os.Stat(repo.Path("LICENSE"))
+	require.NoError(t, err)
+	for _, name := range []string{"key.pem", "chain.pem", "cosign.key", "password.txt", "token", "credentials", "models", "v1", "kubeconfig", "values-prod.yaml", ".env"} {
+		assert.True(t, rules.Ignore(name, info), name)
+	}
 }
 
 func TestEachCRDIsSmallAndOutlivesTheRelease(t *testing.T) {

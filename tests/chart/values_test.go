@@ -1,6 +1,7 @@
 package chart
 
 import (
+	"crypto/elliptic"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -189,7 +190,10 @@ func TestTheOptionalObjectsSelectTheControllerAndAreOffByDefault(t *testing.T) {
 }
 
 func TestADamagedSignerFailsTheInstallAndAPastedOneDoesNot(t *testing.T) {
-	key := model.NewKey(t).Public
+	key, authority := model.NewKey(t).Public, model.NewChain().Certify(model.New(t, t.TempDir()))
+	withoutLine := func(text string, number int) string {
+		return strings.Join(slices.Delete(strings.SplitAfter(text, "\n"), number-1, number), "")
+	}
 	render := func(signer string) error {
 		_, err := chart.Render(chart.Release, "trust: {signers: {release: "+signer+"}}", "1.30.0")
 		return err
@@ -199,6 +203,11 @@ func TestADamagedSignerFailsTheInstallAndAPastedOneDoesNot(t *testing.T) {
 		fmt.Sprintf("{publicKey: %q, certificateAuthority: a}", key):                     "exactly one",
 		fmt.Sprintf("{publicKey: %q}", strings.ReplaceAll(key, "\n", " ")):               "line breaks",
 		fmt.Sprintf("{publicKey: %q}", key+"-----BEGIN PRIVATE KEY-----"):                "no private key",
+		fmt.Sprintf("{publicKey: %q}", strings.Join(strings.Split(key, ""), "\x00")):     "UTF-16",
+		fmt.Sprintf("{publicKey: %q}", withoutLine(key, 3)):                              "block 1 is cut short",
+		fmt.Sprintf("{publicKey: %q}", key+withoutLine(key, 2)):                          "block 2 is cut short",
+		fmt.Sprintf("{publicKey: %q}", key+withoutLine(key, 4)):                          "block 2 is cut short",
+		fmt.Sprintf("{certificateAuthority: %q}", withoutLine(authority, 4)):             "block 1 is cut short",
 		fmt.Sprintf("{certificateAuthority: %q}", key):                                   "CERTIFICATE",
 		`{keyless: {identity: a, issuer: b, trustedRoot: ./trusted_root.json}}`:          "--set-file",
 		`{keyless: {issuer: b, trustedRoot: '{"mediaType": "a"}'}}`:                      "identityRegexp",
@@ -211,6 +220,9 @@ func TestADamagedSignerFailsTheInstallAndAPastedOneDoesNot(t *testing.T) {
 	for _, pasted := range []string{strings.ReplaceAll(key, "\n", "\r\n"), "\ufeffour key:\n" + key + key, "  " + strings.ReplaceAll(key, "\n", "\n  ")} {
 		assert.NoError(t, render(fmt.Sprintf("{publicKey: %q}", pasted)), pasted)
 	}
+	// The lengths of these take two bytes and three.
+	assert.NoError(t, render(fmt.Sprintf("{publicKey: %q}", strings.TrimSpace(key)+model.NewKeyOn(t, elliptic.P521()).Public)))
+	assert.NoError(t, render(fmt.Sprintf("{certificateAuthority: %q}", authority)))
 	rendered, err := chart.Render(chart.Release, fmt.Sprintf("trust: {signers: {b: {publicKey: %[1]q}, gone: null, a: {publicKey: %[1]q}}}", key), "1.30.0")
 	require.NoError(t, err)
 	assert.Contains(t, rendered.Info.Notes, "Trusted signers: a, b.")
