@@ -1,6 +1,6 @@
 # The defaults of values.yaml, written by `make generate`. templates/_defaults.tpl says why.
 image:
-  # -- Holds the controller, the plugin and the agent. Pods with signed models must be able to pull it too.
+  # -- Holds the controller, the plugin and the agent. Pods with signed models or a proxy must be able to pull it too.
   repository: localhost/modelkeel
   # -- Quote it, or YAML reads 1.10 as a number.
   # @default -- the chart's `appVersion`

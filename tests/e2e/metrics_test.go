@@ -123,7 +123,11 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	}
 
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
-		released := documentedMetric.FindAllStringSubmatch(model.Read(t, tree+"/docs/observability.md"), -1)
+		page := tree + "/docs/reference/observability.md"
+		if _, err := os.Stat(page); err != nil {
+			page = tree + "/docs/observability.md" // As in the first release.
+		}
+		released := documentedMetric.FindAllStringSubmatch(model.Read(t, page), -1)
 		require.NotEmpty(t, released)
 		for _, name := range released {
 			assert.Empty(t, unserved(name[1]+"{}", slices.Concat(series, whileServing)), "a released metric is gone")

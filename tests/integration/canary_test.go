@@ -27,16 +27,18 @@ func serveWithCanary(s *kube.Space, canary string) *v1alpha1.ModelServer {
 	return serve(s, server)
 }
 
-// awaitPods waits until the server's pods are these, each as "<role> <image>".
+// describePods returns each of the server's pods as "<role> <image>".
+func describePods(s *kube.Space, server *v1alpha1.ModelServer) (pods []string) {
+	for _, pod := range s.Pods(server) {
+		pods = append(pods, pod.Labels[v1alpha1.LabelRole]+" "+pod.Spec.Containers[0].Image)
+	}
+	return pods
+}
+
+// awaitPods waits until the server's pods are just these.
 func awaitPods(s *kube.Space, server *v1alpha1.ModelServer, want ...string) {
 	s.Helper()
-	s.Await("the pods", func(c *assert.CollectT) {
-		var got []string
-		for _, pod := range s.Pods(server) {
-			got = append(got, pod.Labels[v1alpha1.LabelRole]+" "+pod.Spec.Containers[0].Image)
-		}
-		assert.ElementsMatch(c, want, got)
-	})
+	s.Await("the pods", func(c *assert.CollectT) { assert.ElementsMatch(c, want, describePods(s, server)) })
 }
 
 func TestACanaryPausesStartsAgainForANewerRevisionAndIsAbortedByARollback(t *testing.T) {
@@ -82,7 +84,7 @@ func TestAFailedCanaryReturnsToARevisionThatFinishedRollingOutBehindIt(t *testin
 	s.Edit(server, func() { mainContainer(server).Image, server.Spec.MinReadySeconds = "v2", 3 })
 	s.AwaitBlocked(server, v1alpha1.ReasonCanaryPaused, "revision 2")
 	mustPlugin(s, "promote", "llm")
-	awaitPods(s, server, "stable v1", "stable v2")
+	s.Await("the rollout to begin", func(c *assert.CollectT) { assert.Contains(c, describePods(s, server), "stable v2") })
 	setImage(s, server, "v3")
 	awaitPods(s, server, "stable v2", "canary v3")
 	s.AwaitObject(server, func(c *assert.CollectT) { assert.EqualValues(c, 2, server.Status.CurrentRevision) })

@@ -137,12 +137,13 @@ func (c *controller) start(flags ...string) (err error) {
 func (c *controller) crash(flags ...string) error { return c.whileDown(func() {}, flags...) }
 
 // whileDown is a crash with something done before the controller starts again.
-func (c *controller) whileDown(do func(), flags ...string) error {
+func (c *controller) whileDown(do func(), flags ...string) (err error) {
 	c.life.Lock()
 	defer c.life.Unlock()
 	c.process.kill()
+	defer func() { err = c.start(flags...) }() // Also if do ends its test, since other tests need the controller.
 	do()
-	return c.start(flags...)
+	return nil
 }
 
 // restart runs the controller with other flags until the test ends.
