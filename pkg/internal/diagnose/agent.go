@@ -128,11 +128,25 @@ const outOfMemoryNotice = 30 * time.Second
 
 // agentOutOfMemory reports a kill for memory until the agent has passed its startup probe again, and for outOfMemoryNotice at least.
 func (d *diagnosis) agentOutOfMemory(c container) *cause.Cause {
-	last := c.lastTermination()
-	if last == nil || last.Reason != oomKilled || ptr.Deref(c.Started, false) && d.elapsed(last.FinishedAt.Time, outOfMemoryNotice) {
+	at, killed := d.agentKilledForMemory(c)
+	if !killed || ptr.Deref(c.Started, false) && d.elapsed(at, outOfMemoryNotice) {
 		return nil
 	}
 	return new(outOfMemory(c.pod))
+}
+
+// agentKilledForMemory reports whether the agent's last run ended for lack of memory, and when.
+// The kubelet forgets that run if it collects garbage just as the next one is created. The server's previous status then stands in.
+func (d *diagnosis) agentKilledForMemory(c container) (at time.Time, killed bool) {
+	if last := c.lastTermination(); last != nil {
+		return last.FinishedAt.Time, last.Reason == oomKilled
+	}
+	for _, b := range d.Server.Status.Blockers {
+		if b.Reason == v1alpha1.ReasonOutOfMemory && slices.Contains(b.PodNames, c.pod.Name) && b.Message == outOfMemory(c.pod).Message && c.RestartCount > 0 {
+			return b.Since.Time, true
+		}
+	}
+	return time.Time{}, false
 }
 
 func outOfMemory(pod Pod) cause.Cause {

@@ -191,6 +191,17 @@ func TestAnAgentKilledForMemoryIsReportedThoughItRestartsAtOnce(t *testing.T) {
 	later := after(in, recheck)
 	assert.Equal(t, "T:RolledOut", condition(later.Status, "Ready"))
 	assert.Less(t, recheck, time.Minute, "one kill must not stall the server")
+
+	// The kubelet's garbage collection removes the dead container, and the last state with it.
+	agent := &pod.Status.InitContainerStatuses[0]
+	agent.RestartCount, agent.LastTerminationState = 1, corev1.ContainerState{}
+	unreported, _ := statusOf(in)
+	assert.Equal(t, "T:RolledOut", condition(unreported, "Ready"), "a restart alone is no kill for memory")
+	in.Server.Status = status
+	forgotten, recheck := statusOf(in)
+	assert.Equal(t, status.Blockers, forgotten.Blockers)
+	assert.Equal(t, 30*time.Second, recheck)
+	assert.Equal(t, "T:RolledOut", condition(after(in, recheck).Status, "Ready"))
 }
 
 func TestAnUnheardAgentIsNotTakenAsVerifiedWhereFailuresAreTolerated(t *testing.T) {
