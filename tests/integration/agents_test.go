@@ -71,6 +71,24 @@ func TestTheStatusFollowsTheAgentAndARevokedPodIsReplacedOnlyAfterTheRepair(t *t
 	s.AwaitEvent("DigestChanged", "to sha256:2222")
 }
 
+func TestTheFaultOfAReplacedPodIsAnEventThoughNoStatusShowedIt(t *testing.T) {
+	for reason, fault := range map[string]string{v1alpha1.ReasonServerHung: `"hung": true`, v1alpha1.ReasonModelTampered: `"spoiled": true`} {
+		t.Run(reason, func(t *testing.T) {
+			s := newSpace(t)
+			server, pod, say := serveWithAgent(s)
+			say(`"ready": true, ` + verified("1"))
+			require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(true), true)))
+			s.AwaitReady(server)
+
+			failRequests(s, http.MethodPut, "/modelservers/llm/status", http.StatusConflict)
+			say(fault + ", " + verified("1"))
+			require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))
+			s.AwaitGone(pod.DeepCopy())
+			s.AwaitEvent(reason, "replaced")
+		})
+	}
+}
+
 func TestARevocationIsReportedThoughTheAgentCannotBeReached(t *testing.T) {
 	s := newSpace(t)
 	server, pod, _ := serveWithAgent(s)

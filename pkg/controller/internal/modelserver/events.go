@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -25,8 +26,9 @@ const (
 	eventCanaryPromoted  = "CanaryPromoted"
 )
 
-// recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count.
-func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1alpha1.ModelServerStatus) {
+// recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count,
+// and nor does a reason that is already recorded.
+func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1alpha1.ModelServerStatus, alreadyRecorded sets.Set[string]) {
 	before := server.Status
 	changed := func(kind string) *metav1.Condition {
 		old, now := meta.FindStatusCondition(before.Conditions, kind), meta.FindStatusCondition(after.Conditions, kind)
@@ -36,10 +38,10 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 		return now
 	}
 	// A blocker, or a failed check, can be new while the server stays ready.
-	recorded := map[string]bool{}
+	recorded := alreadyRecorded.Clone()
 	for _, kind := range []string{v1alpha1.ConditionReady, v1alpha1.ConditionModelVerified, v1alpha1.ConditionReferencedDataReady} {
 		c := changed(kind)
-		if c == nil || recorded[c.Reason] || kind != v1alpha1.ConditionReady && c.Status != metav1.ConditionFalse {
+		if c == nil || recorded.Has(c.Reason) || kind != v1alpha1.ConditionReady && c.Status != metav1.ConditionFalse {
 			continue
 		}
 		severity := corev1.EventTypeNormal
@@ -47,11 +49,11 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 			severity = corev1.EventTypeWarning
 		}
 		r.events.Record(server, nil, severity, c.Reason, c.Message)
-		recorded[c.Reason] = true
+		recorded.Insert(c.Reason)
 	}
 	// A kill for memory soon leaves the status, so it gets an Event even while another blocker comes first.
 	outOfMemory := func(b v1alpha1.Blocker) bool { return b.Reason == v1alpha1.ReasonOutOfMemory }
-	if i := slices.IndexFunc(after.Blockers, outOfMemory); i >= 0 && !recorded[v1alpha1.ReasonOutOfMemory] && !slices.ContainsFunc(before.Blockers, outOfMemory) {
+	if i := slices.IndexFunc(after.Blockers, outOfMemory); i >= 0 && !recorded.Has(v1alpha1.ReasonOutOfMemory) && !slices.ContainsFunc(before.Blockers, outOfMemory) {
 		r.events.Record(server, nil, corev1.EventTypeWarning, v1alpha1.ReasonOutOfMemory, after.Blockers[i].Message)
 	}
 	for i, warning := range after.Warnings {
@@ -59,6 +61,20 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 			r.events.Record(server, statusItem(server, "warnings", i), corev1.EventTypeWarning, warning.Reason, warning.Message)
 		}
 	}
+}
+
+// recordFaultsOfReplacedPods records an Event for each fault of the pods that the conditions have not shown yet, and returns the reasons.
+// Such a fault goes with its pod, so it would never be reported if this reconcile did not get to write the status.
+func (r *reconciler) recordFaultsOfReplacedPods(server *v1alpha1.ModelServer, blockers []v1alpha1.Blocker, pods []string) sets.Set[string] {
+	recorded := sets.New[string]()
+	for _, b := range blockers {
+		shown := slices.ContainsFunc(server.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == b.Reason })
+		if cause.IsFault(b.Reason) && sets.New(b.PodNames...).HasAny(pods...) && !shown && !recorded.Has(b.Reason) {
+			r.events.Record(server, nil, corev1.EventTypeWarning, b.Reason, b.Message)
+			recorded.Insert(b.Reason)
+		}
+	}
+	return recorded
 }
 
 // recordCanaryEvents records the beginning of each step, and the end of the last. A failure has the Event of its rollback.

@@ -77,13 +77,13 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	retired, retireOutcome := r.retire(ctx, observed, refs, revisions, applied)
 	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, agents, applied, merge(result, retireOutcome))
 
-	rolledBack, remediateOutcome := r.remediate(ctx, observed, refs, retired, diagnosed)
+	remedied, remediateOutcome := r.remediate(ctx, observed, refs, retired, diagnosed)
 	result = merge(result, remediateOutcome)
-	if rolledBack || diagnosed.awaitingAgents || result.transient && !reportTransient {
+	if remedied.rolledBack || diagnosed.awaitingAgents || result.transient && !reportTransient {
 		return result, nil // The status would be outdated in a moment, and another reconcile follows.
 	}
 	recordOutcome := r.recordServed(ctx, observed, retired, diagnosed.Status.Models)
-	return merge(result, recordOutcome), r.writeStatus(ctx, diagnosed, retired, slices.Concat(remediateOutcome.causes, recordOutcome.causes))
+	return merge(result, recordOutcome), r.writeStatus(ctx, diagnosed, retired, remedied, slices.Concat(remediateOutcome.causes, recordOutcome.causes))
 }
 
 // Reconcile fetches the server, runs the steps, and decides when to run them again.

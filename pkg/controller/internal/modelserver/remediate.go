@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -32,21 +33,30 @@ const (
 	wakePeriod = 30 * time.Second
 )
 
+// remedies is what remediate has done that bears on the status.
+type remedies struct {
+	rolledBack bool
+	// recordedFaults are the reasons that have just had an Event.
+	recordedFaults sets.Set[string]
+}
+
 // remediate is the only step that acts on a diagnosis. It replaces pods, wakes ReplicaSets and starts automatic rollbacks.
-func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs references, revisions revision.State, d diagnosis) (rolledBack bool, out outcome) {
-	out = r.replacePods(ctx, observed, d.input.Pods)
+func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs references, revisions revision.State, d diagnosis) (remedies, outcome) {
+	replaced, out := r.replacePods(ctx, observed, d.input.Pods)
+	done := remedies{recordedFaults: r.recordFaultsOfReplacedPods(observed.Server, d.Status.Blockers, replaced)}
 	for _, deployment := range d.admissible {
 		out.recordError(r.resetReplicaSetBackoff(ctx, observed.Server, deployment), noRevision, "waking "+manifest.Describe(deployment))
 	}
 	if !revision.CallForRollback(observed.Server, d.Failures) {
-		return false, out
+		return done, out
 	}
-	rolledBack, rollbackOutcome := r.rollBack(ctx, observed, refs, revisions, d.Failures)
-	return rolledBack, merge(out, rollbackOutcome)
+	var rollbackOutcome outcome
+	done.rolledBack, rollbackOutcome = r.rollBack(ctx, observed, refs, revisions, d.Failures)
+	return done, merge(out, rollbackOutcome)
 }
 
-// replacePods deletes the pods that [rollout.NeedsReplacing] names, as fast as the back-off allows.
-func (r *reconciler) replacePods(ctx context.Context, observed observe.State, pods []diagnose.Pod) (out outcome) {
+// replacePods deletes the pods that [rollout.NeedsReplacing] names, as fast as the back-off allows, and returns their names.
+func (r *reconciler) replacePods(ctx context.Context, observed observe.State, pods []diagnose.Pod) (replaced []string, out outcome) {
 	server, name, now := observed.Server, client.ObjectKeyFromObject(observed.Server), r.clock.Now()
 	for _, pod := range pods {
 		replacement := rollout.NeedsReplacing(pod.Pod, pod.Agent.Verdict)
@@ -75,8 +85,9 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 			lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
 		}
 		r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced, fmt.Sprintf("deleted pod %s: %s", pod.Name, replacement.Why))
+		replaced = append(replaced, pod.Name)
 	}
-	return out
+	return replaced, out
 }
 
 // askForRecheck writes the time into the ConfigMap that the server's fetchers mount. The agent cannot tell them itself, as its mounts are read-only.

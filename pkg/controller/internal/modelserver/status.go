@@ -27,7 +27,7 @@ func firstStatusDelay(server *v1alpha1.ModelServer, revisions revision.State, ap
 }
 
 // writeStatus writes the diagnosed status if it has changed. laterCauses were met after the diagnosis, while acting on it.
-func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, revisions revision.State, laterCauses []cause.Cause) error {
+func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, revisions revision.State, remedied remedies, laterCauses []cause.Cause) error {
 	server, status := d.input.Server, d.Status
 	if len(laterCauses) > 0 {
 		in := d.input
@@ -42,7 +42,7 @@ func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, revisions rev
 	if err := r.client.Status().Update(ctx, updated); err != nil {
 		return fmt.Errorf("writing the status: %w", apply.StaleIfGone(err))
 	}
-	r.recordStatusEvents(server, status)
+	r.recordStatusEvents(server, status, remedied.recordedFaults)
 	r.recordCanaryEvents(server, status.Canary)
 	r.recordModelEvents(server, revisions.History, status.Models)
 	return nil
