@@ -67,10 +67,11 @@ func ollamaServer(s *node.Space) *v1alpha1.ModelServer {
 }
 
 // streamFromOllama is like [streamFromLlama]. Its last event has ollamaEnd.
+// It asks for one thread: several spin while they wait for each other, and on busy cores a token then takes a second.
 func streamFromOllama(s *node.Space, url string) *node.Stream {
 	s.Helper()
 	return s.Stream(url+"/api/generate",
-		`{"model": "llm", "prompt": "hello", "raw": true, "logprobs": true, "top_logprobs": 20, "options": {"num_predict": 700, "seed": 1, "temperature": 2, "top_k": 20}}`)
+		`{"model": "llm", "prompt": "hello", "raw": true, "logprobs": true, "top_logprobs": 20, "options": {"num_thread": 1, "num_predict": 700, "seed": 1, "temperature": 2, "top_k": 20}}`)
 }
 
 const ollamaEnd = `"done":true`
