@@ -9,6 +9,8 @@ export GOFLAGS     := $(GOFLAGS) -trimpath
 export AWS_EC2_METADATA_DISABLED := true
 LDFLAGS := -s -w -X github.com/modelkeel/modelkeel/pkg/internal/version.Version=$(VERSION)
 BUILD   := go build -ldflags '$(LDFLAGS)'
+# `make lint` vets the tests. Doing it here too would analyse every dependency again.
+TEST    := go test -vet=off
 IMAGE   := go run ./hack/image
 PROGRAMS := controller,agent,fetcher,kubectl-modelkeel
 # The tools that tests on real pods start as sources of models. The cluster has no network to install them from.
@@ -82,11 +84,14 @@ preflight:
 
 # The race detector needs cgo, and so a C compiler.
 test-unit: ## Run the tests that need no cluster, with the race detector
-	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 go test -race ./pkg/... ./hack/... ./tests/chart/...
+	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 $(TEST) -race ./pkg/... ./hack/... ./tests/chart/...
 
+# The packages run one at a time. That flag would also compile on one core, so `go list` compiles them first.
+INTEGRATION := -tags integration ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
-	go test -tags integration -count=1 -timeout 15m -parallel 8 -p 1 ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release -run '$(RUN)'
+	go list -test -export $(INTEGRATION) >/dev/null
+	$(TEST) -count=1 -timeout 15m -parallel 8 -p 1 $(INTEGRATION) -run '$(RUN)'
 
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	hack/ct install
@@ -94,20 +99,20 @@ test-install: test-images ## Install the chart with each of ci/*-values.yaml, an
 test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	hack/released images >/dev/null
 	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
-	GOOS=linux go test -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
+	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
 	llama=$$(hack/tools llama) && ollama=$$(hack/tools ollama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
 		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 25m \
 		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
 
 test-docs: sandbox-tools ## Run the commands of the tutorial and the guides, as they are printed
-	GOOS=linux go test -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
+	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
 	tests/cluster/cluster with $(LINUX)/docs.test -test.v -test.timeout 10m -test.parallel 5 -test.run '$(RUN)'
 
 test-karmada: ## Run the tests and the benchmark on real Karmada, from the folder KARMADA_HOME
 	@tests/cluster/karmada check
 	$(MAKE) test-images
 	hack/released images >/dev/null
-	go test -tags e2e -c -o $(LINUX)/karmada.test ./tests/karmada
+	$(TEST) -tags e2e -c -o $(LINUX)/karmada.test ./tests/karmada
 	helm=$$(hack/tools helm) && tests/cluster/karmada with $(LINUX)/karmada.test -test.v -test.timeout 30m -test.parallel 4 \
 		-test.run '$(RUN)' -test.bench '$(or $(RUN),.)' -test.benchtime 1x -helm "$$helm/helm" -plugin $(LINUX)/kubectl-modelkeel $(KARMADA_FLAGS)
 
@@ -138,11 +143,11 @@ bench: ## Measure the controller and the agent, each figure beside a baseline
 	@$(MAKE) --keep-going bench-api bench-pods
 
 bench-api:
-	go test -tags integration -count=1 -timeout 30m ./tests/integration -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
+	$(TEST) -tags integration -count=1 -timeout 30m ./tests/integration -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
 
 bench-pods: test-images
 	for tool in $(STORES) hf s5cmd rclone traefik; do hack/tools $$tool >/dev/null || exit; done
-	GOOS=linux go test -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
+	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
 	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 90m -plugin $(LINUX)/kubectl-modelkeel $(BENCH_FLAGS)
 
 clean: ## Remove what was built
