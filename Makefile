@@ -96,13 +96,14 @@ test-integration: ## Run the controller and Helm against a real API server
 test-install: test-images ## Install the chart with each of ci/*-values.yaml, and run `helm test`
 	hack/ct install
 
+# The kubelet writes its Events one by one. With more tests at once on two slow cores, it falls minutes behind.
 test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 	hack/released images >/dev/null
 	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
 	llama=$$(hack/tools llama) && ollama=$$(hack/tools ollama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
 		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 25m \
-		-test.parallel 10 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
+		-test.parallel 6 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
 
 test-docs: sandbox-tools ## Run the commands of the tutorial and the guides, as they are printed
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
