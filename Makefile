@@ -82,9 +82,10 @@ test: preflight test-unit test-integration test-install test-e2e test-docs ## Ru
 preflight:
 	@hack/preflight
 
-# The race detector needs cgo, and so a C compiler.
-test-unit: ## Run the tests that need no cluster, with the race detector
-	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 $(TEST) -race ./pkg/... ./hack/... ./tests/chart/...
+# The race detector needs cgo, and so a C compiler. In the chart's tests it would watch only Helm, and slow it down.
+test-unit: ## Run the tests that need no cluster
+	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 $(TEST) -race ./pkg/... ./hack/...
+	$(TEST) ./tests/chart/...
 
 # The packages run one at a time. That flag would also compile on one core, so `go list` compiles them first.
 INTEGRATION := -tags integration ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release
