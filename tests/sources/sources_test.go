@@ -16,6 +16,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/source"
@@ -217,4 +218,28 @@ func TestWebServer(t *testing.T) {
 
 	digest := u.must(append(sign, "--include", model.Weights)...)
 	assert.Equal(t, digest, u.must(u.pullArgs(uri, t.TempDir(), "--signature", u.path("web.sig"))...))
+}
+
+func TestPullTakesALocalSignatureInUTF16(t *testing.T) {
+	u := newUser(t)
+	server := httptest.NewServer(http.FileServer(http.Dir(u.home)))
+	defer server.Close()
+	signature, err := os.ReadFile(u.path("llm/model.sig"))
+	require.NoError(t, err)
+	saved, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().Bytes(signature)
+	require.NoError(t, err)
+	u.write("saved.sig", string(saved))
+	dir := t.TempDir()
+	pull := u.pullArgs(server.URL+"/llm/", dir, "--signature", u.path("saved.sig"))
+	assert.Equal(t, u.digest, u.must(pull...))
+	assert.Equal(t, u.digest, u.must("verify", dir, "--public-key", u.path("key.pub")))
+
+	t.Log("the size limit counts characters, as it does for verify")
+	for size, says := range map[int64]string{100 << 20: "1 MiB besides its payload", 130 << 20: "limit of 64 MiB"} {
+		u.write("saved.sig", "\xff\xfe")
+		require.NoError(t, os.Truncate(u.path("saved.sig"), size))
+		code, out := u.run(pull...)
+		assert.Equal(t, 1, code, out)
+		assert.Contains(t, out, says)
+	}
 }
