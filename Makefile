@@ -87,7 +87,7 @@ test-unit: ## Run the tests that need no cluster
 	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 $(TEST) -race ./pkg/... ./hack/...
 	$(TEST) ./tests/chart/...
 
-# The packages run one at a time. That flag would also compile on one core, so `go list` compiles them first.
+# `-p 1` runs one package at a time. It would also compile on one core, so `go list` compiles the packages first.
 INTEGRATION := -tags integration ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
