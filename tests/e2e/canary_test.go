@@ -109,7 +109,11 @@ func TestALlamaWhoseContextIsTooSmallIsRolledBackByItself(t *testing.T) {
 		assert.NotNil(c, server.Status.Rollback)
 	})
 	assert.Equal(t, v1alpha1.ReasonCanaryFailed, server.Status.Rollback.Reason)
-	assert.Regexp(t, `the canary failed \d+ of \d+ requests \(100.0%\), and the stable pods 0 of`, server.Status.Rollback.Message)
+	var failed, requests int
+	var percent float64
+	_, err := fmt.Sscanf(server.Status.Rollback.Message, "the canary failed %d of %d requests (%f%%), and the stable pods 0 of", &failed, &requests, &percent)
+	require.NoError(t, err, server.Status.Rollback.Message)
+	assert.Contains(t, []int{requests, requests - 1}, failed, "all fail, but the client's one request in flight counts as a success")
 	assert.Equal(t, stable.UID, s.Pod(server).UID)
 	s.AwaitDrained()
 	s.AwaitGone(&corev1.Service{ObjectMeta: kube.Named("llama-canary")})
