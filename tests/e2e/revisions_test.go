@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"os/exec"
@@ -76,9 +77,11 @@ func TestAChangeOfPortFailsNoRequest(t *testing.T) {
 	server := s.Server("llm", s.NewModel())
 	server.Spec.Replicas, server.Spec.Service.Ports = new(int32(2)), []v1alpha1.ServicePort{{Port: 80}}
 	stop := s.Traffic(s.Serve(server, model.Answer))
+	service := &corev1.Service{ObjectMeta: kube.Named("llm")}
 
-	// First only its number changes, then its name as well.
-	for i, port := range []corev1.ContainerPort{{ContainerPort: 9000}, {ContainerPort: 9001, Name: "http"}} {
+	// First only its number changes, then its name as well, then only its name.
+	for i, port := range []corev1.ContainerPort{{ContainerPort: 9000}, {ContainerPort: 9001, Name: "http"}, {ContainerPort: 9001, Name: "api"}} {
+		stopWatching := s.WatchEndpoints("llm")
 		s.Edit(server, func() {
 			main := node.Main(server)
 			main.Args = append(main.Args, "--port", fmt.Sprint(port.ContainerPort))
@@ -86,6 +89,11 @@ func TestAChangeOfPortFailsNoRequest(t *testing.T) {
 		})
 		awaitCurrent(s, server, int64(2+i))
 		s.AwaitDrained()
+		s.AwaitObject(service, func(c *assert.CollectT) {
+			assert.Equal(c, cmp.Or(port.Name, "modelkeel"), service.Spec.Ports[0].TargetPort.String())
+			assert.Equal(c, map[string]string{v1alpha1.LabelServer: "llm"}, service.Spec.Selector)
+		})
+		stopWatching()
 	}
 	stop()
 }

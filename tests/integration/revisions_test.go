@@ -54,8 +54,7 @@ func TestARenamedPortReachesTheServiceOnlyWithAPodThatHasIt(t *testing.T) {
 
 	setImage(s, server, "v2")
 	s.AwaitReady(server)
-	require.NoError(t, s.Refresh(svc))
-	assert.Equal(t, "http", svc.Spec.Ports[0].TargetPort.StrVal)
+	s.AwaitObject(svc, func(c *assert.CollectT) { assert.Equal(c, "http", svc.Spec.Ports[0].TargetPort.StrVal) })
 }
 
 func TestAnUpgradeRestartsNoPodUntilTheTemplateChanges(t *testing.T) {

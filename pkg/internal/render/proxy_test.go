@@ -10,6 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
@@ -70,6 +71,9 @@ func TestTheActivatorHasTheServersLabelsAndPortsButNeitherItsNodesNorItsGPU(t *t
 	r := renderInput(t, render.Input{Server: s, AgentImage: "agent:1"})
 	objects := render.Activator(r.Deployment, r.service)
 	template, direct := objects.Deployments()[0].Spec.Template, objects.Services()[0]
+	byNumber := r.service.DeepCopy()
+	byNumber.Spec.Ports[0].TargetPort = intstr.FromInt32(r.config(t).Proxy.Port)
+	assert.Equal(t, objects, render.Activator(r.Deployment, byNumber), "a Service in the middle of a rename gives the same")
 
 	selects := func(selector map[string]string, pod corev1.PodTemplateSpec) bool {
 		return labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels))

@@ -27,10 +27,13 @@ func planAuxiliary(in Input, wanted manifest.Set) (updates []Update, unneeded []
 
 // hasPods reports whether a pod of the role may still run.
 func hasPods(in Input, role string) bool {
-	runs := func(pod corev1.Pod) bool {
-		return manifest.Role(&pod) == role && (podstate.Live(&pod) || podstate.Stopping(&pod, in.Now))
-	}
+	runs := func(pod corev1.Pod) bool { return manifest.Role(&pod) == role && mayRun(in, &pod) }
 	return slices.ContainsFunc(in.Pods, runs) || slices.ContainsFunc(in.Activators, runs)
+}
+
+// mayRun reports whether a pod is live, or is still stopping.
+func mayRun(in Input, pod *corev1.Pod) bool {
+	return podstate.Live(pod) || podstate.Stopping(pod, in.Now)
 }
 
 // isReadyStable reports whether a pod is in the server's Service, and is not the activator.

@@ -148,6 +148,7 @@ func planUpdate(in Input, stored manifest.Object, counts map[string]int32) Updat
 		wanted := withSelectorForPods(in, stored)
 		update.Desired = wanted
 		if live, exists := update.Live.(*corev1.Service); exists {
+			wanted = withTargetsForPods(in, live, wanted)
 			update.Desired = keepPortNames(live, wanted, in.Server.Spec.Service.Ports)
 			update.Deferred = shouldDeferService(in, live, wanted)
 		}

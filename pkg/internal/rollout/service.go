@@ -30,10 +30,22 @@ func shouldDeferService(in Input, live, wanted *corev1.Service) bool {
 // reroutes reports whether changing a Service could lose the pods behind it:
 // the new one selects other pods, or names a port that they may not have.
 func reroutes(live, wanted *corev1.Service) bool {
-	return !maps.Equal(wideSelector(live), wideSelector(wanted)) ||
-		slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool {
-			return !slices.ContainsFunc(live.Spec.Ports, func(old corev1.ServicePort) bool { return old.TargetPort == port.TargetPort })
-		})
+	return !maps.Equal(wideSelector(live), wideSelector(wanted)) || hasNewTarget(live, wanted)
+}
+
+// hasNewTarget reports whether wanted has a target port that live does not.
+func hasNewTarget(live, wanted *corev1.Service) bool {
+	return slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool {
+		return !slices.ContainsFunc(live.Spec.Ports, func(old corev1.ServicePort) bool { return old.TargetPort == port.TargetPort })
+	})
+}
+
+// findPort returns the Service's port with the same number and protocol, or nil.
+func findPort(service *corev1.Service, like corev1.ServicePort) *corev1.ServicePort {
+	if i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == like.Port && p.Protocol == like.Protocol }); i >= 0 {
+		return &service.Spec.Ports[i]
+	}
+	return nil
 }
 
 // leavesOutCanary reports whether a Service has the selector of a server with a proxy.
@@ -41,10 +53,11 @@ func leavesOutCanary(service *corev1.Service) bool {
 	return service.Spec.Selector[v1alpha1.LabelServiceBackend] != ""
 }
 
-// wideSelector returns the Service's selector as it would be without a proxy.
+// wideSelector returns the Service's selector without the labels that narrow it: the proxy's, and that of one ReplicaSet.
 func wideSelector(service *corev1.Service) map[string]string {
 	selector := maps.Clone(service.Spec.Selector)
 	delete(selector, v1alpha1.LabelServiceBackend)
+	delete(selector, appsv1.DefaultDeploymentUniqueLabelKey)
 	return selector
 }
 
@@ -65,12 +78,12 @@ func keepPortNames(live, wanted *corev1.Service, chosen []v1alpha1.ServicePort) 
 	kept := wanted.DeepCopy()
 	ports := kept.Spec.Ports
 	for i, port := range ports {
-		at := slices.IndexFunc(live.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol })
-		if at < 0 || port.Name != "" && slices.ContainsFunc(chosen, func(p v1alpha1.ServicePort) bool { return p.Name == port.Name }) {
+		before := findPort(live, port)
+		if before == nil || port.Name != "" && slices.ContainsFunc(chosen, func(p v1alpha1.ServicePort) bool { return p.Name == port.Name }) {
 			continue
 		}
 		// Among several ports, each needs a name of its own.
-		name := live.Spec.Ports[at].Name
+		name := before.Name
 		if (name != "" || len(ports) == 1) && !slices.ContainsFunc(ports, func(p corev1.ServicePort) bool { return p.Name == name }) {
 			ports[i].Name = name
 		}

@@ -1,0 +1,89 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+)
+
+// withTargetsForPods returns the Service as it must be while some pods lack the name of a target port.
+//
+// If only the name were changed, Kubernetes would take the port from the old pods' EndpointSlice and give it to the
+// new pods' in two writes, in either order. A kube-proxy that syncs between them refuses connections for up to a second.
+// So the Service either reaches both sets of pods by the port's number, or selects only the new ones.
+func withTargetsForPods(in Input, live, wanted *corev1.Service) *corev1.Service {
+	deployments, selector := in.Revisions.Latest().Deployments(), labels.SelectorFromSet(wanted.Spec.Selector)
+	if len(deployments) == 0 {
+		return wanted
+	}
+	pods := slices.DeleteFunc(slices.Concat(in.Pods, in.Activators), func(pod corev1.Pod) bool {
+		return !mayRun(in, &pod) || !selector.Matches(labels.Set(pod.Labels))
+	})
+	service := wanted.DeepCopy()
+	for i, port := range service.Spec.Ports {
+		number, before := targetNumber(port, &deployments[0].Spec.Template.Spec), findPort(live, port)
+		if before != nil && isOnlyRenamed(*before, port, number, pods) {
+			service.Spec.Ports[i].TargetPort = intstr.FromInt32(number)
+		}
+	}
+	if hash := replicaSetToSelect(in, live, service, pods); hash != "" {
+		service.Spec.Selector[appsv1.DefaultDeploymentUniqueLabelKey] = hash
+	}
+	return service
+}
+
+// isOnlyRenamed reports whether a pod lacks the new name of a port's target, although all pods are reached at the same number.
+func isOnlyRenamed(before, after corev1.ServicePort, number int32, pods []corev1.Pod) bool {
+	lacksName := func(pod corev1.Pod) bool { return targetNumber(after, &pod.Spec) == 0 }
+	differs := func(pod corev1.Pod) bool {
+		return cmp.Or(targetNumber(after, &pod.Spec), targetNumber(before, &pod.Spec)) != number
+	}
+	return number != 0 && slices.ContainsFunc(pods, lacksName) && !slices.ContainsFunc(pods, differs)
+}
+
+// replicaSetToSelect returns the pod-template-hash of ready new pods, while there are old pods that no port of the Service reaches.
+// A selector cannot name two ReplicaSets. So once the ports have changed, it returns "" if that would leave out a pod that can serve.
+func replicaSetToSelect(in Input, live, wanted *corev1.Service, pods []corev1.Pod) string {
+	// Clients of a headless Service dial the pods themselves. A proxy's port keeps its number, and the activator must stay selected.
+	if wanted.Spec.ClusterIP == corev1.ClusterIPNone || leavesOutCanary(wanted) {
+		return ""
+	}
+	var hasUnreached bool
+	var serving, latest []string
+	for _, pod := range pods {
+		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		switch {
+		case !slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool { return targetNumber(port, &pod.Spec) != 0 }):
+			hasUnreached = true
+		case in.Revisions.Latest().HasReadyPod([]corev1.Pod{pod}):
+			serving, latest = append(serving, hash), append(latest, hash)
+		case podstate.Ready(&pod):
+			serving = append(serving, hash)
+		}
+	}
+	if !hasUnreached || len(latest) == 0 || slices.Min(serving) != slices.Max(serving) && !hasNewTarget(live, wanted) {
+		return ""
+	}
+	return slices.Min(latest)
+}
+
+// targetNumber returns the number that a port of a Service leads to on a pod, or 0 if the pod lacks the target's name.
+func targetNumber(port corev1.ServicePort, pod *corev1.PodSpec) int32 {
+	if port.TargetPort.Type == intstr.Int {
+		return port.TargetPort.IntVal
+	}
+	for _, c := range pod.Containers {
+		for _, declared := range c.Ports {
+			if declared.Name == port.TargetPort.StrVal && cmp.Or(declared.Protocol, corev1.ProtocolTCP) == port.Protocol {
+				return declared.ContainerPort
+			}
+		}
+	}
+	return 0
+}
