@@ -8,7 +8,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -55,6 +57,24 @@ func TestARenamedPortReachesTheServiceOnlyWithAPodThatHasIt(t *testing.T) {
 	setImage(s, server, "v2")
 	s.AwaitReady(server)
 	s.AwaitObject(svc, func(c *assert.CollectT) { assert.Equal(c, "http", svc.Spec.Ports[0].TargetPort.StrVal) })
+}
+
+func TestAServiceHasItsTargetByNumberForAnOldPodButNotWhileItWaitsForAnotherPort(t *testing.T) {
+	s := newSpace(t)
+	server := serve(s, newServer(s))
+	svc := service("llm")
+	awaitTarget := func(target intstr.IntOrString) {
+		s.AwaitObject(svc, func(c *assert.CollectT) { assert.Equal(c, target, svc.Spec.Ports[0].TargetPort) })
+	}
+
+	// The new pod is ready but not available, so the old one stays.
+	s.Edit(server, func() { mainContainer(server).Ports[0].Name, server.Spec.MinReadySeconds = "http", 600 })
+	awaitTarget(intstr.FromInt32(mainContainer(server).Ports[0].ContainerPort))
+
+	s.Edit(server, func() {
+		mainContainer(server).Image, mainContainer(server).Ports[0] = stuckImage, corev1.ContainerPort{Name: "api", ContainerPort: 9000}
+	})
+	awaitTarget(intstr.FromString("http"))
 }
 
 func TestAnUpgradeRestartsNoPodUntilTheTemplateChanges(t *testing.T) {

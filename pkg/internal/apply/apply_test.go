@@ -192,6 +192,17 @@ func TestAnObjectIsWrittenOnlyIfItOrItsRevisionHasChanged(t *testing.T) {
 	}
 }
 
+func TestASelectorIsWidenedWithinARevisionAfterARestart(t *testing.T) {
+	f := newFixture(t)
+	wide := f.service(onePort)
+	narrow := wide.DeepCopy()
+	narrow.Spec.Selector["pod-template-hash"] = "x"
+	f.apply(1, narrow)
+	f.restart()
+	f.apply(1, wide)
+	assert.Equal(t, wide.Spec.Selector, f.read(wide).(*corev1.Service).Spec.Selector)
+}
+
 func TestAnObjectThatHasAppearedSinceTheReadIsNotTouched(t *testing.T) {
 	f := newFixture(t)
 	f.Create(f.deployment("[]"), f.service("[{port: 1}]"))

@@ -3,8 +3,10 @@ package apply
 import (
 	"context"
 	"encoding/json"
+	"maps"
 	"slices"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -17,7 +19,7 @@ import (
 // alreadyApplied reports whether applying wanted would change nothing, for an object that this process has not applied yet.
 // It spares the writes after a restart. It may answer false wrongly, as where a webhook has mutated the object.
 func (a *Applier) alreadyApplied(ctx context.Context, wanted, cached manifest.Object) (bool, error) {
-	if manifest.AppliedRevision(cached) != manifest.AppliedRevision(wanted) {
+	if manifest.AppliedRevision(cached) != manifest.AppliedRevision(wanted) || !sameSelector(wanted, cached) {
 		return false, nil
 	}
 	// The cache has no managed fields, and only the metadata of add-ons.
@@ -36,6 +38,13 @@ func (a *Applier) alreadyApplied(ctx context.Context, wanted, cached manifest.Ob
 		ours := entry.Manager == FieldOwner && (wasOverwritten(live) || !isLeftByAdoption(entry))
 		return !ours && ownsContent(entry)
 	}), nil
+}
+
+// sameSelector is false for Services that select different pods. A rollout narrows and widens a selector within one revision.
+func sameSelector(wanted, cached manifest.Object) bool {
+	service, isService := wanted.(*corev1.Service)
+	live, exists := cached.(*corev1.Service)
+	return !isService || exists && maps.Equal(service.Spec.Selector, live.Spec.Selector)
 }
 
 // ownsContent reports whether a manager owns any field outside the metadata and the status.

@@ -84,6 +84,8 @@ type Update struct {
 	Live manifest.Object
 	// Deferred is true if Live is to stay as it is for now.
 	Deferred bool
+	// StandsIn is true if Desired comes from an earlier revision, because the latest revision's object must wait.
+	StandsIn bool
 }
 
 // Workload is the Deployment that runs one revision in one placement.
@@ -148,9 +150,12 @@ func planUpdate(in Input, stored manifest.Object, counts map[string]int32) Updat
 		wanted := withSelectorForPods(in, stored)
 		update.Desired = wanted
 		if live, exists := update.Live.(*corev1.Service); exists {
-			wanted = withTargetsForPods(in, live, wanted)
+			wanted = withInterimTargets(in, live, wanted)
 			update.Desired = keepPortNames(live, wanted, in.Server.Spec.Service.Ports)
 			update.Deferred = shouldDeferService(in, live, wanted)
+			if earlier := withoutInterimTargets(in, live); update.Deferred && earlier != nil {
+				return Update{Revision: manifest.AppliedRevision(live), Desired: earlier, Live: live, StandsIn: true}
+			}
 		}
 	}
 	return update

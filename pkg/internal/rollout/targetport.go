@@ -2,6 +2,7 @@ package rollout
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -9,15 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-// withTargetsForPods returns the Service as it must be while some pods lack the name of a target port.
+// withInterimTargets returns the Service as it must be while some pods lack the name of a target port.
 //
 // If only the name were changed, Kubernetes would take the port from the old pods' EndpointSlice and give it to the
 // new pods' in two writes, in either order. A kube-proxy that syncs between them refuses connections for up to a second.
 // So the Service either reaches both sets of pods by the port's number, or selects only the new ones.
-func withTargetsForPods(in Input, live, wanted *corev1.Service) *corev1.Service {
+func withInterimTargets(in Input, live, wanted *corev1.Service) *corev1.Service {
 	deployments, selector := in.Revisions.Latest().Deployments(), labels.SelectorFromSet(wanted.Spec.Selector)
 	if len(deployments) == 0 {
 		return wanted
@@ -44,7 +46,7 @@ func isOnlyRenamed(before, after corev1.ServicePort, number int32, pods []corev1
 	differs := func(pod corev1.Pod) bool {
 		return cmp.Or(targetNumber(after, &pod.Spec), targetNumber(before, &pod.Spec)) != number
 	}
-	return number != 0 && slices.ContainsFunc(pods, lacksName) && !slices.ContainsFunc(pods, differs)
+	return slices.ContainsFunc(pods, lacksName) && !slices.ContainsFunc(pods, differs)
 }
 
 // replicaSetToSelect returns the pod-template-hash of ready new pods, while there are old pods that no port of the Service reaches.
@@ -73,6 +75,42 @@ func replicaSetToSelect(in Input, live, wanted *corev1.Service, pods []corev1.Po
 	return slices.Min(latest)
 }
 
+// withoutInterimTargets returns the live Service as its own revision has it, or nil if it has no interim targets or that revision is gone.
+// A Service must not wait for a later revision with them: a number would also lead to that revision's pods, which may not listen there or may have a gate.
+func withoutInterimTargets(in Input, live *corev1.Service) *corev1.Service {
+	_, narrowed := live.Spec.Selector[appsv1.DefaultDeploymentUniqueLabelKey]
+	byNumber := slices.ContainsFunc(live.Spec.Ports, func(port corev1.ServicePort) bool { return port.TargetPort.Type == intstr.Int })
+	stored := in.Revisions.Find(manifest.AppliedRevision(live)).Service()
+	if !narrowed && !byNumber || stored == nil || !manifest.BelongsTo(live, in.Server) {
+		return nil
+	}
+	service := keepPortNames(live, stored, nil)
+	service.Spec.Selector = maps.Clone(live.Spec.Selector)
+	delete(service.Spec.Selector, appsv1.DefaultDeploymentUniqueLabelKey)
+	return service
+}
+
+// UndoInterimTargets changes the Services among objects that were read back from the cluster, so that no revision stores interim targets.
+func UndoInterimTargets(objects manifest.Set) {
+	var declared []corev1.ContainerPort
+	for _, d := range objects.Deployments() {
+		for _, c := range d.Spec.Template.Spec.Containers {
+			declared = append(declared, c.Ports...)
+		}
+	}
+	for _, service := range objects.Services() {
+		delete(service.Spec.Selector, appsv1.DefaultDeploymentUniqueLabelKey)
+		for i, port := range service.Spec.Ports {
+			isTarget := func(p corev1.ContainerPort) bool {
+				return p.Name != "" && p.ContainerPort == port.TargetPort.IntVal && sameProtocol(p, port)
+			}
+			if at := slices.IndexFunc(declared, isTarget); at >= 0 {
+				service.Spec.Ports[i].TargetPort = intstr.FromString(declared[at].Name)
+			}
+		}
+	}
+}
+
 // targetNumber returns the number that a port of a Service leads to on a pod, or 0 if the pod lacks the target's name.
 func targetNumber(port corev1.ServicePort, pod *corev1.PodSpec) int32 {
 	if port.TargetPort.Type == intstr.Int {
@@ -80,10 +118,14 @@ func targetNumber(port corev1.ServicePort, pod *corev1.PodSpec) int32 {
 	}
 	for _, c := range pod.Containers {
 		for _, declared := range c.Ports {
-			if declared.Name == port.TargetPort.StrVal && cmp.Or(declared.Protocol, corev1.ProtocolTCP) == port.Protocol {
+			if declared.Name == port.TargetPort.StrVal && sameProtocol(declared, port) {
 				return declared.ContainerPort
 			}
 		}
 	}
 	return 0
+}
+
+func sameProtocol(declared corev1.ContainerPort, port corev1.ServicePort) bool {
+	return cmp.Or(declared.Protocol, corev1.ProtocolTCP) == port.Protocol
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 	fixture "github.com/modelkeel/modelkeel/pkg/internal/revision/revisiontest"
 	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
@@ -55,6 +56,8 @@ func TestATargetPortIsRenamedSoThatOneEndpointSliceWriteIsEnough(t *testing.T) {
 	stopping := func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: now} }
 	lost := func(p *corev1.Pod) { p.DeletionTimestamp = &metav1.Time{Time: now.Add(-time.Hour)} }
 	evicted := func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed }
+	unselected := func(p *corev1.Pod) { delete(p.Labels, v1alpha1.LabelServer) }
+	udp := func(p *corev1.Pod) { p.Spec.Containers[0].Ports[1].Protocol = corev1.ProtocolUDP }
 	old, renumbered := pod("old", "a:8"), pod("new", "b:9")
 	type pods = []corev1.Pod
 	for name, c := range map[string]struct {
@@ -67,6 +70,8 @@ func TestATargetPortIsRenamedSoThatOneEndpointSliceWriteIsEnough(t *testing.T) {
 		"the name changes":                   {"a", pods{old, pod("new", "b:8")}, "b:8", "8"},
 		"the number stays for an old pod":    {"8", pods{pod("old", "a:8", stopping), pod("new", "b:8")}, "b:8", "8"},
 		"the name returns without one":       {"8", pods{pod("old", "a:8", lost), pod("old", "a:8", evicted), pod("new", "b:8")}, "b:8", "b"},
+		"only selected pods count":           {"a", pods{old, pod("canary", "b:9", unselected), pod("new", "b:8")}, "b:8", "8"},
+		"old pods have the name for UDP":     {"a", pods{pod("old", "a:8 b:8", udp), pod("new", "b:8")}, "b:8", "8"},
 		"one name of two changes":            {"a m", pods{pod("old", "a:8 m:1"), pod("new", "b:8 m:1")}, "b:8 m:1", "8 m"},
 		"the number has another use on them": {"a", pods{pod("old", "a:8 admin:9"), renumbered}, "b:9", "b @new"},
 		"a port is added":                    {"a", pods{old, pod("new", "a:8 m:1")}, "a:8 m:1", "a m"},
@@ -90,6 +95,30 @@ func TestATargetPortIsRenamedSoThatOneEndpointSliceWriteIsEnough(t *testing.T) {
 		assert.Equal(t, serviceTo(c.want).Spec, update.Desired.(*corev1.Service).Spec, name)
 		assert.False(t, update.Deferred, name)
 	}
+}
+
+func TestAServiceGivesUpItsInterimTargetsBeforeItWaitsForALaterRevision(t *testing.T) {
+	server := &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Name: "llm"}}
+	between := fixture.Revision(1, "", fixture.Deployment("a", "old"), serviceTo("b"))
+	latest := fixture.Revision(2, "", fixture.Deployment("a", "new", func(d *appsv1.Deployment) { d.Spec.Template.Spec = withPorts("c:9") }), serviceTo("c"))
+	planned := func(live string, history ...*v1alpha1.ModelServerRevision) rollout.Update {
+		in := rollout.Input{Server: server, Objects: manifest.Set{running("a", 1), fixture.Applied(1, serviceTo(live))}}
+		in.Revisions = revision.NewState(server, fixture.History(history...), in.Objects)
+		return rollout.Plan(in).Phases[0].Updates[1]
+	}
+	for _, live := range []string{"8", "b @old"} {
+		update := planned(live, between, latest)
+		assert.Equal(t, serviceTo("b").Spec, update.Desired.(*corev1.Service).Spec, live)
+		assert.Equal(t, []any{int64(1), true, false}, []any{update.Revision, update.StandsIn, update.Deferred}, live)
+	}
+	assert.True(t, planned("b", between, latest).Deferred, "then it waits")
+	assert.True(t, planned("8", latest).Deferred, "as it does if its revision is gone")
+}
+
+func TestInterimTargetsAreUndoneInObjectsThatWereReadBack(t *testing.T) {
+	objects := manifest.Set{serviceTo("8 m @new"), fixture.Deployment("a", "new", func(d *appsv1.Deployment) { d.Spec.Template.Spec = withPorts("m:1 :8 b:8") })}
+	rollout.UndoInterimTargets(objects)
+	assert.Equal(t, serviceTo("b m"), objects[0])
 }
 
 func TestARenamedTargetPortKeepsTheActivatorInTheService(t *testing.T) {

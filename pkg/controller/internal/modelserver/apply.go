@@ -39,7 +39,7 @@ func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rol
 			if written != nil {
 				result.objects = result.objects.With(written)
 			}
-			result.rolledOut = result.rolledOut && written != nil && rollout.Ready(written)
+			result.rolledOut = result.rolledOut && written != nil && !update.StandsIn && rollout.Ready(written)
 		}
 		if phase.BlocksNext && !result.rolledOut {
 			break

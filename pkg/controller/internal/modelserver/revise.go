@@ -13,6 +13,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
 )
 
 // revise creates a revision if one is due, and returns the revisions as they are afterwards.
@@ -97,6 +98,7 @@ func (r *reconciler) withContent(ctx context.Context, observed observe.State, re
 			}
 			objects = append(objects, object)
 		}
+		rollout.UndoInterimTargets(objects)
 	}
 	draft.Phases = manifest.InPhases(objects)
 	return draft, out
