@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"context"
 	"flag"
 	"fmt"
 	"math/rand/v2"
@@ -15,6 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -134,6 +137,46 @@ func sleepAndWake(s *node.Space, server *v1alpha1.ModelServer, random *rand.Rand
 			assert.Positive(c, *server.Spec.Replicas)
 		})
 	}
+}
+
+// The count changes back at the moment that the controller has set one side's count to zero, while that side's pod still looks ready.
+func TestAChangeOfMindDuringTheHandoverLeavesAReadyPod(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	server := node.WithActivator(s.Server("llm", s.NewModel()))
+	s.Serve(server, model.Answer)
+	s.Pod(server)
+	s.AwaitDrained()
+	stop := s.WatchEndpoints("llm")
+	ctx, cancel := context.WithTimeout(t.Context(), 2*kube.Patience)
+	defer cancel()
+	var list appsv1.DeploymentList
+	require.NoError(t, s.Client.List(ctx, &list))
+	writes, err := s.Cluster.Watch(ctx, &list, &client.ListOptions{Namespace: s.Namespace, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
+	require.NoError(t, err)
+	defer writes.Stop()
+	scale := func(replicas int32) {
+		require.NoError(t, s.Client.Patch(ctx, server, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas))))
+	}
+	awaitCount := func(role string, replicas int32) {
+		for write := range writes.ResultChan() {
+			if d, ok := write.Object.(*appsv1.Deployment); ok && d.Spec.Template.Labels[v1alpha1.LabelRole] == role && *d.Spec.Replicas == replicas {
+				return
+			}
+		}
+		require.Fail(t, "the watch ended", "waiting for the %s Deployment to have the count %d", role, replicas)
+	}
+
+	for range 3 {
+		scale(0)
+		awaitCount(v1alpha1.RoleActivator, 1)
+		awaitCount(v1alpha1.RoleStable, 0)
+		scale(1)
+		awaitCount(v1alpha1.RoleStable, 1)
+		awaitCount(v1alpha1.RoleActivator, 0)
+	}
+	s.AwaitDrained()
+	stop()
 }
 
 func TestARecreateRolloutOfOneReplicaRefusesNoRequest(t *testing.T) {

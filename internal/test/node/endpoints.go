@@ -14,16 +14,16 @@ import (
 )
 
 // WatchEndpoints follows every write to the EndpointSlices of a Service that has one port, and pods behind it.
-// The function that it returns ends that, and fails the test if a write left no pod to serve.
+// The function that it returns ends that, and fails the test if a write left no ready pod.
 // Requests seldom show such a moment, since kube-proxy must sync during it.
 func (s *Space) WatchEndpoints(service string) (stop func()) {
 	s.Helper()
 	var list discoveryv1.EndpointSliceList
 	in, ofService := client.InNamespace(s.Namespace), client.MatchingLabels{discoveryv1.LabelServiceName: service}
 	require.NoError(s, s.Cluster.List(s.Context(), &list, in, ofService))
-	serving := map[string]bool{}
+	ready := map[string]bool{}
 	for _, slice := range list.Items {
-		serving[slice.Name] = serves(&slice)
+		ready[slice.Name] = hasReadyEndpoint(&slice)
 	}
 	writes, err := s.Cluster.Watch(s.Context(), &list, in, ofService, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
 	require.NoError(s, err)
@@ -34,7 +34,7 @@ func (s *Space) WatchEndpoints(service string) (stop func()) {
 		for write := range writes.ResultChan() {
 			if slice, ok := write.Object.(*discoveryv1.EndpointSlice); ok {
 				seen++
-				if serving[slice.Name] = write.Type != watch.Deleted && serves(slice); !slices.Contains(slices.Collect(maps.Values(serving)), true) {
+				if ready[slice.Name] = write.Type != watch.Deleted && hasReadyEndpoint(slice); !slices.Contains(slices.Collect(maps.Values(ready)), true) {
 					gaps++
 				}
 			}
@@ -45,10 +45,10 @@ func (s *Space) WatchEndpoints(service string) (stop func()) {
 		writes.Stop()
 		done.Wait()
 		assert.NotZero(s, seen, "writes to the EndpointSlices")
-		assert.Zero(s, gaps, "writes after which the Service had no endpoint, of %d", seen)
+		assert.Zero(s, gaps, "writes after which the Service had no ready endpoint, of %d", seen)
 	}
 }
 
-func serves(slice *discoveryv1.EndpointSlice) bool {
-	return len(slice.Ports) > 0 && slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return *e.Conditions.Serving })
+func hasReadyEndpoint(slice *discoveryv1.EndpointSlice) bool {
+	return len(slice.Ports) > 0 && slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return *e.Conditions.Ready })
 }

@@ -20,6 +20,8 @@ type activatorPlan struct {
 	holdsLastPod bool
 	// awaited is true then too, and while a sleeping server's activator is not ready.
 	awaited bool
+	// handsOver is true if the last pod is to stop because the activator serves, or the other way round.
+	handsOver bool
 }
 
 // planActivator runs the activator unless a pod serves that will go on serving. counts are those that the plan would set.
@@ -28,12 +30,20 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 	if len(candidates) == 0 {
 		return plan
 	}
-	needed := !slices.ContainsFunc(in.Pods, func(pod corev1.Pod) bool {
+	willServe := func(pod corev1.Pod) bool {
 		replicas := counts[manifest.Placement(&pod)]
 		return isReadyStable(pod) && replicas > 0 && (heldForCanary || survivesRollout(in, &pod, replicas))
-	})
+	}
+	canTakeOver := func(pod corev1.Pod) bool {
+		return willServe(pod) && slices.ContainsFunc(in.Objects.Deployments(), func(d *appsv1.Deployment) bool {
+			return manifest.Placement(d) == manifest.Placement(&pod) && keepsReadyPod(d)
+		})
+	}
+	live := in.Auxiliary.WithRole(v1alpha1.RoleActivator).Deployments()
+	runs := slices.ContainsFunc(live, func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
+	needed := !slices.ContainsFunc(in.Pods, willServe)
 	var replicas int32
-	if needed {
+	if needed || runs && !slices.ContainsFunc(in.Pods, canTakeOver) {
 		replicas = 1
 	}
 	for _, object := range candidates {
@@ -42,10 +52,18 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 		}
 		plan.objects = append(plan.objects, object)
 	}
-	starting := needed && !slices.ContainsFunc(in.Activators, func(pod corev1.Pod) bool { return podstate.Ready(&pod) })
-	plan.holdsLastPod = starting && slices.ContainsFunc(in.Pods, isReadyStable)
-	plan.awaited = plan.holdsLastPod || starting && manifest.Replicas(in.Server) == 0
+	ready := slices.ContainsFunc(in.Activators, func(pod corev1.Pod) bool { return podstate.Ready(&pod) })
+	stopsLastPod := needed && slices.ContainsFunc(in.Pods, isReadyStable)
+	plan.holdsLastPod = stopsLastPod && (!ready || !slices.ContainsFunc(live, keepsReadyPod))
+	plan.awaited = plan.holdsLastPod || needed && !ready && manifest.Replicas(in.Server) == 0
+	plan.handsOver = stopsLastPod && !plan.holdsLastPod || runs && replicas == 0
 	return plan
+}
+
+// keepsReadyPod reports whether a Deployment has a ready pod that it is not about to delete.
+// A pod alone cannot tell: it still looks ready for a moment after its Deployment's count has gone to zero, even if that has risen again.
+func keepsReadyPod(d *appsv1.Deployment) bool {
+	return ptr.Deref(d.Spec.Replicas, 1) > 0 && d.Status.ObservedGeneration >= d.Generation && d.Status.ReadyReplicas > 0
 }
 
 // survivesRollout reports whether the latest revision leaves the pod in service, or another in its place.

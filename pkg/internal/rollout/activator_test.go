@@ -4,6 +4,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,6 +33,43 @@ func TestTheActivatorIsReadyBeforeTheLastPodStops(t *testing.T) {
 		assert.Equal(t, c.before, summary(w.plan()), name)
 		assert.Equal(t, c.after, summary(w.settle()), name)
 	}
+}
+
+func TestTheActivatorAndTheLastPodNeverStopTogether(t *testing.T) {
+	for name, c := range map[string]struct {
+		change    func(*appsv1.Deployment)
+		handsOver bool
+	}{
+		"the other stays":             {func(*appsv1.Deployment) {}, true},
+		"its count is zero":           {func(d *appsv1.Deployment) { d.Spec.Replicas = new(int32(0)) }, false},
+		"its count has risen again":   {func(d *appsv1.Deployment) { d.Generation += 2 }, false},
+		"its pod is known to be gone": {func(d *appsv1.Deployment) { d.Status.ReadyReplicas = 0 }, false},
+	} {
+		// In each case both pods still look ready.
+		bothReady := func() *world {
+			w := newWorld(t, withActivator, func(s *v1alpha1.ModelServer) { s.Spec.Replicas = new(int32(0)) })
+			w.settle()
+			return w
+		}
+		sleeping := bothReady()
+		c.change(sleeping.Auxiliary.Deployments()[0])
+		assert.Equal(t, map[bool]string{true: "2x0 activatorx1", false: "1x1 activatorx1"}[c.handsOver], summary(sleeping.plan()), name)
+		assert.Equal(t, c.handsOver, sleeping.plan().HandsOver, name)
+
+		waking := bothReady()
+		waking.Server.Spec.Replicas = new(int32(1))
+		c.change(waking.Objects.Deployments()[0])
+		assert.Equal(t, map[bool]string{true: "2x1 activatorx0", false: "2x1 activatorx1"}[c.handsOver], summary(waking.plan()), name)
+		assert.Equal(t, c.handsOver, waking.plan().HandsOver, name)
+	}
+}
+
+func TestScalingAServerThatServesStartsNoActivator(t *testing.T) {
+	w := newWorld(t, withActivator, nil)
+	w.settle()
+	w.Objects.Deployments()[0].Generation++
+	assert.Equal(t, "2x1 activatorx0", summary(w.plan()))
+	assert.False(t, w.plan().HandsOver)
 }
 
 func TestTheActivatorRefusesRequestsOnlyWhileTheServerIsStalledWithNoPod(t *testing.T) {

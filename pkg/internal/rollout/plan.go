@@ -62,6 +62,9 @@ type Actions struct {
 	SettledStable int64
 	// AwaitsActivator is true if the activator is not ready, and the last pod cannot stop or has stopped.
 	AwaitsActivator bool
+	// HandsOver is true if the plan stops the last pod because the activator serves, or the other way round.
+	// It must then not be carried out if a Deployment has changed since it was read, or both could stop.
+	HandsOver bool
 	// Canary is the next status.canary. The other fields follow the stored one, so that nothing is done that a restart would forget.
 	Canary *v1alpha1.CanaryStatus
 	// Recheck is how soon the passing of time alone would change the plan, or 0.
@@ -107,7 +110,8 @@ func Plan(in Input) Actions {
 	if activator.holdsLastPod {
 		counts = withLastPods(in, counts)
 	}
-	actions := Actions{Held: forCanary || activator.holdsLastPod, AwaitsActivator: activator.awaited, Settings: proxySettings(in)}
+	actions := Actions{Held: forCanary || activator.holdsLastPod, AwaitsActivator: activator.awaited, HandsOver: activator.handsOver}
+	actions.Settings = proxySettings(in)
 	actions.Transitional = transitional || actions.Held
 	if forCanary {
 		actions.SettledStable = settledStable(in)

@@ -44,7 +44,7 @@ func newWorld(t *testing.T, fields string, change func(*v1alpha1.ModelServer)) *
 	w.stored[0] = fixture.Revision(1, "succeeded", objects()...)
 	for _, object := range objects() {
 		if d, ok := object.(*appsv1.Deployment); ok {
-			d.Spec.Replicas = new(manifest.Replicas(w.Server))
+			d.Spec.Replicas, d.Status.ReadyReplicas = new(manifest.Replicas(w.Server)), manifest.Replicas(w.Server)
 			w.Pods = append(w.Pods, podOf(d, "stable"))
 		}
 		w.Objects = append(w.Objects, fixture.Applied(1, object))
@@ -84,6 +84,7 @@ func (w *world) settle() (actions rollout.Actions) {
 			case *corev1.Service:
 				object.Spec.ClusterIP = "192.0.2.1"
 			case *appsv1.Deployment:
+				object.Status.ReadyReplicas = *object.Spec.Replicas
 				if pod := podOf(object, types.UID(manifest.Role(object))); *object.Spec.Replicas > 0 && podstate.IsCanary(&pod) {
 					w.Pods = append(w.Pods, pod)
 				} else if *object.Spec.Replicas > 0 {

@@ -24,6 +24,23 @@ type applyResult struct {
 	rolledOut bool
 }
 
+// confirmHandover returns [apply.ErrStale] if the plan relies on a Deployment that the cache has from before its last change.
+func (r *reconciler) confirmHandover(ctx context.Context, observed observe.State, plan rollout.Actions) error {
+	if !plan.HandsOver {
+		return nil
+	}
+	for _, cached := range slices.Concat(observed.Objects, observed.Auxiliary).Deployments() {
+		live, err := r.applier.Read(ctx, cached)
+		if err != nil {
+			return fmt.Errorf("reading %s: %w", manifest.Describe(cached), err)
+		}
+		if live == nil || live.GetGeneration() != cached.Generation {
+			return apply.ErrStale
+		}
+	}
+	return nil
+}
+
 // apply writes the plan's phases in order, as far as they are ready, and then scales the Deployments that those writes did not reach.
 func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rollout.Actions) (_ applyResult, out outcome) {
 	result := applyResult{plan: plan, objects: observed.Objects, rolledOut: len(plan.Phases) > 0 && !plan.Held}

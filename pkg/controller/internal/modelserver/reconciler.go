@@ -67,6 +67,9 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	findings, checkOutcome := r.checkReferences(server, refs, revisions)
 	agents := r.askAgents(observed)
 	plan, planOutcome := r.plan(ctx, observed, refs, revisions, findings, agents) // rollout.Plan
+	if err := r.confirmHandover(ctx, observed, plan); err != nil {
+		return outcome{}, err
+	}
 	proxiesOutcome := r.configureProxies(ctx, observed, plan, agents)
 	applied, applyOutcome := r.apply(ctx, observed, plan)
 
