@@ -30,20 +30,12 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 	if len(candidates) == 0 {
 		return plan
 	}
-	willServe := func(pod corev1.Pod) bool {
-		replicas := counts[manifest.Placement(&pod)]
-		return isReadyStable(pod) && replicas > 0 && (heldForCanary || survivesRollout(in, &pod, replicas))
-	}
-	canTakeOver := func(pod corev1.Pod) bool {
-		return willServe(pod) && slices.ContainsFunc(in.Objects.Deployments(), func(d *appsv1.Deployment) bool {
-			return manifest.Placement(d) == manifest.Placement(&pod) && keepsReadyPod(d)
-		})
-	}
 	live := in.Auxiliary.WithRole(v1alpha1.RoleActivator).Deployments()
 	runs := slices.ContainsFunc(live, func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
-	needed := !slices.ContainsFunc(in.Pods, willServe)
+	serving := podsThatWillServe(in, counts, heldForCanary)
+	needed := len(serving) == 0
 	var replicas int32
-	if needed || runs && !slices.ContainsFunc(in.Pods, canTakeOver) {
+	if needed || runs && !canTakeOver(in, serving) {
 		replicas = 1
 	}
 	for _, object := range candidates {
@@ -58,6 +50,21 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 	plan.awaited = plan.holdsLastPod || needed && !ready && manifest.Replicas(in.Server) == 0
 	plan.handsOver = stopsLastPod && !plan.holdsLastPod || runs && replicas == 0
 	return plan
+}
+
+// podsThatWillServe returns the ready stable pods that the plan leaves in service.
+func podsThatWillServe(in Input, counts map[string]int32, heldForCanary bool) []corev1.Pod {
+	return slices.DeleteFunc(slices.Clone(in.Pods), func(pod corev1.Pod) bool {
+		replicas := counts[manifest.Placement(&pod)]
+		return !isReadyStable(pod) || replicas == 0 || !heldForCanary && !survivesRollout(in, &pod, replicas)
+	})
+}
+
+// canTakeOver reports whether the activator may leave the Service to these pods.
+func canTakeOver(in Input, pods []corev1.Pod) bool {
+	return slices.ContainsFunc(in.Objects.Deployments(), func(d *appsv1.Deployment) bool {
+		return keepsReadyPod(d) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return manifest.Placement(&pod) == manifest.Placement(d) })
+	})
 }
 
 // keepsReadyPod reports whether a Deployment has a ready pod that it is not about to delete.
