@@ -68,7 +68,7 @@ func ServiceLosses(wanted, live manifest.Object) string {
 		lost = append(lost, "the type "+string(before.Spec.Type))
 	}
 	for _, port := range before.Spec.Ports {
-		if !slices.ContainsFunc(after.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == port.Port && p.Protocol == port.Protocol }) {
+		if manifest.FindPort(after, port) == nil {
 			lost = append(lost, fmt.Sprint("port ", port.Port))
 		}
 	}

@@ -10,7 +10,6 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -90,24 +89,6 @@ func AgentConfig(spec *corev1.PodSpec) (config agentapi.Config) {
 		return agentapi.Config{}
 	}
 	return config
-}
-
-// ProxiedPort returns the port of a Service that leads to the proxy of pods with the given spec.
-// It gives the target by name, even if the Service gives it by number.
-func ProxiedPort(service *corev1.Service, pod *corev1.PodSpec) (_ corev1.ServicePort, found bool) {
-	proxy := AgentConfig(pod).Proxy
-	for _, c := range pod.Containers {
-		for _, declared := range c.Ports {
-			name, number := intstr.FromString(declared.Name), intstr.FromInt32(declared.ContainerPort)
-			i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.TargetPort == name || p.TargetPort == number })
-			if proxy != nil && declared.ContainerPort == proxy.Port && i >= 0 {
-				port := service.Spec.Ports[i]
-				port.TargetPort = name
-				return port, true
-			}
-		}
-	}
-	return corev1.ServicePort{}, false
 }
 
 // AgentStatus returns the status of the agent's container, or the zero value.

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // addGates moves the name of each TCP port behind the Service to a port of the agent. The Service
@@ -21,7 +22,7 @@ func (r *renderer) addGates(routes []route, agentPort int32, proxy *agentapi.Pro
 	for _, route := range routes {
 		target := route.target
 		proxied := proxy != nil && proxy.Target == target.ContainerPort
-		if protocol(target) != corev1.ProtocolTCP || proxied || slices.ContainsFunc(gates, func(g agentapi.Gate) bool { return g.Target == target.ContainerPort }) {
+		if podstate.Protocol(target) != corev1.ProtocolTCP || proxied || slices.ContainsFunc(gates, func(g agentapi.Gate) bool { return g.Target == target.ContainerPort }) {
 			continue
 		}
 		if port = r.freePort(port + 1); port > math.MaxUint16 {

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 const (
@@ -110,10 +111,12 @@ func (r *renderer) targetOf(port v1alpha1.ServicePort) (corev1.ContainerPort, bo
 		target.ContainerPort = port.TargetPort.IntVal
 	default:
 		name := port.TargetPort.StrVal
-		c, declared := r.findPort(func(p corev1.ContainerPort) bool { return p.Name == name && protocol(p) == protocol(target) })
+		c, declared := r.findPort(func(p corev1.ContainerPort) bool {
+			return p.Name == name && podstate.Protocol(p) == podstate.Protocol(target)
+		})
 		if c == nil {
 			r.invalid("spec.service.ports: port %d has the targetPort %q, but no container declares a %s port of that name; "+
-				"declare it, or give a number", port.Port, name, protocol(target))
+				"declare it, or give a number", port.Port, name, podstate.Protocol(target))
 		}
 		return declared, c != nil
 	}
@@ -139,7 +142,7 @@ func (r *renderer) ensureDeclared(port corev1.ContainerPort) (*corev1.Container,
 			return listener, c.Ports[i]
 		}
 	}
-	declared := corev1.ContainerPort{Name: r.nameFor(port), ContainerPort: port.ContainerPort, Protocol: protocol(port)}
+	declared := corev1.ContainerPort{Name: r.nameFor(port), ContainerPort: port.ContainerPort, Protocol: podstate.Protocol(port)}
 	r.main.Ports = append(r.main.Ports, declared)
 	return listener, declared
 }
@@ -148,7 +151,7 @@ func (r *renderer) ensureDeclared(port corev1.ContainerPort) (*corev1.Container,
 func (r *renderer) checkNameIsUnique(target corev1.ContainerPort) {
 	for _, c := range r.template.Spec.Containers {
 		for _, p := range c.Ports {
-			if p.Name != target.Name || protocol(p) != protocol(target) {
+			if p.Name != target.Name || podstate.Protocol(p) != podstate.Protocol(target) {
 				continue
 			}
 			if !samePort(p, target) {
@@ -203,15 +206,11 @@ func (r *renderer) nameFor(port corev1.ContainerPort) string {
 }
 
 func numberedName(port corev1.ContainerPort) string {
-	return fmt.Sprintf("%s-%d", strings.ToLower(string(protocol(port))), port.ContainerPort)
-}
-
-func protocol(port corev1.ContainerPort) corev1.Protocol {
-	return cmp.Or(port.Protocol, corev1.ProtocolTCP)
+	return fmt.Sprintf("%s-%d", strings.ToLower(string(podstate.Protocol(port))), port.ContainerPort)
 }
 
 func samePort(a, b corev1.ContainerPort) bool {
-	return a.ContainerPort == b.ContainerPort && protocol(a) == protocol(b)
+	return a.ContainerPort == b.ContainerPort && podstate.Protocol(a) == podstate.Protocol(b)
 }
 
 // isRepeated reports whether the port at the index was declared before. Users do that to give a port a second name.

@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 const (
@@ -57,8 +58,8 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 		return nil
 	case !found:
 		r.invalid("spec.proxy.port is %q, but the Service's ports are %s; name one of them", wanted.Port.String(), describePorts(routes))
-	case protocol(route.target) != corev1.ProtocolTCP:
-		r.invalid("the proxy is for port %d of the Service, which is %s; set spec.proxy.port to one that carries HTTP", route.Port, protocol(route.target))
+	case podstate.Protocol(route.target) != corev1.ProtocolTCP:
+		r.invalid("the proxy is for port %d of the Service, which is %s; set spec.proxy.port to one that carries HTTP", route.Port, podstate.Protocol(route.target))
 	case slices.Contains(tlsProtocols, strings.ToLower(ptr.Deref(route.AppProtocol, route.Name))):
 		r.invalid("the proxy is for port %d of the Service, which carries TLS, so the proxy could not read its requests; "+
 			"set spec.proxy.port to one without TLS, or end TLS at a gateway or a mesh", route.Port)

@@ -3,7 +3,6 @@ package render
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -16,6 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
 // Selector selects all pods of a server.
@@ -55,7 +55,7 @@ func (r *renderer) service(routes []route) *corev1.Service {
 	for _, route := range routes {
 		service.Spec.Ports = append(service.Spec.Ports, corev1.ServicePort{
 			Name: route.Name, Port: route.Port, NodePort: route.NodePort, AppProtocol: route.AppProtocol,
-			Protocol: protocol(route.target), TargetPort: intstr.FromString(route.target.Name),
+			Protocol: podstate.Protocol(route.target), TargetPort: intstr.FromString(route.target.Name),
 		})
 	}
 	return service
@@ -70,7 +70,7 @@ func (r *renderer) addRolloutDefaults(routes []route) {
 	if len(routes) == 0 {
 		return
 	}
-	if first := routes[0]; first.container.ReadinessProbe == nil && !first.guessed && protocol(first.target) == corev1.ProtocolTCP {
+	if first := routes[0]; first.container.ReadinessProbe == nil && !first.guessed && podstate.Protocol(first.target) == corev1.ProtocolTCP {
 		first.container.ReadinessProbe = &corev1.Probe{
 			ProbeHandler:  corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Port: intstr.FromInt32(first.target.ContainerPort)}},
 			PeriodSeconds: 2,
@@ -106,11 +106,7 @@ func URL(service *corev1.Service, pod *corev1.PodSpec) string {
 	}
 	if service.Spec.ClusterIP == corev1.ClusterIPNone {
 		// Its name resolves to the pods, so nothing maps the port.
-		for _, c := range slices.Backward(pod.Containers) {
-			if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return p.Name == first.TargetPort.StrVal }); i >= 0 {
-				port = c.Ports[i].ContainerPort
-			}
-		}
+		port = cmp.Or(podstate.TargetNumber(first, pod), port)
 	}
 	return fmt.Sprintf("%s://%s.%s.svc:%d", scheme, service.Name, service.Namespace, port)
 }

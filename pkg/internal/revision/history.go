@@ -63,7 +63,7 @@ func (h History) lastServed() *Revision {
 // RevisionOf returns the number of the newest revision that has the pod's template, or 0.
 func (h History) RevisionOf(pod *corev1.Pod) int64 {
 	for _, r := range slices.Backward(h) {
-		if r.hasTemplateOf(pod) {
+		if r.HasTemplateOf(pod) {
 			return r.Spec.Revision
 		}
 	}
@@ -73,7 +73,7 @@ func (h History) RevisionOf(pod *corev1.Pod) int64 {
 // SharingTemplateOf returns the numbers of all revisions that have the pod's template.
 func (h History) SharingTemplateOf(pod *corev1.Pod) (numbers []int64) {
 	for _, r := range h {
-		if r.hasTemplateOf(pod) {
+		if r.HasTemplateOf(pod) {
 			numbers = append(numbers, r.Spec.Revision)
 		}
 	}

@@ -55,7 +55,7 @@ func isOpen(period v1alpha1.ServedModel) bool { return period.ServedUntil == nil
 func (r *Revision) servedBefore(t time.Time, pods []corev1.Pod) bool {
 	recorded := slices.ContainsFunc(r.Status.Models, func(period v1alpha1.ServedModel) bool { return period.ServedUntil.After(t) })
 	return !recorded && r.CreationTimestamp.Time.Before(t) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return podstate.Ready(&pod) && r.hasTemplateOf(&pod) && podstate.Condition(&pod, corev1.PodReady).LastTransitionTime.Time.Before(t)
+		return podstate.Ready(&pod) && r.HasTemplateOf(&pod) && podstate.Condition(&pod, corev1.PodReady).LastTransitionTime.Time.Before(t)
 	})
 }
 

@@ -17,7 +17,7 @@ func Retire(history History, objects manifest.Set, pods []corev1.Pod, limit int)
 	lastSuccess, lastServed := history.LastSuccess(), history.lastServed()
 	for i, r := range slices.Backward(history) {
 		number, newer := r.Spec.Revision, len(history)-1-i
-		runsIn := func(pod corev1.Pod) bool { return !podstate.Dead(&pod) && r.hasTemplateOf(&pod) }
+		runsIn := func(pod corev1.Pod) bool { return !podstate.Dead(&pod) && r.HasTemplateOf(&pod) }
 		appliedTo := func(object manifest.Object) bool { return manifest.AppliedRevision(object) == number }
 		switch {
 		case newer == 0, number == lastSuccess, r == lastServed:

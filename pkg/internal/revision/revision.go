@@ -121,9 +121,10 @@ func (r *Revision) InputSnapshots() (snapshots map[string]string) {
 
 // HasReadyPod reports whether a pod with one of the revision's templates is ready.
 func (r *Revision) HasReadyPod(pods []corev1.Pod) bool {
-	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && r.hasTemplateOf(&pod) })
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && r.HasTemplateOf(&pod) })
 }
 
-func (r *Revision) hasTemplateOf(pod *corev1.Pod) bool {
+// HasTemplateOf reports whether the pod was made from one of the revision's templates.
+func (r *Revision) HasTemplateOf(pod *corev1.Pod) bool {
 	return slices.Contains(r.templateHashes, podstate.TemplateHash(pod))
 }

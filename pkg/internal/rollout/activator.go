@@ -32,7 +32,7 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 	}
 	live := in.Auxiliary.WithRole(v1alpha1.RoleActivator).Deployments()
 	runs := slices.ContainsFunc(live, func(d *appsv1.Deployment) bool { return ptr.Deref(d.Spec.Replicas, 1) > 0 })
-	serving := podsThatWillServe(in, counts, heldForCanary)
+	serving := placementsThatWillServe(in, counts, heldForCanary)
 	needed := len(serving) == 0
 	var replicas int32
 	if needed || runs && !canTakeOver(in, serving) {
@@ -52,18 +52,24 @@ func planActivator(in Input, counts map[string]int32, heldForCanary bool) (plan 
 	return plan
 }
 
-// podsThatWillServe returns the ready stable pods that the plan leaves in service.
-func podsThatWillServe(in Input, counts map[string]int32, heldForCanary bool) []corev1.Pod {
-	return slices.DeleteFunc(slices.Clone(in.Pods), func(pod corev1.Pod) bool {
-		replicas := counts[manifest.Placement(&pod)]
-		return !isReadyStable(pod) || replicas == 0 || !heldForCanary && !survivesRollout(in, &pod, replicas)
-	})
+// placementsThatWillServe returns the placements in which the plan leaves a ready stable pod in service.
+func placementsThatWillServe(in Input, counts map[string]int32, heldForCanary bool) (placements []string) {
+	for _, pod := range in.Pods {
+		placement := manifest.Placement(&pod)
+		if slices.Contains(placements, placement) || !isReadyStable(pod) || counts[placement] == 0 {
+			continue
+		}
+		if heldForCanary || survivesRollout(in, &pod, counts[placement]) {
+			placements = append(placements, placement)
+		}
+	}
+	return placements
 }
 
-// canTakeOver reports whether the activator may leave the Service to these pods.
-func canTakeOver(in Input, pods []corev1.Pod) bool {
+// canTakeOver reports whether the activator may leave the Service to the pods in these placements.
+func canTakeOver(in Input, placements []string) bool {
 	return slices.ContainsFunc(in.Objects.Deployments(), func(d *appsv1.Deployment) bool {
-		return keepsReadyPod(d) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return manifest.Placement(&pod) == manifest.Placement(d) })
+		return keepsReadyPod(d) && slices.Contains(placements, manifest.Placement(d))
 	})
 }
 

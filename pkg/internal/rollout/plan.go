@@ -157,7 +157,10 @@ func planUpdate(in Input, stored manifest.Object, counts map[string]int32) Updat
 			wanted = withInterimTargets(in, live, wanted)
 			update.Desired = keepPortNames(live, wanted, in.Server.Spec.Service.Ports)
 			update.Deferred = shouldDeferService(in, live, wanted)
-			if earlier := withoutInterimTargets(in, live); update.Deferred && earlier != nil {
+			if !update.Deferred {
+				break
+			}
+			if earlier := standInService(in, live); earlier != nil {
 				return Update{Revision: manifest.AppliedRevision(live), Desired: earlier, Live: live, StandsIn: true}
 			}
 		}

@@ -40,14 +40,6 @@ func hasNewTarget(live, wanted *corev1.Service) bool {
 	})
 }
 
-// findPort returns the Service's port with the same number and protocol, or nil.
-func findPort(service *corev1.Service, like corev1.ServicePort) *corev1.ServicePort {
-	if i := slices.IndexFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == like.Port && p.Protocol == like.Protocol }); i >= 0 {
-		return &service.Spec.Ports[i]
-	}
-	return nil
-}
-
 // leavesOutCanary reports whether a Service has the selector of a server with a proxy.
 func leavesOutCanary(service *corev1.Service) bool {
 	return service.Spec.Selector[v1alpha1.LabelServiceBackend] != ""
@@ -78,7 +70,7 @@ func keepPortNames(live, wanted *corev1.Service, chosen []v1alpha1.ServicePort) 
 	kept := wanted.DeepCopy()
 	ports := kept.Spec.Ports
 	for i, port := range ports {
-		before := findPort(live, port)
+		before := manifest.FindPort(live, port)
 		if before == nil || port.Name != "" && slices.ContainsFunc(chosen, func(p v1alpha1.ServicePort) bool { return p.Name == port.Name }) {
 			continue
 		}

@@ -20,16 +20,20 @@ import (
 // new pods' in two writes, in either order. A kube-proxy that syncs between them refuses connections for up to a second.
 // So the Service either reaches both sets of pods by the port's number, or selects only the new ones.
 func withInterimTargets(in Input, live, wanted *corev1.Service) *corev1.Service {
-	deployments, selector := in.Revisions.Latest().Deployments(), labels.SelectorFromSet(wanted.Spec.Selector)
-	if len(deployments) == 0 {
+	lacksATarget := func(pod corev1.Pod) bool {
+		return slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool { return podstate.TargetNumber(port, &pod.Spec) == 0 })
+	}
+	deployments := in.Revisions.Latest().Deployments()
+	if len(deployments) == 0 || !slices.ContainsFunc(in.Pods, lacksATarget) && !slices.ContainsFunc(in.Activators, lacksATarget) {
 		return wanted
 	}
+	selector := labels.SelectorFromSet(wanted.Spec.Selector)
 	pods := slices.DeleteFunc(slices.Concat(in.Pods, in.Activators), func(pod corev1.Pod) bool {
 		return !mayRun(in, &pod) || !selector.Matches(labels.Set(pod.Labels))
 	})
 	service := wanted.DeepCopy()
 	for i, port := range service.Spec.Ports {
-		number, before := targetNumber(port, &deployments[0].Spec.Template.Spec), findPort(live, port)
+		number, before := podstate.TargetNumber(port, &deployments[0].Spec.Template.Spec), manifest.FindPort(live, port)
 		if before != nil && isOnlyRenamed(*before, port, number, pods) {
 			service.Spec.Ports[i].TargetPort = intstr.FromInt32(number)
 		}
@@ -42,9 +46,9 @@ func withInterimTargets(in Input, live, wanted *corev1.Service) *corev1.Service 
 
 // isOnlyRenamed reports whether a pod lacks the new name of a port's target, although all pods are reached at the same number.
 func isOnlyRenamed(before, after corev1.ServicePort, number int32, pods []corev1.Pod) bool {
-	lacksName := func(pod corev1.Pod) bool { return targetNumber(after, &pod.Spec) == 0 }
+	lacksName := func(pod corev1.Pod) bool { return podstate.TargetNumber(after, &pod.Spec) == 0 }
 	differs := func(pod corev1.Pod) bool {
-		return cmp.Or(targetNumber(after, &pod.Spec), targetNumber(before, &pod.Spec)) != number
+		return cmp.Or(podstate.TargetNumber(after, &pod.Spec), podstate.TargetNumber(before, &pod.Spec)) != number
 	}
 	return slices.ContainsFunc(pods, lacksName) && !slices.ContainsFunc(pods, differs)
 }
@@ -61,12 +65,13 @@ func replicaSetToSelect(in Input, live, wanted *corev1.Service, pods []corev1.Po
 	for _, pod := range pods {
 		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
 		switch {
-		case !slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool { return targetNumber(port, &pod.Spec) != 0 }):
+		case !slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool { return podstate.TargetNumber(port, &pod.Spec) != 0 }):
 			hasUnreached = true
-		case in.Revisions.Latest().HasReadyPod([]corev1.Pod{pod}):
-			serving, latest = append(serving, hash), append(latest, hash)
 		case podstate.Ready(&pod):
 			serving = append(serving, hash)
+			if in.Revisions.Latest().HasTemplateOf(&pod) {
+				latest = append(latest, hash)
+			}
 		}
 	}
 	if !hasUnreached || len(latest) == 0 || slices.Min(serving) != slices.Max(serving) && !hasNewTarget(live, wanted) {
@@ -75,9 +80,9 @@ func replicaSetToSelect(in Input, live, wanted *corev1.Service, pods []corev1.Po
 	return slices.Min(latest)
 }
 
-// withoutInterimTargets returns the live Service as its own revision has it, or nil if it has no interim targets or that revision is gone.
+// standInService returns the live Service as its own revision has it, or nil if it has no interim targets or that revision is gone.
 // A Service must not wait for a later revision with them: a number would also lead to that revision's pods, which may not listen there or may have a gate.
-func withoutInterimTargets(in Input, live *corev1.Service) *corev1.Service {
+func standInService(in Input, live *corev1.Service) *corev1.Service {
 	_, narrowed := live.Spec.Selector[appsv1.DefaultDeploymentUniqueLabelKey]
 	byNumber := slices.ContainsFunc(live.Spec.Ports, func(port corev1.ServicePort) bool { return port.TargetPort.Type == intstr.Int })
 	stored := in.Revisions.Find(manifest.AppliedRevision(live)).Service()
@@ -102,30 +107,11 @@ func UndoInterimTargets(objects manifest.Set) {
 		delete(service.Spec.Selector, appsv1.DefaultDeploymentUniqueLabelKey)
 		for i, port := range service.Spec.Ports {
 			isTarget := func(p corev1.ContainerPort) bool {
-				return p.Name != "" && p.ContainerPort == port.TargetPort.IntVal && sameProtocol(p, port)
+				return p.Name != "" && p.ContainerPort == port.TargetPort.IntVal && podstate.Protocol(p) == port.Protocol
 			}
 			if at := slices.IndexFunc(declared, isTarget); at >= 0 {
 				service.Spec.Ports[i].TargetPort = intstr.FromString(declared[at].Name)
 			}
 		}
 	}
-}
-
-// targetNumber returns the number that a port of a Service leads to on a pod, or 0 if the pod lacks the target's name.
-func targetNumber(port corev1.ServicePort, pod *corev1.PodSpec) int32 {
-	if port.TargetPort.Type == intstr.Int {
-		return port.TargetPort.IntVal
-	}
-	for _, c := range pod.Containers {
-		for _, declared := range c.Ports {
-			if declared.Name == port.TargetPort.StrVal && sameProtocol(declared, port) {
-				return declared.ContainerPort
-			}
-		}
-	}
-	return 0
-}
-
-func sameProtocol(declared corev1.ContainerPort, port corev1.ServicePort) bool {
-	return cmp.Or(declared.Protocol, corev1.ProtocolTCP) == port.Protocol
 }
