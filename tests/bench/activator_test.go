@@ -24,10 +24,6 @@ func sleeper(s *node.Space, name string, m *model.Model) *v1alpha1.ModelServer {
 	return server
 }
 
-func scaleTo(s *node.Space, server *v1alpha1.ModelServer, replicas int32) {
-	s.Edit(server, func() { server.Spec.Replicas = &replicas })
-}
-
 // BenchmarkWake measures the time from a request to a sleeping server until its answer. The baseline is the same
 // pod without an activator, from setting its count until its Service answers a client that asks every 20 ms.
 func BenchmarkWake(b *testing.B) {
@@ -50,14 +46,14 @@ func BenchmarkWake(b *testing.B) {
 		s.AwaitDrained()
 
 		start = time.Now()
-		scaleTo(s, plain, 1)
+		s.Scale(plain, 1)
 		require.Eventually(b, func() bool {
 			_, err := node.RequestWith(impatient, http.MethodGet, plainURL, "")
 			return err == nil
 		}, kube.Patience, 20*time.Millisecond)
 		baseline = append(baseline, time.Since(start).Seconds())
-		scaleTo(s, plain, 0)
-		scaleTo(s, server, 0)
+		s.Scale(plain, 0)
+		s.Scale(server, 0)
 	}
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(median(ours), "median-s")
@@ -81,7 +77,7 @@ func BenchmarkActivatorMemory(b *testing.B) {
 		assert.InDelta(c, requests, agentMetric(c, pod.Status.PodIP, "modelkeel_activator_waiting_requests"), 0)
 	})
 	waiting := peakSoFar(s, pid)
-	scaleTo(s, server, 1)
+	s.Scale(server, 1)
 	forwarding := make(chan float64)
 	go func() { forwarding <- peakAtExit(pid, 50*time.Millisecond) }()
 	wait()

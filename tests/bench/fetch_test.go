@@ -110,10 +110,10 @@ func fromWarmCache(s *node.Space, m *model.Model) (extraSeconds float64) {
 	s.UseCache(cached, m)
 	start := func(server *v1alpha1.ModelServer) float64 {
 		began := time.Now()
-		scaleTo(s, server, 1)
+		s.Scale(server, 1)
 		s.AwaitReady(server)
 		took := time.Since(began)
-		scaleTo(s, server, 0)
+		s.Scale(server, 0)
 		s.AwaitCondition(server, v1alpha1.ConditionReady, "True", v1alpha1.ReasonScaledToZero)
 		s.AwaitDrained()
 		return took.Seconds()

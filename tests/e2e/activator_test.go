@@ -17,7 +17,6 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -155,9 +154,6 @@ func TestAChangeOfMindDuringTheHandoverLeavesAReadyPod(t *testing.T) {
 	writes, err := s.Cluster.Watch(ctx, &list, &client.ListOptions{Namespace: s.Namespace, Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
 	require.NoError(t, err)
 	defer writes.Stop()
-	scale := func(replicas int32) {
-		require.NoError(t, s.Client.Patch(ctx, server, client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas))))
-	}
 	awaitCount := func(role string, replicas int32) {
 		for write := range writes.ResultChan() {
 			if d, ok := write.Object.(*appsv1.Deployment); ok && d.Spec.Template.Labels[v1alpha1.LabelRole] == role && *d.Spec.Replicas == replicas {
@@ -168,10 +164,10 @@ func TestAChangeOfMindDuringTheHandoverLeavesAReadyPod(t *testing.T) {
 	}
 
 	for range 3 {
-		scale(0)
+		s.Scale(server, 0)
 		awaitCount(v1alpha1.RoleActivator, 1)
 		awaitCount(v1alpha1.RoleStable, 0)
-		scale(1)
+		s.Scale(server, 1)
 		awaitCount(v1alpha1.RoleStable, 1)
 		awaitCount(v1alpha1.RoleActivator, 0)
 	}

@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -146,6 +147,13 @@ func (s *Space) TryEdit(object client.Object, change func()) error {
 func (s *Space) Edit(object client.Object, change func()) {
 	s.Helper()
 	require.NoError(s, s.TryEdit(object, change))
+}
+
+// Scale sets the server's count in one request.
+func (s *Space) Scale(server *v1alpha1.ModelServer, replicas int32) {
+	s.Helper()
+	patch := fmt.Appendf(nil, `{"spec": {"replicas": %d}}`, replicas)
+	require.NoError(s, s.Client.Patch(s.Context(), server, client.RawPatch(types.MergePatchType, patch)))
 }
 
 // AwaitObject waits until the object exists and check passes; it leaves the object as it was then.
