@@ -11,7 +11,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/safehttp"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
@@ -74,7 +74,7 @@ func (c *caller) resolveEndpoint(ctx context.Context, hook *v1alpha1.WebhookPoli
 	case len(service.Spec.Selector) == 0:
 		return to, errors.New("the Service has no selector, so its endpoints could be anywhere")
 	// With IPVS, a port of a cluster IP that the Service does not list leads to the node.
-	case !slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.Port == ref.Port && p.Protocol == corev1.ProtocolTCP }):
+	case manifest.FindPort(&service, corev1.ServicePort{Port: ref.Port, Protocol: corev1.ProtocolTCP}) == nil:
 		return to, fmt.Errorf("the Service has no TCP port %d", ref.Port)
 	}
 	scheme := "http://"
