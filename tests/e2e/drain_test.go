@@ -67,7 +67,7 @@ func TestAStreamOutlastsARolloutAnEvictionAndAScaleDown(t *testing.T) {
 				func(pod *corev1.Pod) {
 					require.NoError(t, s.Client.SubResource("eviction").Create(t.Context(), pod, &policyv1.Eviction{}))
 				},
-				func(*corev1.Pod) { s.Edit(server, func() { server.Spec.Replicas = new(int32(0)) }) },
+				func(*corev1.Pod) { s.Scale(server, 0) },
 			} {
 				s.AwaitReady(server)
 				s.Await("the Service", func(c *assert.CollectT) {
@@ -103,7 +103,7 @@ func TestKeepAliveClientsLoseNoRequestWhilePodsComeAndGo(t *testing.T) {
 	stops := []func(){s.KeepAliveTraffic(url), s.KeepAliveTraffic(url), s.KeepAliveTraffic(url)}
 	require.NoError(t, s.Client.SubResource("eviction").Create(t.Context(), &s.Pods(server)[0], &policyv1.Eviction{}))
 	s.AwaitDrained()
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(1)) })
+	s.Scale(server, 1)
 	setEnv(s, server, "VERSION", "2")
 	settle()
 	for _, stop := range stops {

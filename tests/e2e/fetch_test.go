@@ -123,7 +123,7 @@ func TestACachedModelIsSharedAndRepairsItself(t *testing.T) {
 	require.ErrorIs(t, syscall.Flock(int(inUse.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK, "the agent holds it")
 
 	requests := hub.Requests.Load()
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(2)) })
+	s.Scale(server, 2)
 	s.AwaitReady(server)
 	assert.Equal(t, requests, hub.Requests.Load(), "the second pod needs no network")
 
@@ -152,7 +152,7 @@ func TestABadFileThatTheFetcherTrustsIsRepairedThoughNoServerEverStarted(t *test
 	s.FetchFrom(server, hubURI, s.NewHub(m).Env())
 	cached := s.UseCache(server, m)
 	url := s.Serve(server, model.Answer)
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(0)) })
+	s.Scale(server, 0)
 	s.AwaitCondition(server, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonScaledToZero)
 	s.AwaitDrained()
 
@@ -161,7 +161,7 @@ func TestABadFileThatTheFetcherTrustsIsRepairedThoughNoServerEverStarted(t *test
 	good := model.ChangeTime(t, weights)
 	model.Flip(t, weights)
 	require.NoError(t, os.WriteFile(record, []byte(strings.ReplaceAll(model.Read(t, record), good, model.ChangeTime(t, weights))), 0o644))
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(1)) })
+	s.Scale(server, 1)
 	s.AwaitEvent("PodReplaced", "weights.bin")
 	s.AwaitReady(server)
 	s.AwaitAnswer(url, model.Answer)

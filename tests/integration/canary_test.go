@@ -145,7 +145,7 @@ func TestTheLastPodStaysWhileTheActivatorCannotStart(t *testing.T) {
 	quota := kube.Parse[corev1.ResourceQuota](t, "{metadata: {name: pods}, spec: {hard: {pods: 1}}}")
 	s.Create(quota)
 	s.AwaitObject(quota, func(c *assert.CollectT) { assert.EqualValues(c, 1, quota.Status.Used.Pods().Value()) })
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(0)) })
+	s.Scale(server, 0)
 	s.AwaitBlocked(server, v1alpha1.ReasonQuotaNotGranted, "the activator: ")
 	assert.Equal(t, pod.UID, s.Pod(server).UID)
 

@@ -52,7 +52,7 @@ func TestAPlacementKeepsItsShareUntilTheRevisionSucceedsUnlessThereIsNoRoom(t *t
 	awaitShares(s, server, "a=1 b=3")
 
 	setImage(s, server, "v3")
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(1)) })
+	s.Scale(server, 1)
 	s.AwaitReady(server)
 	awaitShares(s, server, "a=0 b=1")
 	assertAtRest(s, server)

@@ -71,10 +71,10 @@ func TestASecretThatAppearsOnlyWithAPodIsNoDeadlock(t *testing.T) {
 		})
 		s.Create(token("from the driver"))
 		s.AwaitReady(server)
-		s.Edit(server, func() { server.Spec.Replicas = new(int32(0)) })
+		s.Scale(server, 0)
 		s.Delete(token(""))
 		s.AwaitCondition(server, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonScaledToZero)
-		s.Edit(server, func() { server.Spec.Replicas = new(int32(1)) })
+		s.Scale(server, 1)
 	}
 }
 

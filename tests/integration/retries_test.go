@@ -61,7 +61,7 @@ func TestAnImportThatCannotBeReplacedIsABlockerAndEverythingElseGoesOn(t *testin
 	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, `Secret "token"`, "example.com/backup")
 	assertAtRest(s, server)
 
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(2)) })
+	s.Scale(server, 2)
 	s.Await("a second pod", func(c *assert.CollectT) { assert.Len(c, s.Pods(server), 2) })
 	say(`"spoiled": true, "models": [{"path": "/models", "fault": "tampered", "message": "a file differs"}]`)
 	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))

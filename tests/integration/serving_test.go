@@ -100,7 +100,7 @@ func TestAHugeApplyErrorIsCutAndScalingStillWorks(t *testing.T) {
 	message := server.Status.Blockers[0].Message
 	assert.True(t, len(message) <= 1024 && utf8.ValidString(message) && !strings.ContainsRune(message, utf8.RuneError), message)
 
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(3)) })
+	s.Scale(server, 3)
 	s.AwaitObject(server, func(c *assert.CollectT) { assert.Equal(c, "3/3", server.Status.ReplicaSummary) })
 
 	s.Edit(server, func() { mainContainer(server).Env, server.Spec.Replicas = nil, new(int32(2)) })

@@ -87,7 +87,7 @@ func TestATemplateWithARepeatedKeyRestsScalesAndLeavesNothingBehind(t *testing.T
 
 	pod, d := s.Pod(server), deployment(s)
 	s.Edit(d, func() { d.Labels["theirs"] = "stays" })
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(2)) })
+	s.Scale(server, 2)
 	s.AwaitReady(server)
 	assert.Contains(t, s.PodNames(server), pod.Name)
 	assert.Contains(t, deployment(s).Labels, "theirs")

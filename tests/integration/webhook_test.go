@@ -64,7 +64,7 @@ func TestAMutatingWebhookCausesNoFight(t *testing.T) {
 	first := s.Pod(server)
 	assert.Equal(t, "mirror/v1", first.Spec.Containers[0].Image)
 
-	s.Edit(server, func() { server.Spec.Replicas = new(int32(2)) })
+	s.Scale(server, 2)
 	s.AwaitReady(server)
 	assert.Contains(t, s.PodNames(server), first.Name)
 	assertAtRest(s, server)
