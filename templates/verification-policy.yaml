@@ -46,7 +46,7 @@ spec:
         (variables.checks.watch ? [] : ['continuousValidation.watch must be true']) +
         (variables.checks.recovery == 'Replace' ? [] : ['continuousValidation.recovery must be Replace']) +
         (variables.checks.failureThreshold == 1 ? [] : ['continuousValidation.failureThreshold must be 1']) +
-        (duration(variables.checks.interval) <= duration('24h') ? [] : ['continuousValidation.interval must be at most 24h'])
+        (duration(variables.checks.?interval.orValue('5m')) <= duration('24h') ? [] : ['continuousValidation.interval must be at most 24h'])
 
     - name: containers
       expression: object.spec.template.spec.containers

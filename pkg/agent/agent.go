@@ -54,6 +54,9 @@ func Run(ctx context.Context, args []string) error {
 	defer listener.Close()
 	debug.SetGCPercent(50) // So that the most files that a signature may list fit the default memory limit.
 	log := slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	if !awaitPins(ctx, config.Models, log) {
+		return nil
+	}
 	return serve(ctx, listener, config, os.Getenv(agentapi.EnvPodUID), log)
 }
 

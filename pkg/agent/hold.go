@@ -21,8 +21,7 @@ type trafficHold struct {
 
 func newTrafficHold(config agentapi.Config, set func(held bool)) trafficHold {
 	// With another threshold, a bad file would not revoke the pod, so there is nothing to wait for.
-	cuts := len(config.Gates) > 0 || config.Proxy != nil && config.Proxy.CutConnections
-	return trafficHold{enabled: cuts && config.Continuous && config.FailureThreshold == 1, set: set}
+	return trafficHold{enabled: config.CutsConnections() && config.Continuous && config.FailureThreshold == 1, set: set}
 }
 
 type holdTimeoutError struct{ model string }

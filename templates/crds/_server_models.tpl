@@ -124,8 +124,7 @@ properties:
     type: boolean
     default: true
   interval:
-    description: The time between two full checks, which hash every file again.
-    default: 5m
+    description: The pause between two full checks, which hash every file again. Unset, it is 5 minutes or 20 times the last check, whichever is longer.
     {{- include "schemas.duration" (dict "min" "1s") | nindent 4 }}
   watch:
     description: Check a file as soon as it changes.
@@ -140,13 +139,12 @@ properties:
   cutConnections:
     description: >-
       Route the Service's TCP ports through the agent, which resets open connections when the pod is revoked.
-      Without this, a revoked pod gets no new connections but keeps its open ones.
+      Unset, it is on wherever true would be accepted, unless the pod is on the host's network.
     type: boolean
-    default: false
   recovery:
     description: >-
-      What to do with a pod that was revoked for changed files, once the files verify again. Replace deletes
-      the pod, because its server may have loaded the bad files. Resume lets the same pod serve again.
+      What to do with a pod that was revoked for changed files. Replace deletes the pod at once, because its
+      server may have loaded the bad files. Resume lets the same pod serve again once the files verify.
     type: string
     enum: [Replace, Resume]
     default: Replace

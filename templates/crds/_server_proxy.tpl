@@ -1,18 +1,24 @@
 {{- define "modelkeel.server.proxy" -}}
 description: Makes the agent an HTTP reverse proxy in front of one port of the Service, so that it knows which requests are in flight.
 type: object
+default: {}
 properties:
   enabled:
-    description: Add the proxy, and with it the agent, to the pods.
+    description: >-
+      Add the proxy, and with it the agent, to the pods. Unset, it is on wherever true would be accepted, unless the
+      pod is on the host's network or the server already runs without the proxy.
     type: boolean
-    default: false
   port:
-    description: The name or number of a port of the Service. Defaults to the first. It must carry HTTP/1.1 or HTTP/2 without TLS.
+    description: The name or number of a port of the Service. Defaults to the first. Only HTTP/1.1 and HTTP/2 without TLS are read as requests.
     {{- include "schemas.intOrString" (dict "min" 1 "max" 65535 "pattern" "^[-a-z0-9]{1,63}$") | nindent 4 }}
   drainTimeout:
     description: How long a stopping pod waits for its requests to end before its server gets SIGTERM. It is added to the grace period.
     default: 10m
     {{- include "schemas.duration" (dict "min" "5s" "max" "24h") | nindent 4 }}
+  stopDelay:
+    description: How long a stopping pod goes on taking new requests. A cloud load balancer needs about 30s.
+    default: 5s
+    {{- include "schemas.duration" (dict "min" "1s" "max" "10m") | nindent 4 }}
   hangTimeout:
     description: >-
       How long the server may leave all requests unanswered before its pod is replaced.
@@ -28,6 +34,12 @@ properties:
       type: string
       maxLength: 256
       {{- include "schemas.matches" (list "^/[-A-Za-z0-9._~!$&()+,;=:@/]*$" "must be a whole path that begins with /, without a query or a wildcard") | nindent 6 }}
+  digestHeader:
+    description: Add the header Modelkeel-Digest to each reply. It tells clients which model has answered.
+    type: boolean
+  accessLog:
+    description: Log a line of JSON for each request, with the models' digests. It has no body, query or header but X-Request-Id.
+    type: boolean
   activator:
     description: A small pod that stands in while the server has no ready pod. It holds requests, and forwards them once a pod is ready.
     type: object
@@ -44,8 +56,4 @@ properties:
         description: How many requests may wait. Further ones get 503.
         default: 1000
         {{- include "schemas.int32" (dict "min" 1 "max" 4000) | nindent 8 }}
-x-kubernetes-validations:
-  - rule: self.enabled || !has(self.activator) || !self.activator.enabled
-    fieldPath: .activator.enabled
-    message: needs proxy.enabled
 {{- end }}

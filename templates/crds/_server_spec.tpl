@@ -53,13 +53,17 @@ x-kubernetes-validations:
   - rule: self.progressDeadlineSeconds > self.minReadySeconds
     fieldPath: .progressDeadlineSeconds
     message: must be greater than minReadySeconds
-  - rule: "!self.continuousValidation.cutConnections || !(self.service.type in ['Headless', 'None'])"
+  - rule: "!self.continuousValidation.?cutConnections.orValue(false) || !(self.service.type in ['Headless', 'None'])"
     fieldPath: .continuousValidation.cutConnections
     message: needs a Service with a cluster IP, because a client that connects to the pod directly would bypass the agent
-  - rule: "!has(self.proxy) || !self.proxy.enabled || !(self.service.type in ['Headless', 'None'])"
+  - rule: "!self.proxy.?enabled.orValue(false) || !(self.service.type in ['Headless', 'None'])"
     fieldPath: .proxy.enabled
     message: needs a Service with a cluster IP, because a client that connects to the pod directly would bypass the proxy
-  - rule: "!has(self.rollout.canary) || has(self.proxy) && self.proxy.enabled"
+  {{- $proxied := "self.proxy.?enabled.orValue(!(self.service.type in ['Headless', 'None']))" }}
+  - rule: "!has(self.proxy.activator) || !self.proxy.activator.enabled || {{ $proxied }}"
+    fieldPath: .proxy.activator.enabled
+    message: needs proxy.enabled
+  - rule: "!has(self.rollout.canary) || {{ $proxied }}"
     fieldPath: .rollout.canary
     message: needs proxy.enabled, because the stable pods' proxies forward the canary's requests
 {{- end }}

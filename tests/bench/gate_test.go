@@ -36,7 +36,7 @@ func BenchmarkGateCut(b *testing.B) {
 	}
 	m.Sign()
 	server := s.Server("llm", m)
-	server.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: true, Recovery: v1alpha1.RecoveryResume}
+	server.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: new(true), Recovery: v1alpha1.RecoveryResume}
 	s.Serve(server, model.Answer)
 	gate := "http://" + s.Pod(server).Status.PodIP + ":9914"
 
@@ -78,7 +78,7 @@ func BenchmarkGateCost(b *testing.B) {
 	m := s.NewModel()
 	requestTimes := func(name, suffix string) (direct, gated float64) {
 		server := s.Server(name, m)
-		server.Spec.ContinuousValidation.CutConnections = true
+		server.Spec.ContinuousValidation.CutConnections = new(true)
 		node.Main(server).Env = []corev1.EnvVar{{Name: "SUFFIX", Value: suffix}}
 		s.Serve(server, model.Answer+suffix)
 		pod := "http://" + s.Pod(server).Status.PodIP

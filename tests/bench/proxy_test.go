@@ -28,7 +28,7 @@ import (
 
 func proxiedServer(s *node.Space, name string, m *model.Model) *v1alpha1.ModelServer {
 	server := s.Server(name, m)
-	server.Spec.Proxy.Enabled = true
+	server.Spec.Proxy.Enabled = new(true)
 	return server
 }
 
@@ -69,7 +69,7 @@ func (d *tokenDelays) Write(lines []byte) (int, error) {
 func BenchmarkProxyCost(b *testing.B) {
 	s := node.NewSpace(b, nil)
 	server := proxiedServer(s, "llm", s.NewModel())
-	server.Spec.Proxy.HangTimeout.Duration, server.Spec.ContinuousValidation.CutConnections = time.Minute, true
+	server.Spec.Proxy.HangTimeout.Duration, server.Spec.ContinuousValidation.CutConnections = time.Minute, new(true)
 	s.Serve(server, model.Answer)
 	pod := "http://" + s.Pod(server).Status.PodIP
 	conns := []*node.Connection{s.Dial(pod + ":8000"), s.Dial(pod + ":9914"), s.Dial(startTraefik(s, pod+":8000"))}

@@ -40,7 +40,7 @@ func BenchmarkRevocation(b *testing.B) {
 		}
 	}
 	b.Run("write-1MiB", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), v1alpha1.Proxy{}) })
-	b.Run("write-1MiB-proxy", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), v1alpha1.Proxy{Enabled: true}) })
+	b.Run("write-1MiB-proxy", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), v1alpha1.Proxy{Enabled: new(true)}) })
 	b.Run("write-20GiB", func(b *testing.B) { measureRevocation(b, slowTrials, writeInto(20<<30), v1alpha1.Proxy{}) })
 	b.Run("rename-200k", func(b *testing.B) {
 		measureRevocation(b, slowTrials, func(m *model.Model) func() {

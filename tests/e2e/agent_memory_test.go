@@ -24,7 +24,7 @@ func TestAnAgentOutlastsThousandsOfClientsThatReadNothing(t *testing.T) {
 	const clients, limitAt128Mi = 5000, 455
 	s := node.NewSpace(t, nil)
 	server := s.Server("llm", s.NewModel())
-	server.Spec.ContinuousValidation.CutConnections = true
+	server.Spec.ContinuousValidation.CutConnections = new(true)
 	node.Main(server).Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi")}
 	s.Serve(server, model.Answer)
 	pod := s.Pod(server)

@@ -23,7 +23,7 @@ import (
 )
 
 func withCanary(s *node.Space, server *v1alpha1.ModelServer, canary string) *v1alpha1.ModelServer {
-	server.Spec.Proxy.Enabled, server.Spec.Rollout.Canary = true, kube.Parse[v1alpha1.Canary](s, canary)
+	server.Spec.Proxy.Enabled, server.Spec.Rollout.Canary = new(true), kube.Parse[v1alpha1.Canary](s, canary)
 	return server
 }
 
@@ -126,7 +126,7 @@ func TestALlamaThatFailsItsCheckGetsNoRequestAndAGoodOneIsPromotedWithRoomForOne
 	s := node.NewSpace(t, nil)
 	m := model.Of(t, s.Dir+"/llm", map[string]string{"tiny.gguf": string(model.GGUF(1)), "wrong.gguf": string(model.GGUF(2))})
 	server := llamaServer(s, m)
-	server.Spec.Proxy.Enabled = true
+	server.Spec.Proxy.Enabled = new(true)
 	node.Main(server).Resources.Limits = corev1.ResourceList{s.Devices(2): resource.MustParse("1")}
 	s.Create(server)
 	s.AwaitReady(server)
@@ -166,7 +166,7 @@ func TestACanaryWorksWithPlacementsAnAutoscalerAFetchedModelAndTamperingOnEither
 	hub, server := s.NewHub(m), withCanary(s, s.Server("llm", m), "steps: [{weight: 50}]")
 	s.FetchFrom(server, hubURI, hub.Env())
 	server.Spec.Placements, server.Spec.Replicas = []v1alpha1.Placement{{Name: "a"}, {Name: "b"}}, new(int32(2))
-	server.Spec.ContinuousValidation.CutConnections = true
+	server.Spec.ContinuousValidation.CutConnections = new(true)
 	url := s.Serve(server, model.Answer)
 	a := kube.Parse[v1alpha1.Autoscaler](t, `{metadata: {name: llm}, spec: {minReplicas: 2, maxReplicas: 4, interval: 1s, scaleDownDelay: 0s,
   scaleTargetRef: {apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, name: llm}, load: {capacityPerReplica: 4}, policy: {type: Counter, counter: {bufferSize: 0}}}}`)

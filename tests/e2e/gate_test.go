@@ -21,7 +21,7 @@ func TestOnlyTheGateEndsAnOpenConnection(t *testing.T) {
 	s := node.NewSpace(t, nil)
 	m := s.NewModel()
 	plain, gated := s.Server("plain", m), s.Server("gated", m)
-	gated.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: true, Recovery: v1alpha1.RecoveryResume}
+	gated.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: new(true), Recovery: v1alpha1.RecoveryResume}
 	// A probe that went through the gate would kill the server while that is shut.
 	main := node.Main(gated)
 	main.Ports[0].Name, main.ReadinessProbe.HTTPGet.Port = "http", intstr.FromString("http")
@@ -55,7 +55,7 @@ func TestTurningTheGateOnAndOffFailsNoRequest(t *testing.T) {
 	url := s.Serve(server, model.Answer)
 	stop := s.Traffic(url)
 	for _, on := range []bool{true, false} {
-		s.Edit(server, func() { server.Spec.ContinuousValidation.CutConnections = on })
+		s.Edit(server, func() { server.Spec.ContinuousValidation.CutConnections = new(on) })
 		s.AwaitReady(server)
 		s.AwaitDrained()
 		require.NoError(t, s.Dial(url).Get("/", io.Discard))

@@ -68,7 +68,7 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	server.Spec.Models[0].Signer = v1alpha1.Signer{CertificateAuthority: model.NewChain().Certify(m)}
 	node.Main(server).Args = append(node.Main(server).Args, "--load", "/models/load")
 	require.NoError(t, os.WriteFile(s.Dir+"/load", []byte("3"), 0o644))
-	server.Spec.Proxy.Enabled = true
+	server.Spec.Proxy.Enabled = new(true)
 	s.Serve(server, model.Answer)
 	asleep, tried := node.WithActivator(s.Server("asleep", nil)), withCanary(s, s.Server("tried", nil), "steps: [{weight: 10}]")
 	asleep.Spec.Replicas = new(int32(0))

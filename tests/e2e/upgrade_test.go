@@ -115,7 +115,7 @@ func (in *installation) createRunningServers() {
 	in.updated.Spec.Addons = []v1alpha1.Addon{{Name: "pdb"}, {Name: "networkpolicy"}}
 	in.gated.Spec.Template.Spec.Volumes[0] = node.HostPath("models", in.Dir+"/gated")
 	in.gated.Spec.Models[0].Signer = v1alpha1.Signer{CertificateAuthority: model.NewChain().Certify(in.gatedModel)}
-	in.gated.Spec.ContinuousValidation.CutConnections = true
+	in.gated.Spec.ContinuousValidation.CutConnections = new(true)
 	in.autoscaler = kube.Parse[v1alpha1.Autoscaler](in, `{metadata: {name: updated}, spec: {maxReplicas: 2, interval: 1s,
   scaleTargetRef: {apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, name: updated},
   policy: {type: Chain, chain: [{id: forecast, type: Webhook, webhook: {service: {name: absent}}}, {type: Fixed, fixed: {replicas: 1}}]}}}`)

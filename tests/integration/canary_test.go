@@ -23,7 +23,7 @@ import (
 func serveWithCanary(s *kube.Space, canary string) *v1alpha1.ModelServer {
 	s.Helper()
 	server := newServer(s)
-	server.Spec.Proxy.Enabled, server.Spec.Rollout.Canary = true, kube.Parse[v1alpha1.Canary](s, canary)
+	server.Spec.Proxy.Enabled, server.Spec.Rollout.Canary = new(true), kube.Parse[v1alpha1.Canary](s, canary)
 	return serve(s, server)
 }
 
@@ -139,7 +139,7 @@ func TestABadCheckIsAnInvalidSpecAndTheCanaryTakesNobodysService(t *testing.T) {
 func TestTheLastPodStaysWhileTheActivatorCannotStart(t *testing.T) {
 	s := newSpace(t)
 	server := newServer(s)
-	server.Spec.Proxy.Enabled, server.Spec.Proxy.Activator.Enabled = true, true
+	server.Spec.Proxy.Enabled, server.Spec.Proxy.Activator.Enabled = new(true), true
 	server.Spec.Addons = []v1alpha1.Addon{{Name: "pdb"}}
 	pod := s.Pod(serve(s, server))
 	quota := kube.Parse[corev1.ResourceQuota](t, "{metadata: {name: pods}, spec: {hard: {pods: 1}}}")
@@ -166,7 +166,7 @@ func TestTheLastPodStaysWhileTheActivatorCannotStart(t *testing.T) {
 func TestAServersOwnHookIsKeptWithAWarning(t *testing.T) {
 	s := newSpace(t)
 	server := newServer(s)
-	server.Spec.Proxy.Enabled, mainContainer(server).Lifecycle = true, kube.Parse[corev1.Lifecycle](t, "preStop: {sleep: {seconds: 9}}")
+	server.Spec.Proxy.Enabled, mainContainer(server).Lifecycle = new(true), kube.Parse[corev1.Lifecycle](t, "preStop: {sleep: {seconds: 9}}")
 	serve(s, server)
 	s.AwaitEvent(v1alpha1.WarningDrainDisabled, "remove the hook")
 }

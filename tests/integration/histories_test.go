@@ -91,7 +91,7 @@ func (h *history) play() {
 		return 0
 	})
 	h.server = configured(h.Space, "0")
-	h.server.Spec.Proxy.Enabled = h.random.IntN(4) > 0
+	h.server.Spec.Proxy.Enabled = new(h.random.IntN(4) > 0)
 	serve(h.Space, h.server)
 	for range 20 {
 		h.step()
@@ -156,7 +156,7 @@ func (h *history) step() {
 		{"fail", func() { h.failRollout(n > 0) }},
 		{"proxy", func() {
 			h.Edit(h.server, func() {
-				spec.Proxy.Enabled, spec.Proxy.Activator.Enabled, spec.Rollout.Canary = n > 0, n > 1, nil
+				spec.Proxy.Enabled, spec.Proxy.Activator.Enabled, spec.Rollout.Canary = new(n > 0), n > 1, nil
 			})
 		}},
 		{"canary", func() { h.startCanary(n) }},
@@ -190,7 +190,7 @@ func (h *history) step() {
 // startCanary edits the pods under a canary that pauses, passes by itself, or never becomes ready.
 func (h *history) startCanary(n int) {
 	h.Edit(h.server, func() {
-		h.server.Spec.Proxy.Enabled, mainContainer(h.server).Image = true, []string{"v3", "v4", stuckImage}[n]
+		h.server.Spec.Proxy.Enabled, mainContainer(h.server).Image = new(true), []string{"v3", "v4", stuckImage}[n]
 		h.server.Spec.Rollout.Canary = kube.Parse[v1alpha1.Canary](h, []string{"steps: [{weight: 10}, {weight: 100}]", "steps: [{weight: 0, duration: 0s}]"}[n%2])
 	})
 	h.awaitObserved()

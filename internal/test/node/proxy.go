@@ -107,7 +107,7 @@ func (s *Space) Waker(server *v1alpha1.ModelServer, interval, delay string) *v1a
 
 // WithActivator gives the server a proxy and an activator.
 func WithActivator(server *v1alpha1.ModelServer) *v1alpha1.ModelServer {
-	server.Spec.Proxy.Enabled, server.Spec.Proxy.Activator.Enabled = true, true
+	server.Spec.Proxy.Enabled, server.Spec.Proxy.Activator.Enabled = new(true), true
 	return server
 }
 

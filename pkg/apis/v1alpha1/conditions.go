@@ -45,6 +45,7 @@ const (
 	ReasonSourceKeyNotFound  = "SourceKeyNotFound"
 	ReasonSourceUnauthorized = "SourceUnauthorized"
 	ReasonSourceTooLarge     = "SourceTooLarge"
+	ReasonPortBlocked        = "PortBlocked"
 	ReasonModelFetchFailed   = "ModelFetchFailed"
 	ReasonPodRejected        = "PodRejected"
 	ReasonVolumeUnavailable  = "VolumeUnavailable"

@@ -36,6 +36,8 @@ const (
 const (
 	// AnnotationRestartedAt is copied from a ModelServer to its pods, so changing it restarts them.
 	AnnotationRestartedAt = "modelkeel.dev/restarted-at"
+	// AnnotationRefetchedAt on a ModelServer ends the pins of its sources when it changes, so that new pods fetch what the sources have now.
+	AnnotationRefetchedAt = "modelkeel.dev/refetched-at"
 	// AnnotationRollbackTo on a ModelServer asks for a rollback, as "<revision>@<latest revision>".
 	// The controller obeys it only while the second number is that of the latest revision.
 	AnnotationRollbackTo = "modelkeel.dev/rollback-to"
@@ -58,6 +60,8 @@ const (
 	AnnotationRevision = "modelkeel.dev/revision"
 	// AnnotationSigners lists, on a pod, the named signers that its agent needs, separated by spaces.
 	AnnotationSigners = "modelkeel.dev/signers"
+	// AnnotationPins lists, on a pod, the names of the pins that it needs, separated by spaces.
+	AnnotationPins = "modelkeel.dev/pins"
 	// AnnotationProxySettings holds, on a pod, what the controller tells its running proxy.
 	AnnotationProxySettings = "modelkeel.dev/proxy-settings"
 	// AnnotationActivator holds, on a server's Deployment, the settings that the activator's Deployment is made from.

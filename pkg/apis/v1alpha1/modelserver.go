@@ -174,14 +174,15 @@ const (
 type ContinuousValidation struct {
 	// Enabled, if false, verifies only once, before the server starts. Default: true.
 	Enabled *bool `json:"enabled,omitempty"`
-	// Interval is the time between two full checks. Default: 5m.
+	// Interval is the pause between two full checks. Default: 5 minutes or 20 times the last check, whichever is longer.
 	Interval *metav1.Duration `json:"interval,omitempty"`
 	// Watch checks a file as soon as it changes. Default: true.
 	Watch *bool `json:"watch,omitempty"`
 	// FailureThreshold is how many failed checks in a row revoke a pod. With 0, none is revoked. Default: 1.
 	FailureThreshold *int32 `json:"failureThreshold,omitempty"`
 	// CutConnections routes the Service's TCP ports through the agent, which resets open connections on revocation.
-	CutConnections bool `json:"cutConnections,omitempty"`
+	// Default: true wherever that is accepted, unless the pod is on the host's network.
+	CutConnections *bool `json:"cutConnections,omitempty"`
 	// Recovery defaults to Replace.
 	Recovery Recovery `json:"recovery,omitempty"`
 }

@@ -7,16 +7,23 @@ import (
 
 // Proxy makes the agent an HTTP reverse proxy in front of one port of the Service, so that it knows which requests are in flight.
 type Proxy struct {
-	// Enabled adds the proxy, and with it the agent, to the pods.
-	Enabled bool `json:"enabled,omitempty"`
+	// Enabled adds the proxy, and with it the agent, to the pods. Default: true wherever that is accepted,
+	// unless the pod is on the host's network or the server already runs without the proxy.
+	Enabled *bool `json:"enabled,omitempty"`
 	// Port is the name or number of a port of the Service. Default: the first.
 	Port *intstr.IntOrString `json:"port,omitempty"`
 	// DrainTimeout is how long a stopping pod waits for its requests to end. It is added to the grace period. Default: 10m.
 	DrainTimeout metav1.Duration `json:"drainTimeout,omitzero"`
+	// StopDelay is how long a stopping pod goes on taking new requests. Default: 5s.
+	StopDelay metav1.Duration `json:"stopDelay,omitzero"`
 	// HangTimeout is how long the server may leave all requests unanswered before its pod is replaced. Default: 0s, for no limit.
 	HangTimeout metav1.Duration `json:"hangTimeout,omitzero"`
 	// IgnorePaths are passed on, but never counted. Nil means /health, /healthz, /ready, /ping and /metrics.
 	IgnorePaths []string `json:"ignorePaths,omitzero"`
+	// DigestHeader adds the header Modelkeel-Digest to each reply.
+	DigestHeader bool `json:"digestHeader,omitempty"`
+	// AccessLog makes the agent log a line of JSON for each request.
+	AccessLog bool `json:"accessLog,omitempty"`
 	// Activator holds requests while the server has no ready pod.
 	Activator Activator `json:"activator,omitzero"`
 }

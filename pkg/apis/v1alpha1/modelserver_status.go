@@ -77,6 +77,8 @@ const (
 	WarningCertificateExpiring = "CertificateExpiring"
 	WarningDrainDisabled       = "DrainDisabled"
 	WarningNothingWakesIt      = "NothingWakesIt"
+	WarningNotProxied          = "NotProxied"
+	WarningAgentOutdated       = "AgentOutdated"
 )
 
 // PlacementStatus is the status of one placement.

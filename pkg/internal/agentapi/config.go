@@ -26,9 +26,14 @@ const ArgExit = "--exit"
 // ArgStartupProbe makes the program ask the running agent whether the server may start. The next argument is the agent's port.
 const ArgStartupProbe = "--startup-probe"
 
+// Version2 is the [Config.Version] of the pods of release 0.2.
+const Version2 = 2
+
 // Config is all that an agent needs to know.
 type Config struct {
-	Port int32 `json:"port"`
+	// Version is [Version2], or 0 in the pods of release 0.1.
+	Version int32 `json:"version,omitempty"`
+	Port    int32 `json:"port"`
 	// StateDir outlives the agent's container, but not the pod.
 	StateDir string  `json:"stateDir"`
 	Models   []Model `json:"models"`
@@ -46,6 +51,11 @@ type Config struct {
 	SignersDir string `json:"signersDir,omitempty"`
 	Gates      []Gate `json:"gates,omitempty"`
 	Proxy      *Proxy `json:"proxy,omitempty"`
+}
+
+// CutsConnections reports whether a revoked pod's open connections are reset.
+func (c Config) CutsConnections() bool {
+	return len(c.Gates) > 0 || c.Proxy != nil && c.Proxy.CutConnections
 }
 
 // Gate is a port of the agent that leads to a port of the pod, while the pod is in service.
@@ -73,6 +83,8 @@ type Model struct {
 	Fetched bool `json:"fetched,omitempty"`
 	// InUseLock is the path of the file [InUseLock], for a model in a cache.
 	InUseLock string `json:"inUseLock,omitempty"`
+	// PinFile is set in place of Digest for a fetched model. It has a [Pin] once the controller has stored one.
+	PinFile string `json:"pinFile,omitempty"`
 }
 
 // Mount is a volume mount at or near the models.

@@ -44,11 +44,15 @@ type Proxy struct {
 	Target int32 `json:"target,omitempty"`
 	// DrainTimeout is in whole seconds, and has been added to the pod's grace period. It is 0 if the pod does not drain.
 	DrainTimeout time.Duration `json:"drainTimeout,omitempty"`
+	// StopDelay is 0 for the default, [StopDelay]. DrainTimeout includes it.
+	StopDelay time.Duration `json:"stopDelay,omitempty"`
 	// HangTimeout is 0 if hangs are not detected.
 	HangTimeout time.Duration `json:"hangTimeout,omitempty"`
 	IgnorePaths []string      `json:"ignorePaths,omitempty"`
 	// CutConnections is true if the proxy's connections are held and reset like the gate's.
 	CutConnections bool `json:"cutConnections,omitempty"`
+	DigestHeader   bool `json:"digestHeader,omitempty"`
+	AccessLog      bool `json:"accessLog,omitempty"`
 	// SettingsFile has [Settings] as JSON, or is empty. It changes while the agent runs.
 	SettingsFile string `json:"settingsFile"`
 	// Activator is set in the activator's pod.

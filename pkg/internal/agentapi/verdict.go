@@ -1,6 +1,9 @@
 package agentapi
 
-import "slices"
+import (
+	"reflect"
+	"slices"
+)
 
 // The agent's endpoints.
 const (
@@ -23,6 +26,12 @@ type Verdict struct {
 	Ready bool `json:"ready"`
 	// NeedsReplacement means that the pod will never serve again, as its server may have loaded bytes that were not signed.
 	NeedsReplacement bool `json:"spoiled,omitempty"`
+	// Retire says why a pod that may still serve is to be replaced in an orderly way, or is empty.
+	Retire string `json:"retire,omitempty"`
+	// FailedAt is when the latest run of failed checks began, and PassedAt when it ended, in seconds since 1970.
+	// Only failures after the server's start count. PassedAt is 0 while that run lasts.
+	FailedAt int64 `json:"failedAt,omitempty"`
+	PassedAt int64 `json:"passedAt,omitempty"`
 	// Models are in the order of the spec.
 	Models []ModelVerdict `json:"models"`
 	// Fetch is set if the fetcher answers, which it does before the agent starts. Models then has only a model whose fetch has failed.
@@ -55,6 +64,15 @@ type ModelVerdict struct {
 	Finding string `json:"finding,omitempty"`
 	// Certificate is set if the check passed, and will fail once that certificate has expired.
 	Certificate Certificate `json:"certificate,omitzero"`
+	// Earlier are the other models that have verified at Path since the server started, so that it may have loaded them.
+	// It is set whether or not the check passed.
+	Earlier []SignedModel `json:"earlier,omitempty"`
+}
+
+// SignedModel is a model that has verified.
+type SignedModel struct {
+	Digest string `json:"digest"`
+	Signer string `json:"signer,omitempty"`
 }
 
 // Certificate is the certificate in a signature's chain that expires first.
@@ -83,11 +101,7 @@ func (v Verdict) Verified() bool {
 }
 
 // Equal reports whether two verdicts say the same.
-func (v Verdict) Equal(other Verdict) bool {
-	return v.PodUID == other.PodUID && v.Ready == other.Ready && v.NeedsReplacement == other.NeedsReplacement &&
-		v.Hung == other.Hung && v.AwaitsChecks == other.AwaitsChecks && v.FailedCheck == other.FailedCheck && v.Tally == other.Tally &&
-		v.Settings == other.Settings && v.Fetch == other.Fetch && slices.Equal(v.Models, other.Models)
-}
+func (v Verdict) Equal(other Verdict) bool { return reflect.DeepEqual(v, other) }
 
 // Report is what the controller has heard from one agent. It is empty if the agent is not running.
 type Report struct {

@@ -39,6 +39,10 @@ type Input struct {
 	Signers []string
 	// GuessedPort is the port that the Service leads to although the spec does not give it, or 0.
 	GuessedPort int32
+	// AgentImage is the chart's.
+	AgentImage string
+	// KeepsOldPorts is true if the agent is not in front of the server only because the server already ran without it.
+	KeepsOldPorts bool
 
 	LatestRevision, CurrentRevision int64
 	// RolledOut is true if the latest revision is the one that is due, and every object of it is applied and ready.

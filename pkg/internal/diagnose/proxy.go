@@ -54,12 +54,24 @@ func (d *diagnosis) awaitsDrain(blockers []blocker) bool {
 	const reactionTime = 15 * time.Second
 	return slices.ContainsFunc(blockers, func(b blocker) bool {
 		unplaced := b.Reason == v1alpha1.ReasonUnschedulable || b.Reason == v1alpha1.ReasonInstancesProvisioning
-		return b.Reason == v1alpha1.ReasonDraining || unplaced && d.Server.Spec.Proxy.Enabled && !d.elapsed(b.Since.Time, reactionTime)
+		return b.Reason == v1alpha1.ReasonDraining || unplaced && d.hasProxy() && !d.elapsed(b.Since.Time, reactionTime)
 	})
+}
+
+// hasProxy reports whether the latest revision's pods have a proxy.
+func (d *diagnosis) hasProxy() bool {
+	return len(d.Latest) > 0 && manifest.Role(&d.Latest[0].Spec.Template) != ""
 }
 
 // proxyWarnings takes the pod of the latest revision.
 func (d *diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.Warning) {
+	if d.KeepsOldPorts {
+		warnings = append(warnings, v1alpha1.Warning{
+			Reason: v1alpha1.WarningNotProxied,
+			Message: "the server already ran without the proxy and stays so, since the proxy moves its port; a rollout may cut requests. " +
+				"Check that network policies and meshes allow the port by its name, and then set spec.proxy.enabled to true, or to false to end this warning",
+		})
+	}
 	if podstate.AgentConfig(latest).Proxy != nil && !drains(latest) {
 		warnings = append(warnings, v1alpha1.Warning{
 			Reason:  v1alpha1.WarningDrainDisabled,

@@ -61,6 +61,10 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	for _, w := range d.proxyWarnings(&latest.Spec.Template.Spec) {
 		add(w.Reason, w.Message)
 	}
+	if image := podstate.Agent(&latest.Spec.Template.Spec).Image; image != "" && d.AgentImage != "" && image != d.AgentImage {
+		add(v1alpha1.WarningAgentOutdated, fmt.Sprintf("the pods run the agent %s, and the chart has %s; they get it with the next change to "+
+			"their template, or now with `kubectl modelkeel restart %s`", image, d.AgentImage, d.Server.Name))
+	}
 	if d.GuessedPort != 0 {
 		add(v1alpha1.WarningGuessedPort, fmt.Sprintf(
 			"the server declares no port, so the Service leads to port %d; declare the port that it listens on, or set spec.port", d.GuessedPort))

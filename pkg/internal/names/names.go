@@ -49,6 +49,9 @@ func Snapshot(server, configMap, content string) string {
 // SignersCopy returns the name of the ConfigMap with a server's named signers.
 func SignersCopy(server string) string { return derive(server, "signers", server+" signers") }
 
+// Pins returns the name of the ConfigMap that gives a server's pods their pins.
+func Pins(server string) string { return derive(server, "pins", server+" pins") }
+
 // Recheck returns the name of the ConfigMap that tells a server's fetchers to hash the cached files again.
 func Recheck(server string) string { return derive(server, "recheck", server+" recheck") }
 

@@ -80,8 +80,9 @@ func Activator(stable *appsv1.Deployment, service *corev1.Service) manifest.Set 
 // activatorPod has the same ports as the server's pods, so that the same network policies fit. It leaves out what would tie it to their nodes.
 func activatorPod(server *corev1.PodSpec, settings activatorSettings, portName string) corev1.PodSpec {
 	agent, ofServer := podstate.Agent(server), podstate.AgentConfig(server)
-	config := agentapi.Config{Port: ofServer.Port, StateDir: stateDir, Proxy: &agentapi.Proxy{
+	config := agentapi.Config{Version: ofServer.Version, Port: ofServer.Port, StateDir: stateDir, Proxy: &agentapi.Proxy{
 		Port: ofServer.Proxy.Port, IgnorePaths: ofServer.Proxy.IgnorePaths, SettingsFile: ofServer.Proxy.SettingsFile, Activator: &settings.Activator,
+		StopDelay: ofServer.Proxy.StopDelay,
 		// A request may wait, and then take as long as a server pod allows it.
 		DrainTimeout: settings.Timeout.Round(time.Second) + cmp.Or(ofServer.Proxy.DrainTimeout, time.Duration(podstate.OwnGracePeriod(server))*time.Second),
 	}}

@@ -43,7 +43,7 @@ var (
 )
 
 // addAgent adds the sidecar after the user's init containers, so that a downloader runs first.
-// The parts that depend on the agent's release are added later, by [withAgentRelease].
+// The parts that depend on the agent's release are added later, by [agentRelease.complete].
 func (r *renderer) addAgent(routes []route) {
 	pod := &r.template.Spec
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
@@ -52,11 +52,11 @@ func (r *renderer) addAgent(routes []route) {
 			r.invalid("the container name %q is reserved; rename that container", c.Name)
 		}
 	}
-	if len(r.server.Spec.Models) == 0 && !r.server.Spec.Proxy.Enabled {
+	if len(r.server.Spec.Models) == 0 && !r.switches.Proxy {
 		return
 	}
 	for _, v := range pod.Volumes {
-		if v.Name == stateVolume || v.Name == signersVolume || v.Name == settingsVolume && r.server.Spec.Proxy.Enabled {
+		if v.Name == stateVolume || v.Name == signersVolume || v.Name == settingsVolume && r.switches.Proxy {
 			r.invalid("the volume name %q is reserved; rename that volume", v.Name)
 		}
 	}
@@ -72,7 +72,8 @@ func (r *renderer) addAgent(routes []route) {
 	}
 	base.Env, base.EnvFrom = envFor(m.fromServer, r.main)
 	config.SignersDir = r.addSignersVolume()
-	r.addFetcher(fetched, base, config)
+	pinMounts := r.addPinsVolume()
+	r.addFetcher(fetched, base, config, pinMounts)
 
 	if m.needsMountPoints() {
 		job := *base.DeepCopy()
@@ -85,6 +86,7 @@ func (r *renderer) addAgent(routes []route) {
 	if config.SignersDir != "" {
 		agent.VolumeMounts = append(agent.VolumeMounts, signersMount)
 	}
+	agent.VolumeMounts = append(agent.VolumeMounts, pinMounts...)
 	agent.Env = append(agent.Env, configEnv(r, config)...)
 	if config.Proxy != nil {
 		r.equipForProxy(&agent, config)
@@ -144,7 +146,7 @@ func (r *renderer) addSignersVolume() (dir string) {
 func (r *renderer) agentConfig(m modelMounts, port int32) agentapi.Config {
 	checks := r.server.Spec.ContinuousValidation
 	config := agentapi.Config{
-		Port: port, StateDir: stateDir, Models: m.models, Mounts: m.described,
+		Version: r.release.version, Port: port, StateDir: stateDir, Models: m.models, Mounts: m.described,
 		Continuous:       ptr.Deref(checks.Enabled, true),
 		Watch:            ptr.Deref(checks.Watch, true),
 		FailureThreshold: ptr.Deref(checks.FailureThreshold, 1),

@@ -23,7 +23,7 @@ var agentSizes = sizes{
 var proxyMemory = resource.MustParse("512Mi")
 
 func (r *renderer) agentSizes() sizes {
-	if !r.server.Spec.Proxy.Enabled {
+	if !r.switches.Proxy {
 		return agentSizes
 	}
 	return agentSizes.withMemoryLimit(proxyMemory)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -18,6 +19,8 @@ import (
 // They change together, since an old image would not understand a newer release's probe.
 type agentRelease struct {
 	image string
+	// version is the [agentapi.Config.Version] that the agent understands.
+	version int32
 	// execStartupProbe is false for an agent that is probed over HTTP.
 	execStartupProbe bool
 	// memoryLimitEnv is true for an agent that is told its memory limit.
@@ -25,7 +28,7 @@ type agentRelease struct {
 }
 
 func currentRelease(image string) agentRelease {
-	return agentRelease{image: image, execStartupProbe: true, memoryLimitEnv: true}
+	return agentRelease{image: image, version: agentapi.Version2, execStartupProbe: true, memoryLimitEnv: true}
 }
 
 // releaseOf recognises a release by the agent's container. It copies no field but the image,
@@ -34,21 +37,25 @@ func releaseOf(pod *corev1.PodSpec) agentRelease {
 	agent := podstate.Agent(pod)
 	return agentRelease{
 		image:            agent.Image,
+		version:          podstate.AgentConfig(pod).Version,
 		execStartupProbe: agent.StartupProbe != nil && agent.StartupProbe.Exec != nil,
 		memoryLimitEnv:   slices.ContainsFunc(agent.Env, func(v corev1.EnvVar) bool { return v.Name == agentapi.EnvMemoryLimit }),
 	}
 }
 
-// withAgentRelease completes a template. It keeps the release of a running Deployment if the template is
+// keepingRelease renders a placement with the release of a running Deployment if its template is
 // otherwise unchanged, so that a new agent arrives only when the pods change anyway.
-func withAgentRelease(template *corev1.PodTemplateSpec, current agentRelease, running []*appsv1.Deployment) corev1.PodTemplateSpec {
-	const hash = v1alpha1.AnnotationTemplateHash
+func (r *renderer) keepingRelease(placement v1alpha1.Placement, current agentRelease, running []*appsv1.Deployment) placed {
 	for _, old := range running {
-		if kept := releaseOf(&old.Spec.Template.Spec).complete(template); kept.Annotations[hash] == old.Spec.Template.Annotations[hash] {
+		release := releaseOf(&old.Spec.Template.Spec)
+		if release == current || manifest.Placement(old) != placement.Name {
+			continue
+		}
+		if kept := r.place(placement, release); len(kept.faults) == 0 && manifest.TemplateHash(kept.deployment) == manifest.TemplateHash(old) {
 			return kept
 		}
 	}
-	return current.complete(template)
+	return r.place(placement, current)
 }
 
 // complete returns a copy of the template with the release's parts and the template's hash.

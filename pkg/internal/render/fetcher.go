@@ -90,6 +90,7 @@ func (r *renderer) addSource(index int, model v1alpha1.Model) fetchedModel {
 	f := fetchedModel{Fetch: agentapi.Fetch{
 		Model: agentModel(model), URI: source.URI, Insecure: source.Insecure, CABundle: source.CABundle, Volume: home + "/volume", Version: "fetched",
 	}}
+	f.Model.PinFile = r.pinFile(index)
 	// addVolume returns the name of a new volume.
 	addVolume := func(role string, content corev1.VolumeSource) string {
 		name := fmt.Sprint(fetchVolumePrefix, role, "-", index)
@@ -140,13 +141,13 @@ func (f fetchedModel) forAgent() agentapi.Model {
 
 // addFetcher adds the init container that fetches the models, unless there is none to fetch.
 // It has the agent's user and resources. It is the only container with the credentials, or with a writable mount of a model.
-func (r *renderer) addFetcher(fetched map[int]fetchedModel, base corev1.Container, agent agentapi.Config) {
+func (r *renderer) addFetcher(fetched map[int]fetchedModel, base corev1.Container, agent agentapi.Config, pinMounts []corev1.VolumeMount) {
 	if len(fetched) == 0 {
 		return
 	}
 	c := corev1.Container{
 		Name: v1alpha1.FetcherName, Command: []string{agentapi.FetcherProgram}, Resources: *base.Resources.DeepCopy(), SecurityContext: base.SecurityContext.DeepCopy(),
-		VolumeMounts: []corev1.VolumeMount{maskToken},
+		VolumeMounts: append([]corev1.VolumeMount{maskToken}, pinMounts...),
 	}
 	config := agentapi.FetchConfig{Port: agent.Port, SignersDir: agent.SignersDir}
 	if config.SignersDir != "" {

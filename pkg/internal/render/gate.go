@@ -36,7 +36,7 @@ func (r *renderer) addGates(routes []route, agentPort int32, proxy *agentapi.Pro
 }
 
 func (r *renderer) cutsConnections() bool {
-	return r.server.Spec.ContinuousValidation.CutConnections && len(r.server.Spec.Models) > 0
+	return r.switches.CutConnections && len(r.server.Spec.Models) > 0
 }
 
 // leadThroughAgent gives the name of a container's port to a port of the agent.

@@ -71,15 +71,23 @@ func (r *renderer) routes() []route {
 
 // GuessedPort returns the port that the server's Service leads to although the spec does not give it, or 0.
 func GuessedPort(server *v1alpha1.ModelServer) int32 {
-	r := &renderer{server: server, template: server.Spec.Template}
-	if !r.findMain() || server.Spec.Port != 0 || len(r.main.Ports) > 0 {
-		return 0
-	}
-	r.template = *r.template.DeepCopy() // routes adds ports to it.
-	if r.findMain() && slices.ContainsFunc(r.routes(), func(route route) bool { return route.guessed }) {
+	if slices.ContainsFunc(routesOf(server), func(route route) bool { return route.guessed }) {
 		return defaultPort
 	}
 	return 0
+}
+
+// routesOf returns the routes of a server's Service without rendering its pods.
+func routesOf(server *v1alpha1.ModelServer) []route {
+	r := &renderer{server: server, template: server.Spec.Template}
+	r.template.Spec.Containers = slices.Clone(r.template.Spec.Containers)
+	for i, c := range r.template.Spec.Containers {
+		r.template.Spec.Containers[i].Ports = slices.Clone(c.Ports) // routes names ports, and adds some.
+	}
+	if !r.findMain() {
+		return nil
+	}
+	return r.routes()
 }
 
 func (r *renderer) defaultServicePorts() []v1alpha1.ServicePort {

@@ -36,16 +36,21 @@ func (r *renderer) proxiedRoute(routes []route) (_ route, found bool) {
 	i := slices.IndexFunc(routes, func(route route) bool {
 		return wanted == nil || wanted.String() == route.Name || wanted.String() == strconv.Itoa(int(route.Port))
 	})
-	if i < 0 || !r.server.Spec.Proxy.Enabled {
+	if i < 0 || !r.switches.Proxy {
 		return route{}, false
 	}
 	return routes[i], true
 }
 
-// canDrain is false for a server with a preStop hook of its own, since a container has only one.
-func (r *renderer) canDrain(routes []route) bool {
-	route, found := r.proxiedRoute(routes)
-	return found && !hasPreStopHook(r.main) && !hasPreStopHook(route.container)
+// whyNotProxied says why the proxy cannot serve a port of the Service, or is empty if it can.
+func whyNotProxied(route route) string {
+	switch {
+	case podstate.Protocol(route.target) != corev1.ProtocolTCP:
+		return fmt.Sprintf("is %s; set spec.proxy.port to one that carries HTTP", podstate.Protocol(route.target))
+	case slices.Contains(tlsProtocols, strings.ToLower(ptr.Deref(route.AppProtocol, route.Name))):
+		return "carries TLS, so the proxy could not read its requests; set spec.proxy.port to one without TLS, or end TLS at a gateway or a mesh"
+	}
+	return ""
 }
 
 // addProxy leads one port of the Service to the agent, in the same way as [renderer.addGates]. It returns nil if there is to be no proxy.
@@ -54,15 +59,12 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 	route, found := r.proxiedRoute(routes)
 	port := r.freePort(agentPort + 1)
 	switch {
-	case !wanted.Enabled || len(r.faults) > 0:
+	case !r.switches.Proxy || len(r.faults) > 0:
 		return nil
 	case !found:
 		r.invalid("spec.proxy.port is %q, but the Service's ports are %s; name one of them", wanted.Port.String(), describePorts(routes))
-	case podstate.Protocol(route.target) != corev1.ProtocolTCP:
-		r.invalid("the proxy is for port %d of the Service, which is %s; set spec.proxy.port to one that carries HTTP", route.Port, podstate.Protocol(route.target))
-	case slices.Contains(tlsProtocols, strings.ToLower(ptr.Deref(route.AppProtocol, route.Name))):
-		r.invalid("the proxy is for port %d of the Service, which carries TLS, so the proxy could not read its requests; "+
-			"set spec.proxy.port to one without TLS, or end TLS at a gateway or a mesh", route.Port)
+	case whyNotProxied(route) != "":
+		r.invalid("the proxy is for port %d of the Service, which %s", route.Port, whyNotProxied(route))
 	case port > math.MaxUint16:
 		r.invalid("spec.agent.port is %d, which leaves no port after it for the proxy; choose a lower one", agentPort)
 	}
@@ -73,9 +75,14 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 	config := &agentapi.Proxy{
 		Port: port, Target: route.target.ContainerPort, HangTimeout: wanted.HangTimeout.Duration, IgnorePaths: wanted.IgnorePaths,
 		CutConnections: r.cutsConnections(), SettingsFile: settingsDir + "/" + settingsFile,
+		DigestHeader: wanted.DigestHeader, AccessLog: wanted.AccessLog,
+	}
+	if r.stopDelay != agentapi.StopDelay {
+		config.StopDelay = r.stopDelay
 	}
 	if r.drains {
-		config.DrainTimeout = wanted.DrainTimeout.Round(time.Second)
+		// A longer delay leaves the last request no less time to finish.
+		config.DrainTimeout = (wanted.DrainTimeout.Duration + max(0, r.stopDelay-agentapi.StopDelay)).Round(time.Second)
 	}
 	return config
 }

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -21,12 +22,15 @@ import (
 
 // Input is everything that a revision's objects depend on.
 type Input struct {
-	// Server has the schema's defaults filled in.
+	// Server has the schema's defaults filled in. A switch that it leaves unset has the default for a new server.
 	Server     *v1alpha1.ModelServer
 	AgentImage string
 	// Running are the Deployments of the previous revision. A template that would differ from
 	// one of theirs only in the agent's release keeps that release, so that its pods stay.
 	Running []*appsv1.Deployment
+	// Pins are the names of the pins that still hold, and Revision is the number that new ones begin with.
+	Pins     []string
+	Revision int64
 }
 
 // Output is a revision's content, or why there can be none.
@@ -40,6 +44,10 @@ type Output struct {
 // renderer completes the pod template of one placement.
 type renderer struct {
 	server   *v1alpha1.ModelServer
+	switches Switches
+	release  agentRelease
+	// pins has the name of each pin, by the index of its model.
+	pins     map[int]string
 	template corev1.PodTemplateSpec
 	// main is the container that is the server, inside template, and port is where it listens.
 	main *corev1.Container
@@ -48,7 +56,9 @@ type renderer struct {
 	defaultProbe string
 	// drains is true if the pod stops only once its requests have ended.
 	drains bool
-	faults []cause.Cause
+	// stopDelay is how long a stopping pod with a proxy takes new requests.
+	stopDelay time.Duration
+	faults    []cause.Cause
 }
 
 // Render is a pure function of its input.
@@ -57,29 +67,51 @@ func Render(in Input) Output {
 	if len(placements) == 0 {
 		placements = []v1alpha1.Placement{{Name: v1alpha1.DefaultPlacement}}
 	}
+	base := renderer{server: in.Server, switches: DefaultSwitches(in.Server), pins: pinNames(in)}
+	if invalid := base.switches.Check(in.Server); len(invalid) > 0 {
+		return Output{Invalid: invalid}
+	}
 	var objects []manifest.Object
 	var service *corev1.Service
 	// A placement changes only where and with what a pod runs, so each gives the same Service and the same faults.
 	for _, placement := range placements {
-		r := &renderer{server: in.Server, template: *in.Server.Spec.Template.DeepCopy()}
-		if r.findMain() {
-			r.applyPlacement(placement)
-			routes := r.routes()
-			service = r.service(routes)
-			r.completeProbes()
-			r.drains = r.canDrain(routes)
-			r.addRolloutDefaults(routes)
-			r.addAgent(routes)
+		rendered := base.keepingRelease(placement, currentRelease(in.AgentImage), in.Running)
+		if len(rendered.faults) > 0 {
+			return Output{Invalid: rendered.faults}
 		}
-		if len(r.faults) > 0 {
-			return Output{Invalid: r.faults}
-		}
-		objects = append(objects, r.deployment(placement, currentRelease(in.AgentImage), in.Running))
+		objects, service = append(objects, rendered.deployment), rendered.service
 	}
 	if service != nil {
 		objects = append(objects, service)
 	}
 	return Output{Phases: []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}}
+}
+
+// placed is what one placement renders to.
+type placed struct {
+	deployment *appsv1.Deployment
+	service    *corev1.Service
+	faults     []cause.Cause
+}
+
+// place renders one placement as a release does. It works on a copy of r.
+func (r *renderer) place(placement v1alpha1.Placement, release agentRelease) placed {
+	r = new(*r)
+	r.release, r.template = release, *r.server.Spec.Template.DeepCopy()
+	if !r.findMain() {
+		return placed{faults: r.faults}
+	}
+	r.applyPlacement(placement)
+	routes := r.routes()
+	service := r.service(routes)
+	r.completeProbes()
+	r.planStop(routes)
+	r.addRolloutDefaults(routes)
+	r.addAgent(routes)
+	if len(r.faults) > 0 {
+		return placed{faults: r.faults}
+	}
+	return placed{deployment: r.deployment(placement), service: service}
 }
 
 func (r *renderer) applyPlacement(placement v1alpha1.Placement) {
@@ -110,7 +142,7 @@ func (r *renderer) findMain() bool {
 	return true
 }
 
-func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, running []*appsv1.Deployment) *appsv1.Deployment {
+func (r *renderer) deployment(placement v1alpha1.Placement) *appsv1.Deployment {
 	selector := map[string]string{v1alpha1.LabelServer: r.server.Name, v1alpha1.LabelPlacement: placement.Name}
 	template := corev1.PodTemplateSpec{
 		ObjectMeta: metav1.ObjectMeta{
@@ -122,6 +154,9 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 	}
 	if at, ok := r.server.Annotations[v1alpha1.AnnotationRestartedAt]; ok {
 		template.Annotations[v1alpha1.AnnotationRestartedAt] = at
+	}
+	if at, ok := r.server.Annotations[v1alpha1.AnnotationRefetchedAt]; ok && len(r.pins) > 0 {
+		template.Annotations[v1alpha1.AnnotationRefetchedAt] = at
 	}
 	// A Service named vllm would set VLLM_PORT to a URL, which crashes vLLM.
 	template.Spec.EnableServiceLinks = cmp.Or(template.Spec.EnableServiceLinks, new(false))
@@ -139,7 +174,7 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 		annotations[v1alpha1.AnnotationDefaultProbe] = r.defaultProbe
 	}
 
-	if r.server.Spec.Proxy.Enabled && r.server.Spec.Proxy.Activator.Enabled {
+	if r.switches.Proxy && r.server.Spec.Proxy.Activator.Enabled {
 		annotations[v1alpha1.AnnotationActivator] = r.activatorSettings()
 	}
 	return &appsv1.Deployment{
@@ -149,7 +184,7 @@ func (r *renderer) deployment(placement v1alpha1.Placement, agent agentRelease, 
 		},
 		Spec: appsv1.DeploymentSpec{
 			Selector:        &metav1.LabelSelector{MatchLabels: selector},
-			Template:        withAgentRelease(&template, agent, running),
+			Template:        r.release.complete(&template),
 			Strategy:        explicitStrategy(r.server.Spec.Strategy),
 			MinReadySeconds: r.server.Spec.MinReadySeconds,
 			// The history is in our revisions.

@@ -46,7 +46,7 @@ func (r *renderer) service(routes []route) *corev1.Service {
 			LoadBalancerSourceRanges: wanted.LoadBalancerSourceRanges,
 		},
 	}
-	if r.server.Spec.Proxy.Enabled {
+	if r.switches.Proxy {
 		service.Spec.Selector[v1alpha1.LabelServiceBackend] = "true"
 	}
 	if wanted.Type == v1alpha1.ServiceHeadless {

@@ -1,8 +1,13 @@
 package revision
 
 import (
+	"slices"
+
+	"k8s.io/utils/ptr"
+
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/fingerprint"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 )
 
 // schemaDefaults lists each default of the schema that is not Go's zero value.
@@ -18,6 +23,7 @@ var schemaDefaults = []string{
 	`spec.proxy.activator.maxWaiting=1000`,
 	`spec.proxy.activator.timeout="10m0s"`,
 	`spec.proxy.drainTimeout="10m0s"`,
+	`spec.proxy.stopDelay="5s"`,
 	`spec.service.ports[].protocol="TCP"`,
 	`spec.service.type="ClusterIP"`,
 	`spec.template.spec.containers[].ports[].protocol="TCP"`,
@@ -34,19 +40,29 @@ type OtherInputs struct {
 	AgentImage string `json:"agentImage"`
 }
 
-// InputHash changes exactly when a new revision is due.
+// InputHash changes exactly when a new revision is due. The server has proxy.enabled and cutConnections filled in.
 func InputHash(server *v1alpha1.ModelServer, others OtherInputs) string {
 	// These fields tell the controller what to do, and are not part of any revision.
 	spec := server.Spec
 	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
 	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection, spec.Rollout.Canary = "", "", nil
-	if !spec.Proxy.Enabled {
+	if !ptr.Deref(spec.Proxy.Enabled, false) {
 		spec.Proxy = v1alpha1.Proxy{}
+	}
+	if !ptr.Deref(spec.ContinuousValidation.CutConnections, false) {
+		spec.ContinuousValidation.CutConnections = nil
+	}
+	var refetchedAt string
+	if slices.ContainsFunc(spec.Models, manifest.NeedsPin) {
+		refetchedAt = server.Annotations[v1alpha1.AnnotationRefetchedAt]
 	}
 
 	return fingerprint.Of(struct {
 		OtherInputs
 		Spec        v1alpha1.ModelServerSpec `json:"spec"`
 		RestartedAt string                   `json:"restartedAt"`
-	}{others, spec, server.Annotations[v1alpha1.AnnotationRestartedAt]}, schemaDefaults...)
+		RefetchedAt string                   `json:"refetchedAt"`
+		// Stored hashes leave out an interval of 5m, so it is the unset interval that adds to the hash.
+		AdaptiveInterval bool `json:"adaptiveInterval"`
+	}{others, spec, server.Annotations[v1alpha1.AnnotationRestartedAt], refetchedAt, len(spec.Models) > 0 && spec.ContinuousValidation.Interval == nil}, schemaDefaults...)
 }

@@ -142,6 +142,17 @@ func (s State) Rollback() *v1alpha1.Rollback {
 	return rollback
 }
 
+// HeldPins returns the names of the pins that the next revision keeps if its sources are the same:
+// those of the newest revision and, if that is a rollback, those of the revisions that it undid.
+func (h History) HeldPins() (pins []string) {
+	for _, r := range slices.Backward(h) {
+		if pins = append(pins, r.Pins...); r.Spec.RollbackOf == 0 {
+			break
+		}
+	}
+	return pins
+}
+
 // RollbackUnrecorded reports whether a rollback holds that is not yet in the server's status.
 func (s State) RollbackUnrecorded() bool {
 	rollback := s.Rollback()

@@ -37,6 +37,8 @@ type Revision struct {
 	DecodeErr error
 	// ConfigMaps are the ConfigMaps that the revision's pods refer to, and Snapshots are the snapshots among them.
 	ConfigMaps, Snapshots []string
+	// Pins are the names of the pins that its pods need.
+	Pins []string
 	// Succeeded is true if the revision has ever been rolled out completely.
 	Succeeded bool
 	// Served is true if it has succeeded with at least one pod, and not merely at zero replicas.
@@ -55,6 +57,7 @@ func Decode(stored *v1alpha1.ModelServerRevision) *Revision {
 	r.ConfigMaps = configMapsOf(r.Deployments())
 	for _, d := range r.Deployments() {
 		r.templateHashes = append(r.templateHashes, manifest.TemplateHash(d))
+		r.Pins = manifest.Pins(&d.Spec.Template) // All placements have the same.
 	}
 	return r.withState(stored)
 }

@@ -142,7 +142,7 @@ func TestARenamedTargetPortKeepsTheActivatorInTheService(t *testing.T) {
 
 func TestAHeadlessServiceKeepsItsOldPodsWhenTheTargetPortChanges(t *testing.T) {
 	w := newWorld(t, "", func(s *v1alpha1.ModelServer) {
-		s.Spec.Proxy.Enabled, s.Spec.Service.Type = false, v1alpha1.ServiceHeadless
+		s.Spec.Proxy.Enabled, s.Spec.Service.Type = new(false), v1alpha1.ServiceHeadless
 		s.Spec.Template.Spec.Containers[0].Ports[0].Name = "http"
 	})
 	w.plan()

@@ -37,7 +37,7 @@ func newWorld(t *testing.T, fields string, change func(*v1alpha1.ModelServer)) *
 	t.Helper()
 	w := &world{T: t, Input: rollout.Input{Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), Agents: map[types.UID]agentapi.Report{}}}
 	w.Server = kube.Parse[v1alpha1.ModelServer](t, `{metadata: {name: llm}, spec: {template: {spec: {containers: [{name: a, image: v1, ports: [{containerPort: 80}]}]}}, `+fields+`}}`)
-	w.Server.Spec.Proxy.Enabled = true
+	w.Server.Spec.Proxy.Enabled = new(true)
 	objects := func() []manifest.Object {
 		return manifest.All[manifest.Object](render.Render(render.Input{Server: w.Server, AgentImage: "agent"}).Phases)
 	}

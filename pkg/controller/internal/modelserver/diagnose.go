@@ -42,7 +42,7 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 	wanted := revisions.Latest().Deployments()
 	if len(wanted) == 0 && len(applied.objects.Deployments()) == 0 && refs.resolved {
 		// No revision could be made yet. A refusal of its pods is worth knowing all the same.
-		wanted = manifest.All[*appsv1.Deployment](r.renderSpec(observed, refs.copies).Phases)
+		wanted = manifest.All[*appsv1.Deployment](r.renderSpec(observed, refs).Phases)
 	}
 	wanted = startingDeployments(server, wanted, applied)
 	refusals, admissible, dryRunOutcome := r.dryRunPods(ctx, server, wanted, slices.Concat(applied.objects, applied.auxiliary))
@@ -54,8 +54,9 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
 		RolledOut: applied.rolledOut && !applied.plan.Transitional && revisions.UpToDate(refs.inputHash),
 		URL:       serviceURL(server, revisions.Latest(), applied.objects), Rollback: revisions.Rollback(),
-		Signers: signers, GuessedPort: render.GuessedPort(server),
-		Latest: revisions.Latest().Deployments(), Deployments: applied.objects.Deployments(),
+		Signers: signers, GuessedPort: render.GuessedPort(server), AgentImage: r.AgentImage,
+		KeepsOldPorts: refs.resolved && refs.switches != render.DefaultSwitches(server),
+		Latest:        revisions.Latest().Deployments(), Deployments: applied.objects.Deployments(),
 		Canary: applied.plan.Canary, CanaryDeployments: applied.auxiliary.WithRole(v1alpha1.RoleCanary).Deployments(),
 		AwaitsActivator: applied.plan.AwaitsActivator, Wakeable: manifest.Replicas(server) == 0 && r.isWakeable(ctx, server),
 	}

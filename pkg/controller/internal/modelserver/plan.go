@@ -24,6 +24,7 @@ func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs referenc
 		}
 	}
 	findings := refdata.Check(in)
+	out.causes = refs.switches.Check(server)
 	out.recordCauses(findings.Causes...) // No watch covers networks, resource claims, objects that only a rollback refers to, or a wait for the hub.
 	return findings, out
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/render"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
@@ -19,6 +20,7 @@ type references struct {
 	resolved bool
 	sources  refdata.Sources
 	copies   refdata.Copies
+	switches render.Switches
 	// addons are the add-ons' objects, and invalidAddons says why the others could not be rendered.
 	addons        []manifest.Object
 	invalidAddons []cause.Cause
@@ -34,20 +36,40 @@ func (r *reconciler) resolveReferences(ctx context.Context, observed observe.Sta
 		return references{}, out
 	}
 	refs := references{resolved: true, copies: refdata.PlanCopies(server, sources, latest.InputSnapshots(), r.Limits)}
-	if len(server.Spec.Addons) > 0 {
-		refs.addons, refs.invalidAddons = r.renderAddons(server, r.renderSpec(observed, refs.copies).Phases)
-	}
-	inputs := revision.OtherInputs{Snapshots: refs.copies.Snapshots}
-	if inputs.Addons, err = manifest.Marshal(refs.addons); err != nil {
+	if refs, err = r.withInputHash(observed, refs); err != nil {
 		out.recordError(err, noRevision, "rendering the add-ons")
 		return references{}, out
 	}
-	if r.RolloutOnUpgrade && (len(server.Spec.Models) > 0 || server.Spec.Proxy.Enabled) {
-		inputs.AgentImage = r.AgentImage
-	}
-	refs.inputHash = revision.InputHash(server, inputs)
 	refs.sources, out = r.syncImports(ctx, observed, sources, refs.copies, observed.Revisions.UpToDate(refs.inputHash))
 	return refs, out
+}
+
+// withInputHash fills in the switches, the add-ons and the input hash.
+func (r *reconciler) withInputHash(observed observe.State, refs references) (references, error) {
+	// A rollback may bring back pods with other switches. That must not count as a change of the inputs, which would end it.
+	if rollback := observed.Revisions.Rollback(); rollback != nil {
+		for _, switches := range render.PossibleSwitches(observed.Server) {
+			if held, err := r.withSwitches(observed, refs, switches); err != nil || held.inputHash == rollback.InputHash {
+				return held, err
+			}
+		}
+	}
+	return r.withSwitches(observed, refs, render.SwitchesOf(observed.Server, runningDeployments(observed)))
+}
+
+func (r *reconciler) withSwitches(observed observe.State, refs references, switches render.Switches) (_ references, err error) {
+	server := switches.Set(observed.Server)
+	refs.switches = switches
+	if len(server.Spec.Addons) > 0 {
+		refs.addons, refs.invalidAddons = r.renderAddons(server, switches.Proxy, r.renderSpec(observed, refs).Phases)
+	}
+	inputs := revision.OtherInputs{Snapshots: refs.copies.Snapshots}
+	if r.RolloutOnUpgrade && (len(server.Spec.Models) > 0 || switches.Proxy) {
+		inputs.AgentImage = r.AgentImage
+	}
+	inputs.Addons, err = manifest.Marshal(refs.addons)
+	refs.inputHash = revision.InputHash(server, inputs)
+	return refs, err
 }
 
 // referencedIDs lists what the spec, a rollback that holds, and the imports refer to.

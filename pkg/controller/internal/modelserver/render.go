@@ -16,25 +16,32 @@ import (
 )
 
 // renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.
-func (r *reconciler) renderSpec(observed observe.State, copies refdata.Copies) render.Output {
-	in := render.Input{Server: observed.Server.DeepCopy(), AgentImage: r.AgentImage}
-	refdata.Rename(refdata.OfServer(in.Server), copies.Snapshots)
-	switch latest := observed.Revisions.Latest(); {
-	case r.RolloutOnUpgrade: // No pod keeps its agent's old image.
-	case latest != nil:
-		in.Running = latest.Deployments()
-	default:
-		in.Running = observed.Objects.Deployments()
+func (r *reconciler) renderSpec(observed observe.State, refs references) render.Output {
+	revisions := observed.Revisions
+	in := render.Input{Server: refs.switches.Set(observed.Server).DeepCopy(), AgentImage: r.AgentImage, Pins: revisions.HeldPins(), Revision: revisions.Highest + 1}
+	refdata.Rename(refdata.OfServer(in.Server), refs.copies.Snapshots)
+	for _, d := range runningDeployments(observed) {
+		if in.Pins = append(in.Pins, manifest.Pins(&d.Spec.Template)...); !r.RolloutOnUpgrade { // Otherwise no pod keeps its agent's old image.
+			in.Running = append(in.Running, d)
+		}
 	}
 	return render.Render(in)
 }
 
+// runningDeployments returns the latest revision's Deployments or, if that is gone, the live ones.
+func runningDeployments(observed observe.State) []*appsv1.Deployment {
+	if latest := observed.Revisions.Latest(); latest != nil {
+		return latest.Deployments()
+	}
+	return observed.Objects.Deployments()
+}
+
 // renderAddons renders the server's add-ons, given its rendered Deployments and Service.
-func (r *reconciler) renderAddons(server *v1alpha1.ModelServer, phases []manifest.Phase) (objects []manifest.Object, invalid []cause.Cause) {
+func (r *reconciler) renderAddons(server *v1alpha1.ModelServer, proxied bool, phases []manifest.Phase) (objects []manifest.Object, invalid []cause.Cause) {
 	if len(phases) == 0 {
 		return nil, nil // The spec is invalid, so its ports are not known.
 	}
-	view := addon.View{Name: server.Name, Namespace: server.Namespace, Selector: render.Selector(server), ControllerNamespace: r.Namespace, Proxy: server.Spec.Proxy.Enabled}
+	view := addon.View{Name: server.Name, Namespace: server.Namespace, Selector: render.Selector(server), ControllerNamespace: r.Namespace, Proxy: proxied}
 	for _, port := range podstate.Agent(&manifest.All[*appsv1.Deployment](phases)[0].Spec.Template.Spec).Ports {
 		view.AgentPort = port.ContainerPort
 	}

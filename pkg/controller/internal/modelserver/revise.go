@@ -81,7 +81,7 @@ func (r *reconciler) withContent(ctx context.Context, observed observe.State, re
 	case revision.NotDue, revision.FromHistory:
 		return draft, out
 	case revision.FromSpec:
-		rendered := r.renderSpec(observed, refs.copies)
+		rendered := r.renderSpec(observed, refs)
 		if out.causes = slices.Concat(rendered.Invalid, refs.invalidAddons); refs.copies.TooLarge != nil {
 			out.causes = append(out.causes, *refs.copies.TooLarge)
 		}
