@@ -17,6 +17,12 @@ import (
 // The function that it returns replaces the signer or, with nil, withdraws it.
 func (s *Space) NamedSigner(cluster client.Client, first v1alpha1.Signer) (named v1alpha1.Signer, set func(*v1alpha1.Signer)) {
 	s.Helper()
+	return v1alpha1.Signer{Name: s.Namespace}, s.Trust(cluster, s.Namespace, first)
+}
+
+// Trust is [Space.NamedSigner] under a given name, which no parallel test may use.
+func (s *Space) Trust(cluster client.Client, name string, first v1alpha1.Signer) (set func(*v1alpha1.Signer)) {
+	s.Helper()
 	set = func(signer *v1alpha1.Signer) {
 		s.Helper()
 		var value *string
@@ -25,12 +31,12 @@ func (s *Space) NamedSigner(cluster client.Client, first v1alpha1.Signer) (named
 			require.NoError(s, err)
 			value = new(string(data))
 		}
-		patch, err := json.Marshal(map[string]map[string]*string{"data": {s.Namespace: value}})
+		patch, err := json.Marshal(map[string]map[string]*string{"data": {name: value}})
 		require.NoError(s, err)
 		signers := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "modelkeel", Name: "modelkeel-signers"}}
 		require.NoError(s, cluster.Patch(context.WithoutCancel(s.Context()), signers, client.RawPatch(types.MergePatchType, patch)))
 	}
 	set(&first)
 	s.Cleanup(func() { set(nil) })
-	return v1alpha1.Signer{Name: s.Namespace}, set
+	return set
 }

@@ -21,6 +21,12 @@ func (s *Space) PIDWithEnv(variable corev1.EnvVar) int {
 	return s.process("environ", variable.Name+"="+variable.Value+"\x00")
 }
 
+// PIDWithArg returns the process that has an argument.
+func (s *Space) PIDWithArg(arg string) int {
+	s.Helper()
+	return s.process("cmdline", "\x00"+arg+"\x00")
+}
+
 // ControllerPID returns the process in a pod of the controller.
 func (s *Space) ControllerPID(pod *corev1.Pod) int {
 	s.Helper()
