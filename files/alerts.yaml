@@ -72,6 +72,15 @@ groups:
           summary: A model server fails over 5% of its requests.
           description: "See the server's log, and: kubectl modelkeel why {{ $labels.server }} -n {{ $labels.namespace }}"
 
+      - alert: ModelkeelConnectionsRefused
+        expr: >-
+          sum by (namespace, server) (increase(modelkeel_agent_proxy_refused_total{job="modelkeel-agent"}[10m])) > 0 or
+          sum by (namespace, server) (increase(modelkeel_agent_gate_refused_connections_total{job="modelkeel-agent"}[10m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A model server's pod has refused clients at its limit of connections.
+          description: "Give {{ $labels.namespace }}/{{ $labels.server }} more replicas, or raise the memory limit in spec.agent.resources."
+
       - alert: ModelkeelAutoscalerDegraded
         expr: max by (namespace, autoscaler) (modelkeel_autoscaler_degraded{job="modelkeel-controller"}) == 1
         for: 10m

@@ -77,12 +77,17 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	maxAtGate, maxAtProxy := limits.maxConnections(config)
 	gate := gate.New(host, config.Gates, maxAtGate, hold, cannotListen)
 	defer gate.Drain(drainTime)
-	proxy := startProxy(ctx, config, proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, Metrics: registry, OnError: cannotListen}, log)
+	var tracker *tracker
+	options := proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, Metrics: registry, OnError: cannotListen}
+	if len(config.Models) > 0 { // The proxy then stays closed until the tracker has had a result.
+		options.Digests = func() []string { return loadedDigests(tracker.verdict()) }
+	}
+	proxy := startProxy(ctx, config, options, log)
 	defer proxy.close()
 	if len(config.Gates) > 0 || config.Proxy != nil {
 		go limits.adjustGoMemory(ctx, gate.Connections, proxy.connections)
 	}
-	tracker := newTracker(config, podUID, log, func(ready bool) {
+	tracker = newTracker(config, podUID, log, func(ready bool) {
 		gate.SetOpen(ready)
 		proxy.setOpen(ready)
 	})

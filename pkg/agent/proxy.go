@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"log/slog"
@@ -43,7 +44,7 @@ func startProxy(ctx context.Context, config agentapi.Config, opts proxy.Options,
 	if config.Proxy == nil {
 		return nil
 	}
-	opts.Proxy = *config.Proxy
+	opts.Proxy, opts.Log = *config.Proxy, log
 	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stateDir: stateDir{path: config.StateDir, log: log}, log: log}
 	p.stateDir.forgetStopping()
 	p.readSettings(ctx) // A canary must know that it is one before the first probe.
@@ -100,9 +101,20 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	lacksDestination := p.config.Activator != nil && p.settings.ForwardTo == ""
 	// While a Service has no ready pod, it sends new connections to a stopping pod that passes its probes, whose drain would never end.
 	stopping := p.stateDir.stoppingSince()
-	hasLeft := !stopping.IsZero() && time.Since(stopping) >= agentapi.StopDelay
+	hasLeft := !stopping.IsZero() && time.Since(stopping) >= p.config.StopDelayOrDefault()
 	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft
 	return v
+}
+
+// loadedDigests lists the models that the server may have loaded. A model whose last check failed is "unverified".
+func loadedDigests(v agentapi.Verdict) (digests []string) {
+	for _, model := range v.Models {
+		digests = append(digests, cmp.Or(model.Digest, "unverified"))
+		for _, earlier := range model.Earlier {
+			digests = append(digests, earlier.Digest)
+		}
+	}
+	return digests
 }
 
 func (p *podProxy) setOpen(open bool) {

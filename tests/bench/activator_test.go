@@ -29,7 +29,7 @@ func sleeper(s *node.Space, name string, m *model.Model) *v1alpha1.ModelServer {
 func BenchmarkWake(b *testing.B) {
 	s := node.NewSpace(b, nil)
 	m := s.NewModel()
-	server, plain := sleeper(s, "llm", m), proxiedServer(s, "plain", m)
+	server, plain := sleeper(s, "llm", m), s.Server("plain", m)
 	plain.Spec.Replicas = new(int32(0))
 	s.Create(server, plain, s.Waker(server, "15s", "1h"))
 	url, plainURL := s.URL("llm"), s.URL("plain")

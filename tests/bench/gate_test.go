@@ -4,6 +4,7 @@ package bench
 
 import (
 	"errors"
+	"fmt"
 	"io"
 	"os"
 	"slices"
@@ -22,9 +23,69 @@ import (
 
 func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
-// BenchmarkGateCut measures the time from renaming a bad file of 1 GiB into place to the last reply on
-// a connection that asks without pause. The baseline is the reset: without a hold, replies would last until then.
+// lastReplyAfter asks without pause on one connection, and calls tamper once replies flow.
+// It returns the milliseconds from the start of that call to the last reply, and to the connection's end.
+func lastReplyAfter(s *node.Space, url string, tamper func()) (lastByte, reset float64) {
+	s.AwaitAnswer(url, model.Answer)
+	conn, flowing, ended := s.Dial(url), make(chan struct{}), make(chan time.Time)
+	go func() {
+		var last time.Time
+		for replies := 1; conn.Get("/", io.Discard) == nil; replies++ {
+			if last = time.Now(); replies == 100 {
+				close(flowing)
+			}
+		}
+		ended <- last
+	}()
+	select {
+	case <-flowing:
+	case <-ended:
+		s.Fatal("cut before the file was touched")
+	}
+	tampered := time.Now()
+	tamper()
+	return milliseconds(max(0, (<-ended).Sub(tampered))), milliseconds(time.Since(tampered))
+}
+
+// BenchmarkLastByte measures the time from a write into the model to the last reply on an open connection, with a manifest that sets
+// no switch. So each trial needs a new pod. The baseline is the time until the status says so.
+func BenchmarkLastByte(b *testing.B) {
+	s := node.NewSpace(b, nil)
+	awaitEarlierBenchmarks(s)
+	var lastBytes, unready []float64
+	for trial := range trials {
+		m := s.NewModel()
+		server := s.Server(fmt.Sprint("llm-", trial), m)
+		url := s.Serve(server, model.Answer)
+		pod := s.Pod(server)
+		var tampered time.Time
+		lastByte, _ := lastReplyAfter(s, url, func() {
+			tampered = time.Now()
+			m.Flip(model.Weights)
+		})
+		s.AwaitBlocked(server, v1alpha1.ReasonModelTampered)
+		lastBytes, unready = append(lastBytes, lastByte), append(unready, milliseconds(time.Since(tampered)))
+		s.Delete(server)
+		s.AwaitGone(pod)
+		s.AwaitDrained()
+		require.NoError(b, os.RemoveAll(m.Dir))
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(median(lastBytes), "last-byte-ms")
+	b.ReportMetric(slices.Max(lastBytes), "worst-last-byte-ms")
+	b.ReportMetric(median(unready), "status-ms")
+	assert.Less(b, slices.Max(lastBytes), 10.0)
+}
+
+// BenchmarkGateCut measures the time from renaming a bad file of 1 GiB into place to the last reply on an open connection,
+// through the proxy and through the gate. The baseline is the reset: without a hold, replies would last until then.
 func BenchmarkGateCut(b *testing.B) {
+	b.Run("proxy", func(b *testing.B) { measureCut(b, v1alpha1.Proxy{}) })
+	b.Run("gate", func(b *testing.B) { measureCut(b, v1alpha1.Proxy{Enabled: new(false)}) })
+}
+
+func measureCut(b *testing.B, proxy v1alpha1.Proxy) {
+	b.Helper()
 	s := node.NewSpace(b, nil)
 	awaitEarlierBenchmarks(s)
 	m := s.NewModel()
@@ -36,32 +97,14 @@ func BenchmarkGateCut(b *testing.B) {
 	}
 	m.Sign()
 	server := s.Server("llm", m)
-	server.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: new(true), Recovery: v1alpha1.RecoveryResume}
+	server.Spec.Proxy, server.Spec.ContinuousValidation.Recovery = proxy, v1alpha1.RecoveryResume
 	s.Serve(server, model.Answer)
 	gate := "http://" + s.Pod(server).Status.PodIP + ":9914"
 
 	var lastBytes, resets []float64
 	for range trials {
-		s.AwaitAnswer(gate, model.Answer)
-		conn, flowing, ended := s.Dial(gate), make(chan struct{}), make(chan time.Time)
-		go func() {
-			var last time.Time
-			for replies := 1; conn.Get("/", io.Discard) == nil; replies++ {
-				if last = time.Now(); replies == 100 {
-					close(flowing)
-				}
-			}
-			ended <- last
-		}()
-		select {
-		case <-flowing:
-		case <-ended:
-			b.Fatal("cut before the file was touched")
-		}
-		tampered := time.Now()
-		putInPlace(bad)
-		lastBytes = append(lastBytes, milliseconds(max(0, (<-ended).Sub(tampered))))
-		resets = append(resets, milliseconds(time.Since(tampered)))
+		lastByte, reset := lastReplyAfter(s, gate, func() { putInPlace(bad) })
+		lastBytes, resets = append(lastBytes, lastByte), append(resets, reset)
 		putInPlace(good)
 	}
 	b.ReportMetric(0, "ns/op")
@@ -78,7 +121,7 @@ func BenchmarkGateCost(b *testing.B) {
 	m := s.NewModel()
 	requestTimes := func(name, suffix string) (direct, gated float64) {
 		server := s.Server(name, m)
-		server.Spec.ContinuousValidation.CutConnections = new(true)
+		server.Spec.Proxy.Enabled = new(false)
 		node.Main(server).Env = []corev1.EnvVar{{Name: "SUFFIX", Value: suffix}}
 		s.Serve(server, model.Answer+suffix)
 		pod := "http://" + s.Pod(server).Status.PodIP

@@ -3,6 +3,7 @@
 package bench
 
 import (
+	"flag"
 	"fmt"
 	"io"
 	"net/http"
@@ -19,6 +20,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/node"
@@ -26,10 +28,11 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-func proxiedServer(s *node.Space, name string, m *model.Model) *v1alpha1.ModelServer {
-	server := s.Server(name, m)
-	server.Spec.Proxy.Enabled = new(true)
-	return server
+var agentCPU = flag.String("agent-cpu", "", "the agent's CPU request in BenchmarkProxyBesideBusyServer, in place of the default")
+
+// withoutAgentInFront lets clients reach the server directly.
+func withoutAgentInFront(server *v1alpha1.ModelServer) {
+	server.Spec.Proxy.Enabled, server.Spec.ContinuousValidation.CutConnections = new(false), new(false)
 }
 
 // startTraefik runs Traefik on loopback in front of one URL, and returns its own.
@@ -68,8 +71,8 @@ func (d *tokenDelays) Write(lines []byte) (int, error) {
 // BenchmarkProxyCost has three open connections to one pod take turns: to the server's own port, through the proxy, and through Traefik.
 func BenchmarkProxyCost(b *testing.B) {
 	s := node.NewSpace(b, nil)
-	server := proxiedServer(s, "llm", s.NewModel())
-	server.Spec.Proxy.HangTimeout.Duration, server.Spec.ContinuousValidation.CutConnections = time.Minute, new(true)
+	server := s.Server("llm", s.NewModel())
+	server.Spec.Proxy.HangTimeout.Duration = time.Minute
 	s.Serve(server, model.Answer)
 	pod := "http://" + s.Pod(server).Status.PodIP
 	conns := []*node.Connection{s.Dial(pod + ":8000"), s.Dial(pod + ":9914"), s.Dial(startTraefik(s, pod+":8000"))}
@@ -119,7 +122,7 @@ func sendMany(s *node.Space, count int, url, body string) (wait func()) {
 func BenchmarkProxyMemory(b *testing.B) {
 	const streams = 1000
 	s := node.NewSpace(b, nil)
-	server := proxiedServer(s, "llm", s.NewModel())
+	server := s.Server("llm", s.NewModel())
 	url := s.Serve(server, model.Answer)
 	pod := s.Pod(server)
 	idle := peakSoFar(s, s.AgentPID(pod))
@@ -136,11 +139,49 @@ func BenchmarkProxyMemory(b *testing.B) {
 	assert.Less(b, busy, 128.0)
 }
 
+// BenchmarkProxyBesideBusyServer times the slowest of 50 streams of 2 s, while another container of the pod burns every core.
+// The baseline goes to the server's own port. The two take turns.
+func BenchmarkProxyBesideBusyServer(b *testing.B) {
+	s := node.NewSpace(b, nil)
+	awaitEarlierBenchmarks(s)
+	requesting := func(cpu string) corev1.ResourceList {
+		return corev1.ResourceList{corev1.ResourceCPU: resource.MustParse(cpu)}
+	}
+	server := s.Server("llm", s.NewModel())
+	node.Main(server).Resources.Requests = requesting("300m")
+	server.Spec.Template.Spec.Containers = append(server.Spec.Template.Spec.Containers, corev1.Container{
+		Name: "engine", Image: node.Main(server).Image, Args: []string{"--fail", "cpu", "--port", "8001"},
+		Resources: corev1.ResourceRequirements{Requests: requesting("1")},
+	})
+	if *agentCPU != "" {
+		server.Spec.Agent.Resources.Requests = requesting(*agentCPU)
+	}
+	s.Serve(server, model.Answer)
+	pod := s.Pod(server)
+	var times [2][]float64
+	for turn := range 14 {
+		way, start := turn%2, time.Now()
+		sendMany(s, 50, "http://"+pod.Status.PodIP+[]string{":8000", ":9914"}[way]+"/tokens?count=200&period=10ms", "{}")()
+		times[way] = append(times[way], time.Since(start).Seconds())
+	}
+	s.Delete(server)
+	s.AwaitGone(pod)
+	direct, proxied := median(times[0]), median(times[1])
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(float64(pod.Spec.InitContainers[0].Resources.Requests.Cpu().MilliValue()), "agent-millicores")
+	b.ReportMetric(direct, "direct-s")
+	b.ReportMetric(proxied, "proxied-s")
+	b.ReportMetric(slices.Max(times[1]), "worst-proxied-s")
+	b.ReportMetric(proxied/direct, "proxied/direct")
+	assert.LessOrEqual(b, proxied, 1.1*direct)
+}
+
 // BenchmarkDrain measures how long after its last reply a pod is gone. For an idle pod, and for the baseline without a proxy, it counts from the usual 5 s.
 func BenchmarkDrain(b *testing.B) {
 	s := node.NewSpace(b, nil)
 	m := s.NewModel()
-	proxied, plain := proxiedServer(s, "proxied", m), s.Server("plain", m)
+	proxied, plain := s.Server("proxied", m), s.Server("plain", m)
+	withoutAgentInFront(plain)
 	s.Create(proxied, plain)
 	lag := func(server *v1alpha1.ModelServer, busy bool) float64 {
 		s.AwaitReady(server)
@@ -173,7 +214,7 @@ func BenchmarkDrain(b *testing.B) {
 // The baseline is the time until the status shows that weight.
 func BenchmarkCanaryWeight(b *testing.B) {
 	s := node.NewSpace(b, nil)
-	server := proxiedServer(s, "llm", s.NewModel())
+	server := s.Server("llm", s.NewModel())
 	server.Spec.Rollout.Canary = &v1alpha1.Canary{Steps: make([]v1alpha1.CanaryStep, 1)}
 	url := s.Serve(server, model.Answer)
 	s.Edit(server, func() { node.Main(server).Env = []corev1.EnvVar{{Name: "SUFFIX", Value: "?"}} })

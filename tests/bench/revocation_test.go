@@ -39,9 +39,9 @@ func BenchmarkRevocation(b *testing.B) {
 			return func() { m.Flip("large.bin") }
 		}
 	}
-	b.Run("write-1MiB", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), v1alpha1.Proxy{}) })
-	b.Run("write-1MiB-proxy", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), v1alpha1.Proxy{Enabled: new(true)}) })
-	b.Run("write-20GiB", func(b *testing.B) { measureRevocation(b, slowTrials, writeInto(20<<30), v1alpha1.Proxy{}) })
+	b.Run("write-1MiB", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), nil) })
+	b.Run("write-1MiB-switches-off", func(b *testing.B) { measureRevocation(b, trials, writeInto(1<<20), withoutAgentInFront) })
+	b.Run("write-20GiB", func(b *testing.B) { measureRevocation(b, slowTrials, writeInto(20<<30), nil) })
 	b.Run("rename-200k", func(b *testing.B) {
 		measureRevocation(b, slowTrials, func(m *model.Model) func() {
 			name, content := m.WriteMany(200_000)
@@ -50,13 +50,13 @@ func BenchmarkRevocation(b *testing.B) {
 				content, other = other, content
 				m.Replace(name, content)
 			}
-		}, v1alpha1.Proxy{})
+		}, nil)
 	})
 }
 
 // measureRevocation has prepare add to a model, and return a function that tampers with it and repairs it in turn.
-// The baseline is a plain pod whose readiness probe, of period 1 s and threshold 1, is made to fail. The two take turns.
-func measureRevocation(b *testing.B, trials int, prepare func(*model.Model) (toggle func()), proxy v1alpha1.Proxy) {
+// edit may be nil. The baseline is a plain pod whose readiness probe, of period 1 s and threshold 1, is made to fail. The two take turns.
+func measureRevocation(b *testing.B, trials int, prepare func(*model.Model) (toggle func()), edit func(*v1alpha1.ModelServer)) {
 	b.Helper()
 	s := node.NewSpace(b, nil)
 	m := s.NewModel()
@@ -64,7 +64,9 @@ func measureRevocation(b *testing.B, trials int, prepare func(*model.Model) (tog
 	m.Sign()
 	server := s.Server("llm", m)
 	server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume // It revokes as Replace does, and saves a start each trial.
-	server.Spec.Proxy = proxy
+	if edit != nil {
+		edit(server)
+	}
 	url := s.Serve(server, model.Answer)
 	plainURL, togglePlain := plainPod(s)
 

@@ -2,9 +2,11 @@ package main
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"log"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 )
 
@@ -24,6 +26,15 @@ func fail(how string) {
 	case "disk":
 		if err := os.WriteFile("/scratch/weights", make([]byte, 20<<20), 0o644); err != nil {
 			log.Fatal(err)
+		}
+	case "cpu":
+		runtime.GOMAXPROCS(runtime.NumCPU())
+		for range runtime.NumCPU() {
+			go func() {
+				for data := ([sha256.Size]byte{}); ; {
+					data = sha256.Sum256(data[:])
+				}
+			}()
 		}
 	case "clean-exit":
 		stop := make(chan os.Signal, 1)

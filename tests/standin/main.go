@@ -4,6 +4,10 @@ package main
 
 import (
 	"bufio"
+	"crypto/ed25519"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"flag"
 	"fmt"
 	"log"
@@ -21,11 +25,12 @@ func main() {
 	healthy := flag.String("healthy-while", "", "file without which /health fails")
 	download := flag.String("download", "", "copy this folder to the first argument and exit, as an init container would")
 	await := flag.String("await", "", "file to wait for before doing anything else")
-	failure := flag.String("fail", "", "a way to fail: crash, memory, disk, requests; or on SIGTERM, clean-exit or deaf")
+	failure := flag.String("fail", "", "a way to fail: crash, memory, disk, cpu, requests; or on SIGTERM, clean-exit or deaf")
 	load := flag.String("load", "", "file whose number /metrics gives as standin_requests")
 	scale := flag.String("scale", "", "file whose number /scale answers a FleetAutoscaleReview with")
 	streaming := flag.String("stream-until", "", "file whose appearance ends the reply of /stream")
 	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
+	encrypts := flag.Bool("tls", false, "speak TLS, with a certificate that no client trusts")
 	flag.Parse()
 
 	if *await != "" {
@@ -82,7 +87,23 @@ func main() {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	log.Fatal(http.ListenAndServe(fmt.Sprintf(":%d", *port), nil))
+	log.Fatal(serve(fmt.Sprintf(":%d", *port), *encrypts))
+}
+
+func serve(address string, encrypts bool) error {
+	if !encrypts {
+		return http.ListenAndServe(address, nil)
+	}
+	public, private, err := ed25519.GenerateKey(nil)
+	if err != nil {
+		return err
+	}
+	certificate, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{}, &x509.Certificate{}, public, private)
+	if err != nil {
+		return err
+	}
+	server := http.Server{Addr: address, TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}}
+	return server.ListenAndServeTLS("", "")
 }
 
 func awaitFile(path string) {

@@ -1,6 +1,7 @@
 package agentapi
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"math"
@@ -58,6 +59,9 @@ type Proxy struct {
 	// Activator is set in the activator's pod.
 	Activator *Activator `json:"activator,omitempty"`
 }
+
+// StopDelayOrDefault returns how long this proxy goes on taking new requests once its pod is told to stop.
+func (p Proxy) StopDelayOrDefault() time.Duration { return cmp.Or(p.StopDelay, StopDelay) }
 
 // Activator has the limits on waiting requests.
 type Activator struct {
@@ -132,6 +136,8 @@ type Tally struct {
 	Errors   int64  `json:"errors"`
 	// InFlight are the requests that it will count once they have ended.
 	InFlight int64 `json:"inFlight,omitempty"`
+	// Relayed counts the connections that were not HTTP, and so cannot be judged.
+	Relayed int64 `json:"relayed,omitempty"`
 	// Latencies counts the requests without an error, by the [LatencyBucket] of their time to the first byte.
 	Latencies [LatencyBuckets]int64 `json:"latencies"`
 }
@@ -142,6 +148,7 @@ func (t Tally) Plus(other Tally) Tally {
 	requests := min(max(other.Requests, 0), most)
 	t.Name, t.Requests, t.Errors = "", t.Requests+requests, t.Errors+min(max(other.Errors, 0), requests)
 	t.InFlight += min(max(other.InFlight, 0), most)
+	t.Relayed += min(max(other.Relayed, 0), most)
 	for i, count := range other.Latencies {
 		t.Latencies[i] += min(max(count, 0), requests)
 	}

@@ -4,7 +4,6 @@ package gate
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net"
 	"sync"
@@ -37,13 +36,13 @@ type Gate struct {
 // proxy holds the sockets of an open gate. Each time the gate opens, it gets a new one.
 type proxy struct {
 	listeners   []net.Listener
-	connections map[*connection]struct{}
+	connections map[*Relay]struct{}
 	// running counts the goroutines that accept and serve connections.
 	running sync.WaitGroup
 }
 
 // New returns a gate that listens on host while it is open, and calls onError if it cannot.
-// It resets a new connection while maxConnections are open; see [MaxConnections].
+// While maxConnections are open, a new connection replaces an idle one or is reset; see [MaxConnections].
 func New(host string, routes []agentapi.Gate, maxConnections int, hold *Hold, onError func(error)) *Gate {
 	return &Gate{
 		host: host, routes: routes, hold: hold, onError: onError,
@@ -58,14 +57,14 @@ func (g *Gate) SetOpen(open bool) {
 	defer g.mu.Unlock()
 	switch {
 	case open && g.proxy == nil:
-		g.proxy = &proxy{connections: map[*connection]struct{}{}}
+		g.proxy = &proxy{connections: map[*Relay]struct{}{}}
 		for _, route := range g.routes {
 			g.listen(g.proxy, route)
 		}
 	case !open && g.proxy != nil:
 		g.proxy.stopListening()
 		for c := range g.proxy.connections {
-			c.reset()
+			c.Reset()
 		}
 		g.proxy = nil
 	}
@@ -78,7 +77,9 @@ func (g *Gate) listen(p *proxy, route agentapi.Gate) {
 		return
 	}
 	p.listeners = append(p.listeners, listener)
-	p.running.Go(func() { g.accept(p, listener, route.Target) })
+	p.running.Go(func() {
+		socket.Accept(listener, func(client *net.TCPConn) { g.admit(p, client, route.Target) })
+	})
 }
 
 func (p *proxy) stopListening() {
@@ -87,32 +88,39 @@ func (p *proxy) stopListening() {
 	}
 }
 
-// accept takes connections until the listener is closed.
-func (g *Gate) accept(p *proxy, listener *net.TCPListener, target int32) {
-	for {
-		client, err := listener.AcceptTCP()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		}
-		if err != nil {
-			<-time.After(50 * time.Millisecond) // Out of file descriptors, until a connection ends.
-			continue
-		}
-		select {
-		case g.slots <- struct{}{}:
-			p.running.Go(func() {
-				g.serve(p, client, target)
-				<-g.slots
-			})
-		default:
+// admit serves a new connection if there is room for it.
+func (g *Gate) admit(p *proxy, client *net.TCPConn, target int32) {
+	select {
+	case g.slots <- struct{}{}:
+	default:
+		if !g.takeIdleSlot(p) {
 			g.refused.Add(1)
 			socket.Reset(client)
+			return
 		}
 	}
+	p.running.Go(func() {
+		if lostSlot := g.serve(p, client, target); !lostSlot {
+			<-g.slots
+		}
+	})
 }
 
-// serve relays one connection until it ends.
-func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) {
+// takeIdleSlot resets the connection that has been idle longest, and gives its slot to the caller.
+func (g *Gate) takeIdleSlot(p *proxy) (taken bool) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	idle := LongestIdle(p.connections)
+	if idle == nil {
+		return false
+	}
+	delete(p.connections, idle)
+	idle.Reset()
+	return true
+}
+
+// serve relays one connection until it ends, and reports whether a newer connection has taken its slot.
+func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) (lostSlot bool) {
 	buffers := smallBuffers
 	select {
 	case g.largeSlots <- struct{}{}:
@@ -120,28 +128,25 @@ func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) {
 		buffers = largeBuffers
 	default:
 	}
-	// The address that the client dialled, so that the server needs to listen nowhere
-	// else, and does not take the world for a caller on loopback.
-	address := *client.LocalAddr().(*net.TCPAddr)
-	address.Port = int(target)
-	dialer := net.Dialer{Control: socket.LimitBuffers(buffers.serverReceive)}
-	server, err := dialer.DialContext(context.Background(), "tcp", address.String())
+	server, err := socket.Dial(context.Background(), socket.ServerAddress(client, target), buffers.serverReceive)
 	if err != nil {
 		socket.Reset(client)
-		return
+		return false
 	}
-	c := &connection{client: client, server: server.(*net.TCPConn), chunkSize: buffers.chunk, hold: g.hold, wasReset: make(chan struct{})}
+	c := NewRelay(client, server, buffers.chunk, g.hold)
 	g.mu.Lock()
 	if p.connections[c] = struct{}{}; g.proxy != p {
-		c.reset()
+		c.Reset()
 	}
 	g.mu.Unlock()
 
-	c.relay()
+	c.Run()
 
 	g.mu.Lock()
 	defer g.mu.Unlock()
+	_, listed := p.connections[c]
 	delete(p.connections, c)
+	return !listed
 }
 
 // Connections returns how many connections are open.

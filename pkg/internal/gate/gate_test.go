@@ -307,6 +307,30 @@ func TestConnectionsPastTheLimitAreRefusedAndCountedAndOpenOnesGoOn(t *testing.T
 	r.awaitConnections(0)
 }
 
+func TestAtTheLimitANewClientReplacesTheOneThatHasBeenSilentLongest(t *testing.T) {
+	r := newRig(t)
+	var clients, servers []*net.TCPConn
+	for range limit {
+		client, server := r.connect()
+		r.send(client, "hello")
+		r.expect(server, "hello")
+		clients, servers = append(clients, client), append(servers, server)
+	}
+	r.send(servers[0], "still here")
+	r.expect(clients[0], "still here")
+	r.Age(2 * time.Minute)
+
+	r.connect()
+	_, err := io.ReadAll(clients[1])
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+	r.send(servers[0], "still here")
+	r.expect(clients[0], "still here")
+	assert.Equal(t, limit, r.Connections())
+	assert.Zero(t, r.Refused())
+	r.SetOpen(false)
+	r.awaitConnections(0)
+}
+
 func TestTheLimitFollowsMemoryAndFileDescriptors(t *testing.T) {
 	assert.Equal(t, 455, gate.MaxConnections(128<<20, 1<<20))
 	assert.Equal(t, 910, gate.MaxConnections(256<<20, 1<<20))

@@ -31,25 +31,35 @@ type waitingRoom struct {
 // holdAndForward keeps a request until a server pod takes it.
 func (p *Proxy) holdAndForward(e *exchange, out *http.Request) (*http.Response, error) {
 	if !e.counted {
-		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody}, nil
+		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: out}, nil
 	}
-	timeout := time.NewTimer(p.opts.Activator.Timeout)
+	var response *http.Response
+	err := p.holdUntilSent(e.request.Context(), e.client, func(address string) (err error) {
+		response, err = p.sendToPeer(e, out, address) //nolint:bodyclose // The reverse proxy closes it.
+		return err
+	})
+	return response, err
+}
+
+// holdUntilSent calls send each time that a server pod takes connections, until its error is not [errNotSent].
+func (p *Proxy) holdUntilSent(ctx context.Context, c *client, send func(address string) error) error {
+	began, timeout := time.Now(), time.NewTimer(p.opts.Activator.Timeout)
 	defer timeout.Stop()
 	var waited time.Duration
 	defer func() { p.metrics.waited.Observe(waited.Seconds()) }()
 	for again := false; ; again = true {
-		err := p.awaitServer(e, timeout.C, again)
-		if waited = time.Since(e.began); err != nil {
-			return nil, err
+		err := p.awaitServer(ctx, c, timeout.C, again)
+		if waited = time.Since(began); err != nil {
+			return err
 		}
-		if response, err := p.sendToPeer(e, out, p.settings.Load().ForwardTo); !errors.Is(err, errNotSent) {
-			return response, err
+		if err := send(p.settings.Load().ForwardTo); !errors.Is(err, errNotSent) {
+			return err
 		}
 	}
 }
 
 // awaitServer returns once a server pod takes connections. again is true for a request that has waited before, and so has a place.
-func (p *Proxy) awaitServer(e *exchange, timeout <-chan time.Time, again bool) error {
+func (p *Proxy) awaitServer(ctx context.Context, c *client, timeout <-chan time.Time, again bool) error {
 	serverFound, err := p.enterRoom(again)
 	if err != nil {
 		return err
@@ -65,11 +75,11 @@ func (p *Proxy) awaitServer(e *exchange, timeout <-chan time.Time, again bool) e
 			}
 		case <-timeout:
 			return errWaitedTooLong
-		case <-e.request.Context().Done():
+		case <-ctx.Done():
 			return errClientLeft
 		}
 		// Go notices that a client has left only once the body has been read.
-		if socket.PeerHasLeft(e.client.tcp) {
+		if socket.PeerHasLeft(c.tcp) {
 			return errClientLeft
 		}
 	}

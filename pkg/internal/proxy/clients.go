@@ -5,11 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"net"
+	"net/http"
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/internal/socket"
 )
 
@@ -62,7 +65,7 @@ func (p *Proxy) listen() {
 		return
 	}
 	c.listener = tcp
-	go func() { _ = p.http.Serve(listener{tcp, p}) }() // It ends when the listener is closed.
+	go socket.Accept(tcp, p.admit)
 }
 
 func (p *Proxy) stopListening(forGood bool) {
@@ -75,11 +78,14 @@ func (p *Proxy) stopListening(forGood bool) {
 	c.listener, c.stopped = nil, c.stopped || forGood
 }
 
-func (p *Proxy) resetClients() {
+func (p *Proxy) openClients() []*client {
 	p.clients.mu.Lock()
-	open := slices.Collect(maps.Keys(p.clients.open))
-	p.clients.mu.Unlock()
-	for _, c := range open {
+	defer p.clients.mu.Unlock()
+	return slices.Collect(maps.Keys(p.clients.open))
+}
+
+func (p *Proxy) resetClients() {
+	for _, c := range p.openClients() {
 		c.reset()
 	}
 }
@@ -91,30 +97,33 @@ func (p *Proxy) Connections() int {
 	return len(p.clients.open)
 }
 
-// listener resets the connections that are beyond the limit.
-type listener struct {
-	*net.TCPListener
-	proxy *Proxy
+// admit serves a new connection. At the limit it replaces the one that has been idle longest, or is reset if none is idle.
+func (p *Proxy) admit(tcp *net.TCPConn) {
+	if p.Connections() >= p.opts.MaxConnections && !p.closeLongestIdle() {
+		p.metrics.refused.Inc()
+		socket.Reset(tcp)
+		return
+	}
+	c := &client{Conn: tcp, tcp: tcp, proxy: p, closed: make(chan struct{})}
+	p.clients.mu.Lock()
+	p.clients.open[c] = struct{}{}
+	p.clients.mu.Unlock()
+	go p.dispatch(c)
 }
 
-func (l listener) Accept() (net.Conn, error) {
-	p := l.proxy
-	for {
-		tcp, err := l.AcceptTCP()
-		if err != nil {
-			return nil, err
-		}
-		if p.Connections() >= p.opts.MaxConnections {
-			p.metrics.refused.Inc()
-			socket.Reset(tcp)
-			continue
-		}
-		c := &client{Conn: tcp, tcp: tcp, proxy: p, closed: make(chan struct{})}
-		p.clients.mu.Lock()
-		p.clients.open[c] = struct{}{}
-		p.clients.mu.Unlock()
-		return c, nil
+func (p *Proxy) closeLongestIdle() (closed bool) {
+	p.clients.mu.Lock()
+	idle := gate.LongestIdle(p.clients.open)
+	p.clients.mu.Unlock()
+	switch {
+	case idle == nil:
+		return false
+	case idle.relay.Load() != nil:
+		idle.reset() // A reply may be unfinished, and must not look complete.
+	default:
+		_ = idle.Close()
 	}
+	return true
 }
 
 // client is a connection that obeys the hold. It embeds the interface, so that no copy can go round Read and Write.
@@ -122,6 +131,10 @@ type client struct {
 	net.Conn
 	tcp   *net.TCPConn
 	proxy *Proxy
+	// relay is nil unless the connection is relayed.
+	relay atomic.Pointer[gate.Relay]
+	// idleSince is nil while the connection has a request.
+	idleSince atomic.Pointer[time.Time]
 
 	closeOnce sync.Once
 	closed    chan struct{}
@@ -134,6 +147,30 @@ func withClient(ctx context.Context, conn net.Conn) context.Context {
 }
 
 func clientOf(ctx context.Context) *client { return ctx.Value(clientKey{}).(*client) }
+
+// trackIdleness is the HTTP server's ConnState.
+func trackIdleness(conn net.Conn, state http.ConnState) {
+	conn.(*client).setIdle(state == http.StateIdle)
+}
+
+func (c *client) setIdle(idle bool) {
+	if idle {
+		c.idleSince.Store(new(time.Now()))
+	} else {
+		c.idleSince.Store(nil)
+	}
+}
+
+// IdleSince is for [gate.LongestIdle].
+func (c *client) IdleSince() time.Time {
+	if relay := c.relay.Load(); relay != nil {
+		return relay.IdleSince()
+	}
+	if since := c.idleSince.Load(); since != nil {
+		return *since
+	}
+	return time.Time{}
+}
 
 func (c *client) Read(data []byte) (int, error) {
 	n, err := c.tcp.Read(data)
@@ -150,12 +187,7 @@ func (c *client) Write(data []byte) (int, error) {
 	return c.tcp.Write(data)
 }
 
-func (c *client) awaitHold() error {
-	if !c.proxy.opts.CutConnections {
-		return nil
-	}
-	return c.proxy.opts.Hold.Wait(c.closed)
-}
+func (c *client) awaitHold() error { return c.proxy.opts.Hold.Wait(c.closed) }
 
 // CloseWrite lets a reply reach a client that is still sending.
 func (c *client) CloseWrite() error { return c.tcp.CloseWrite() }
@@ -172,5 +204,8 @@ func (c *client) Close() error {
 
 func (c *client) reset() {
 	socket.Reset(c.tcp)
+	if relay := c.relay.Load(); relay != nil {
+		relay.Reset()
+	}
 	_ = c.Close()
 }

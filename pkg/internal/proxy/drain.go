@@ -4,8 +4,6 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
-
-	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 const (
@@ -40,7 +38,7 @@ func (p *Proxy) wantsClientsGone() bool {
 	return p.drain.isActive() || p.opts.Activator != nil || p.hang.isHung()
 }
 
-// Drain returns once the server may stop: after [agentapi.StopDelay] and the last request, or after the drain timeout.
+// Drain returns once the server may stop: after the stop delay and the last request, or after the drain timeout.
 // A revoked or hung pod does not drain. Anyone who reaches the agent can cause a call, so nothing of
 // it lasts unless podIsStopping returns true. Then the proxy takes no more connections at the end.
 func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
@@ -48,8 +46,10 @@ func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
 	defer p.drain.calls.Add(-1)
 	ctx, cancel := context.WithTimeout(ctx, p.opts.DrainTimeout)
 	defer cancel()
-	earliest := time.Now().Add(agentapi.StopDelay)
-	await(ctx, func() bool { return p.cannotServe() || p.drain.isIdle() && time.Now().After(earliest) })
+	earliest := time.Now().Add(p.opts.StopDelayOrDefault())
+	await(ctx, func() bool {
+		return p.cannotServe() || time.Now().After(earliest) && p.drain.isIdle() && !p.hasFlowingRelays()
+	})
 	if podIsStopping() {
 		p.stop(ctx, p.cannotServe)
 	}
@@ -57,12 +57,15 @@ func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
 
 func (p *Proxy) cannotServe() bool { return p.clients.revoked.Load() || p.hang.isHung() }
 
-// Close gives the requests some time to end. If they do not, it resets every connection.
+// Close gives the requests and the relayed connections some time to end. If they do not, it resets every connection.
 func (p *Proxy) Close(timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	p.stop(ctx, func() bool { return false })
-	if p.drain.inFlight.Load() > 0 {
+	if p.hasRelays() {
+		await(ctx, func() bool { return !p.hasRelays() })
+	}
+	if p.drain.inFlight.Load() > 0 || p.hasRelays() {
 		p.resetClients()
 	}
 }

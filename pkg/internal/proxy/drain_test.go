@@ -74,6 +74,17 @@ func TestADrainDoesNotWaitPastItsTimeoutOrForAPodThatCannotServe(t *testing.T) {
 	}
 }
 
+func TestADrainTakesNewConnectionsForItsStopDelay(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, agentapi.Proxy{DrainTimeout: time.Hour, StopDelay: time.Hour}, says("fine"))
+	select {
+	case <-r.drain(t.Context(), true):
+		t.Fatal("the drain has ended")
+	case <-time.After(agentapi.StopDelay + time.Second):
+	}
+	assert.Equal(t, "200 fine", r.post(t.Context(), "/", ""))
+}
+
 func TestAStrayCallOfTheHookHasNoLastingEffect(t *testing.T) {
 	r := newRig(t, agentapi.Proxy{DrainTimeout: time.Hour}, says("fine"))
 	ctx, hangUp := context.WithCancel(t.Context())

@@ -37,6 +37,8 @@ type exchange struct {
 	wait        serverWait
 	// tallyRound is what [tally.begin] returned.
 	tallyRound int
+	// digests are those of the models that the pod's own server may have had since the request was sent to it.
+	digests []string
 
 	began time.Time
 	// status is 0 until the reply's header is written, and firstByte is 0 until its body has begun.
@@ -69,7 +71,9 @@ func (e *exchange) WriteHeader(status int) {
 	if status == http.StatusContinue {
 		return // That is between the proxy and the next hop.
 	}
-	if status >= http.StatusOK {
+	if status < http.StatusOK {
+		e.Header().Del(headerDigest)
+	} else {
 		e.status = status
 		header := e.Header()
 		if _, typed := header["Content-Type"]; !typed {
@@ -147,6 +151,8 @@ const (
 	outcomeBroken = "broken"
 	// outcomeCanceled is a request whose client left before its reply had ended.
 	outcomeCanceled = "canceled"
+	// outcomeRelayed is a connection whose requests the proxy could not read.
+	outcomeRelayed = "relayed"
 )
 
 func (e *exchange) outcome() string {
@@ -168,6 +174,7 @@ func (e *exchange) finish() {
 	if !e.request.ProtoAtLeast(1, 1) && outcome == outcomeBroken {
 		e.client.reset() // HTTP/1.0 has no other way to say that a reply is incomplete.
 	}
+	p.logRequest(e, outcome)
 	if !e.counted {
 		return
 	}

@@ -56,12 +56,9 @@ func TestATallyLeavesOutTheRequestsThatBeganBeforeIt(t *testing.T) {
 
 func TestTheStablePodServesWhileTheCanaryIsAtItsLimit(t *testing.T) {
 	for _, request := range []string{"GET / HTTP/1.1\r\nHost: llm\r\n\r\n", "POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 2\r\n\r\n{}"} {
-		stable, canary := newCanary(t, 100, says("canary"))
-		for range limit {
-			canary.send("")
-		}
-		canary.await("the connections", func() bool { return canary.Connections() == limit })
-		assert.Contains(t, readUntil(stable.send(request), "\r\n"), "200 OK")
+		stable, canary := newCanary(t, 100, streamUntil(nil))
+		canary.fill()
+		assert.Regexp(t, "(?s)200 OK.*stable", readUntil(stable.send(request), "stable"))
 	}
 }
 

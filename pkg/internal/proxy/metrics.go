@@ -13,9 +13,9 @@ import (
 var secondsBuckets = []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600}
 
 type metrics struct {
-	requests                    *prometheus.CounterVec
-	duration, firstByte, waited prometheus.Histogram
-	refused, canaryFallbacks    prometheus.Counter
+	requests                          *prometheus.CounterVec
+	duration, firstByte, waited       prometheus.Histogram
+	refused, relayed, canaryFallbacks prometheus.Counter
 }
 
 func newMetrics(p *Proxy) *metrics {
@@ -37,6 +37,7 @@ func newMetrics(p *Proxy) *metrics {
 		duration:  histogram("modelkeel_agent_request_duration_seconds", "The time from a request's header to the end of its reply."),
 		firstByte: histogram("modelkeel_agent_time_to_first_byte_seconds", "The time from a request's header to the first byte of its reply's body."),
 		refused:   counter("modelkeel_agent_proxy_refused_total", "Connections that the proxy has reset, and requests that it has refused, because it was at its limit."),
+		relayed:   counter("modelkeel_agent_proxy_relayed_connections_total", "Connections that did not begin like HTTP, and were relayed to the pod's server unread."),
 	}
 	// Each series begins at 0, or increase() would miss its first step.
 	for _, outcome := range []string{"1xx", "2xx", "3xx", "4xx", "5xx", outcomeBroken, outcomeCanceled} {

@@ -4,12 +4,15 @@
 //   - the pod's own server, in server.go;
 //   - a canary, for a share of the requests, in canary.go;
 //   - in the activator's pod, any server pod once there is one, in activator.go.
+//
+// A connection that does not begin like HTTP goes to the same places as a whole. See dispatch.go and relay.go.
 package proxy
 
 import (
 	"errors"
 	"io"
 	"log"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httputil"
@@ -46,6 +49,10 @@ type Options struct {
 	// Hold is obeyed with CutConnections.
 	Hold    *gate.Hold
 	Metrics prometheus.Registerer
+	// Digests returns the digests of the models that the server may have loaded. It is nil in a pod without models.
+	Digests func() []string
+	// Log is for AccessLog.
+	Log *slog.Logger
 	// OnError is called if the proxy cannot listen.
 	OnError func(error)
 }
@@ -54,6 +61,7 @@ type Options struct {
 type Proxy struct {
 	opts     Options
 	http     *http.Server
+	toHTTP   *handover
 	reverse  *httputil.ReverseProxy
 	toServer transports
 	toPeer   transports
@@ -73,8 +81,11 @@ type Proxy struct {
 
 // New returns a closed proxy.
 func New(opts Options) *Proxy {
+	if !opts.CutConnections {
+		opts.Hold = new(gate.Hold)
+	}
 	p := &Proxy{
-		opts: opts, toServer: serverTransports(opts.MaxConnections), toPeer: peerTransports(),
+		opts: opts, toHTTP: newHandover(), toServer: serverTransports(opts.MaxConnections), toPeer: peerTransports(),
 		clients:  clients{open: map[*client]struct{}{}},
 		requests: make(chan struct{}, opts.MaxConnections),
 		load:     loadMeter{started: time.Now()},
@@ -84,15 +95,20 @@ func New(opts Options) *Proxy {
 	p.metrics = newMetrics(p)
 	quiet := log.New(io.Discard, "", 0) // Clients could fill the log, and with their own text.
 	p.reverse = &httputil.ReverseProxy{
-		Rewrite: rewrite, Transport: roundTripper(p.route), ErrorHandler: answerError, BufferPool: new(chunkPool), ErrorLog: quiet,
+		Rewrite: rewrite, Transport: roundTripper(p.route), ModifyResponse: p.setDigestHeader,
+		ErrorHandler: answerError, BufferPool: new(chunkPool), ErrorLog: quiet,
 	}
 	p.http = &http.Server{
-		Handler: http.HandlerFunc(p.serve), ConnContext: withClient, Protocols: new(http.Protocols), ErrorLog: quiet,
+		Handler: http.HandlerFunc(p.serve), ConnContext: withClient, ConnState: trackIdleness, Protocols: new(http.Protocols), ErrorLog: quiet,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: clientIdleTimeout, DisableGeneralOptionsHandler: true,
-		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 63 * streamWindow, MaxReadFrameSize: 16 << 10},
+		HTTP2: &http.HTTP2Config{
+			MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 63 * streamWindow, MaxReadFrameSize: 16 << 10,
+			MaxConcurrentStreams: opts.MaxConnections, // A client of gRPC has one connection, and would queue its calls past Go's 250.
+		},
 	}
 	p.http.Protocols.SetHTTP1(true)
 	p.http.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = p.http.Serve(p.toHTTP) }() // It ends when the proxy stops.
 	return p
 }
 
@@ -123,6 +139,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	case p.requests <- struct{}{}:
 		defer func() { <-p.requests }()
 		p.reverse.ServeHTTP(e, e.request)
+		delete(w.Header(), http.TrailerPrefix+headerDigest)
 	default:
 		p.metrics.refused.Inc()
 		answerError(e, e.request, errTooManyRequests)
@@ -148,6 +165,11 @@ func (p *Proxy) route(out *http.Request) (*http.Response, error) {
 // rewrite leaves a request as a direct client would have sent it, and adds that client to X-Forwarded-For.
 func rewrite(r *httputil.ProxyRequest) {
 	r.Out.URL.Scheme, r.Out.URL.RawQuery = "http", r.In.URL.RawQuery
+	// Go would encode a path anew if it has a character such as |. It takes an opaque path with two slashes for a host.
+	if path := r.In.URL.RawPath; !strings.HasPrefix(path, "//") {
+		r.Out.URL.Opaque = path
+	}
+	r.Out.Trailer = r.In.Trailer // Not a copy, since the values arrive after the body.
 	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
 		if values, ok := r.In.Header[name]; ok {
 			r.Out.Header[name] = values

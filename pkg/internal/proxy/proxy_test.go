@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/net/http2"
 	"golang.org/x/net/websocket"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
@@ -31,6 +32,47 @@ func TestARequestArrivesAsItWasSent(t *testing.T) {
 	conn := r.send("POST /a%2Fb//c?x=1;y=%zz HTTP/1.1\r\nHost: llm.example.com\r\nX-Forwarded-For: 192.0.2.1\r\nX-Forwarded-Proto: https\r\nContent-Length: 2\r\n\r\n{}")
 	assert.Contains(t, readUntil(conn, "end"),
 		"llm.example.com /a%2Fb//c?x=1;y=%zz map[Content-Length:[2] X-Forwarded-For:[192.0.2.1, 127.0.0.1] X-Forwarded-Proto:[https]] {} end")
+}
+
+func TestAnOddRequestArrivesAsItWasSent(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		fmt.Fprintln(w, r.Method, r.RequestURI, string(body), r.Trailer, "end")
+	})
+	const rest = " HTTP/1.1\r\nHost: llm\r\n"
+	long := "/" + strings.Repeat("x", 10_000)
+	for request, want := range map[string]string{
+		"GET /org%2Fmodel|v1/{é}" + rest + "\r\n":                                                           "GET /org%2Fmodel|v1/{é}  map[]",
+		"GET //a/../b%2F?" + rest + "\r\n":                                                                  "GET //a/../b%2F?  map[]",
+		"GET " + long + rest + "\r\n":                                                                       "xx  map[]",
+		"VERSION-CONTROL / HTTP/1.0\r\n\r\n":                                                                "VERSION-CONTROL /  map[]",
+		"PUT /" + rest + "Expect: 100-continue\r\nContent-Length: 2\r\n\r\n{}":                              "PUT / {} map[]",
+		"PUT /" + rest + "Trailer: Sum\r\nTransfer-Encoding: chunked\r\n\r\n2\r\n{}\r\n0\r\nSum: 7\r\n\r\n": "PUT / {} map[Sum:[7]]",
+	} {
+		assert.Contains(t, readUntil(r.send(request), "end"), want)
+	}
+	r.awaitMetric(`modelkeel_agent_requests_total{status="2xx"} 6`)
+}
+
+func TestAServersRefusalOfALargeBodyReachesTheClient(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{Target: serveTCP(t, func(conn net.Conn) {
+		readUntil(conn, "\r\n\r\n")
+		fmt.Fprint(conn, "HTTP/1.1 413 Too Large\r\nContent-Length: 0\r\n\r\n")
+	})}, nil)
+	for range limit {
+		conn := r.send("POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 100000000\r\n\r\n")
+		go func() { _, _ = io.Copy(conn, zeros{}) }()
+		require.Contains(t, readUntil(conn, "\r\n"), "413")
+		require.NoError(t, conn.Close())
+	}
+}
+
+func TestOneConnectionOfHTTP2MayCarryAsManyRequestsAsThePod(t *testing.T) {
+	conn := newRig(t, agentapi.Proxy{}, nil).send(http2.ClientPreface)
+	frame, err := http2.NewFramer(conn, conn).ReadFrame()
+	require.NoError(t, err)
+	streams, _ := frame.(*http2.SettingsFrame).Value(http2.SettingMaxConcurrentStreams)
+	assert.EqualValues(t, limit, streams)
 }
 
 func TestAStreamIsFlushedAndCountedAndItsClientCanCancelIt(t *testing.T) {
@@ -109,7 +151,7 @@ func TestBadInputAffectsOnlyItsOwnRequest(t *testing.T) {
 	r.send("")
 	r.send("GET /endless HTTP/1.1\r\nHost: llm\r\n\r\n")
 	for request, want := range map[string]string{
-		"this is nonsense\r\n\r\n": "400 Bad Request",
+		"GET / HTTP/1.1\r\nthis is nonsense\r\n\r\n":                                        "400 Bad Request",
 		"GET / HTTP/1.1\r\nHost: llm\r\nLarge: " + strings.Repeat("x", 80<<10) + "\r\n\r\n": "431 Request Header Fields Too Large",
 		"POST / HTTP/1.1\r\nHost: llm\r\nTransfer-Encoding: chunked\r\n\r\nnonsense\r\n":    "400 Bad Request",
 		"POST /silent HTTP/1.1\r\nHost: llm\r\n\r\n":                                        "502 Bad Gateway",
@@ -165,18 +207,41 @@ func TestBodiesPassInBothDirectionsAtOnce(t *testing.T) {
 	}
 }
 
-func TestConnectionsPastTheLimitAreRefusedAndCounted(t *testing.T) {
-	r := newRig(t, agentapi.Proxy{}, says("fine"))
-	var last net.Conn
-	for range limit {
-		last = r.send("")
-	}
-	r.await("the connections", func() bool { return r.Connections() == limit })
-	assert.NotContains(t, r.post(t.Context(), "/", ""), "fine")
+func TestConnectionsPastTheLimitAreRefusedAndCountedWhileNoneIsIdle(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, streamUntil(nil))
+	streams := r.fill()
+	assert.NotEqual(t, "200", r.post(t.Context(), "/", ""))
 	r.awaitMetric("modelkeel_agent_proxy_refused_total 1")
-	require.NoError(t, last.Close())
+	require.NoError(t, streams[0].Close())
 	r.await("room", func() bool { return r.Connections() < limit })
-	assert.Equal(t, "200 fine", r.post(t.Context(), "/", ""))
+	assert.Equal(t, "200", r.post(t.Context(), "/", ""))
+}
+
+func TestAtTheLimitANewClientReplacesTheOneThatHasBeenIdleLongest(t *testing.T) {
+	const get = "GET / HTTP/1.1\r\nHost: llm\r\n\r\n"
+	for name, opening := range map[string]string{"keep-alive": get, "silent": "", "HTTP/2": http2.ClientPreface + emptySettings} {
+		end := make(chan struct{})
+		r := newRig(t, agentapi.Proxy{}, streamUntil(end))
+		stream := r.send(getStream)
+		readUntil(stream, "first")
+		oldest := r.send(opening)
+		r.await(name, func() bool { return r.IdleConnections() == 1 })
+		var newer []net.Conn
+		for range limit - 1 {
+			conn := r.send(get)
+			require.Contains(t, readUntil(conn, "\r\n\r\n"), "200 OK", name)
+			newer = append(newer, conn)
+		}
+		_, err := io.ReadAll(oldest)
+		assert.NoError(t, err, name)
+		for _, conn := range newer {
+			_, _ = io.WriteString(conn, get)
+			assert.Contains(t, readUntil(conn, "\r\n\r\n"), "200 OK", name)
+		}
+		close(end)
+		assert.Contains(t, readUntil(stream, "last"), "last", name)
+		r.awaitMetric("modelkeel_agent_proxy_refused_total 0")
+	}
 }
 
 func TestAClosedProxyTakesNoRequestAndLetsRunningOnesEnd(t *testing.T) {

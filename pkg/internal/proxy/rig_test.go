@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -34,6 +36,17 @@ type rig struct {
 	hold     *gate.Hold
 	registry *prometheus.Registry
 	client   *http.Client
+	// digests are those of the pod's models.
+	digests atomic.Pointer[[]string]
+	// log has the lines of the access log.
+	log logLines
+}
+
+type logLines chan string
+
+func (l logLines) Write(line []byte) (int, error) {
+	l <- string(line)
+	return len(line), nil
 }
 
 func listen(t *testing.T) (net.Listener, int32) {
@@ -57,10 +70,12 @@ func newRig(t *testing.T, config agentapi.Proxy, server http.HandlerFunc) *rig {
 	free, port := listen(t)
 	require.NoError(t, free.Close())
 	config.Port, config.IgnorePaths = port, []string{"/health"}
-	r := &rig{T: t, address: free.Addr().String(), hold: new(gate.Hold), registry: prometheus.NewRegistry()}
+	r := &rig{T: t, address: free.Addr().String(), hold: new(gate.Hold), registry: prometheus.NewRegistry(), log: make(logLines, 100)}
+	r.digests.Store(new([]string))
 	r.client = &http.Client{Transport: &http.Transport{}, Timeout: patience}
 	r.Proxy = proxy.New(proxy.Options{
 		Proxy: config, Host: "127.0.0.1", MaxConnections: limit, Hold: r.hold, Metrics: r.registry, OnError: func(err error) { t.Error(err) },
+		Digests: func() []string { return *r.digests.Load() }, Log: slog.New(slog.NewJSONHandler(r.log, nil)),
 	})
 	r.SetOpen(true)
 	t.Cleanup(func() {
@@ -155,6 +170,16 @@ func streamUntil(end <-chan struct{}) http.HandlerFunc {
 		case <-r.Context().Done():
 		}
 	}
+}
+
+// fill takes up the proxy's connections with streams. Its server must be [streamUntil].
+func (r *rig) fill() (streams []net.Conn) {
+	r.Helper()
+	for range limit {
+		streams = append(streams, r.send(getStream))
+		require.Contains(r, readUntil(streams[len(streams)-1], "first"), "first")
+	}
+	return streams
 }
 
 const getStream = "GET /stream HTTP/1.1\r\nHost: llm\r\n\r\n"

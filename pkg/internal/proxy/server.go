@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -16,6 +17,9 @@ import (
 // serverIdleTimeout ends an idle connection before the server does, as Go does not send a POST again
 // if its connection has just been closed. uvicorn and llama.cpp wait for 5 s, and gunicorn for 2 s.
 const serverIdleTimeout = time.Second
+
+// earlyReplyTime is how long the proxy may take to read a reply that the server sent before it closed the connection.
+const earlyReplyTime = 5 * time.Second
 
 // receiveBuffer is for the connections that the proxy dials.
 const receiveBuffer = 64 << 10
@@ -53,32 +57,53 @@ func serverTransports(maxConnections int) transports {
 			if err != nil {
 				return nil, err
 			}
-			return &serverConn{TCPConn: conn.(*net.TCPConn)}, nil
+			return &serverConn{Conn: conn, closed: make(chan struct{})}, nil
 		}
 	})
 }
 
-// serverConn is a connection to the pod's own server.
+// serverConn is a connection to the pod's own server. It embeds the interface, so that no copy can go round Write.
 type serverConn struct {
-	*net.TCPConn
+	net.Conn
+	closeOnce sync.Once
+	closed    chan struct{}
 	// streamed is true once a reply of unknown length has begun on it over HTTP/1.
 	streamed atomic.Bool
 }
 
+// Write delays its error. A server may refuse a request and close the connection before it has read the body.
+// If Go saw the failed write first, it would drop that reply.
+func (c *serverConn) Write(data []byte) (int, error) {
+	n, err := c.Conn.Write(data)
+	if err != nil {
+		select {
+		case <-c.closed:
+		case <-time.After(earlyReplyTime):
+		}
+	}
+	return n, err
+}
+
+// CloseWrite passes on the end of what a WebSocket's client sends.
+func (c *serverConn) CloseWrite() error { return c.Conn.(*net.TCPConn).CloseWrite() }
+
+func (c *serverConn) Close() error {
+	c.closeOnce.Do(func() { close(c.closed) })
+	return c.Conn.Close()
+}
+
 // sendToServer sends a request to the pod's own server.
 func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, error) {
+	e.destination, e.digests = toOwnServer, p.addDigests(nil)
 	if e.counted {
-		e.destination, e.tallyRound = toOwnServer, p.tally.begin()
+		e.tallyRound = p.tally.begin()
 		p.load.add(1)
 		// A call of gRPC may be a stream, whose silence is no hang, and nothing in the request says whether it is.
 		e.wait.begin(&p.hang, strings.HasPrefix(out.Header.Get("Content-Type"), "application/grpc"))
 	}
-	// The address that the client dialled, so that the server needs to listen nowhere
-	// else, and does not take the world for a caller on loopback.
-	address := *e.client.LocalAddr().(*net.TCPAddr)
-	address.Port = int(p.opts.Target)
+	address := socket.ServerAddress(e.client, p.opts.Target)
 	for {
-		if response, err := p.tryServer(e.addressed(out, address.String())); !errors.Is(err, errNotSent) {
+		if response, err := p.tryServer(e.addressed(out, address)); !errors.Is(err, errNotSent) {
 			return response, err
 		}
 	}

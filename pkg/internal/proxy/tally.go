@@ -16,13 +16,15 @@ type tally struct {
 	counts agentapi.Tally
 	// round rises each time that the counts start again.
 	round int
+	// relays is how many relayed connections are open. They may last for days, so each new tally counts them again.
+	relays int64
 }
 
 func (t *tally) configure(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if name != agentapi.KeepTally && name != t.counts.Name {
-		t.counts, t.round = agentapi.Tally{Name: name}, t.round+1
+		t.counts, t.round = agentapi.Tally{Name: name, Relayed: t.relays}, t.round+1
 	}
 }
 
@@ -48,6 +50,19 @@ func (t *tally) end(round int, failed bool, firstByte time.Duration) {
 	} else {
 		t.counts.Latencies[agentapi.LatencyBucket(firstByte)]++
 	}
+}
+
+func (t *tally) beginRelay() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.relays++
+	t.counts.Relayed++
+}
+
+func (t *tally) endRelay() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.relays--
 }
 
 func (t *tally) read() agentapi.Tally {

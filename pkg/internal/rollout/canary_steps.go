@@ -57,6 +57,10 @@ func advance(in Input, status *v1alpha1.CanaryStatus) (_ *v1alpha1.CanaryStatus,
 		return described(in, status, "it has just begun"), 0
 	}
 	awaited, wait := awaitedInStep(in, status)
+	if getsOnlyRelayedConnections(in, status) {
+		awaited = fmt.Sprintf("the canary cannot be judged, since the server gets only connections that are not plain HTTP, such as TLS; "+
+			"the step lasts until `kubectl modelkeel promote %s`", in.Server.Name)
+	}
 	switch promoted := (revision.Promotion{Revision: status.Revision, Step: status.Step}).AskedOf(in.Server, in.Revisions.Latest()); {
 	case awaited != "" && !promoted:
 		return described(in, status, awaited), wait
@@ -85,6 +89,13 @@ func awaitedInStep(in Input, status *v1alpha1.CanaryStatus) (awaited string, wai
 		return "it cannot pass while no pod of the canary is ready", 0
 	}
 	return "", 0
+}
+
+// getsOnlyRelayedConnections reports whether the step has a weight, and the proxies have had connections but could read no request.
+func getsOnlyRelayedConnections(in Input, status *v1alpha1.CanaryStatus) bool {
+	canary, stable := tallies(in, status)
+	both := canary.Plus(stable)
+	return status.Weight > 0 && both.Relayed > 0 && both.Requests+both.InFlight == 0
 }
 
 // lacksComparison reports whether the stable pods have answered too few requests for the canary to be judged.

@@ -47,6 +47,17 @@ func TestWhenACanaryRuns(t *testing.T) {
 	}
 }
 
+func TestACanaryThatGetsOnlyRelayedConnectionsSaysThatItCannotJudgeThem(t *testing.T) {
+	w := newWorld(t, twoSteps, nil)
+	w.settle()
+	w.Now = w.Now.Add(time.Hour)
+	w.count("canary", 0, 0)
+	w.Agents["canary"].Verdict.Tally.Relayed = 100
+	assert.Regexp(t, "^step 1 .* cannot be judged, .* TLS; the step lasts until `kubectl modelkeel promote ", w.settle().Canary.Message)
+	w.Agents["canary"].Verdict.Tally.Requests = 1
+	assert.Contains(t, w.settle().Canary.Message, "it has answered 1")
+}
+
 func TestACanaryTakesItsSteps(t *testing.T) {
 	w := newWorld(t, twoSteps, nil)
 	actions := w.settle()

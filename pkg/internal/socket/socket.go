@@ -2,11 +2,14 @@
 package socket
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"io"
 	"net"
 	"strconv"
 	"syscall"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -24,6 +27,64 @@ func Listen(host string, port int32) (*net.TCPListener, error) {
 		return nil, err
 	}
 	return listener.(*net.TCPListener), nil
+}
+
+// Accept passes each new connection to take, until the listener is closed.
+func Accept(listener *net.TCPListener, take func(*net.TCPConn)) {
+	for {
+		switch conn, err := listener.AcceptTCP(); {
+		case err == nil:
+			take(conn)
+		case errors.Is(err, net.ErrClosed):
+			return
+		default:
+			<-time.After(50 * time.Millisecond) // Out of file descriptors, until a connection ends.
+		}
+	}
+}
+
+// ServerAddress returns the address that the client dialled, with the server's port. So the server
+// needs to listen nowhere else, and does not take the world for a caller on loopback.
+func ServerAddress(client net.Conn, port int32) string {
+	address := *client.LocalAddr().(*net.TCPAddr)
+	address.Port = int(port)
+	return address.String()
+}
+
+// Dial returns a connection with [LimitBuffers].
+func Dial(ctx context.Context, address string, receiveBuffer int) (*net.TCPConn, error) {
+	dialer := net.Dialer{Control: LimitBuffers(receiveBuffer)}
+	conn, err := dialer.DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	return conn.(*net.TCPConn), nil
+}
+
+// Peek waits until more than known bytes are unread. It copies them into the buffer, and leaves them unread.
+// The error is [io.EOF] if the other side will send no more.
+func Peek(conn *net.TCPConn, buffer []byte, known int) (n int, err error) {
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return 0, err
+	}
+	waitErr := raw.Read(func(fd uintptr) (done bool) {
+		ended := known > 0 && signals(fd, pollPeerClosed) // Asked first, so that the last bytes are not missed.
+		for err = unix.EINTR; errors.Is(err, unix.EINTR); {
+			n, _, err = unix.Recvfrom(int(fd), buffer, unix.MSG_PEEK)
+		}
+		switch {
+		case err != nil:
+			return !errors.Is(err, unix.EAGAIN)
+		case n == 0, n <= known && ended:
+			err = io.EOF
+		}
+		return err != nil || n > known
+	})
+	if err = cmp.Or(waitErr, err); err != nil {
+		return 0, err
+	}
+	return n, nil
 }
 
 // LimitBuffers returns a Control function for a dialer or listener. It fixes the size of the socket's

@@ -18,6 +18,8 @@ tests:
       - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="2xx"}', values: 0+60x60}
       - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="4xx"}', values: 0+39x60}
       - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="5xx"}', values: 0+1x60}
+      - {series: 'modelkeel_agent_proxy_refused_total{job="modelkeel-agent", server="llm"}', values: 7x60}
+      - {series: 'modelkeel_agent_gate_refused_connections_total{job="modelkeel-agent", server="llm"}', values: 0x60}
       - {series: 'modelkeel_autoscaler_ready{job="modelkeel-controller", autoscaler="llm"}', values: 1x60}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
@@ -61,3 +63,13 @@ tests:
     promql_expr_test:
       - {expr: 'count(ALERTS{alertname="ModelkeelModelTampered"})', eval_time: 12m, exp_samples: [{labels: "{}", value: 1}]}
       - {expr: 'count(ALERTS{alertname="ModelkeelModelTampered"})', eval_time: 30m, exp_samples: []}
+
+  - name: a proxy and a gate each refuse one client
+    interval: 1m
+    input_series:
+      - {series: 'modelkeel_agent_proxy_refused_total{job="modelkeel-agent", server="proxied"}', values: 0x9 1x50}
+      - {series: 'modelkeel_agent_gate_refused_connections_total{job="modelkeel-agent", server="proxied"}', values: 0x60}
+      - {series: 'modelkeel_agent_gate_refused_connections_total{job="modelkeel-agent", server="gated"}', values: 0x9 1x50}
+    promql_expr_test:
+      - {expr: 'count(ALERTS{alertname="ModelkeelConnectionsRefused", alertstate="firing"})', eval_time: 12m, exp_samples: [{labels: "{}", value: 2}]}
+      - {expr: 'count(ALERTS{alertname="ModelkeelConnectionsRefused"})', eval_time: 30m, exp_samples: []}

@@ -1,0 +1,98 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"crypto/tls"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+func TestWithNoSwitchARestartFailsNoStreamAndNoKeepAliveClient(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	server := s.Server("llm", s.NewModel())
+	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
+	url := s.Serve(server, model.Answer)
+	pod, stream := s.Pod(server), s.Stream(url+"/stream", "")
+	stopOne, stopOther := s.KeepAliveTraffic(url), s.KeepAliveTraffic(url)
+	s.Edit(server, func() {
+		metav1.SetMetaDataAnnotation(&server.ObjectMeta, v1alpha1.AnnotationRestartedAt, time.Now().Format(time.RFC3339))
+	})
+	awaitLongPastGrace(s, pod)
+	require.NoError(t, os.WriteFile(s.Dir+"/done", nil, 0o644))
+	stream.AssertEndsWith("[DONE]")
+	s.AwaitGone(pod)
+	stopOne()
+	stopOther()
+}
+
+func TestWithNoSwitchAServerThatSpeaksTLSIsServedAndCut(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m := s.NewModel()
+	server := s.Server("llm", m)
+	main := node.Main(server)
+	main.Args, main.ReadinessProbe.HTTPGet.Scheme = append(main.Args, "--tls"), corev1.URISchemeHTTPS
+	s.Create(server)
+	s.AwaitReady(server)
+	url := strings.Replace(s.URL(server.Name), "http:", "https:", 1)
+	client := &http.Client{Transport: &http.Transport{TLSClientConfig: &tls.Config{InsecureSkipVerify: true}}, Timeout: kube.Patience}
+	s.Await("an answer", func(c *assert.CollectT) {
+		answer, err := node.RequestWith(client, http.MethodGet, url, "")
+		assert.NoError(c, err)
+		assert.Contains(c, answer, model.Answer)
+	})
+	page, err := node.Get("http://" + s.Pod(server).Status.PodIP + ":9913/metrics")
+	require.NoError(t, err)
+	assert.Regexp(t, "modelkeel_agent_proxy_relayed_connections_total [1-9]", page)
+
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"/stream", nil)
+	require.NoError(t, err)
+	stream, err := client.Do(request)
+	require.NoError(t, err)
+	defer stream.Body.Close()
+	m.Flip(model.Weights)
+	_, err = io.Copy(io.Discard, stream.Body)
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+}
+
+func TestAPodAnswersForItsStopDelayAndNamesItsModel(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m := s.NewModel()
+	server := s.Server("llm", m)
+	server.Spec.Proxy = *kube.Parse[v1alpha1.Proxy](t, "{stopDelay: 30s, digestHeader: true, accessLog: true}")
+	s.Serve(server, model.Answer)
+	pod := s.Pod(server)
+	s.Delete(pod)
+	awaitLongPastGrace(s, pod)
+
+	// A cloud load balancer sends straight to the pod, until it has learnt of the deletion.
+	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, "http://"+pod.Status.PodIP+":9914/late", nil)
+	require.NoError(t, err)
+	response, err := node.Patient.Do(request)
+	require.NoError(t, err)
+	defer response.Body.Close()
+	assert.Equal(t, http.StatusOK, response.StatusCode)
+	digest := response.Header.Get("Modelkeel-Digest")
+	assert.Equal(t, m.Digest, digest)
+	s.Await("the access log", func(c *assert.CollectT) {
+		assert.Regexp(c, `"path":"/late",.*"digests":\["`+digest+`"\]`, s.Kubectl("logs", pod.Name, "-c", v1alpha1.AgentName))
+	})
+}
