@@ -36,7 +36,7 @@ rules:
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, patch, delete]
-  # Snapshots, what they are made from, and each server's copy of its named signers.
+  # Snapshots, what they are made from, and each server's copies of its named signers and its pins.
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -50,6 +50,10 @@ rules:
     verbs: [get, list, watch]
   - apiGroups: [""]
     resources: [resourcequotas]
+    verbs: [list, watch]
+  # Whether a policy admits the server's port, and not the agent's in front of it.
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [events]
@@ -66,8 +70,8 @@ rules:
     verbs: [create, update, patch, delete]
   {{- end }}
   # A pod is only ever created as a dry run, to hear why it would be refused.
-  # One that hangs is deleted, and so is one that was revoked for changed files, once its model verifies.
-  # Annotations hand over a change of signers and a proxy's settings, and say which pods are idle.
+  # One that hangs is deleted, and so is one that was revoked for changed files.
+  # Annotations hand over signers, pins and a proxy's settings, and say which pods are idle.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, create, patch, delete]

@@ -46,7 +46,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	root.PersistentFlags().VarP(out, "output", "o", "print the result as json or yaml")
 	root.AddCommand(
 		keygenCommand(out), signCommand(out), verifyCommand(out), pullCommand(out),
-		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out), promoteCommand(out),
+		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out), refetchCommand(out), promoteCommand(out),
 		whyCommand(out), modelsCommand(out), probeCommand(out),
 	)
 	root.SetArgs(append([]string{}, args...)) // With nil, cobra would read os.Args.

@@ -61,31 +61,3 @@ func rollbackCommand(out *output) *cobra.Command {
 		return out.print(cmd.OutOrStdout(), rollbackResult{s.server.Name, request.Latest, request.To})
 	})
 }
-
-type restartResult struct {
-	Name        string `json:"name"`
-	RestartedAt string `json:"restartedAt"`
-}
-
-func (r restartResult) String() string { return fmt.Sprintf("modelserver/%s is restarting", r.Name) }
-
-func restartCommand(out *output) *cobra.Command {
-	cmd := &cobra.Command{Use: "restart NAME", Short: "Replace a ModelServer's pods with a new rollout", Args: oneArgument(serverArgument)}
-	return onServer(cmd, func(s *session, _ []string) error {
-		// A restart changes the server's inputs, which would bring back what the rollback undid.
-		if held := s.server.Status.Rollback; held != nil {
-			return noError{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
-				"correct the spec first, or delete the pods", held.To)}
-		}
-		for _, b := range s.server.Status.Blockers {
-			if b.Reason == v1alpha1.ReasonInvalidSpec && isCurrent(s.server) {
-				return noError{fmt.Errorf("a restart cannot roll out while the spec is invalid: %s", oneLine(b.Message))}
-			}
-		}
-		now := time.Now().UTC().Format(time.RFC3339Nano)
-		if err := s.annotate(cmd.Context(), v1alpha1.AnnotationRestartedAt, now); err != nil {
-			return err
-		}
-		return out.print(cmd.OutOrStdout(), restartResult{s.server.Name, now})
-	})
-}

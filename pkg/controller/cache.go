@@ -6,6 +6,7 @@ import (
 
 	autoscalingv2 "k8s.io/api/autoscaling/v2"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -26,7 +27,7 @@ func cacheOnlyOurs() (cache.Options, error) {
 		&autoscalingv2.HorizontalPodAutoscaler{}: {Label: labels.Everything(), Transform: keepOnlyTarget},
 	}
 	for _, kind := range []client.Object{
-		&corev1.ConfigMap{}, &corev1.Secret{}, &corev1.PersistentVolumeClaim{}, &corev1.ServiceAccount{}, &corev1.ResourceQuota{},
+		&corev1.ConfigMap{}, &corev1.Secret{}, &corev1.PersistentVolumeClaim{}, &corev1.ServiceAccount{}, &corev1.ResourceQuota{}, &networkingv1.NetworkPolicy{},
 	} {
 		byObject[kind] = cache.ByObject{Label: labels.Everything(), Transform: keepOnlyVersion}
 	}

@@ -31,6 +31,9 @@ const (
 	maxPauseAfterBadFile = 30 * time.Minute
 )
 
+// terminationLog is the file whose content the kubelet puts into the container's status.
+const terminationLog = "/dev/termination-log"
+
 // Run fetches the models, or ends with ctx. It takes the arguments after the
 // program's name, and its settings from the environment that the controller renders.
 func Run(ctx context.Context, args []string) error {
@@ -47,10 +50,15 @@ func Run(ctx context.Context, args []string) error {
 	}
 	syscall.Umask(0o002)   // Pods of several users may share a cache through their fsGroup.
 	debug.SetGCPercent(50) // As in the agent, for a signature of very many files.
-	return serve(ctx, listener, config, os.Getenv(agentapi.EnvPodUID), slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	proposals, err := serve(ctx, listener, config, os.Getenv(agentapi.EnvPodUID), slog.New(slog.NewJSONHandler(os.Stderr, nil)))
+	if err != nil || proposals == "" {
+		return err
+	}
+	return os.WriteFile(terminationLog, []byte(proposals), 0o600)
 }
 
-func serve(ctx context.Context, listener net.Listener, config agentapi.FetchConfig, podUID string, log *slog.Logger) error {
+// serve returns the pins that it proposes, as a termination message.
+func serve(ctx context.Context, listener net.Listener, config agentapi.FetchConfig, podUID string, log *slog.Logger) (proposals string, _ error) {
 	status := newStatus(podUID, log)
 	server := &http.Server{Handler: status.handler(), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	defer server.Close()
@@ -62,33 +70,34 @@ func serve(ctx context.Context, listener net.Listener, config agentapi.FetchConf
 
 	for _, model := range config.Models {
 		status.begin(model.Model.Path)
-		if err := fetchUntilDone(ctx, job{Fetch: model, config: config, status: status}); err != nil {
-			return err
+		proposal, err := fetchUntilDone(ctx, job{Fetch: model, config: config, status: status})
+		if err != nil {
+			return "", err
 		}
+		proposals += proposal
 		if model.Shared { // The next model's fetch may take hours, and may itself need room.
 			release, err := modelcache.Hold(model.Volume, model.Version)
 			if err != nil {
-				return fmt.Errorf("marking %q as in use: %w", model.Model.Path, err)
+				return "", fmt.Errorf("marking %q as in use: %w", model.Model.Path, err)
 			}
 			defer release()
 		}
 		log.Info("fetched", "model", model.Model.Path, "source", model.URI)
 	}
-	return nil
+	return proposals, nil
 }
 
-func fetchUntilDone(ctx context.Context, j job) error {
+func fetchUntilDone(ctx context.Context, j job) (proposal string, _ error) {
 	pauses := backoff.NewExponentialBackOff()
 	pauses.InitialInterval, pauses.Multiplier, pauses.MaxInterval = firstPause, 2, maxPause
-	_, err := backoff.Retry(ctx, func() (struct{}, error) {
-		err := j.run(ctx)
+	return backoff.Retry(ctx, func() (string, error) {
+		proposal, err := j.run(ctx)
 		if err != nil && ctx.Err() == nil {
 			j.status.fail(j.explain(err))
 		}
 		if pauses.MaxInterval = maxPause; errors.Is(err, oms.ErrTampered) && j.status.hasDownloaded() {
 			pauses.MaxInterval = maxPauseAfterBadFile
 		}
-		return struct{}{}, err
+		return proposal, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))
-	return err
 }

@@ -36,7 +36,10 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	listener, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
-	if err != nil || serve(context.Background(), listener, config, "pod", slog.New(slog.DiscardHandler)) != nil {
+	if err == nil {
+		_, err = serve(context.Background(), listener, config, "pod", slog.New(slog.DiscardHandler))
+	}
+	if err != nil {
 		os.Exit(1)
 	}
 }
@@ -48,6 +51,8 @@ type rig struct {
 	model *model.Model
 	agentapi.Fetch
 	recheck string
+	// proposal is that of the last attempt.
+	proposal string
 }
 
 func newRig(t *testing.T, size int) *rig {
@@ -82,7 +87,8 @@ func (r *rig) config() agentapi.FetchConfig {
 // attempt returns "" or the failure, as "fault: message".
 func (r *rig) attempt() string {
 	j := job{Fetch: r.Fetch, config: r.config(), status: newStatus("pod", slog.New(slog.DiscardHandler))}
-	if err := j.run(r.Context()); err != nil {
+	var err error
+	if r.proposal, err = j.run(r.Context()); err != nil {
 		failure := j.explain(err)
 		return fmt.Sprint(failure.Fault, ": ", failure.Message)
 	}

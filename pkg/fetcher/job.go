@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path"
 	"strings"
 	"syscall"
 	"time"
@@ -27,24 +28,56 @@ type job struct {
 	status *status
 }
 
-// run makes one attempt. With a good copy in the cache, it makes no request.
-func (j job) run(ctx context.Context) (err error) {
+// run makes one attempt. If the model needs a pin and has none yet, it returns the one to propose.
+func (j job) run(ctx context.Context) (proposal string, err error) {
 	restore, err := setEnvironment(j.SecretDir)
 	defer restore()
 	if err != nil {
-		return err
+		return "", err
 	}
 	uri, err := modeluri.Parse(j.URI, j.Insecure)
 	if err != nil {
-		return err
+		return "", err
 	}
+	if pin, stored := j.Model.LoadPin(); stored {
+		return "", j.fetchPinned(ctx, uri, pin)
+	}
+	fetched, err := j.fetchFrom(ctx, uri)
+	if err != nil || j.Model.PinFile == "" {
+		return "", err
+	}
+	return fetched.Proposal(path.Base(j.Model.PinFile)), nil
+}
+
+// fetchPinned fetches the model from the version that it first came from. Failing that it takes the
+// same model from the source as it is now, which may have a newer signature or have dropped that version.
+func (j job) fetchPinned(ctx context.Context, uri modeluri.URI, pin agentapi.Pin) error {
+	j.Model.Digest = pin.Digest
+	var atVersion error
+	if pin.Version != "" {
+		if _, atVersion = j.fetchFrom(ctx, uri.At(pin.Version)); atVersion == nil {
+			return nil
+		}
+	}
+	_, err := j.fetchFrom(ctx, uri)
+	if errors.Is(err, errOtherModel) && atVersion != nil {
+		return fmt.Errorf("%w, and its earlier version %s fails: %w", err, pin.Version, atVersion)
+	}
+	return err
+}
+
+// errOtherModel is matched by the error for a source that has a signed model, but not the pinned one.
+var errOtherModel = errors.New("the source now has another model than at its first fetch")
+
+// fetchFrom returns what it has fetched. With a good copy in the cache, it makes no request.
+func (j job) fetchFrom(ctx context.Context, uri modeluri.URI) (_ agentapi.Pin, err error) {
 	source, err := fetch.Open(ctx, uri, fetch.Options{Insecure: j.Insecure, CABundle: []byte(j.CABundle)})
 	if err != nil {
-		return err
+		return agentapi.Pin{}, err
 	}
 	root, err := os.OpenRoot(j.Volume)
 	if err != nil {
-		return err
+		return agentapi.Pin{}, err
 	}
 	defer root.Close()
 	defer func() {
@@ -54,16 +87,17 @@ func (j job) run(ctx context.Context) (err error) {
 	}()
 	version, err := modelcache.Lock(ctx, root, j.Version, j.status.wait)
 	if err != nil {
-		return err
+		return agentapi.Pin{}, err
 	}
 	defer func() { err = errors.Join(err, version.Close()) }()
 	j.status.stopWaiting()
 
 	model, err := j.openSignature(ctx, source, version)
 	if err != nil {
-		return err
+		return agentapi.Pin{}, err
 	}
-	return j.fetchFiles(ctx, source, model, version)
+	err = j.fetchFiles(ctx, source, model, version)
+	return agentapi.Pin{Digest: model.Digest(), Version: fetch.VersionOf(source)}, err
 }
 
 // openSignature verifies the signature, and keeps it for the agent. One that is kept already is used for as long as the signer accepts it.
@@ -73,9 +107,15 @@ func (j job) openSignature(ctx context.Context, source fetch.Source, version *mo
 		return nil, err
 	}
 	open := func(signature []byte) (*oms.Model, error) {
-		return oms.OpenSignature(j.Model.Path, signature, trust, oms.Options{
-			Signature: j.Model.Signature, Digest: j.Model.Digest, AllowExpiredCertificate: j.Model.AllowExpiredCertificate,
-		})
+		opts := oms.Options{Signature: j.Model.Signature, AllowExpiredCertificate: j.Model.AllowExpiredCertificate}
+		if j.Model.PinFile == "" {
+			opts.Digest = j.Model.Digest
+		}
+		model, err := oms.OpenSignature(j.Model.Path, signature, trust, opts)
+		if err == nil && j.Model.PinFile != "" && j.Model.Digest != "" && model.Digest() != j.Model.Digest {
+			return nil, fmt.Errorf("%w (%s in place of %s)", errOtherModel, model.Digest(), j.Model.Digest)
+		}
+		return model, err
 	}
 	kept := version.ReadMeta(j.SignatureName)
 	var signature []byte
@@ -164,6 +204,8 @@ func (j job) recheckTime() time.Time {
 func (j job) explain(err error) agentapi.ModelVerdict {
 	fault, remedy := agentapi.FaultFetch, ""
 	switch {
+	case errors.Is(err, errOtherModel):
+		remedy = "restore the pinned model, or take the new one with `kubectl modelkeel refetch`"
 	case errors.As(err, new(agentapi.SignerError)):
 		fault, remedy = agentapi.FaultSignature, "correct the name, or ask the platform team about the chart's trust.signers"
 	case errors.Is(err, fetch.ErrNoSignature):

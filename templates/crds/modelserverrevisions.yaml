@@ -97,6 +97,22 @@ spec:
                 conditions:
                   description: The conditions Progressing, Available and Succeeded.
                   {{- include "schemas.conditions" . | nindent 18 }}
+                pins:
+                  description: The model that each source without a digest gave at its first fetch. All of the revision's pods get that model.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, digest]
+                    properties:
+                      name:
+                        description: The pin's name in the pods' annotation modelkeel.dev/pins.
+                        type: string
+                      digest:
+                        description: The model's digest.
+                        type: string
+                      version:
+                        description: The commit or the manifest's digest that the model came from, if the source has those.
+                        type: string
                 models:
                   description: The periods in which the revision's pods served each model, the oldest first. At most 64 are kept.
                   type: array

@@ -74,10 +74,22 @@ type Phase struct {
 type ModelServerRevisionStatus struct {
 	// Conditions are Progressing, Available and Succeeded.
 	Conditions []metav1.Condition `json:"conditions,omitempty"`
+	// Pins say which model each source without a digest gave at its first fetch. All of the revision's pods get that model.
+	Pins []Pin `json:"pins,omitempty"`
 	// Models are the periods in which the revision's pods served each model, the oldest first. At most 64 are kept.
 	Models []ServedModel `json:"models,omitempty"`
 	// RecordedSince is set if Models may lack periods before this time, because they were dropped or never recorded.
 	RecordedSince *metav1.Time `json:"recordedSince,omitempty"`
+}
+
+// Pin is the model that a source gave at its first fetch.
+type Pin struct {
+	// Name is the pin's name in the pods' annotation [AnnotationPins].
+	Name string `json:"name"`
+	// Digest is the model's digest.
+	Digest string `json:"digest"`
+	// Version is the commit or the manifest's digest that the model came from, if the source has those.
+	Version string `json:"version,omitempty"`
 }
 
 // ServedModel is a period in which at least one pod of a revision served a model.

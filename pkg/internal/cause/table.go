@@ -35,7 +35,8 @@ var Table = []Row{
 	{70, []string{v1alpha1.ReasonNetworkNotFound, v1alpha1.ReasonNetworkFailedToCreate, v1alpha1.ReasonClusterUnreachable}},
 	{Serious, []string{
 		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized, v1alpha1.ReasonSourceTooLarge,
-		v1alpha1.ReasonModelFetchFailed, v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable, v1alpha1.ReasonDeviceUnavailable, v1alpha1.ReasonImageUnavailable,
+		v1alpha1.ReasonPortBlocked, v1alpha1.ReasonModelFetchFailed, v1alpha1.ReasonPodRejected, v1alpha1.ReasonVolumeUnavailable,
+		v1alpha1.ReasonDeviceUnavailable, v1alpha1.ReasonImageUnavailable,
 		v1alpha1.ReasonConfigurationError, v1alpha1.ReasonEvicted, v1alpha1.ReasonOutOfMemory, v1alpha1.ReasonInstanceCrashing,
 		v1alpha1.ReasonServerHung, v1alpha1.ReasonCanaryFailed, v1alpha1.ReasonNotPropagated,
 	}},

@@ -58,9 +58,9 @@ func (d *diagnosis) awaitsDrain(blockers []blocker) bool {
 	})
 }
 
-// hasProxy reports whether the latest revision's pods have a proxy.
+// hasProxy reports whether a pod that is meant to serve has a proxy.
 func (d *diagnosis) hasProxy() bool {
-	return len(d.Latest) > 0 && manifest.Role(&d.Latest[0].Spec.Template) != ""
+	return slices.ContainsFunc(d.live, func(pod Pod) bool { return manifest.Role(pod) != "" })
 }
 
 // proxyWarnings takes the pod of the latest revision.

@@ -47,7 +47,7 @@ func TestAPodThatNeedsADrainingPodsGPUWaitsPastTheDeadline(t *testing.T) {
 		pod.Spec.Containers = []corev1.Container{*kube.Parse[corev1.Container](t, "resources: {requests: {nvidia.com/gpu: 1}}")}
 		withProxy(pod.Pod, v1alpha1.RoleStable)
 	}
-	in.Server.Spec.Proxy.Enabled, in.Pods[0].Spec.NodeName = new(true), "node"
+	in.Pods[0].Spec.NodeName = "node"
 	in.Pods[1].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient nvidia.com/gpu."}}
 	in.Deployments[0].Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Reason: v1alpha1.ReasonProgressDeadlineExceeded}}
 	stalled := func() string {

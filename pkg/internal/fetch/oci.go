@@ -44,9 +44,10 @@ type artifact struct {
 	base      http.RoundTripper
 
 	// The first request sets these.
-	mu     sync.Mutex
-	client *http.Client
-	layers map[string]v1.Descriptor
+	mu             sync.Mutex
+	client         *http.Client
+	layers         map[string]v1.Descriptor
+	manifestDigest string
 	// anonymous is true if no credentials were found for the registry.
 	anonymous bool
 }
@@ -127,7 +128,8 @@ func (a *artifact) readManifest(ctx context.Context) ([]byte, error) {
 	if len(manifest) > maxManifestBytes {
 		return nil, fmt.Errorf("the manifest is larger than the limit of %d MiB", maxManifestBytes>>20)
 	}
-	if pinned, ok := a.reference.(name.Digest); ok && pinned.DigestStr() != fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)) {
+	a.manifestDigest = fmt.Sprintf("sha256:%x", sha256.Sum256(manifest))
+	if pinned, ok := a.reference.(name.Digest); ok && pinned.DigestStr() != a.manifestDigest {
 		return nil, errors.New("the registry sent a manifest that does not have the URI's digest")
 	}
 	return manifest, nil

@@ -28,6 +28,32 @@ type Source interface {
 	Read(ctx context.Context, name string, start, end int64) (Reply, error)
 }
 
+// versioned is a source whose earlier versions can still be fetched.
+type versioned interface {
+	// version returns the commit or the manifest's digest that the first request has found.
+	version() string
+}
+
+// VersionOf returns what the source's branch or tag has resolved to, for [modeluri.URI.At]. It is empty for a source without versions.
+func VersionOf(source Source) string {
+	if v, ok := source.(versioned); ok {
+		return v.version()
+	}
+	return ""
+}
+
+func (h *hub) version() string {
+	h.pinning.Lock()
+	defer h.pinning.Unlock()
+	return h.commit
+}
+
+func (a *artifact) version() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.manifestDigest
+}
+
 // File is a file of a source.
 type File struct {
 	Name string

@@ -38,6 +38,18 @@ type URI struct {
 
 func (u URI) String() string { return u.text }
 
+// At returns the address of one version of the source: a commit on the Hub, or the digest of an OCI manifest.
+func (u URI) At(version string) URI {
+	switch u.Scheme {
+	case Hub:
+		u.Path = version
+	case OCI:
+		repository, _, _ := strings.Cut(u.Location, "@")
+		u.Location = repository + "@" + version // A tag before the digest counts for nothing.
+	}
+	return u
+}
+
 var (
 	hasScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 	// hasUser matches a password in any scheme, and a bare user in all but hf, where "@" begins the revision.

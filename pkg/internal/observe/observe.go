@@ -10,6 +10,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	networkingv1 "k8s.io/api/networking/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -45,20 +46,22 @@ type Observer struct {
 
 	mu       sync.Mutex
 	memories map[types.NamespacedName]*memory
+	// policies are the network policies, by namespace.
+	policies map[string][]networkingv1.NetworkPolicy
 	// signers is the chart's ConfigMap, which is the same for all servers.
 	signers atomic.Pointer[corev1.ConfigMap]
 }
 
 // memory keeps what was read and decoded for a server, so that the next reconcile repeats only the work on what has changed.
 type memory struct {
-	revisions map[types.UID]*revision.Revision
-	sources   map[refdata.ID]versioned
-	signers   atomic.Pointer[corev1.ConfigMap]
+	revisions     map[types.UID]*revision.Revision
+	sources       map[refdata.ID]versioned
+	signers, pins atomic.Pointer[corev1.ConfigMap]
 }
 
 // New returns an Observer.
 func New(cache, uncached client.Reader, mapper meta.RESTMapper) *Observer {
-	return &Observer{cache: cache, uncached: uncached, mapper: mapper, memories: map[types.NamespacedName]*memory{}}
+	return &Observer{cache: cache, uncached: uncached, mapper: mapper, memories: map[types.NamespacedName]*memory{}, policies: map[string][]networkingv1.NetworkPolicy{}}
 }
 
 func (o *Observer) memoryOf(server *v1alpha1.ModelServer) *memory {
@@ -76,6 +79,7 @@ func (o *Observer) Forget(server types.NamespacedName) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	delete(o.memories, server)
+	delete(o.policies, server.Namespace) // Another server there reads them again.
 }
 
 // Observe reads a server's state from the cache, which must have the metadata of the add-ons' kinds.

@@ -23,6 +23,11 @@ func (o *Observer) SignersCopy(ctx context.Context, server *v1alpha1.ModelServer
 	return o.configMap(ctx, client.ObjectKey{Namespace: server.Namespace, Name: names.SignersCopy(server.Name)}, &o.memoryOf(server).signers)
 }
 
+// PinsCopy is [Observer.SignersCopy] for a server's pins.
+func (o *Observer) PinsCopy(ctx context.Context, server *v1alpha1.ModelServer) (*corev1.ConfigMap, error) {
+	return o.configMap(ctx, client.ObjectKey{Namespace: server.Namespace, Name: names.Pins(server.Name)}, &o.memoryOf(server).pins)
+}
+
 // configMap reads a ConfigMap from the API server only if the cache has another version than the one that was read last.
 func (o *Observer) configMap(ctx context.Context, key client.ObjectKey, last *atomic.Pointer[corev1.ConfigMap]) (*corev1.ConfigMap, error) {
 	cached, whole := Metadata(refdata.ConfigMap), last.Load()

@@ -45,16 +45,16 @@ func assertYAML(t *testing.T, want string, got any, context ...any) {
 }
 
 func TestTheAgentComesLastOnAFreePortWithTheSettings(t *testing.T) {
-	assert.Empty(t, mustRender(t, "containers: [{name: a}]", "").pod.InitContainers)
+	assert.Empty(t, mustRender(t, "containers: [{name: a}]", direct).pod.InitContainers)
 
 	r := mustRender(t, "initContainers: [{name: download}], containers: [{name: a, ports: [{containerPort: 9913}], "+mounted+"}]",
-		`port: 9914, models: [{path: "/models/$(HOME)/", KEY}], continuousValidation: {interval: 90s, watch: false, failureThreshold: 0, recovery: Resume}`)
+		unproxied+`port: 9914, models: [{path: "/models/$(HOME)/", KEY}], continuousValidation: {cutConnections: false, interval: 90s, watch: false, failureThreshold: 0, recovery: Resume}`)
 	assert.Equal(t, "download", r.pod.InitContainers[0].Name)
 	assert.Equal(t, v1alpha1.AgentName, r.agent().Name)
 	config := r.config(t)
 	assert.Equal(t, "/models/$(HOME)", config.Models[0].Path)
 	config.Models, config.Mounts = nil, nil
-	assert.Equal(t, agentapi.Config{Port: 9915, StateDir: "/modelkeel/state", Continuous: true, Interval: 90 * time.Second}, config)
+	assert.Equal(t, agentapi.Config{Version: agentapi.Version2, Port: 9915, StateDir: "/modelkeel/state", Continuous: true, Interval: 90 * time.Second}, config)
 }
 
 func TestTheAgentGetsTheMountsAtAboveAndBelowReadOnly(t *testing.T) {
@@ -67,7 +67,7 @@ func TestTheAgentGetsTheMountsAtAboveAndBelowReadOnly(t *testing.T) {
 			{name: aside, mountPath: /data/llm2},
 			{name: sig, mountPath: /sig},
 			{name: shm, mountPath: /dev/shm}]}]`,
-		"models: [{path: /data/llm, signature: /sig/llm.sig, KEY}]")
+		direct+"models: [{path: /data/llm, signature: /sig/llm.sig, KEY}]")
 	assertYAML(t, `
 - {name: above, mountPath: /data/, readOnly: true, mountPropagation: HostToContainer}
 - {name: at, mountPath: /data/llm, readOnly: true, subPathExpr: $(DIR)}
@@ -93,7 +93,7 @@ func TestTheAgentHasALimitOnlyWhereTheServerDoes(t *testing.T) {
 		{"limits: {cpu: 8, memory: 8Gi}", "limits: {cpu: 4}, requests: {memory: 1Gi}", "requests: {cpu: '4', memory: 1Gi}, limits: {cpu: '4', memory: 1Gi}"},
 		{"limits: {memory: 8Gi}", "limits: {cpu: 5m}, requests: {memory: 1Gi}", "requests: {cpu: 5m, memory: 1Gi}, limits: {cpu: 5m, memory: 1Gi}"},
 	} {
-		r := mustRender(t, fmt.Sprintf("containers: [{name: a, resources: {%s}, %s}]", c.server, mounted), oneModel+", agent: {resources: {"+c.agent+"}}")
+		r := mustRender(t, fmt.Sprintf("containers: [{name: a, resources: {%s}, %s}]", c.server, mounted), direct+oneModel+", agent: {resources: {"+c.agent+"}}")
 		assertYAML(t, "{"+c.want+"}", r.agent().Resources, c)
 	}
 }
@@ -131,14 +131,18 @@ func TestANewAgentComesWholeAndOnlyWithANewTemplate(t *testing.T) {
 	require.Equal(t, "7a10970994bf50ae", released.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 	withDefaults := released.DeepCopy()
 	withDefaults.Spec.Template.Spec.InitContainers[0].StartupProbe.HTTPGet.Scheme = corev1.URISchemeHTTP
-	current := mustRender(t, pod, oneModel).Deployment
+	const stored = direct + oneModel
+	current := mustRender(t, pod, stored).Deployment
+	second := kube.Parse[appsv1.Deployment](t, model.Read(t, "testdata/second-release.yaml"))
+	require.Equal(t, "9d1f0965f0d4839b", second.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 
 	for name, c := range map[string]struct{ running, want *appsv1.Deployment }{
 		"the first release":                     {released, released},
 		"the same, as the API server stores it": {withDefaults, released},
+		"the second release":                    {second, second},
 		"this release":                          {current, current},
 	} {
-		in := render.Input{Server: server(t, pod, oneModel+", service: {name: other}"), AgentImage: "agent:2", Running: []*appsv1.Deployment{c.running}}
+		in := render.Input{Server: server(t, pod, stored+", service: {name: other}"), AgentImage: "agent:2", Running: []*appsv1.Deployment{c.running}}
 		want, err := json.Marshal(c.want.Spec.Template)
 		require.NoError(t, err)
 		got, err := json.Marshal(renderInput(t, in).Spec.Template)
@@ -156,5 +160,5 @@ func TestANewAgentComesWholeAndOnlyWithANewTemplate(t *testing.T) {
 // Pods carry this hash. If it moves, add the difference to agentRelease, or a change to a Service restarts them after an upgrade.
 func TestTheTemplateOfThisReleaseIsPinned(t *testing.T) {
 	r := mustRender(t, "containers: [{name: a, image: v1, "+mounted+"}]", oneModel)
-	assert.Equal(t, "9d1f0965f0d4839b", r.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
+	assert.Equal(t, "b56c24b9424075c6", r.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 }

@@ -19,10 +19,10 @@ func TestTheGateTakesThePortsNamesAndLeavesTheServiceAsItIs(t *testing.T) {
 		{name: b, ports: [{containerPort: 7000}]}]`
 	const service = `, service: {ports: [{name: a, port: 80, targetPort: http}, {name: b, port: 8000}, {name: c, port: 53, protocol: UDP},
 		{name: d, port: 7000}, {name: e, port: 6000}]}`
-	r := mustRender(t, pod, gated+service)
+	r := mustRender(t, pod, unproxied+gated+service)
 	assert.Equal(t, "80>a:9915 8000>a:9915 53>a:53 7000>b:9916 6000>a:9917", r.routes())
 	assert.Equal(t, []agentapi.Gate{{Port: 9915, Target: 8000}, {Port: 9916, Target: 7000}, {Port: 9917, Target: 6000}}, r.config(t).Gates)
-	assert.Equal(t, mustRender(t, pod, oneModel+service).service, r.service)
+	assert.Equal(t, mustRender(t, pod, direct+oneModel+service).service, r.service)
 
 	a := r.pod.Containers[0]
 	assert.Equal(t, []int32{8000, 8000, 8000, 8000},
@@ -30,6 +30,6 @@ func TestTheGateTakesThePortsNamesAndLeavesTheServiceAsItIs(t *testing.T) {
 }
 
 func TestTheGateNeedsPortsAfterTheAgents(t *testing.T) {
-	out := render.Render(render.Input{Server: server(t, "containers: [{name: a, "+mounted+"}]", gated+", agent: {port: 65535}")})
+	out := render.Render(render.Input{Server: server(t, "containers: [{name: a, "+mounted+"}]", unproxied+gated+", agent: {port: 65535}")})
 	assert.Contains(t, out.Invalid[0].Message, "leaves no ports after it")
 }

@@ -13,7 +13,7 @@ import (
 func TestAMissingProbePortIsFilledIn(t *testing.T) {
 	const probes = "readinessProbe: {httpGet: {}}, livenessProbe: {tcpSocket: {}}, startupProbe: {grpc: {}}"
 	pod := mustRender(t, `containers: [{name: server, ports: [{containerPort: 1}], `+probes+`}, {name: own, ports: [{containerPort: 2}], `+probes+`},
-		{name: portless, `+probes+`}], initContainers: [{name: native, restartPolicy: Always, ports: [{containerPort: 3}], `+probes+`}]`, "port: 8000").pod
+		{name: portless, `+probes+`}], initContainers: [{name: native, restartPolicy: Always, ports: [{containerPort: 3}], `+probes+`}]`, direct+"port: 8000").pod
 	for i, c := range append(pod.Containers, pod.InitContainers...) {
 		want := []int32{8000, 2, 8000, 3}[i]
 		assert.Equal(t, []int32{want, want, want}, []int32{c.ReadinessProbe.HTTPGet.Port.IntVal, c.LivenessProbe.TCPSocket.Port.IntVal, c.StartupProbe.GRPC.Port}, c.Name)

@@ -3,6 +3,7 @@ package render_test
 import (
 	"encoding/json"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -56,10 +57,31 @@ func TestAPodDrainsUnlessItsServerHasAHookOfItsOwn(t *testing.T) {
 		assert.Equal(t, agentapi.PathDrain, c.Lifecycle.PreStop.HTTPGet.Path)
 	}
 
-	r = mustRender(t, "containers: [{name: a, lifecycle: {preStop: {sleep: {seconds: 9}}}}]", proxied)
-	assert.Nil(t, r.pod.TerminationGracePeriodSeconds)
-	assert.EqualValues(t, 9, r.pod.Containers[0].Lifecycle.PreStop.Sleep.Seconds)
-	assert.Zero(t, r.config(t).Proxy.DrainTimeout)
+	for _, hook := range []string{"httpGet: {port: 80}", "exec: {command: [sh, -c, 'flush; sleep 9']}", "exec: {command: [sleep, '9', '9']}"} {
+		r = mustRender(t, "containers: [{name: a, lifecycle: {preStop: {"+hook+"}}}]", proxied)
+		assert.Nil(t, r.pod.TerminationGracePeriodSeconds)
+		assertYAML(t, "{"+hook+"}", r.pod.Containers[0].Lifecycle.PreStop)
+		assert.Zero(t, r.config(t).Proxy.DrainTimeout)
+	}
+}
+
+func TestAStopDelayOrAHookThatOnlySleepsDelaysTheDrain(t *testing.T) {
+	for _, c := range []struct {
+		hook, stopDelay string
+		want            time.Duration
+	}{
+		{"null", "30s", 30 * time.Second},
+		{"{sleep: {seconds: 30}}", "5s", 30 * time.Second},
+		{"{sleep: {seconds: 9}}", "20s", 20 * time.Second},
+		{"{exec: {command: [/bin/sleep, '15']}}", "5s", 15 * time.Second},
+		{"{exec: {command: [/bin/sh, -c, 'sleep 15s']}}", "5s", 15 * time.Second},
+	} {
+		r := mustRender(t, "containers: [{name: a, lifecycle: {preStop: "+c.hook+"}}]", "proxy: {drainTimeout: 1m, stopDelay: "+c.stopDelay+"}")
+		assert.Equal(t, c.want, r.config(t).Proxy.StopDelay, c)
+		assert.Equal(t, time.Minute+c.want-agentapi.StopDelay, r.config(t).Proxy.DrainTimeout, c)
+		assert.EqualValues(t, corev1.DefaultTerminationGracePeriodSeconds, podstate.OwnGracePeriod(r.pod), c)
+		assert.Equal(t, agentapi.PathDrain, r.pod.Containers[0].Lifecycle.PreStop.HTTPGet.Path, c)
+	}
 }
 
 func TestTheActivatorHasTheServersLabelsAndPortsButNeitherItsNodesNorItsGPU(t *testing.T) {

@@ -29,6 +29,12 @@ func server(t *testing.T, pod, more string) *v1alpha1.ModelServer {
 	return kube.Parse[v1alpha1.ModelServer](t, strings.ReplaceAll(text, "KEY", "signer: {publicKey: "+publicKey+"}"))
 }
 
+// The agent is in front of a server unless these say otherwise.
+const (
+	unproxied = "proxy: {enabled: false}, "
+	direct    = unproxied + "continuousValidation: {cutConnections: false}, "
+)
+
 type rendered struct {
 	*appsv1.Deployment
 	pod     *corev1.PodSpec
@@ -85,7 +91,7 @@ func TestTheServiceReachesEachPortByName(t *testing.T) {
 		{"containers: [{name: a}], initContainers: [{name: proxy, restartPolicy: Always, ports: [{name: tls, containerPort: 8443}]}]",
 			"service: {ports: [{port: 443, targetPort: tls}]}", "443>a:8443"},
 	} {
-		r := mustRender(t, c.pod, c.more)
+		r := mustRender(t, c.pod, direct+c.more)
 		assert.Equal(t, c.want, r.routes(), c)
 		for _, port := range r.service.Spec.Ports {
 			assert.Empty(t, validation.IsValidPortName(port.TargetPort.StrVal))
@@ -104,13 +110,16 @@ func TestOldAndNewPodsCanDifferInPort(t *testing.T) {
 func TestAChangeToTheServiceAloneLeavesThePodsAlone(t *testing.T) {
 	const pod = "containers: [{name: a, readinessProbe: {grpc: {port: 8000}}, ports: [{containerPort: 8000}, {containerPort: 9000}]}]"
 	for _, service := range []string{"type: None", "type: Headless, name: other", "type: NodePort, ports: [{port: 80, targetPort: 9000}]", "labels: {a: b}"} {
-		assert.Equal(t, mustRender(t, pod, "").Deployment, mustRender(t, pod, "service: {"+service+"}").Deployment, service)
+		assert.Equal(t, mustRender(t, pod, direct).Deployment, mustRender(t, pod, direct+"service: {"+service+"}").Deployment, service)
+	}
+	for _, service := range []string{"name: other", "type: NodePort, ports: [{port: 80}]", "labels: {a: b}"} {
+		assert.Equal(t, mustRender(t, pod, "").Deployment, mustRender(t, pod, "service: {"+service+"}").Deployment, "with the proxy: "+service)
 	}
 }
 
 func TestTheAddedSleepLeavesHalfTheGracePeriod(t *testing.T) {
 	for grace, want := range map[string]int64{"null": 5, "600": 5, "5": 2, "3": 1, "1": 0, "0": 0} {
-		lifecycle := mustRender(t, "containers: [{name: a}], terminationGracePeriodSeconds: "+grace, "").pod.Containers[0].Lifecycle
+		lifecycle := mustRender(t, "containers: [{name: a}], terminationGracePeriodSeconds: "+grace, direct).pod.Containers[0].Lifecycle
 		if want == 0 {
 			assert.Nil(t, lifecycle, grace)
 		} else {
@@ -119,7 +128,7 @@ func TestTheAddedSleepLeavesHalfTheGracePeriod(t *testing.T) {
 	}
 	containers := mustRender(t,
 		"containers: [{name: a, lifecycle: {preStop: {exec: {command: [drain]}}}}, {name: proxy, ports: [{containerPort: 80}]}, {name: logs}]",
-		"service: {ports: [{port: 80}]}").pod.Containers
+		direct+"service: {ports: [{port: 80}]}").pod.Containers
 	assert.Nil(t, containers[0].Lifecycle.PreStop.Sleep)
 	assert.NotNil(t, containers[1].Lifecycle.PreStop.Sleep)
 	assert.Nil(t, containers[2].Lifecycle)

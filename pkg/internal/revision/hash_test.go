@@ -32,6 +32,7 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 		"  rollout: {collisionProtection: None, onFailure: Rollback}", "  continuousValidation: {interval: 300s, watch: true}",
 		"metadata: {labels: {a: b}, annotations: {c: d}}",
 		"  rollout: {canary: {steps: [{weight: 10}]}}", "  proxy: {enabled: false, drainTimeout: 1m, ignorePaths: [/a]}",
+		"  continuousValidation: {cutConnections: false}", "metadata: {annotations: {modelkeel.dev/refetched-at: now}}",
 	} {
 		assert.Equal(t, hash(""), hash(steering), steering)
 	}
@@ -40,6 +41,10 @@ func TestTheHashFollowsTheInputsAndNothingElse(t *testing.T) {
 		"  continuousValidation: {watch: false}", "metadata: {annotations: {modelkeel.dev/restarted-at: now}}",
 	} {
 		assert.NotEqual(t, hash(""), hash(input), input)
+	}
+	const fetched = "  models: [{path: /m, source: {uri: 'hf://o/m'}}]\n"
+	for _, input := range []string{"metadata: {annotations: {modelkeel.dev/refetched-at: now}}", "  continuousValidation: {interval: 5m}"} {
+		assert.NotEqual(t, hash(fetched), hash(fetched+input), input)
 	}
 	for _, others := range []OtherInputs{{Snapshots: map[string]string{"a": "b"}}, {Addons: []string{"{}"}}, {AgentImage: "new"}} {
 		assert.NotEqual(t, hash(""), InputHash(kube.Parse[v1alpha1.ModelServer](t, minimal), others), others)
@@ -65,5 +70,6 @@ func TestEveryDefaultOfTheSchemaIsKeptOutOfTheHash(t *testing.T) {
 			defaults = append(defaults, path+"="+value)
 		}
 	})
+	defaults = append(defaults, `spec.continuousValidation.interval="5m0s"`) // Release 0.1 stored it in every server.
 	assert.ElementsMatch(t, defaults, schemaDefaults)
 }

@@ -27,6 +27,16 @@ type Replacement struct {
 	Hung bool
 	// Recheck is true if a cache has bad files, which the next pod must find even if their sizes and times look right.
 	Recheck bool
+	// Urgent is true if the pod goes on answering its open connections from bad files. It gets the least grace, and no back-off delays it.
+	Urgent bool
+}
+
+// GraceSeconds returns the grace period of a replaced pod, which does not drain.
+func (r Replacement) GraceSeconds(pod *corev1.Pod) int64 {
+	if r.Urgent {
+		return 1 // With 0 the API server would forget the pod before it has stopped.
+	}
+	return podstate.OwnGracePeriod(&pod.Spec)
 }
 
 // Delayed returns the cause for a replacement that the back-off puts off.
@@ -40,29 +50,39 @@ func (r Replacement) Delayed(until time.Time) cause.Cause {
 
 // NeedsReplacing decides by the pod's verdict, which may be nil.
 //
-// A pod that will never serve again is replaced only once its models verify. Until then a new pod would not start either, and
-// the old pod's agent can say why. A fetched model is different: nothing but a new pod will repair it.
+// A pod that will never serve again is replaced at once, and its successor waits for the model's repair.
+// A pod that may yet serve is replaced only for a fetched model, which nothing but a new pod will repair.
 func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	switch {
 	case verdict == nil || verdict.Ready || verdict.IsFetchers():
 		return Replacement{}
 	case verdict.Hung && !verdict.NeedsReplacement:
 		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true}
-	case verdict.Verified() && verdict.NeedsReplacement:
-		return Replacement{Why: "its models verify again, but its server may still have bad bytes in memory"}
 	}
 	var r Replacement
+	var failure string
 	config := podstate.AgentConfig(&pod.Spec)
+	newPodRepairs := config.Replace
 	for _, checked := range verdict.Models {
-		i := slices.IndexFunc(config.Models, func(m agentapi.Model) bool { return m.Path == checked.Path })
-		switch {
-		case checked.Fault == "":
-		case !config.Replace || i < 0 || !config.Models[i].Fetched || checked.Fault == agentapi.FaultUnreadable:
-			return Replacement{} // A new pod would not mend this, and an outage of the storage ends by itself.
-		default:
-			r.Why = cmp.Or(r.Why, "a new pod will repair its fetched model: "+checked.Message)
-			r.Recheck = r.Recheck || config.Models[i].InUseLock != "" && checked.Fault == agentapi.FaultTampered
+		if checked.Fault == "" {
+			continue
 		}
+		var model agentapi.Model
+		if i := slices.IndexFunc(config.Models, func(m agentapi.Model) bool { return m.Path == checked.Path }); i >= 0 {
+			model = config.Models[i]
+		}
+		failure = cmp.Or(failure, checked.Message, string(checked.Fault))
+		newPodRepairs = newPodRepairs && model.Fetched && checked.Fault != agentapi.FaultUnreadable // An outage of the storage ends by itself.
+		r.Recheck = r.Recheck || model.InUseLock != "" && checked.Fault == agentapi.FaultTampered
+	}
+	r.Urgent = verdict.NeedsReplacement && !config.CutsConnections()
+	switch {
+	case failure != "" && newPodRepairs:
+		r.Why = "a new pod will repair its fetched model: " + failure
+	case verdict.NeedsReplacement:
+		r.Why = "its server may have loaded bytes that were not signed: " + cmp.Or(failure, "its model changed while it ran")
+	default:
+		return Replacement{}
 	}
 	return r
 }

@@ -64,22 +64,43 @@ func TestOnlyAPodThatANewOneWouldMendIsReplaced(t *testing.T) {
 		verdict           *agentapi.Verdict
 		replaced, recheck bool
 	}{
-		"no verdict":           {replace, nil, false, false},
-		"repaired by hand":     {replace, &agentapi.Verdict{NeedsReplacement: true, Models: []agentapi.ModelVerdict{{Digest: "sha256:1"}}}, true, false},
-		"not repaired yet":     {replace, failed(agentapi.FaultTampered, "/plain"), false, false},
-		"fetched":              {replace, failed(agentapi.FaultTampered, "/fetched"), true, false},
-		"cached":               {replace, failed(agentapi.FaultTampered, "/cached"), true, true},
-		"a stale signature":    {replace, failed(agentapi.FaultSignature, "/cached"), true, false},
-		"an outage":            {replace, failed(agentapi.FaultUnreadable, "/cached"), false, false},
-		"another is bad too":   {replace, failed(agentapi.FaultTampered, "/cached", "/plain"), false, false},
-		"within the threshold": {replace, tolerated, false, false},
-		"still fetching":       {replace, fetchers, false, false},
-		"recovery is Resume":   {strings.Replace(replace, "true", "false", 1), failed(agentapi.FaultTampered, "/cached"), false, false},
+		"no verdict":                {replace, nil, false, false},
+		"repaired by hand":          {replace, &agentapi.Verdict{NeedsReplacement: true, Models: []agentapi.ModelVerdict{{Digest: "sha256:1"}}}, true, false},
+		"revoked for good":          {replace, spoiled(failed(agentapi.FaultTampered, "/plain")), true, false},
+		"revoked in a cache":        {replace, spoiled(failed(agentapi.FaultTampered, "/cached", "/plain")), true, true},
+		"waiting at the start gate": {replace, failed(agentapi.FaultTampered, "/plain"), false, false},
+		"fetched":                   {replace, failed(agentapi.FaultTampered, "/fetched"), true, false},
+		"cached":                    {replace, failed(agentapi.FaultTampered, "/cached"), true, true},
+		"a stale signature":         {replace, failed(agentapi.FaultSignature, "/cached"), true, false},
+		"an outage":                 {replace, failed(agentapi.FaultUnreadable, "/cached"), false, false},
+		"another is bad too":        {replace, failed(agentapi.FaultTampered, "/cached", "/plain"), false, false},
+		"within the threshold":      {replace, tolerated, false, false},
+		"still fetching":            {replace, fetchers, false, false},
+		"recovery is Resume":        {strings.Replace(replace, "true", "false", 1), failed(agentapi.FaultTampered, "/cached"), false, false},
 	} {
-		pod := &corev1.Pod{Spec: corev1.PodSpec{InitContainers: []corev1.Container{
-			{Name: "modelkeel-agent", Env: []corev1.EnvVar{{Name: agentapi.EnvConfig, Value: "{" + row.config + "}"}}},
-		}}}
-		got := NeedsReplacing(pod, row.verdict)
+		got := NeedsReplacing(podWithAgent(row.config), row.verdict)
 		assert.Equal(t, [2]bool{row.replaced, row.recheck}, [2]bool{got.Why != "", got.Recheck}, name)
 	}
+}
+
+func TestARevokedPodWhoseConnectionsCannotBeCutGetsOneSecond(t *testing.T) {
+	for config, want := range map[string]int64{
+		`"replace": true`: 1, `"proxy": {"port": 1}`: 1, `"proxy": {"cutConnections": true}`: 30, `"gates": [{"port": 1}]`: 30,
+	} {
+		pod := podWithAgent(config)
+		got := NeedsReplacing(pod, spoiled(&agentapi.Verdict{}))
+		assert.Equal(t, want, got.GraceSeconds(pod), config)
+		assert.Equal(t, want == 1, got.Urgent, config)
+	}
+}
+
+func spoiled(v *agentapi.Verdict) *agentapi.Verdict {
+	v.NeedsReplacement = true
+	return v
+}
+
+func podWithAgent(config string) *corev1.Pod {
+	return &corev1.Pod{Spec: corev1.PodSpec{InitContainers: []corev1.Container{
+		{Name: "modelkeel-agent", Env: []corev1.EnvVar{{Name: agentapi.EnvConfig, Value: "{" + config + "}"}}},
+	}}}
 }

@@ -13,7 +13,7 @@ import (
 
 // checkReferences finds what the pods that are meant to run still lack.
 // Those are the spec's pods, unless a rollback holds.
-func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs references, revisions revision.State) (_ refdata.Findings, out outcome) {
+func (r *reconciler) checkReferences(ctx context.Context, server *v1alpha1.ModelServer, refs references, revisions revision.State) (_ refdata.Findings, out outcome) {
 	if !refs.resolved {
 		return refdata.Findings{}, out
 	}
@@ -26,6 +26,17 @@ func (r *reconciler) checkReferences(server *v1alpha1.ModelServer, refs referenc
 	findings := refdata.Check(in)
 	out.causes = refs.switches.Check(server)
 	out.recordCauses(findings.Causes...) // No watch covers networks, resource claims, objects that only a rollback refers to, or a wait for the hub.
+	policies, err := r.observer.NetworkPolicies(ctx, server.Namespace)
+	if err != nil {
+		out.recordReadError(err)
+		findings.DataMissing = true
+	}
+	for _, d := range revisions.Latest().Deployments() {
+		for _, blocked := range refdata.BlockedPorts(&d.Spec.Template, policies) {
+			blocked.Revision = revisions.Highest
+			out.causes, findings.DataMissing = append(out.causes, blocked), true
+		}
+	}
 	return findings, out
 }
 

@@ -64,7 +64,8 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	if err != nil {
 		return outcome{}, err
 	}
-	findings, checkOutcome := r.checkReferences(server, refs, revisions)
+	revisions, pinsOutcome := r.storePins(ctx, observed, revisions) // revision.ChoosePins
+	findings, checkOutcome := r.checkReferences(ctx, server, refs, revisions)
 	agents := r.askAgents(observed)
 	plan, planOutcome := r.plan(ctx, observed, refs, revisions, findings, agents) // rollout.Plan
 	if err := r.confirmHandover(ctx, observed, plan); err != nil {
@@ -73,7 +74,7 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	proxiesOutcome := r.configureProxies(ctx, observed, plan, agents)
 	applied, applyOutcome := r.apply(ctx, observed, plan)
 
-	result := merge(signersOutcome, refsOutcome, restoreOutcome, reviseOutcome, checkOutcome, planOutcome, proxiesOutcome, applyOutcome)
+	result := merge(signersOutcome, refsOutcome, restoreOutcome, reviseOutcome, pinsOutcome, checkOutcome, planOutcome, proxiesOutcome, applyOutcome)
 	if wait := firstStatusDelay(server, revisions, applied, r.clock.Now()); wait > 0 && len(result.causes) == 0 {
 		return outcome{requeueAfter: wait}, nil
 	}

@@ -29,6 +29,8 @@ import (
 const (
 	// annotationWoken is copied from a Deployment to its ReplicaSet, and any change makes a ReplicaSet try again.
 	annotationWoken = "modelkeel.dev/woken-at"
+	// annotationReplaced is on a Deployment's template, where a change replaces the pods as its strategy says.
+	annotationReplaced = "modelkeel.dev/replaced-at"
 	// wakePeriod limits those writes if a pod passes the dry run and is refused all the same.
 	wakePeriod = 30 * time.Second
 )
@@ -44,6 +46,7 @@ type remedies struct {
 func (r *reconciler) remediate(ctx context.Context, observed observe.State, refs references, revisions revision.State, d diagnosis) (remedies, outcome) {
 	replaced, out := r.replacePods(ctx, observed, d.input.Pods)
 	done := remedies{recordedFaults: r.recordFaultsOfReplacedPods(observed.Server, d.Status.Blockers, replaced)}
+	out = merge(out, r.retirePods(ctx, observed.Server, d))
 	for _, deployment := range d.admissible {
 		out.recordError(r.resetReplicaSetBackoff(ctx, observed.Server, deployment), noRevision, "waking "+manifest.Describe(deployment))
 	}
@@ -64,7 +67,7 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 			continue
 		}
 		backoff := r.replacements.get(name)
-		if due := backoff.NotBefore(pod.Pod); now.Before(due) {
+		if due := backoff.NotBefore(pod.Pod); now.Before(due) && !replacement.Urgent {
 			out.causes = append(out.causes, replacement.Delayed(due))
 			out.requeueIn(due.Sub(now))
 			continue
@@ -75,19 +78,48 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 				out.recordError(err, noRevision, "asking the next pod to hash its cached files")
 			}
 		}
-		withoutDrain := client.GracePeriodSeconds(podstate.OwnGracePeriod(&pod.Spec))
-		if err := r.client.Delete(ctx, pod.Pod, client.Preconditions{UID: &pod.UID}, withoutDrain); err != nil {
-			out.recordError(client.IgnoreNotFound(err), noRevision, "replacing pod "+pod.Name)
+		if deleted, err := r.deletePod(ctx, server, pod.Pod, replacement.GraceSeconds(pod.Pod), replacement.Why); !deleted {
+			out.recordError(err, noRevision, "replacing pod "+pod.Name)
 			continue
 		}
 		r.replacements.set(name, backoff.After(pod.Pod, observed.Pods, now))
 		if !replacement.Hung {
 			lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
 		}
-		r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced, fmt.Sprintf("deleted pod %s: %s", pod.Name, replacement.Why))
 		replaced = append(replaced, pod.Name)
 	}
 	return replaced, out
+}
+
+// deletePod deletes a pod, and records why. It is no error if the pod has gone already.
+func (r *reconciler) deletePod(ctx context.Context, server *v1alpha1.ModelServer, pod *corev1.Pod, graceSeconds int64, why string) (deleted bool, _ error) {
+	if err := r.client.Delete(ctx, pod, client.Preconditions{UID: &pod.UID}, client.GracePeriodSeconds(graceSeconds)); err != nil {
+		return false, client.IgnoreNotFound(err)
+	}
+	r.events.Record(server, pod, corev1.EventTypeNormal, eventPodReplaced, fmt.Sprintf("deleted pod %s: %s", pod.Name, why))
+	return true, nil
+}
+
+// retirePods has a Deployment replace its pods if an agent asks for that. Unlike a deletion, this lets a pod serve until its successor does.
+func (r *reconciler) retirePods(ctx context.Context, server *v1alpha1.ModelServer, d diagnosis) (out outcome) {
+	for _, deployment := range slices.Concat(d.input.Deployments, d.input.CanaryDeployments) {
+		template := &deployment.Spec.Template
+		i := slices.IndexFunc(d.input.Pods, func(pod diagnose.Pod) bool {
+			// A pod of an earlier template is being replaced already.
+			return pod.Agent.Verdict != nil && pod.Agent.Verdict.Retire != "" && !pod.Agent.Verdict.NeedsReplacement && manifest.Role(pod) == manifest.Role(template) &&
+				podstate.TemplateHash(pod.Pod) == manifest.TemplateHash(deployment) && pod.Annotations[annotationReplaced] == template.Annotations[annotationReplaced]
+		})
+		if i < 0 {
+			continue
+		}
+		updated, pod := deployment.DeepCopy(), d.input.Pods[i]
+		annotateWithTime(&updated.Spec.Template.ObjectMeta, annotationReplaced, r.clock.Now())
+		err := r.client.Patch(ctx, updated, client.MergeFromWithOptions(deployment, client.MergeFromWithOptimisticLock{}), client.FieldOwner("modelkeel-replace"))
+		if out.recordError(apply.StaleIfGone(err), noRevision, "replacing the pods of "+manifest.Describe(deployment)); err == nil {
+			r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced, cause.Cut(fmt.Sprintf("replacing pod %s: %s", pod.Name, pod.Agent.Verdict.Retire)))
+		}
+	}
+	return out
 }
 
 // askForRecheck writes the time into the ConfigMap that the server's fetchers mount. The agent cannot tell them itself, as its mounts are read-only.

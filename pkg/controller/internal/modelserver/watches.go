@@ -75,6 +75,9 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return waitsForQuota(quota.GetNamespace())
 	}))
 
+	watches = watches.Watches(observe.PolicyMetadata(), enqueueDependents(mgr.GetClient(), func(policy client.Object) string {
+		return inNamespace(policy.GetNamespace())
+	}))
 	// Every server is reconciled, since old pods may use a signer that the spec no longer names.
 	watches = watches.Watches(observe.Metadata(refdata.ConfigMap), enqueueDependents(mgr.GetClient(), func(client.Object) string { return everyServer }),
 		builder.WithPredicates(predicate.NewPredicateFuncs(func(o client.Object) bool {
@@ -136,8 +139,10 @@ func indexByDependency(object client.Object) (keys []string) {
 	if meta.IsStatusConditionFalse(server.Status.Conditions, v1alpha1.ConditionQuotaGranted) {
 		keys = append(keys, waitsForQuota(server.Namespace))
 	}
-	return append(keys, everyServer)
+	return append(keys, inNamespace(server.Namespace), everyServer)
 }
+
+func inNamespace(namespace string) string { return "in " + namespace }
 
 func waitsForQuota(namespace string) string { return "quota of " + namespace }
 

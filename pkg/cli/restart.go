@@ -1,0 +1,78 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+)
+
+type restartResult struct {
+	Name        string `json:"name"`
+	RestartedAt string `json:"restartedAt"`
+}
+
+func (r restartResult) String() string { return fmt.Sprintf("modelserver/%s is restarting", r.Name) }
+
+func restartCommand(out *output) *cobra.Command {
+	cmd := &cobra.Command{Use: "restart NAME", Short: "Replace a ModelServer's pods with a new rollout", Args: oneArgument(serverArgument)}
+	return onServer(cmd, func(s *session, _ []string) error {
+		// A restart changes the server's inputs, which would bring back what the rollback undid.
+		if held := s.server.Status.Rollback; held != nil {
+			return noError{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
+				"correct the spec first, or delete the pods", held.To)}
+		}
+		now, err := s.rollOutAgain(cmd.Context(), "restart", v1alpha1.AnnotationRestartedAt)
+		if err != nil {
+			return err
+		}
+		return out.print(cmd.OutOrStdout(), restartResult{s.server.Name, now})
+	})
+}
+
+type refetchResult struct {
+	Name        string `json:"name"`
+	RefetchedAt string `json:"refetchedAt"`
+	// EndsRollback is true if a rollback held, so that the rest of the spec rolls out too.
+	EndsRollback bool `json:"endsRollback,omitempty"`
+}
+
+func (r refetchResult) String() string {
+	text := fmt.Sprintf("modelserver/%s is rolling out what its sources have now", r.Name)
+	if r.EndsRollback {
+		text += "; that ends its rollback"
+	}
+	return text
+}
+
+func refetchCommand(out *output) *cobra.Command {
+	cmd := &cobra.Command{Use: "refetch NAME", Short: "Roll out the models that a ModelServer's sources have now", Args: oneArgument(serverArgument)}
+	return onServer(cmd, func(s *session, _ []string) error {
+		if !slices.ContainsFunc(s.server.Spec.Models, manifest.NeedsPin) {
+			return noError{fmt.Errorf("modelserver/%s has no source without a digest, so a refetch would change nothing; "+
+				"to take another model, change its digest or its path", s.server.Name)}
+		}
+		endsRollback := s.server.Status.Rollback != nil
+		now, err := s.rollOutAgain(cmd.Context(), "refetch", v1alpha1.AnnotationRefetchedAt)
+		if err != nil {
+			return err
+		}
+		return out.print(cmd.OutOrStdout(), refetchResult{s.server.Name, now, endsRollback})
+	})
+}
+
+// rollOutAgain makes a revision by writing the present time into an annotation, and returns that time.
+func (s *session) rollOutAgain(ctx context.Context, command, annotation string) (string, error) {
+	for _, b := range s.server.Status.Blockers {
+		if b.Reason == v1alpha1.ReasonInvalidSpec && isCurrent(s.server) {
+			return "", noError{fmt.Errorf("a %s cannot roll out while the spec is invalid: %s", command, oneLine(b.Message))}
+		}
+	}
+	now := time.Now().UTC().Format(time.RFC3339Nano)
+	return now, s.annotate(ctx, annotation, now)
+}

@@ -1,0 +1,49 @@
+package render_test
+
+import (
+	"path"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/render"
+)
+
+func TestAPinLastsUntilItsURIChangesOrARefetch(t *testing.T) {
+	var held []string
+	var number int64
+	// next renders the next revision, and returns the name of its pin.
+	next := func(model string, annotations map[string]string) string {
+		given := server(t, "containers: [{name: a}]", "models: [{KEY, "+model+"}]")
+		given.Annotations = annotations
+		number++
+		r := renderInput(t, render.Input{Server: given, Pins: held, Revision: number})
+		if held = manifest.Pins(&r.Spec.Template); len(held) == 0 {
+			assert.Empty(t, r.config(t).Models[0].PinFile)
+			return ""
+		}
+		require.Equal(t, held, []string{path.Base(r.config(t).Models[0].PinFile)})
+		return held[0]
+	}
+	const a, b = `path: /m, source: {uri: "hf://o/a"}`, `path: /m, source: {uri: "hf://o/b"}`
+	first := next(a, nil)
+	assert.Equal(t, first, next(a, map[string]string{v1alpha1.AnnotationRestartedAt: "now"}))
+	assert.Equal(t, first, next(`path: /other, source: {uri: "hf://o/a", secretName: token}`, nil))
+
+	all := map[string]bool{first: true}
+	for _, name := range []string{
+		next(b, nil), next(a, nil), next(a+`, digest: "sha256:`+hexA+`"`, nil), next(a, nil), next(a, map[string]string{v1alpha1.AnnotationRefetchedAt: "now"}),
+	} {
+		assert.False(t, all[name], "%q was used before", name)
+		all[name] = true
+	}
+	assert.True(t, all[""], "a digest needs no pin")
+}
+
+func TestTwoModelsOfOneSourceHaveAPinEach(t *testing.T) {
+	r := mustRender(t, "containers: [{name: a}]", `models: [{path: /a, KEY, source: {uri: "hf://o/m"}}, {path: /b, signature: b.sig, KEY, source: {uri: "hf://o/m"}}]`)
+	assert.NotEqual(t, r.config(t).Models[0].PinFile, r.config(t).Models[1].PinFile)
+}
