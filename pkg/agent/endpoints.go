@@ -3,7 +3,10 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"net"
 	"net/http"
+	"os"
+	"strconv"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -39,6 +42,7 @@ func addProxyEndpoints(mux *http.ServeMux, proxy *podProxy, podUID string) {
 		answerJSON(w, load)
 	}
 	mux.HandleFunc("GET "+agentapi.PathLoad, answerLoad)
+	mux.Handle("GET "+agentapi.PathLoaded, &loadedProbe{address: net.JoinHostPort(os.Getenv(agentapi.EnvPodIP), strconv.Itoa(int(proxy.config.Target)))})
 	mux.HandleFunc("GET "+agentapi.PathWaiting, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), agentapi.WaitingHold)
 		defer cancel()

@@ -5,6 +5,7 @@ package e2e
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"syscall"
 	"testing"
 	"time"
@@ -13,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
@@ -43,7 +45,7 @@ func failing(c *assert.CollectT, v agentVerdict) { assert.NotEmpty(c, v.Models[0
 func passing(c *assert.CollectT, v agentVerdict) { assert.NotEmpty(c, v.Models[0].Digest) }
 
 // model.Flip keeps the file's size and mtime, here and everywhere.
-func TestTamperingRevokesAndARepairReplacesThePod(t *testing.T) {
+func TestTamperingReplacesThePodsWhoseSuccessorsWaitForTheRepair(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
 	m := s.NewModel()
@@ -51,22 +53,52 @@ func TestTamperingRevokesAndARepairReplacesThePod(t *testing.T) {
 	server.Spec.Replicas = new(int32(2))
 	url := s.Serve(server, model.Answer)
 	before := s.PodNames(server)
+	open := s.Dial(url)
+	require.NoError(t, open.Get("/", io.Discard))
 
 	m.Flip(model.Weights)
 	s.AwaitRefusal(url)
+	assert.Error(t, open.Get("/", io.Discard), "a keep-alive client gets no more answers")
 	s.AwaitCondition(server, v1alpha1.ConditionAvailable, metav1.ConditionFalse, v1alpha1.ReasonModelTampered, "weights.bin")
+	var successors []string
 	s.AwaitObject(server, func(c *assert.CollectT) {
-		require.Len(c, server.Status.Blockers, 1)
-		assert.Equal(c, before, server.Status.Blockers[0].PodNames)
+		successors = s.PodNames(server)
+		require.Len(c, successors, 2)
+		require.NotContains(c, before, successors[0])
+		require.NotContains(c, before, successors[1])
+		require.Equal(c, []string{v1alpha1.ReasonModelTampered}, kube.Reasons(server))
+		assert.Equal(c, successors, server.Status.Blockers[0].PodNames)
 	})
 	s.AwaitEvent(v1alpha1.ReasonModelTampered, "weights.bin")
 
 	m.Flip(model.Weights)
 	s.AwaitReady(server)
 	s.AwaitAnswer(url, model.Answer)
-	for _, name := range s.PodNames(server) {
-		assert.NotContains(t, before, name)
+	assert.Equal(t, successors, s.PodNames(server))
+}
+
+func TestAPodWhoseConnectionsCannotBeCutIsStoppedWithoutGrace(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m := s.NewModel()
+	server := s.Server("llm", m)
+	server.Spec.Proxy.Enabled, server.Spec.ContinuousValidation.CutConnections = new(false), new(false)
+	server.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(3600))
+	node.Main(server).Args = append(node.Main(server).Args, "--fail", "deaf")
+	url := s.Serve(server, model.Answer)
+
+	for range 2 { // No back-off delays the second.
+		open := s.Dial(url)
+		require.NoError(t, open.Get("/", io.Discard))
+		m.Flip(model.Weights)
+		s.Await("the end of the open connection", func(c *assert.CollectT) { assert.Error(c, open.Get("/", io.Discard)) })
+		require.NoError(t, s.Refresh(server))
+		assert.NotContains(t, fmt.Sprint(server.Status.Blockers), "are not replaced before")
+		m.Flip(model.Weights)
+		s.AwaitAnswer(url, model.Answer)
 	}
+	assert.NoError(t, s.Client.DeleteAllOf(t.Context(), &v1alpha1.ModelServer{}))
+	assert.NoError(t, s.Client.DeleteAllOf(t.Context(), &corev1.Pod{}, client.GracePeriodSeconds(1)))
 }
 
 func TestThresholds(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -51,7 +52,7 @@ func verified(digit string) string {
 	return `"models": [{"path": "/models", "digest": "sha256:` + strings.Repeat(digit, 64) + `"}]`
 }
 
-func TestTheStatusFollowsTheAgentAndARevokedPodIsReplacedOnlyAfterTheRepair(t *testing.T) {
+func TestTheStatusFollowsTheAgentAndASpoiledPodIsReplacedAtOnce(t *testing.T) {
 	s := newSpace(t)
 	server, pod, say := serveWithAgent(s)
 	say(`"ready": true, ` + verified("1"))
@@ -59,16 +60,39 @@ func TestTheStatusFollowsTheAgentAndARevokedPodIsReplacedOnlyAfterTheRepair(t *t
 	s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified)
 	s.AwaitReady(server)
 
-	say(`"spoiled": true, "models": [{"path": "/models", "fault": "tampered", "message": "file \"%s\" differs"}]`)
+	const tampered = `"models": [{"path": "/models", "fault": "tampered", "message": "file \"%s\" differs"}]`
+	say(tampered)
 	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))
 	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, `file "%s" differs`)
 	assertAtRest(s, server)
-	assert.Equal(t, pod.UID, s.Pod(server).UID)
+	assert.Equal(t, pod.UID, s.Pod(server).UID, "a pod that may yet serve stays")
+	say(verified("2"))
+	s.AwaitEvent("DigestChanged", "to sha256:2222")
 
-	say(`"spoiled": true, ` + verified("2"))
+	say(`"spoiled": true, ` + tampered)
 	s.AwaitGone(pod.DeepCopy())
 	s.AwaitEvent("PodReplaced", pod.Name)
-	s.AwaitEvent("DigestChanged", "to sha256:2222")
+}
+
+func TestAPodThatItsAgentRetiresServesUntilItsSuccessorDoes(t *testing.T) {
+	s := newSpace(t)
+	server, pod, say := serveWithAgent(s)
+	say(`"ready": true, "retire": "too many files have left the model", ` + verified("1"))
+	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(true), true)))
+	s.AwaitEvent("PodReplaced", "too many files")
+	var pods []corev1.Pod
+	s.Await("a second pod", func(c *assert.CollectT) {
+		pods = s.Pods(server)
+		assert.Len(c, pods, 2)
+	})
+	assertAtRest(s, server)
+	assert.Len(t, s.Pods(server), 2)
+
+	successor := &pods[slices.IndexFunc(pods, func(p corev1.Pod) bool { return p.UID != pod.UID })]
+	require.NoError(t, setPodStatus(t.Context(), successor, running(true)))
+	s.AwaitGone(pod.DeepCopy())
+	s.AwaitReady(server)
+	awaitHistory(s, "1*")
 }
 
 func TestTheFaultOfAReplacedPodIsAnEventThoughNoStatusShowedIt(t *testing.T) {

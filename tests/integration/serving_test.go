@@ -39,7 +39,7 @@ func TestAServerBecomesADeploymentAndAServiceThroughARevision(t *testing.T) {
 	}, status)
 	assert.Empty(t, kube.Condition(server, v1alpha1.ConditionModelVerified), "it has no models")
 	assert.Equal(t, "default", s.Pod(server).Labels[v1alpha1.LabelPlacement])
-	s.AwaitEvent("DefaultProbe", "cannot see a model that is still loading")
+	s.AwaitEvent("DefaultProbe", "may not see that a model is still loading")
 
 	made := []client.Object{deployment(s), service("llm"), revision(1)}
 	assert.Regexp(t, `^llm-default-[0-9a-f]{8}$`, made[0].GetName())

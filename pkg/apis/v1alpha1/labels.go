@@ -52,7 +52,7 @@ const (
 	AnnotationShareWith = "modelkeel.dev/share-with"
 	// AnnotationWeight holds the placement's weight, on a Deployment, unless that is 1.
 	AnnotationWeight = "modelkeel.dev/weight"
-	// AnnotationDefaultProbe names, on a Deployment, the container that was given a TCP readiness probe.
+	// AnnotationDefaultProbe names, on a Deployment, the container that was given a readiness probe.
 	AnnotationDefaultProbe = "modelkeel.dev/default-probe"
 	// AnnotationPhase holds the phase of an add-on's object.
 	AnnotationPhase = "modelkeel.dev/phase"

@@ -12,6 +12,8 @@ import (
 const (
 	// PathDrain is the server's preStop hook. It answers once the server may stop.
 	PathDrain = "/drain"
+	// PathLoaded is the readiness probe of a server that has none of its own.
+	PathLoaded = "/loadedz"
 	// PathLoad answers with a [Load].
 	PathLoad = "/load"
 	// PathWaiting answers like [PathLoad], once a request waits at the activator or after [WaitingHold].

@@ -70,8 +70,8 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 			"the server declares no port, so the Service leads to port %d; declare the port that it listens on, or set spec.port", d.GuessedPort))
 	}
 	if container := latest.Annotations[v1alpha1.AnnotationDefaultProbe]; container != "" {
-		add(v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has no readiness probe and gets a TCP probe, "+
-			"which cannot see a model that is still loading; give it an HTTP probe, as with `kubectl modelkeel probe set`", container))
+		add(v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has no readiness probe and gets a default one, "+
+			"which may not see that a model is still loading; give it an HTTP probe, as with `kubectl modelkeel probe set`", container))
 	}
 	return warnings
 }

@@ -44,6 +44,10 @@ func (r *renderer) leadThroughAgent(target corev1.ContainerPort, port int32) {
 	for _, c := range r.regularContainers() {
 		if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return samePort(p, target) && p.Name == target.Name }); i >= 0 {
 			movePortName(c, i, port)
+			// A client of the node's port must not bypass the agent either. On the host's network the two numbers must be equal.
+			if own, moved := &c.Ports[i], &c.Ports[len(c.Ports)-1]; r.release.version >= agentapi.Version2 && !r.template.Spec.HostNetwork {
+				moved.HostIP, moved.HostPort, own.HostIP, own.HostPort = own.HostIP, own.HostPort, "", 0
+			}
 		}
 	}
 }

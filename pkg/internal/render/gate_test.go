@@ -33,3 +33,8 @@ func TestTheGateNeedsPortsAfterTheAgents(t *testing.T) {
 	out := render.Render(render.Input{Server: server(t, "containers: [{name: a, "+mounted+"}]", unproxied+gated+", agent: {port: 65535}")})
 	assert.Contains(t, out.Invalid[0].Message, "leaves no ports after it")
 }
+
+func TestAHostPortLeadsThroughTheAgentToo(t *testing.T) {
+	r := mustRender(t, "containers: [{name: a, "+mounted+", ports: [{name: http, containerPort: 8000, hostPort: 80}]}]", oneModel)
+	assertYAML(t, "[{containerPort: 8000}, {name: http, containerPort: 9914, hostPort: 80, protocol: TCP}]", r.pod.Containers[0].Ports)
+}

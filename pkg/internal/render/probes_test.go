@@ -31,3 +31,9 @@ func TestAPlacementAddsToTheTemplateAndReplacesTheServersResources(t *testing.T)
 	assertYAML(t, "[{os: linux, gpu: h100}, [{key: a}, {key: b}], {limits: {memory: 1Gi}}]", []any{big.NodeSelector, big.Tolerations, big.Containers[0].Resources})
 	assertYAML(t, "[{os: linux, gpu: any}, [{key: a}], {limits: {cpu: '1'}}]", []any{plain.NodeSelector, plain.Tolerations, plain.Containers[0].Resources})
 }
+
+func TestTheAgentProbesAServerWithoutAProbeWhereItHasAProxy(t *testing.T) {
+	const pod = "containers: [{name: a, ports: [{containerPort: 8000}]}]"
+	assertYAML(t, "{httpGet: {path: /loadedz, port: 9913}}", mustRender(t, pod, "").pod.Containers[0].ReadinessProbe.ProbeHandler)
+	assertYAML(t, "{tcpSocket: {port: 8000}}", mustRender(t, pod, direct).pod.Containers[0].ReadinessProbe.ProbeHandler)
+}

@@ -72,6 +72,9 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 		return nil
 	}
 	r.leadThroughAgent(route.target, port)
+	if r.defaultProbe != "" && samePort(route.target, routes[0].target) && r.release.version >= agentapi.Version2 {
+		route.container.ReadinessProbe = &corev1.Probe{ProbeHandler: httpGet(agentapi.PathLoaded, agentPort), PeriodSeconds: 2, TimeoutSeconds: 5}
+	}
 	config := &agentapi.Proxy{
 		Port: port, Target: route.target.ContainerPort, HangTimeout: wanted.HangTimeout.Duration, IgnorePaths: wanted.IgnorePaths,
 		CutConnections: r.cutsConnections(), SettingsFile: settingsDir + "/" + settingsFile,

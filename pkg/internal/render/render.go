@@ -52,7 +52,7 @@ type renderer struct {
 	// main is the container that is the server, inside template, and port is where it listens.
 	main *corev1.Container
 	port corev1.ContainerPort
-	// defaultProbe names the container that was given a TCP readiness probe, if one was.
+	// defaultProbe names the container that was given a readiness probe, if one was.
 	defaultProbe string
 	// drains is true if the pod stops only once its requests have ended.
 	drains bool
