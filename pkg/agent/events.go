@@ -27,6 +27,10 @@ const (
 	eventRemoved
 	// eventOverflow has no path. It says that events were lost.
 	eventOverflow
+	// eventMoved says that the watched file or folder itself was renamed.
+	eventMoved
+	// eventFormerFile has no path. It says that the [fate] of a file that has left the model may have changed.
+	eventFormerFile
 )
 
 // maxEarlyEvents is as many as the kernel queues by default.
@@ -35,6 +39,12 @@ const maxEarlyEvents = 16384
 // handleEvent decides what an event means for the model. Events about ignored
 // files and about the model's neighbours cause no work, however many there are.
 func (m *monitor) handleEvent(e event) {
+	if e.kind == eventFormerFile || e.kind == eventOverflow {
+		m.reviewFormerFiles()
+	}
+	if e.kind == eventFormerFile {
+		return
+	}
 	changesName := e.kind == eventAppeared || e.kind == eventRemoved
 	if e.kind == eventOverflow || changesName && m.scanErr != nil || m.signature != nil && e.path == m.signature.path {
 		m.scanRequested = true
@@ -61,6 +71,7 @@ func (m *monitor) handleEvent(e event) {
 	if err != nil {
 		m.failForChange(err)
 	}
+	m.takeDepartures()
 }
 
 func (m *monitor) handleFileEvent(f *file, kind eventKind) error {

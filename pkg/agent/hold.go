@@ -7,7 +7,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
-// maxHold is how long traffic waits for a new version to be hashed before the pod is revoked.
+// maxHold is how long traffic waits for a new version to be hashed before the pod leaves the Service.
 const maxHold = 30 * time.Second
 
 // trafficHold keeps the traffic of the gate and the proxy back while a model has a version that is yet to be hashed.
@@ -24,10 +24,9 @@ func newTrafficHold(config agentapi.Config, set func(held bool)) trafficHold {
 	return trafficHold{enabled: config.CutsConnections() && config.Continuous && config.FailureThreshold == 1, set: set}
 }
 
-type holdTimeoutError struct{ model string }
-
-func (e holdTimeoutError) Error() string {
-	return fmt.Sprintf("a file of model %q changed while it was in use, and did not verify again in %v", e.model, maxHold)
+// unfinishedCheck is the verdict on a model that keeps its pod out of the Service only until it has been hashed.
+func unfinishedCheck(path string) agentapi.ModelVerdict {
+	return agentapi.ModelVerdict{Path: path, Message: fmt.Sprintf("model %q has new files, and the pod serves again once they have verified", path)}
 }
 
 // updateHold runs after each result has been reported, so that a bad file's connections are cut
@@ -35,7 +34,8 @@ func (e holdTimeoutError) Error() string {
 func (m *monitor) updateHold(now time.Time) time.Duration {
 	h := &m.hold
 	if m.passing && !h.since.IsZero() && now.Sub(h.since) >= maxHold {
-		m.fail(holdTimeoutError{m.storage.model.Path})
+		m.report(checkResult{ModelVerdict: unfinishedCheck(m.storage.model.Path), hasFormerFiles: len(m.former.files) > 0})
+		m.passing = false
 	}
 	switch wanted := h.enabled && m.passing && (m.ledger.hasUnhashedVersion() || m.isSwitching() || m.retriedAt != 0); {
 	case wanted && h.since.IsZero():

@@ -40,13 +40,31 @@ func TestHeldBytesAreNotLetGoBeforeTheGateIsShut(t *testing.T) {
 	})
 }
 
-func TestAHoldEndsInRevocationAfterThirtySeconds(t *testing.T) {
+func TestAPodThatIsHeldForTooLongLeavesAndReturnsOnlyIfItPasses(t *testing.T) {
+	for content, returns := range map[string]bool{model.Answer + "\n": true, strings.ToUpper(model.Answer) + "\n": false} {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.startGated(time.Minute)
+			r.Replace(model.Weights, content)
+			r.expectGate(scanPeriod+maxHold-time.Millisecond, "hold")
+			r.expectGate(time.Millisecond, "shut", "release")
+			waiting := r.after(0)
+			assert.False(t, waiting.Verified() || waiting.NeedsReplacement || waiting.Models[0].Fault != "" || waiting.FailedAt != 0, "%+v", waiting)
+
+			last := r.after(maxHold + soon)
+			assert.Equal(t, returns, last.Ready)
+			assert.Equal(t, !returns, last.NeedsReplacement)
+		})
+	}
+}
+
+func TestAHashThatHoldsTrafficUsesEveryCore(t *testing.T) {
 	withRig(t, func(_ *testing.T, r *rig) {
-		r.startGated(time.Minute)
-		r.Replace(model.Weights, model.Answer+"\n")
-		r.expectGate(scanPeriod+maxHold-time.Millisecond, "hold")
-		r.expectGate(time.Millisecond, "shut", "release")
-		r.expectFault(0, false, agentapi.FaultTampered, "did not verify again in 30s")
+		r.Write(model.Weights, "12345678")
+		r.Options.ShardSize = 1
+		r.Sign()
+		r.startGated(10 * time.Second)
+		r.Replace(model.Weights, "12345678")
+		r.expectGate(scanPeriod+2*10*time.Second+minRest, "hold", "release") // The rig has four cores.
 	})
 }
 

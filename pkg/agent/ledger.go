@@ -26,6 +26,8 @@ type ledger struct {
 	// bad holds the files whose last hash failed. reported is the one that messages name.
 	bad      map[*file]error
 	reported *file
+	// departures are the files that have left the model, until the monitor takes them.
+	departures []*formerFile
 	// leftInFullCheck counts the files that the current full check has yet to hash.
 	leftInFullCheck int
 	// hasVerified is true once the model has verified. changed is true if a file has changed since it last did.
@@ -47,6 +49,7 @@ type file struct {
 	attributesAt tick
 	// verifiedSize is the size that matched the signed digest, or [oms.AnySize].
 	verifiedSize int64
+	watch        inodeWatch
 	queueState
 	pendingFullCheck bool
 	// unreachable is true if the last hash could not read the file.
@@ -77,7 +80,28 @@ func (l *ledger) recordWrite(f *file) error {
 }
 
 // recordRename has the file that was renamed into place hashed ahead of all others.
-func (l *ledger) recordRename(f *file) error { return l.addVersion(f, renamedVersion, stamp{}) }
+func (l *ledger) recordRename(f *file) error {
+	l.recordDeparture(f)
+	return l.addVersion(f, renamedVersion, stamp{})
+}
+
+// recordDeparture records that the inode which f has stood for is no longer at f's name.
+func (l *ledger) recordDeparture(f *file) {
+	// One past the limit is enough to get the pod replaced.
+	if (f.stamp.known() || f.watch.exists()) && len(l.departures) <= maxFormerFiles {
+		former := &formerFile{entry: f.entry, stamp: f.stamp, size: f.verifiedSize, watch: f.watch}
+		if l.bad[f] != nil || f.reason >= newVersion {
+			former.stamp = stamp{} // It has failed the check already, and a hash would only say so again.
+		} else if f.reason == newAttributes {
+			former.stamp.ctime = 0 // It is still owed a hash.
+		}
+		l.departures = append(l.departures, former)
+	}
+	f.watch = inodeWatch{}
+}
+
+// isOtherInode reports whether a new version of a file is another file, and not the same one with other content.
+func isOtherInode(was, now stamp) bool { return was.known() && now.known() && was.inode != now.inode }
 
 // recordAttributes has the file hashed, as a write that raised no event may hide behind new attributes.
 func (l *ledger) recordAttributes(f *file) {
@@ -122,6 +146,9 @@ func (l *ledger) recordStamp(f *file, now stamp, began tick, change hashReason) 
 		return nil // The hash or scan reports why.
 	}
 	resized := now != f.stamp && f.verifiedSize != oms.AnySize && now.size != f.verifiedSize
+	if change == newVersion && isOtherInode(f.stamp, now) {
+		l.recordDeparture(f)
+	}
 	f.stamp, f.stampedAt = now, began
 	if change == newVersion {
 		err = l.addVersion(f, change, now)
@@ -151,7 +178,11 @@ func (l *ledger) recordScan(found []scannedFile, began tick, switched bool) (err
 		if change == routine && switched {
 			change = newVersion
 		}
+		if f.watch.isOtherThan(s.watch) && !isOtherInode(f.stamp, s.stamp) {
+			l.recordDeparture(f) // The file was replaced between a scan's stamp and its watch.
+		}
 		err = cmp.Or(err, l.recordStamp(f, s.stamp, began, change))
+		f.watch = s.watch
 		if f.unreachable {
 			l.queue.add(f, newAttributes) // The storage may be back, though the file has not changed.
 		}
@@ -181,11 +212,16 @@ func (l *ledger) replaceFiles(found []scannedFile) (err error) {
 		if before != nil && before.entry.Digest == s.entry.Digest {
 			files[i].verifiedSize = before.verifiedSize
 		}
+		// A file that was only signed again stays in the model, and its watch goes on.
+		if before != nil && before.entry.Path == s.entry.Path && before.stamp.matches(s.stamp) && !before.watch.isOtherThan(s.watch) {
+			before.stamp, before.watch = stamp{}, inodeWatch{}
+		}
 		l.queue.add(files[i], newVersion)
 	}
 	for _, f := range l.files {
 		if old[f.entry.Name] == f {
 			err = cmp.Or(err, l.checkWasHashed(f))
+			l.recordDeparture(f)
 			l.queue.remove(f)
 			l.leaveFullCheck(f)
 			delete(l.bad, f)
@@ -200,6 +236,7 @@ func (l *ledger) replaceFiles(found []scannedFile) (err error) {
 // recordHash takes in the hash of a file, which began at the given tick.
 func (l *ledger) recordHash(f *file, h hashResult, began tick) error {
 	errBefore := l.recordStamp(f, h.before, began, classify(f, h.before, began))
+	f.watch = cmp.Or(f.watch, h.watch)
 	change := classify(f, h.after, began)
 	// If the content changed under the hash, no version has been hashed.
 	if change != newVersion {

@@ -15,7 +15,7 @@ var signedStamp = stamp{inode: 1, size: 10, mtime: 100, ctime: 100}
 func verifiedLedger(t *testing.T) (*ledger, *file) {
 	t.Helper()
 	l := newLedger("/models")
-	require.NoError(t, l.recordScan([]scannedFile{{&oms.Entry{Name: "a", Path: "/models/a"}, signedStamp}}, l.now(), false))
+	require.NoError(t, l.recordScan([]scannedFile{{entry: &oms.Entry{Name: "a", Path: "/models/a"}, stamp: signedStamp}}, l.now(), false))
 	require.NoError(t, l.recordHash(l.files[0], hashResult{before: signedStamp, after: signedStamp}, l.now()))
 	l.recordPass()
 	return l, l.files[0]
@@ -42,7 +42,7 @@ func TestWhatAScanMakesOfANewStamp(t *testing.T) {
 		if c.touched {
 			l.recordAttributes(f)
 		}
-		err := l.recordScan([]scannedFile{{f.entry, c.now}}, l.now(), c.switched)
+		err := l.recordScan([]scannedFile{{entry: f.entry, stamp: c.now}}, l.now(), c.switched)
 		assert.Equal(t, c.want, f.reason, name)
 		assert.Equal(t, c.fails, err != nil, name)
 		assert.Equal(t, c.want > routine, l.changed, "%s: whether a revoked pod needs replacement", name)
@@ -54,7 +54,7 @@ func TestAScanThatBeganBeforeARenameSaysNothingOfThatFile(t *testing.T) {
 	scanBegan, renamed := l.now(), stamp{2, 10, 200, 200}
 	require.NoError(t, l.recordRename(f))
 	require.NoError(t, l.recordHash(f, hashResult{before: renamed, after: renamed}, l.now()))
-	require.NoError(t, l.recordScan([]scannedFile{{f.entry, signedStamp}}, scanBegan, false))
+	require.NoError(t, l.recordScan([]scannedFile{{entry: f.entry, stamp: signedStamp}}, scanBegan, false))
 	assert.Equal(t, noHash, f.reason)
 }
 
@@ -69,7 +69,7 @@ func TestAVersionThatChangesUnderItsHashWasNotHashed(t *testing.T) {
 func TestInodesThatAreRenumberedAllTheTimeLetAModelVerify(t *testing.T) {
 	l := newLedger("/models")
 	numbered := func(inode uint64) stamp { return stamp{inode, 10, 100, 100} }
-	require.NoError(t, l.recordScan([]scannedFile{{&oms.Entry{Name: "a"}, numbered(1)}}, l.now(), false))
+	require.NoError(t, l.recordScan([]scannedFile{{entry: &oms.Entry{Name: "a"}, stamp: numbered(1)}}, l.now(), false))
 	require.NoError(t, l.recordHash(l.files[0], hashResult{before: numbered(2), after: numbered(3)}, l.now()))
 	assert.Equal(t, routine, l.files[0].reason)
 }
@@ -77,8 +77,8 @@ func TestInodesThatAreRenumberedAllTheTimeLetAModelVerify(t *testing.T) {
 func TestASizeThatTheHashCouldNotConfirmIsNotKept(t *testing.T) {
 	l := newLedger("/models")
 	halfCopied := stamp{1, 5, 50, 50}
-	require.NoError(t, l.recordScan([]scannedFile{{&oms.Entry{Name: "a"}, halfCopied}}, l.now(), false))
+	require.NoError(t, l.recordScan([]scannedFile{{entry: &oms.Entry{Name: "a"}, stamp: halfCopied}}, l.now(), false))
 	// The copy ends before the hash opens the file, and the storage fails before the second stamp.
 	require.NoError(t, l.recordHash(l.files[0], hashResult{before: halfCopied}, l.now()))
-	assert.NoError(t, l.recordScan([]scannedFile{{l.files[0].entry, signedStamp}}, l.now(), false))
+	assert.NoError(t, l.recordScan([]scannedFile{{entry: l.files[0].entry, stamp: signedStamp}}, l.now(), false))
 }

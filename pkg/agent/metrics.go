@@ -78,6 +78,9 @@ func (m *metrics) observer(model string) func(checkResult) {
 	}
 	var last agentapi.Fault
 	return func(f checkResult) {
+		if isUnfinished(f.ModelVerdict) {
+			return
+		}
 		if now := cmp.Or(f.Fault, verified); now != last {
 			m.verdicts.WithLabelValues(model, string(now)).Inc()
 			last = now

@@ -21,13 +21,13 @@ const updateGrace = 250 * time.Millisecond
 type monitor struct {
 	storage *storage
 	config  agentapi.Config
-	// started is closed once all of the pod's models have verified.
-	started <-chan struct{}
+	pod     pod
 	report  func(checkResult)
 
 	ledger *ledger
 	jobs   jobs
 	hold   trafficHold
+	former formerFiles
 	schedule
 
 	// signature, versions and scanErr are from the last scan, and layout is from the last complete one.
@@ -35,6 +35,8 @@ type monitor struct {
 	versions  versions
 	scanErr   error
 	layout    layout
+	// listedBy is the signature that the ledger's files are from.
+	listedBy *signature
 	// earlyEvents came during a scan, for paths that only that scan may know of.
 	earlyEvents []event
 	switchState switchState
@@ -50,9 +52,19 @@ type monitor struct {
 	retryDeadline time.Time
 }
 
-func newMonitor(s *storage, config agentapi.Config, lanes *lanes, started <-chan struct{}, report func(checkResult), setHold func(bool)) *monitor {
+// pod is what a monitor needs of the pod as a whole.
+type pod interface {
+	// hasVerified reports whether all models have verified since the agent started.
+	hasVerified() bool
+	// serverMayRun reports whether the server has been allowed to start, in this run of the agent or an earlier one.
+	serverMayRun() bool
+	// retire has the pod replaced in an orderly way.
+	retire(why string)
+}
+
+func newMonitor(s *storage, config agentapi.Config, lanes *lanes, pod pod, report func(checkResult), setHold func(bool)) *monitor {
 	return &monitor{
-		storage: s, config: config, started: started, report: report,
+		storage: s, config: config, pod: pod, report: report,
 		ledger: newLedger(s.model.Path), jobs: newJobs(lanes), hold: newTrafficHold(config, setHold),
 	}
 }
@@ -73,7 +85,7 @@ func (m *monitor) run(ctx context.Context) {
 		select {
 		case next = <-m.jobs.finished:
 		case <-watchdog.C:
-			next = m.checkEverySecond
+			next = func() { m.checkEverySecond(ctx) }
 		case <-watcher.wakeups():
 		case <-alarm.C:
 		case <-ctx.Done():
@@ -87,16 +99,10 @@ func (m *monitor) run(ctx context.Context) {
 	}
 }
 
-func (m *monitor) isStarting() bool {
-	select {
-	case <-m.started:
-		return false
-	default:
-		return true
-	}
-}
+func (m *monitor) isStarting() bool { return !m.pod.hasVerified() }
 
-func (m *monitor) checkEverySecond() {
+func (m *monitor) checkEverySecond(ctx context.Context) {
+	m.checkFormerFiles(ctx)
 	// The stalled job goes on. If the storage returns, the job ends and the model verifies again.
 	if err := m.jobs.stalled(); err != nil {
 		m.fail(err)
@@ -125,7 +131,11 @@ func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
 	if err := m.ledger.recordScan(s.files, began, m.isSwitching()); err != nil {
 		m.failForChange(err)
 	}
+	m.takeDepartures()
+	m.listedBy = s.signature
 	m.handleEarlyEvents(earlyEvents)
+	m.forgetReturnedFiles()
+	m.storage.watcher.dropUnused() // Only now is it known which watches are of files that have left the model.
 	if beginsFullCheck {
 		m.ledger.beginFullCheck()
 	}
@@ -134,7 +144,7 @@ func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
 		m.switchState = notSwitching
 	}
 	switch {
-	case m.ledger.isFailing():
+	case m.ledger.isFailing() || m.former.fault != nil:
 		m.fail(m.ledger.fault())
 	case upToDate && m.isHashed() && m.jobs.stalled() == nil:
 		m.pass()
@@ -159,6 +169,7 @@ func (m *monitor) finishHash(f *file, h hashResult, began tick) {
 	if err := m.ledger.recordHash(f, h, began); err != nil {
 		m.fail(err)
 	}
+	m.takeDepartures()
 	fullCheckEnds := wasInFullCheck && m.ledger.leftInFullCheck == 0
 	m.fullCheckEnded = m.fullCheckEnded || fullCheckEnds
 	// Only a scan can report the pass.
@@ -193,7 +204,7 @@ func (m *monitor) pass() {
 	if expiry := m.signature.Expiry(); !expiry.NotAfter.IsZero() {
 		model.Certificate = agentapi.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}
-	result := checkResult{ModelVerdict: model, changed: m.ledger.changed, full: m.fullCheckEnded}
+	result := checkResult{ModelVerdict: model, changed: m.ledger.changed, full: m.fullCheckEnded, hasFormerFiles: len(m.former.files) > 0}
 	result.stamps = m.ledger.recordPass()
 	m.report(result)
 	m.passing, m.retriedAt, m.fullCheckEnded, m.passedSignature = true, 0, false, m.versions.signature
@@ -210,11 +221,11 @@ func (m *monitor) failForChange(err error) {
 
 // fail reports a failed check. A fault that lasts comes before err, so that the message holds still.
 func (m *monitor) fail(err error) {
-	err = cmp.Or(m.scanErr, m.ledger.fault(), err)
+	err = cmp.Or(m.scanErr, m.ledger.fault(), m.former.fault, err)
 	model := m.storage.explain(err)
 	// An outage changes no file. Nor does a signer that is withdrawn, or a certificate that runs out.
 	sameSignature := m.ledger.hasVerified && m.versions.signature.matches(m.passedSignature)
 	unchanged := model.Fault == agentapi.FaultUnreadable || errors.As(err, new(agentapi.SignerError)) || model.Fault == agentapi.FaultSignature && sameSignature
-	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged})
+	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged, hasFormerFiles: len(m.former.files) > 0})
 	m.passing, m.fullCheckEnded = false, false
 }

@@ -110,6 +110,30 @@ func TestFullChecksReadOneFileAtATimeAndRestForTheInterval(t *testing.T) {
 	})
 }
 
+func TestWithoutAnIntervalThePauseFollowsTheLastCheck(t *testing.T) {
+	for check, pause := range map[time.Duration]time.Duration{time.Second: 5 * time.Minute, time.Minute: 20 * time.Minute} {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.config.Interval, r.config.Watch = 0, false
+			r.slowDown(check)
+			r.start()
+			r.expectReady(check + pause - time.Second)
+			assert.Equal(t, 1, r.reads[model.Weights])
+			r.after(3*check + time.Second)
+			assert.Equal(t, 2, r.reads[model.Weights])
+		})
+	}
+}
+
+func TestWithoutAnIntervalAFailureCountsOnceInFiveMinutes(t *testing.T) {
+	withRig(t, func(_ *testing.T, r *rig) {
+		r.config.Interval, r.config.FailureThreshold = 0, 2
+		r.start()
+		r.Flip(model.Weights)
+		r.expectFault(5*time.Minute, true, agentapi.FaultTampered, model.Weights)
+		r.expectFault(soon, false, agentapi.FaultTampered, model.Weights)
+	})
+}
+
 func TestShardsShareTheCoresInTheFirstCheckOnly(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.Remove("config.json")

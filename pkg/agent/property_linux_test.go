@@ -29,11 +29,16 @@ func corrupted(name string) string { return "#" + signedFiles[name][1:] }
 
 // switchModel points the model's link at a fresh copy of the signed model, in which one file has the given content.
 func switchModel(r *rig, name, content string) {
+	r.point(r.Dir, newFolder(r, name, content))
+}
+
+// newFolder makes such a copy beside the model, and returns its name.
+func newFolder(r *rig, name, content string) string {
 	folder, err := os.MkdirTemp(filepath.Dir(r.Dir), "llm-")
 	require.NoError(r, err)
-	require.NoError(r, os.CopyFS(folder, os.DirFS(r.Dir+"-signed")))
+	require.NoError(r, os.CopyFS(folder, os.DirFS(filepath.Dir(r.Dir)+"/llm-signed")))
 	require.NoError(r, os.WriteFile(filepath.Join(folder, name), []byte(content), 0o644))
-	r.point(r.Dir, filepath.Base(folder))
+	return filepath.Base(folder)
 }
 
 // swapTokenizer exchanges the model's folder for a new one.
@@ -59,6 +64,13 @@ var changes = map[string]func(r *rig, name string){
 	"switch good": func(r *rig, name string) { switchModel(r, name, signedFiles[name]) },
 	"swap bad":    func(r *rig, _ string) { swapTokenizer(r, corrupted("tokenizer/vocab.txt")) },
 	"swap good":   func(r *rig, _ string) { swapTokenizer(r, signedFiles["tokenizer/vocab.txt"]) },
+
+	"subPath bad":  func(r *rig, name string) { swapSubPath(r, newFolder(r, name, corrupted(name))) },
+	"subPath good": func(r *rig, name string) { swapSubPath(r, newFolder(r, name, signedFiles[name])) },
+	"subPath back": func(r *rig, _ string) { swapSubPath(r, filepath.Base(r.config.Mounts[0].Path)) },
+	"subPath write": func(r *rig, name string) {
+		require.NoError(r, os.WriteFile(filepath.Join(throughSubPath(r), name), []byte(corrupted(name)), 0o644))
+	},
 }
 
 // step is a change, and what the agent may do before the next one.
@@ -83,35 +95,84 @@ func steps(kinds ...string) *rapid.Generator[[]step] {
 	}), 1, 8)
 }
 
+// reader stands for a server that opens every file that it can reach, and never closes one.
+type reader struct {
+	// open has the descriptors by the files' names, the oldest first.
+	open    map[string][]*os.File
+	readBad bool
+}
+
+func (s *reader) read(r *rig, folders ...string) {
+	for _, name := range signedNames {
+		for _, folder := range folders {
+			f, err := os.OpenFile(filepath.Join(folder, name), os.O_RDWR, 0)
+			require.NoError(r, err)
+			r.Cleanup(func() { _ = f.Close() })
+			s.open[name] = append(s.open[name], f)
+		}
+		for _, f := range s.open[name] {
+			content := make([]byte, len(signedFiles[name])+1)
+			n, _ := f.ReadAt(content, 0)
+			s.readBad = s.readBad || string(content[:n]) != signedFiles[name]
+		}
+	}
+}
+
+// writeInto writes a bad byte through one of the descriptors for a name, and undoes that.
+func (s *reader) writeInto(r *rig, name string, index int) {
+	for _, content := range []string{corrupted(name), signedFiles[name]} {
+		_, err := s.open[name][index].WriteAt([]byte(content), 0)
+		require.NoError(r, err)
+	}
+	s.readBad = true
+}
+
 // playChanges plays steps against an agent with the default settings and slow hashing, and then repairs the model.
-// It reports whether a reader would have found bad bytes after some step, and returns the last verdict.
-func playChanges(t *testing.T, script []step, repair string) (readBad bool, last agentapi.Verdict) {
+// It reports whether the pod served after its server could have read bad bytes, and returns the last verdict.
+func playChanges(t *testing.T, script []step, repair string) (servedBad bool, last agentapi.Verdict) {
 	withRig(t, func(t *testing.T, r *rig) {
 		require.NoError(t, os.Rename(r.Dir, r.Dir+"-signed"))
 		switchModel(r, model.Weights, goodWeights)
-		r.inotify, r.config.Replace = true, true
+		folders := []string{r.Dir}
+		if slices.ContainsFunc(script, func(s step) bool { return strings.HasPrefix(s.Change, "subPath") }) {
+			mountBySubPath(r)
+			folders = []string{r.Dir, throughSubPath(r)}
+		}
+		r.inotify = true
+		r.config.Gates, r.config.Replace = make([]agentapi.Gate, 1), true
 		r.start()
 		r.expectReady(0)
 		r.slowDown(slowHash)
+		server := reader{open: map[string][]*os.File{}}
+		server.read(r, folders...)
 		for _, s := range script {
-			changes[s.Change](r, s.File)
-			readBad = readBad || len(badFiles(r)) > 0
-			switch {
-			case strings.HasPrefix(s.Change, "sw"):
-				// No event comes from a new folder until a scan has reached it. The manual lists that blind spot.
-				r.after(max(s.Pause, 0))
-			case s.Pause == concurrent:
+			switch s.Change {
+			case "write oldest":
+				server.writeInto(r, s.File, 0)
+			case "write earlier":
+				server.writeInto(r, s.File, len(server.open[s.File])/2)
+			default:
+				changes[s.Change](r, s.File)
+			}
+			server.read(r, folders...)
+			// No event comes from a new folder until a scan has reached it. The manual lists that blind spot.
+			if strings.HasPrefix(s.Change, "sw") || s.Change == "subPath good" {
+				s.Pause = max(s.Pause, 0)
+			}
+			if s.Pause == concurrent {
 				r.wake()
-			case s.Pause != noTurn:
+			} else if s.Pause != noTurn {
 				r.after(s.Pause)
+				servedBad = servedBad || server.readBad && r.serves()
 			}
 		}
 		for _, name := range badFiles(r) {
 			changes[repair](r, name)
 		}
 		last = r.after(2 * interval)
+		servedBad = servedBad || server.readBad && last.Ready
 	})
-	return readBad, last
+	return servedBad, last
 }
 
 func badFiles(r *rig) (names []string) {
@@ -125,20 +186,30 @@ func badFiles(r *rig) (names []string) {
 	return names
 }
 
-func TestAPodThatCouldHaveLoadedBadBytesNeverEndsUpServing(t *testing.T) {
+func TestAPodThatCouldHaveLoadedBadBytesNeverServes(t *testing.T) {
 	harmless := []string{"chmod", "chown", "touch", "rename good", "switch good", "swap good"}
 	// A write always revokes, so it would hide what the other changes leave open.
-	for name, harmful := range map[string][]string{
-		"writes":   {"write bad", "write good", "truncate", "grow", "rename bad"},
-		"renames":  {"rename bad"},
-		"switches": {"switch bad", "swap bad", "rename bad"},
+	for name, c := range map[string]struct {
+		changes []string
+		// repairable is false if no repair reaches all that the server can read.
+		repairable bool
+	}{
+		"writes":       {append([]string{"write bad", "write good", "truncate", "grow", "rename bad"}, harmless...), true},
+		"renames":      {append([]string{"rename bad"}, harmless...), true},
+		"switches":     {append([]string{"switch bad", "swap bad", "rename bad"}, harmless...), true},
+		"former files": {append([]string{"write oldest", "write earlier"}, harmless...), false},
+		"subPaths":     {[]string{"subPath bad", "subPath good", "subPath back", "subPath write", "write oldest", "chmod", "rename good"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			rapid.Check(t, func(c *rapid.T) {
-				script := steps(slices.Concat(harmful, harmless)...).Draw(c, "script")
-				readBad, last := playChanges(t, script, rapid.SampledFrom([]string{"rename good", "switch good"}).Draw(c, "repair"))
-				assert.True(c, last.Verified(), "the repaired model verifies: %+v", last)
-				assert.False(c, readBad && last.Ready, "the pod serves")
+			t.Parallel()
+			rapid.Check(t, func(r *rapid.T) {
+				script, repair := steps(c.changes...).Draw(r, "script"), "rename good"
+				if c.repairable {
+					repair = rapid.SampledFrom([]string{"rename good", "switch good"}).Draw(r, "repair")
+				}
+				servedBad, last := playChanges(t, script, repair)
+				assert.True(r, last.Verified() || !c.repairable && last.NeedsReplacement, "the repaired model verifies: %+v", last)
+				assert.False(r, servedBad, "the pod serves")
 			})
 		})
 	}

@@ -41,11 +41,13 @@ type rig struct {
 	config  agentapi.Config
 	inotify bool
 	tracker *tracker
-	watcher *watcher
+	// mountedAt is when the agent's container got its volumes, by the real clock.
+	mountedAt time.Time
 	// stop ends the agent that start has started.
 	stop func()
 
-	mu sync.Mutex
+	mu       sync.Mutex
+	watchers []*watcher
 	// reads counts the hashes that have begun, by file, and bytes what they have read.
 	reads  map[string]int
 	bytes  int64
@@ -67,11 +69,37 @@ func (r *rig) start() {
 	r.stop = func() { cancel(); synctest.Wait() }
 	log := slog.New(slog.DiscardHandler)
 	tracker := newTracker(r.config, "uid", log, func(open bool) { r.tellGate(map[bool]string{true: "open", false: "shut"}[open]) })
-	if r.tracker = tracker; r.inotify {
-		r.watcher = newWatcher(log)
-		require.NotNil(r, r.watcher)
+	r.tracker, r.watchers = tracker, nil
+	lanes := newLanes()
+	lanes.helpers = make(lane, 3)
+	hold := func(held bool) { r.tellGate(map[bool]string{true: "hold", false: "release"}[held]) }
+	start := func(ctx context.Context, _ string, model agentapi.Model, config agentapi.Config, pod pod, report func(checkResult)) {
+		go newMonitor(r.newStorage(model, config), config, lanes, pod, report, hold).run(ctx)
 	}
-	s := newStorage(r.config.Models[0], r.config, r.watcher, func(bytes int64, _ time.Duration) {
+	if mount := r.config.Mounts[0]; mount.VolumeRoot+mount.HostPath != "" {
+		guard := &mountGuard{
+			config: r.config, tracker: tracker, watcher: r.newWatcher(), startedAt: r.mountedAt, setHold: hold, startMonitor: start, mounts: guardedMounts(r.config),
+		}
+		guard.start(ctx)
+	}
+	start(ctx, "", r.config.Models[0], r.config, tracker, func(result checkResult) { tracker.record(0, result) })
+	r.after(0)
+}
+
+func (r *rig) newWatcher() *watcher {
+	if !r.inotify {
+		return nil
+	}
+	w := newWatcher(slog.New(slog.DiscardHandler))
+	assert.NotNil(r, w)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.watchers = append(r.watchers, w)
+	return w
+}
+
+func (r *rig) newStorage(model agentapi.Model, config agentapi.Config) *storage {
+	s := newStorage(model, config, r.newWatcher(), func(bytes int64, _ time.Duration) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.bytes += bytes
@@ -86,11 +114,7 @@ func (r *rig) start() {
 		}
 		return m.CheckPartOfSize(ctx, file, part, size, progress)
 	}
-	lanes := newLanes()
-	lanes.helpers = make(lane, 3)
-	hold := func(held bool) { r.tellGate(map[bool]string{true: "hold", false: "release"}[held]) }
-	go newMonitor(s, r.config, lanes, tracker.started, func(result checkResult) { tracker.record(0, result) }, hold).run(ctx)
-	r.after(0)
+	return s
 }
 
 // after lets the monitor read its events, moves the fake clock on, and returns the verdict then.
@@ -104,9 +128,33 @@ func (r *rig) after(d time.Duration) agentapi.Verdict {
 
 // wake stands in for the goroutine that waits for events, which would stop the fake clock.
 func (r *rig) wake() {
-	if r.watcher != nil && len(r.watcher.wake) == 0 {
-		r.watcher.wake <- struct{}{}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, w := range r.watchers {
+		if len(w.wake) == 0 {
+			w.wake <- struct{}{}
+		}
 	}
+}
+
+// silently makes a change whose events the agent does not get, as for one by another NFS client.
+func (r *rig) silently(change func()) {
+	r.after(0)
+	change()
+	for _, w := range r.watchers {
+		w.drain(func(event) {})
+	}
+}
+
+// serves reports whether a request would be answered now.
+func (r *rig) serves() bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	holds := 0
+	for _, order := range r.gate {
+		holds += map[string]int{"hold": 1, "release": -1}[order]
+	}
+	return holds == 0 && r.tracker.verdict().Ready
 }
 
 func (r *rig) tellGate(order string) {

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"fmt"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -43,7 +44,7 @@ func touch(t require.TestingT, path string, accessTime bool) {
 	require.NoError(t, os.Chtimes(path, atime, mtime))
 }
 
-// hardLink returns another name of a model's file, through which changes raise no event.
+// hardLink returns another name of a model's file, in a folder that the agent does not watch.
 func (r *rig) hardLink(name string) string {
 	link := filepath.Join(r.TempDir(), "link")
 	require.NoError(r, os.Link(r.Path(name), link))
@@ -52,11 +53,12 @@ func (r *rig) hardLink(name string) string {
 
 func TestAWriteFailsTheCheckBeforeAnyHash(t *testing.T) {
 	for name, write := range map[string]func(r *rig){
-		"a bad byte":          func(r *rig) { r.Flip(model.Weights) },
-		"a bad byte, undone":  func(r *rig) { r.Flip(model.Weights); r.Flip(model.Weights) },
-		"the same bytes":      func(r *rig) { r.Write(model.Weights, goodWeights) },
-		"a truncation":        func(r *rig) { require.NoError(r, os.Truncate(r.Path(model.Weights), 1<<40)) },
-		"only the mtime, set": func(r *rig) { touch(r, r.Path(model.Weights), false) },
+		"a bad byte":                  func(r *rig) { r.Flip(model.Weights) },
+		"a bad byte, undone":          func(r *rig) { r.Flip(model.Weights); r.Flip(model.Weights) },
+		"through a hard link, undone": func(r *rig) { link := r.hardLink(model.Weights); model.Flip(r, link); model.Flip(r, link) },
+		"the same bytes":              func(r *rig) { r.Write(model.Weights, goodWeights) },
+		"a truncation":                func(r *rig) { require.NoError(r, os.Truncate(r.Path(model.Weights), 1<<40)) },
+		"only the mtime, set":         func(r *rig) { touch(r, r.Path(model.Weights), false) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(_ *testing.T, r *rig) {
@@ -101,7 +103,9 @@ func TestWithResumeAPodReturnsOnceTheWrittenFileIsHashed(t *testing.T) {
 
 func TestAnotherSizeFailsTheCheckAndIsNotRead(t *testing.T) {
 	for name, grow := range map[string]func(r *rig){
-		"with no event": func(r *rig) { require.NoError(r, os.Truncate(r.hardLink(model.Weights), 1<<40)) },
+		"with no event": func(r *rig) {
+			r.silently(func() { require.NoError(r, os.Truncate(r.Path(model.Weights), 1<<40)) })
+		},
 		"by a rename": func(r *rig) {
 			staged := filepath.Join(r.TempDir(), "staged")
 			require.NoError(r, os.WriteFile(staged, nil, 0o644))
@@ -133,7 +137,7 @@ func TestAnotherSizeFailsTheCheckAndIsNotRead(t *testing.T) {
 func TestAScanReportsAnotherSizeWithoutWaitingForAHash(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.startWatched()
-		require.NoError(t, os.Truncate(r.hardLink(model.Weights), 1))
+		r.silently(func() { require.NoError(t, os.Truncate(r.Path(model.Weights), 1)) })
 		r.expectFault(scanPeriod, false, agentapi.FaultTampered, "has changed in size")
 	})
 }
@@ -152,7 +156,11 @@ func TestARenamedFileIsHashedAheadOfAnyBacklogAndBeforeTheNextScan(t *testing.T)
 			}
 		})
 		for i := range files {
-			touch(t, map[bool]string{true: r.Path(fmt.Sprint("part-", i)), false: r.hardLink(fmt.Sprint("part-", i))}[i%2 == 0], true)
+			if change := func() { touch(t, r.Path(fmt.Sprint("part-", i)), true) }; i%2 == 0 {
+				change()
+			} else {
+				r.silently(change)
+			}
 		}
 		r.expectReady(scanPeriod)
 		r.renameOnto(r.Path(model.Weights), badWeights)
@@ -303,7 +311,7 @@ func TestAWriteDuringTheScanThatFollowsASwitchIsNotLost(t *testing.T) {
 	config := configFor(t, m)
 	s := newStorage(config.Models[0], config, nil, nil)
 	var last checkResult
-	monitor := newMonitor(s, config, newLanes(), nil, func(result checkResult) { last = result }, nil)
+	monitor := newMonitor(s, config, newLanes(), newTracker(config, "uid", slog.New(slog.DiscardHandler), nil), func(result checkResult) { last = result }, nil)
 
 	monitor.scanning = true
 	began, found := monitor.ledger.now(), s.scan(t.Context(), nil, nil, &job{})
@@ -342,24 +350,24 @@ func TestAnUpdateOfAProjectedVolumeRevokesNothing(t *testing.T) {
 
 func TestANewMtimeWithNoEventIsHeldAndHashed(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		link := r.hardLink(model.Weights)
 		r.startWatched()
-		require.NoError(t, os.WriteFile(link, []byte(goodWeights), 0o644))
-		touch(t, link, true)
+		restore := func() {
+			r.Write(model.Weights, goodWeights)
+			touch(t, r.Path(model.Weights), true)
+		}
+		r.silently(restore)
 		r.expectGate(scanPeriod, "hold")
 		r.expectGate(slowHash, "release")
 
-		require.NoError(t, os.WriteFile(link, []byte(badWeights), 0o644))
+		r.silently(func() { r.Write(model.Weights, badWeights) })
 		r.expectGate(scanPeriod, "hold")
-		require.NoError(t, os.WriteFile(link, []byte(goodWeights), 0o644))
-		touch(t, link, true)
+		r.silently(restore)
 		r.expectFault(scanPeriod, false, agentapi.FaultTampered, "changed again before it could be hashed")
 	})
 }
 
 func TestNewAttributesAreHashedAndHoldNothing(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		link := r.hardLink(model.Weights)
 		r.startWatched()
 		changeAttributes := func() {
 			for range 2 * slowHash / time.Second {
@@ -373,7 +381,7 @@ func TestNewAttributesAreHashedAndHoldNothing(t *testing.T) {
 		r.expectGate(2 * slowHash)
 
 		// Nor does a stream of them keep a bad file from being hashed.
-		model.Flip(t, link)
+		r.silently(func() { r.Flip(model.Weights) })
 		changeAttributes()
 		r.expectFault(0, false, agentapi.FaultTampered, "differs")
 	})
@@ -400,7 +408,7 @@ func TestIgnoredFilesAndNeighboursCauseNoWork(t *testing.T) {
 	config := configFor(t, m)
 	config.Models[0].IgnorePaths = []string{"log"}
 	s := newStorage(config.Models[0], config, nil, nil)
-	monitor := newMonitor(s, config, newLanes(), nil, func(result checkResult) { t.Errorf("reported %+v", result) }, nil)
+	monitor := newMonitor(s, config, newLanes(), newTracker(config, "uid", slog.New(slog.DiscardHandler), nil), func(result checkResult) { t.Errorf("reported %+v", result) }, nil)
 	monitor.finishScan(s.scan(t.Context(), nil, nil, &job{}), monitor.ledger.now(), false)
 
 	for _, path := range []string{m.Path("log"), m.Path(".git"), m.Dir + "-next"} {

@@ -3,12 +3,17 @@ package agent
 import (
 	"context"
 	"path/filepath"
+	"syscall"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// maxInodeWatches bounds the files and links of a model that get a watch of their own, since all agents on a node share one budget of watches.
-const maxInodeWatches = 256
+// These bound the files of a model, and the links and folders on the way to them, that
+// get a watch of their own inode. All agents on a node share one budget of watches.
+const (
+	maxFileWatches     = 1024
+	maxAncestorWatches = 256
+)
 
 // scanResult is what a scan has found.
 type scanResult struct {
@@ -25,6 +30,7 @@ type scanResult struct {
 type scannedFile struct {
 	entry *oms.Entry
 	stamp stamp
+	watch inodeWatch
 }
 
 // layout says what the paths other than the signed files mean to the model. All paths are absolute.
@@ -44,12 +50,14 @@ type scanner struct {
 	// known is the result of the last complete scan. Entries that have not changed are shared with it.
 	known []*file
 	// watched holds the folders that this scan has watched.
-	watched      map[string]bool
-	inodeWatches int
+	watched         map[string]bool
+	ancestorWatches int
+	// local says, by device, whether every change on it raises an event.
+	local map[uint64]bool
 }
 
 func (s *storage) scan(ctx context.Context, current *signature, known []*file, j *job) scanResult {
-	sc := &scanner{storage: s, known: known, watched: map[string]bool{}}
+	sc := &scanner{storage: s, known: known, watched: map[string]bool{}, local: map[uint64]bool{}}
 	s.watcher.beginScan()
 	sc.watchFolder(filepath.Dir(s.model.Path)) // The model may be yet to come.
 	if sc.signature, sc.versions, sc.err = s.loadSignature(current); sc.err != nil {
@@ -63,9 +71,6 @@ func (s *storage) scan(ctx context.Context, current *signature, known []*file, j
 		sc.visit(e)
 	}, sc.addAncestor)
 	sc.signatureReplaced = sc.signature.replaced()
-	if sc.err == nil {
-		s.watcher.dropUnused()
-	}
 	return sc.scanResult
 }
 
@@ -79,9 +84,11 @@ func (sc *scanner) visit(e oms.Entry) {
 		sc.watcher.watch(e.Path) // A file that is mounted on its own has no folder that would report on it.
 	}
 	sc.addAncestor(filepath.Dir(e.Path))
-	sc.watchInode(e.Path)
 
 	found := scannedFile{stamp: stampOf(e.Info, nil)}
+	if len(sc.files) < maxFileWatches {
+		found.watch = sc.watchFile(e)
+	}
 	e.Info = nil
 	if i := len(sc.files); i < len(sc.known) && *sc.known[i].entry == e {
 		found.entry = sc.known[i].entry
@@ -100,7 +107,9 @@ func (sc *scanner) addAncestor(path string) {
 			return
 		}
 		sc.watchFolder(folder)
-		sc.watchInode(path)
+		if sc.ancestorWatches++; sc.ancestorWatches <= maxAncestorWatches {
+			sc.watcher.separateRenames(path)
+		}
 		path = folder
 	}
 }
@@ -112,9 +121,11 @@ func (sc *scanner) watchFolder(path string) {
 	}
 }
 
-func (sc *scanner) watchInode(path string) {
-	if sc.inodeWatches < maxInodeWatches {
-		sc.inodeWatches++
-		sc.watcher.separateRenames(path)
+func (sc *scanner) watchFile(e oms.Entry) inodeWatch {
+	stat := e.Info.Sys().(*syscall.Stat_t)
+	device := uint64(stat.Dev) //nolint:gosec,unconvert // Its type depends on the system.
+	if _, known := sc.local[device]; !known {
+		sc.local[device] = isLocal(e.Path)
 	}
+	return inodeWatch{id: sc.watcher.watchFile(e.Path, stat.Nlink > 1), local: sc.local[device]}
 }

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"log/slog"
 	"os"
 	"sync"
 	"testing"
@@ -39,7 +40,7 @@ func TestAModelThatIsSwitchedUnderAScanIsNotComparedWithTheOldSignature(t *testi
 		next.Key = r.Key
 		next.Sign()
 		s := newStorage(r.config.Models[0], r.config, nil, nil)
-		m := newMonitor(s, r.config, newLanes(), nil, func(result checkResult) { assert.Empty(t, result.Message) }, nil)
+		m := newMonitor(s, r.config, newLanes(), newTracker(r.config, "uid", slog.New(slog.DiscardHandler), nil), func(result checkResult) { assert.Empty(t, result.Message) }, nil)
 		scan := func(ctx context.Context) {
 			m.finishScan(s.scan(ctx, m.signature, m.ledger.files, &job{}), m.ledger.now(), false)
 		}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -13,6 +14,9 @@ const (
 	restFactor = 60
 	// minRest gathers a burst of events into one scan.
 	minRest = 20 * time.Millisecond
+	// Without an interval, the pause between full checks is defaultInterval, or pauseFactor times the last check if that is longer.
+	defaultInterval = 5 * time.Minute
+	pauseFactor     = 20
 	// never stands for no deadline: an event or a finished job ends the wait sooner.
 	never = time.Hour
 )
@@ -26,6 +30,7 @@ type schedule struct {
 	periodicScanAt  time.Time
 
 	inFullCheck bool
+	// fullCheckAt is when the next full check is due, or when the current one began.
 	fullCheckAt time.Time
 	// fullCheckEnded is true if a full check has ended since the last report.
 	fullCheckEnded bool
@@ -37,7 +42,8 @@ func (m *monitor) startScanIfDue(ctx context.Context, now time.Time) time.Durati
 		return never
 	}
 	if m.inFullCheck && (m.ledger.leftInFullCheck == 0 || m.scanErr != nil) {
-		m.inFullCheck, m.fullCheckAt = false, now.Add(m.config.Interval)
+		pause := cmp.Or(m.config.Interval, max(defaultInterval, pauseFactor*now.Sub(m.fullCheckAt)))
+		m.inFullCheck, m.fullCheckAt = false, now.Add(pause)
 	}
 	due := now.Add(never)
 	consider := func(applies bool, at time.Time) {
@@ -59,7 +65,9 @@ func (m *monitor) startScanIfDue(ctx context.Context, now time.Time) time.Durati
 func (m *monitor) startScan(ctx context.Context, beginsFullCheck bool) {
 	requested, sig, known, began := m.scanRequested, m.signature, m.ledger.files, m.ledger.now()
 	m.scanning, m.scanRequested = true, false
-	m.inFullCheck = m.inFullCheck || beginsFullCheck
+	if beginsFullCheck {
+		m.inFullCheck, m.fullCheckAt = true, time.Now()
+	}
 	m.jobs.start(ctx, m.storage.model.Path, nil, func(j *job) func() {
 		var result scanResult
 		cost := cpuTimeOf(func() { result = m.storage.scan(ctx, sig, known, j) })
@@ -103,10 +111,12 @@ func (m *monitor) startHash(ctx context.Context, b *batch, reason hashReason) {
 		results := make([]hashResult, 0, len(files))
 		for i, f := range files {
 			j.beginFile(&f.entry.Path)
+			var watch inodeWatch
 			if reason == renamedVersion {
-				m.storage.watcher.separateRenames(f.entry.Path)
+				watch = m.storage.watchRenamed(f.entry.Path)
 			}
 			results = append(results, m.storage.hash(batchCtx, sig, *f.entry, sizes[i], j, m.jobs.lanes.helpersFor(reason)))
+			results[i].watch = watch
 			if results[i].err != nil {
 				break
 			}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -16,6 +17,12 @@ const (
 	markerNeedsReplacement = "spoiled"
 	// markerStopping is written by the agent's preStop hook.
 	markerStopping = "stopping"
+)
+
+// The names of the files that hold JSON.
+const (
+	historyFile = "history.json"
+	waysFile    = "ways.json"
 )
 
 // stateDir is the folder that carries the agent's state over a restart of its container.
@@ -42,8 +49,14 @@ func (d stateDir) stoppingSince() time.Time {
 // forgetStopping is for a new run of the agent. The hook also runs if only the agent's container is stopped.
 func (d stateDir) forgetStopping() { _ = os.Remove(filepath.Join(d.path, markerStopping)) }
 
+// write replaces a file in one step, since the agent may be killed at any moment.
 func (d stateDir) write(name, content string) {
-	if err := os.WriteFile(filepath.Join(d.path, name), []byte(content), 0o600); err != nil {
+	path := filepath.Join(d.path, name)
+	err := os.WriteFile(path+".new", []byte(content), 0o600)
+	if err == nil {
+		err = os.Rename(path+".new", path)
+	}
+	if err != nil {
 		d.log.Error("cannot write a state file, so a restart of the agent would forget this state", "file", name, "error", err)
 	}
 }
@@ -54,4 +67,16 @@ func (d stateDir) swapStamps(model int, stamps string) (previous string) {
 	stored, _ := os.ReadFile(filepath.Join(d.path, name)) // There is none before the first pass.
 	d.write(name, stamps)
 	return string(stored)
+}
+
+func saveState[T history | map[string]way](d stateDir, name string, state T) {
+	text, _ := json.Marshal(state) // It has only strings and numbers.
+	d.write(name, string(text))
+}
+
+// loadState leaves state as it is in the agent's first run.
+func loadState[T history | map[string]way](d stateDir, name string, state *T) {
+	if text, err := os.ReadFile(filepath.Join(d.path, name)); err == nil {
+		_ = json.Unmarshal(text, state) // Only saveState writes it.
+	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -94,7 +95,9 @@ func (s *storage) loadSignature(current *signature) (*signature, versions, error
 // hashResult is the result of hashing one file.
 type hashResult struct {
 	before, after stamp
-	err           error
+	// watch is set for a file that was just renamed into place.
+	watch inodeWatch
+	err   error
 	// signatureReplaced is true if the hash failed, and the signature is no longer the one that it went by.
 	signatureReplaced bool
 }
@@ -119,4 +122,11 @@ func (s *storage) hash(ctx context.Context, sig *signature, file oms.Entry, size
 	h.after = stampOf(os.Lstat(file.Path))
 	h.signatureReplaced = h.err != nil && sig.replaced()
 	return h
+}
+
+// watchRenamed watches a file that has been renamed into place, ahead of the next scan.
+func (s *storage) watchRenamed(path string) inodeWatch {
+	var stat syscall.Stat_t
+	hasOtherNames := syscall.Lstat(path, &stat) != nil || stat.Nlink > 1
+	return inodeWatch{id: s.watcher.watchFile(path, hasOtherNames), local: isLocal(path)}
 }

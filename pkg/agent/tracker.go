@@ -1,10 +1,13 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"log/slog"
+	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -19,34 +22,45 @@ type checkResult struct {
 	full bool
 	// stamps sums up the files' stamps if the check passed, unless they are the same as at the pass before.
 	stamps string
+	// hasFormerFiles is true while files that have left the model are watched.
+	hasFormerFiles bool
 }
 
-// tracker combines the monitors' results into the pod's verdict.
+// isUnfinished reports whether a model has neither passed nor failed. Its pod is out of service until it has.
+func isUnfinished(v agentapi.ModelVerdict) bool { return v.Digest == "" && v.Fault == "" }
+
+// tracker combines the results of the monitors and of the [mountGuard] into the pod's verdict.
 type tracker struct {
-	policy   revocationPolicy
-	podUID   string
-	stateDir stateDir
-	log      *slog.Logger
+	policy revocationPolicy
+	// onlyReports is true if the user wants no failed check to revoke a running server.
+	onlyReports bool
+	podUID      string
+	stateDir    stateDir
+	log         *slog.Logger
 	// onReadiness is told of each change of readiness, before a probe can learn of it.
 	onReadiness func(ready bool)
-	// started is closed when all models have verified for the first time.
-	started chan struct{}
+	published   atomic.Pointer[agentapi.Verdict]
 
-	mu     sync.Mutex
-	state  readinessState
-	models []agentapi.ModelVerdict
+	mu      sync.Mutex
+	state   readinessState
+	history history
+	// checks has the last result of each model's monitor.
+	checks []agentapi.ModelVerdict
+	// doubts has a verdict for each model at whose path the server may see other files than the monitor does.
+	doubts map[int]agentapi.ModelVerdict
 	// updated is closed and replaced when the verdict changes.
 	updated chan struct{}
 }
 
 func newTracker(config agentapi.Config, podUID string, log *slog.Logger, onReadiness func(bool)) *tracker {
 	t := &tracker{
-		policy:      revocationPolicy{interval: config.Interval, replace: config.Replace},
+		policy:      revocationPolicy{interval: cmp.Or(config.Interval, defaultInterval), replace: config.Replace},
+		onlyReports: config.Continuous && config.FailureThreshold == 0,
 		podUID:      podUID,
 		stateDir:    stateDir{path: config.StateDir, log: log},
 		log:         log,
 		onReadiness: onReadiness,
-		started:     make(chan struct{}),
+		doubts:      map[int]agentapi.ModelVerdict{},
 		updated:     make(chan struct{}),
 	}
 	if config.Continuous {
@@ -54,39 +68,116 @@ func newTracker(config agentapi.Config, podUID string, log *slog.Logger, onReadi
 	}
 	t.state = readinessState{serverStarted: t.stateDir.has(markerServerStarted), needsReplacement: t.stateDir.has(markerNeedsReplacement)}
 	for _, model := range config.Models {
-		t.models = append(t.models, agentapi.ModelVerdict{Path: model.Path})
+		t.checks = append(t.checks, agentapi.ModelVerdict{Path: model.Path})
 	}
 	if len(config.Models) == 0 { // The agent is there only for its proxy.
 		t.state = readinessState{verified: true}
 		onReadiness(true)
 	}
+	t.history = history{Models: make([]modelHistory, len(config.Models))}
+	loadState(t.stateDir, historyFile, &t.history)
+	if slices.ContainsFunc(t.history.Models, func(m modelHistory) bool { return m.HasFormerFiles }) {
+		t.history.retire("its agent has restarted, and no longer watches the files that have left its models, which the server may still read")
+		saveState(t.stateDir, historyFile, t.history)
+	}
+	t.published.Store(new(t.currentVerdict()))
 	return t
 }
 
 // record takes in a result for the model with the given index.
 func (t *tracker) record(model int, result checkResult) {
+	t.update(func() {
+		t.checks[model], t.history.Models[model].HasFormerFiles = result.ModelVerdict, result.hasFormerFiles
+		if result.stamps != "" {
+			previous := t.stateDir.swapStamps(model, result.stamps)
+			// The server went on running while the agent was down, and may have loaded a version that nobody has hashed.
+			if !t.state.verified && previous != "" && previous != result.stamps {
+				t.advance(true, true)
+			}
+		}
+		t.advance(result.Fault != "", result.changed)
+	})
+}
+
+// doubt keeps the pod out of service until [tracker.endDoubt]. The verdict is an unfinished one.
+func (t *tracker) doubt(model int, v agentapi.ModelVerdict) {
+	t.update(func() {
+		if t.doubts[model].Fault == "" {
+			t.doubts[model] = v
+		}
+	})
+}
+
+// endDoubt says that the server sees a signed model. other is the verdict on it, unless it is the one that the monitor checks.
+func (t *tracker) endDoubt(model int, other agentapi.ModelVerdict) {
+	t.update(func() {
+		t.history.recordLoaded(model, other)
+		if t.doubts[model].Fault == "" {
+			delete(t.doubts, model)
+		}
+		t.advance(false, false)
+	})
+}
+
+// condemn fails a model's check for good. No repair helps, since only a new pod mounts its volumes anew.
+func (t *tracker) condemn(model int, v agentapi.ModelVerdict) {
+	t.update(func() {
+		if t.doubts[model].Fault != "" {
+			return
+		}
+		t.doubts[model] = v
+		t.advance(true, true)
+		if t.onlyReports && t.state.ready() {
+			t.history.retire(v.Message)
+		} else {
+			t.state.needsReplacement = true
+		}
+	})
+}
+
+func (t *tracker) retire(why string) { t.update(func() { t.history.retire(why) }) }
+
+func (t *tracker) hasVerified() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	was, before := t.state, t.verdictLocked()
-	t.models[model] = result.ModelVerdict
+	return t.state.verified
+}
 
-	if result.stamps != "" {
-		previous := t.stateDir.swapStamps(model, result.stamps)
-		// The server went on running while the agent was down, and may have loaded a version that nobody has hashed.
-		if !was.verified && previous != "" && previous != result.stamps {
-			t.state = nextState(t.policy, t.state, failed, true, time.Now())
-		}
-	}
-	o := undecided
-	if result.Fault != "" {
+func (t *tracker) serverMayRun() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state.serverStarted
+}
+
+// advance moves the state on by one check.
+func (t *tracker) advance(hasFailed, changed bool) {
+	o, now := undecided, time.Now()
+	if hasFailed {
 		o = failed
-	} else if t.verdictLocked().Verified() {
+	} else if len(t.doubts) == 0 && (agentapi.Verdict{Models: t.checks}).Verified() {
 		o = passed
 	}
-	t.state = nextState(t.policy, t.state, o, result.changed, time.Now())
+	t.state = nextState(t.policy, t.state, o, changed, now)
+	if t.state.serverStarted {
+		t.history.recordOutcome(o, now)
+		for i, check := range t.checks {
+			t.history.recordLoaded(i, check)
+		}
+	}
+}
 
-	if t.state.ready() != was.ready() {
-		t.onReadiness(t.state.ready())
+// update makes a change, and then tells the gate, the state folder and the probes of it, in that order.
+func (t *tracker) update(change func()) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	was, pastHistory, before := t.state, t.history.clone(), t.verdict()
+	change()
+	after := t.currentVerdict()
+	if after.Ready != before.Ready {
+		notReady := after // The proxy must have the new digests when it opens.
+		notReady.Ready = false
+		t.published.Store(&notReady)
+		t.onReadiness(after.Ready)
 	}
 	if t.state.serverStarted && !was.serverStarted {
 		t.stateDir.write(markerServerStarted, "")
@@ -94,20 +185,23 @@ func (t *tracker) record(model int, result checkResult) {
 	if t.state.needsReplacement && !was.needsReplacement {
 		t.stateDir.write(markerNeedsReplacement, "")
 	}
-	if t.state.verified && !was.verified {
-		close(t.started)
+	if !reflect.DeepEqual(t.history, pastHistory) {
+		saveState(t.stateDir, historyFile, t.history)
 	}
-	if after := t.verdictLocked(); !after.Equal(before) {
+	if !after.Equal(before) {
 		t.publish(after)
 	}
 }
 
 // publish logs a new verdict, and wakes those who wait for one.
 func (t *tracker) publish(v agentapi.Verdict) {
+	t.published.Store(&v)
 	level, text := slog.LevelWarn, "out of service"
 	switch {
 	case t.state.needsReplacement:
 		text = "out of service for good: the pod must be replaced"
+	case v.Ready && v.Retire != "":
+		text = "still in service, but the pod must be replaced: " + v.Retire
 	case v.Ready && v.Verified():
 		level, text = slog.LevelInfo, "verified"
 	case v.Ready:
@@ -120,23 +214,32 @@ func (t *tracker) publish(v agentapi.Verdict) {
 	t.updated = make(chan struct{})
 }
 
-func (t *tracker) verdict() agentapi.Verdict {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.verdictLocked()
-}
+// verdict takes no lock and allocates nothing, since the proxy calls it for each request. Its slices must not be changed.
+func (t *tracker) verdict() agentapi.Verdict { return *t.published.Load() }
 
-func (t *tracker) verdictLocked() agentapi.Verdict {
-	return agentapi.Verdict{
-		PodUID: t.podUID, Ready: t.state.ready(), NeedsReplacement: t.state.needsReplacement, Models: slices.Clone(t.models),
+func (t *tracker) currentVerdict() agentapi.Verdict {
+	v := agentapi.Verdict{
+		PodUID: t.podUID, Ready: t.state.ready(), NeedsReplacement: t.state.needsReplacement, Models: slices.Clone(t.checks),
+		Retire: t.history.Retire, FailedAt: t.history.FailedAt, PassedAt: t.history.PassedAt,
 	}
+	for i, check := range t.checks {
+		doubt, inDoubt := t.doubts[i]
+		if inDoubt && (doubt.Fault != "" || check.Fault == "") {
+			v.Models[i] = doubt
+		}
+		if isUnfinished(check) || inDoubt && isUnfinished(doubt) && !t.onlyReports {
+			v.Ready = false
+		}
+		v.Models[i].Earlier = t.history.earlier(i, v.Models[i])
+	}
+	return v
 }
 
 // awaitStart reports whether the server may start before ctx ends.
 func (t *tracker) awaitStart(ctx context.Context) bool {
 	for {
 		t.mu.Lock()
-		mayStart, updated := t.state.mayStart(), t.updated
+		mayStart, updated := t.state.mayStart() && t.verdict().Ready, t.updated
 		t.mu.Unlock()
 		if mayStart {
 			return true

@@ -124,9 +124,8 @@ func TestAStreamOfSignaturesCannotKeepABadFileFromFailing(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			withRig(t, func(t *testing.T, r *rig) {
-				link := r.hardLink(model.Weights)
 				r.startWatched()
-				model.Flip(t, link) // It keeps the mtime, so the agent sees only new attributes.
+				r.silently(func() { r.Flip(model.Weights) }) // It keeps the mtime, so the agent sees only new attributes.
 				for range 3 * slowHash / time.Second {
 					disturb(r)
 					r.after(time.Second)

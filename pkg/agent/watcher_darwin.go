@@ -15,3 +15,9 @@ func (*watcher) separateRenames(string)   {}
 func (*watcher) beginScan()               {}
 func (*watcher) dropUnused()              {}
 func (*watcher) drain(func(event))        {}
+
+func (*watcher) watchNames(string) bool       { return false }
+func (*watcher) watchMoves(string)            {}
+func (*watcher) watchFile(string, bool) int32 { return 0 }
+func (*watcher) keep(int32, bool)             {}
+func (*watcher) fateOf(int32) fate            { return fateUnknown }

@@ -31,6 +31,35 @@ type watcher struct {
 	scans int
 	// paths holds, by watch descriptor, the paths that its inode was found at, each with the last scan that found it there.
 	paths map[int]map[string]int
+	// files holds, by watch descriptor, what has happened to the inodes of signed files.
+	files map[int]*watchedFile
+}
+
+// watchedFile is the inode of a file that is in the model, or has been.
+type watchedFile struct {
+	// kept is true once the file has left the model. Its watch then outlasts the scans.
+	kept bool
+	fate fate
+	// nameChanges counts the events that may each have added or removed a name, since the file was last seen to have only one.
+	nameChanges int
+}
+
+// record takes in an event's mask.
+func (f *watchedFile) record(mask uint32) {
+	switch {
+	case mask&unix.IN_ATTRIB != 0 && mask&unix.IN_MODIFY == 0:
+		f.nameChanges++
+	// Some kernels end the watch when the last name is removed, even if the file is still open under a name that was removed before.
+	case mask&unix.IN_IGNORED != 0 && f.nameChanges > 1:
+		f.fate = max(f.fate, fateUnknown)
+	case mask&unix.IN_IGNORED != 0:
+		f.fate = max(f.fate, fateDeleted)
+	case !f.kept:
+	case mask&unix.IN_MODIFY != 0:
+		f.fate = fateWritten
+	case mask&(unix.IN_CLOSE_WRITE|unix.IN_Q_OVERFLOW) != 0: // A write through a memory mapping raises no other event.
+		f.fate = max(f.fate, fateUnknown)
+	}
 }
 
 // newWatcher returns nil if the node has no inotify instance to spare.
@@ -49,7 +78,8 @@ func newWatcher(log *slog.Logger) *watcher {
 	file := os.NewFile(uintptr(fd), "inotify")
 	conn, _ := file.SyscallConn() // It fails only for a nil file.
 	return &watcher{
-		file: file, conn: conn, wake: make(chan struct{}, 1), buffer: make([]byte, 16<<10), warn: warn, paths: map[int]map[string]int{},
+		file: file, conn: conn, wake: make(chan struct{}, 1), buffer: make([]byte, 16<<10), warn: warn,
+		paths: map[int]map[string]int{}, files: map[int]*watchedFile{},
 	}
 }
 
@@ -91,18 +121,70 @@ var eventKinds = map[uint32]eventKind{
 	unix.IN_MODIFY: eventWritten, unix.IN_ATTRIB: eventAttributes,
 	unix.IN_CREATE: eventAppeared, unix.IN_MOVED_TO: eventAppeared,
 	unix.IN_DELETE: eventRemoved, unix.IN_MOVED_FROM: eventRemoved,
+	unix.IN_MOVE_SELF: eventMoved,
 }
 
-const watchMask = unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
+const nameEvents = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
 
 // watch reports the events of a file, or of all that is directly in a folder.
-func (w *watcher) watch(path string) { w.add(path, path, watchMask) }
+func (w *watcher) watch(path string) { w.add(path, path, unix.IN_MODIFY|unix.IN_ATTRIB|nameEvents) }
+
+// watchNames reports the names that come and go in a folder. It returns false if it cannot.
+func (w *watcher) watchNames(folder string) bool { return w.add(folder, folder, nameEvents) != 0 }
+
+// watchMoves reports when the file or folder itself is renamed.
+func (w *watcher) watchMoves(path string) { w.add(path, path, unix.IN_MOVE_SELF) }
+
+// watchFile reports the events of a signed file's inode, through whichever name or descriptor they
+// come. It returns the watch's descriptor, or 0. It also does the work of [watcher.separateRenames].
+func (w *watcher) watchFile(path string, hasOtherNames bool) int32 {
+	wd := w.add(path, path, unix.IN_MODIFY|unix.IN_ATTRIB|unix.IN_CLOSE_WRITE|unix.IN_DONT_FOLLOW)
+	if wd == 0 {
+		return 0
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.files[wd] == nil {
+		w.files[wd] = &watchedFile{}
+	}
+	if f := w.files[wd]; hasOtherNames {
+		f.nameChanges = max(f.nameChanges, 1)
+	} else if !f.kept {
+		f.nameChanges = 0
+	}
+	return int32(wd) //nolint:gosec // The kernel's descriptors have 32 bits.
+}
+
+// keep says whether a watch from [watcher.watchFile] is of a file that has left the model.
+func (w *watcher) keep(id int32, kept bool) {
+	if w == nil {
+		return
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if f := w.files[int(id)]; f != nil && kept {
+		f.kept = true
+	} else if f != nil {
+		f.kept, f.fate = false, fateUnchanged
+	}
+}
+
+// fateOf returns what the events so far say of a file that has left the model.
+func (w *watcher) fateOf(id int32) fate {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if f := w.files[int(id)]; f != nil {
+		return f.fate
+	}
+	return fateUnknown
+}
 
 // separateRenames keeps the kernel from merging the events of two quick renames onto path, which would hide
 // the first file. Replacing a watched inode queues an event between the two. That event is not reported.
 func (w *watcher) separateRenames(path string) { w.add(path, "", unix.IN_ATTRIB|unix.IN_DONT_FOLLOW) }
 
-func (w *watcher) add(path, reportAs string, mask uint32) {
+// add returns the watch's descriptor, or 0.
+func (w *watcher) add(path, reportAs string, mask uint32) (added int) {
 	w.control(func(fd int) {
 		wd, err := unix.InotifyAddWatch(fd, path, mask|unix.IN_MASK_ADD)
 		if err != nil {
@@ -116,8 +198,9 @@ func (w *watcher) add(path, reportAs string, mask uint32) {
 		if w.paths[wd] == nil {
 			w.paths[wd] = map[string]int{}
 		}
-		w.paths[wd][reportAs] = w.scans
+		w.paths[wd][reportAs], added = w.scans, wd
 	})
+	return added
 }
 
 func (w *watcher) beginScan() {
@@ -128,15 +211,16 @@ func (w *watcher) beginScan() {
 	}
 }
 
-// dropUnused drops the watches that have not been asked for since the scan began.
+// dropUnused drops the watches that have not been asked for since the scan began, and are not kept.
 func (w *watcher) dropUnused() {
 	w.control(func(fd int) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for wd, paths := range w.paths {
 			maps.DeleteFunc(paths, func(_ string, scan int) bool { return scan != w.scans })
-			if len(paths) == 0 {
+			if f := w.files[wd]; len(paths) == 0 && (f == nil || !f.kept) {
 				delete(w.paths, wd)
+				delete(w.files, wd)
 				_, _ = unix.InotifyRmWatch(fd, uint32(wd)) //nolint:gosec // It is not negative. The watch of a deleted inode is gone already.
 			}
 		}
@@ -165,9 +249,14 @@ func (w *watcher) decode(data []byte, handle func(event)) {
 		data = data[end:]
 
 		if mask&unix.IN_Q_OVERFLOW != 0 {
+			w.recordOverflow()
 			handle(event{kind: eventOverflow})
 		}
-		for _, path := range w.pathsOf(wd, mask&unix.IN_IGNORED != 0) {
+		paths, kept := w.record(wd, mask)
+		if kept {
+			handle(event{kind: eventFormerFile})
+		}
+		for _, path := range paths {
 			// One record can stand for several kinds: a truncation may also drop the setuid bit.
 			for bit, kind := range eventKinds {
 				if mask&bit != 0 && path != "" {
@@ -178,12 +267,23 @@ func (w *watcher) decode(data []byte, handle func(event)) {
 	}
 }
 
-// pathsOf returns the paths of a watch, and forgets the watch if the kernel has dropped it.
-func (w *watcher) pathsOf(wd int, dropped bool) []string {
+// record takes in an event. It returns the paths of its watch, and whether that is kept.
+func (w *watcher) record(wd int, mask uint32) (paths []string, kept bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if dropped {
+	f := w.files[wd]
+	if f != nil {
+		f.record(mask)
+	} else if mask&unix.IN_IGNORED != 0 {
 		delete(w.paths, wd)
 	}
-	return slices.Collect(maps.Keys(w.paths[wd]))
+	return slices.Collect(maps.Keys(w.paths[wd])), f != nil && f.kept
+}
+
+func (w *watcher) recordOverflow() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, f := range w.files {
+		f.record(unix.IN_Q_OVERFLOW)
+	}
 }

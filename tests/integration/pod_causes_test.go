@@ -91,17 +91,17 @@ func TestAnImageVolumeIsNamedWhileItIsPulledAndWhenThatFails(t *testing.T) {
 	server := newServer(s)
 	addModel(s, server)
 	mainContainer(server).Image = stuckImage
-	server.Spec.Template.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "example.com/llm:1"}}
+	server.Spec.Template.Spec.Volumes[0].VolumeSource = corev1.VolumeSource{Image: &corev1.ImageVolumeSource{Reference: "example.com/llm@sha256:1"}}
 	s.Create(server)
 	pod := s.Pod(server)
 
-	reportEvent(s, pod, corev1.EventTypeNormal, "Pulling", `Pulling image "example.com/llm:1"`)
-	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning, `pulling the image "example.com/llm:1"`)
+	reportEvent(s, pod, corev1.EventTypeNormal, "Pulling", `Pulling image "example.com/llm@sha256:1"`)
+	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning, `pulling the image "example.com/llm@sha256:1"`)
 	assertAtRest(s, server)
 
-	reportEvent(s, pod, corev1.EventTypeWarning, "Failed", `Failed to pull image "example.com/llm:1": 401 Unauthorized`)
+	reportEvent(s, pod, corev1.EventTypeWarning, "Failed", `Failed to pull image "example.com/llm@sha256:1": 401 Unauthorized`)
 	reportStatus(s, pod, "initContainerStatuses: [{name: modelkeel-agent, state: {waiting: {reason: ErrImagePull, message: unauthorized}}}]")
-	s.AwaitBlocked(server, v1alpha1.ReasonImageUnavailable, `volume "models" cannot get its image "example.com/llm:1"`, "401 Unauthorized")
+	s.AwaitBlocked(server, v1alpha1.ReasonImageUnavailable, `volume "models" cannot get its image "example.com/llm@sha256:1"`, "401 Unauthorized")
 }
 
 func TestAFinishedInitContainerThatNeverRestartsIsNoCause(t *testing.T) {

@@ -40,7 +40,8 @@ type Config struct {
 	Mounts   Mounts  `json:"mounts"`
 
 	// Continuous is false if checking ends once the first check has passed.
-	Continuous       bool          `json:"continuous"`
+	Continuous bool `json:"continuous"`
+	// Interval is the pause between two full checks. With 0, the agent chooses it by how long a check takes.
 	Interval         time.Duration `json:"interval"`
 	Watch            bool          `json:"watch"`
 	FailureThreshold int32         `json:"failureThreshold"`
@@ -96,6 +97,14 @@ type Mount struct {
 	Writable bool `json:"writable,omitempty"`
 	// Projected is true if the kubelet lays the volume out as it does a ConfigMap.
 	Projected bool `json:"projected,omitempty"`
+
+	// VolumeRoot is where the agent also has the whole volume, if the mount shows only a part of it.
+	VolumeRoot string `json:"volumeRoot,omitempty"`
+	// SubPath is that part. For a subPathExpr, SubPathEnv instead names the variable that the kubelet expands it into.
+	SubPath    string `json:"subPath,omitempty"`
+	SubPathEnv string `json:"subPathEnv,omitempty"`
+	// HostPath is the volume's path on the node, if it is a hostPath.
+	HostPath string `json:"hostPath,omitempty"`
 }
 
 // Mounts are the mounts of one container.

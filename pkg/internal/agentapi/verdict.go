@@ -51,6 +51,7 @@ type Verdict struct {
 func (v Verdict) IsFetchers() bool { return v.Fetch.Path != "" }
 
 // ModelVerdict is the last check of one model. Before the first check, only Path is set.
+// While the pod waits out of service for new files to be hashed, it has a Message, and neither a Digest nor a Fault.
 type ModelVerdict struct {
 	Path string `json:"path"`
 	// Digest is set if the check passed.

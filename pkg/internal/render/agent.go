@@ -87,7 +87,7 @@ func (r *renderer) addAgent(routes []route) {
 		agent.VolumeMounts = append(agent.VolumeMounts, signersMount)
 	}
 	agent.VolumeMounts = append(agent.VolumeMounts, pinMounts...)
-	agent.Env = append(agent.Env, configEnv(r, config)...)
+	agent.Env = slices.Concat(agent.Env, m.subPathEnv, configEnv(r, config))
 	if config.Proxy != nil {
 		r.equipForProxy(&agent, config)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/modelvolume"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -23,6 +24,10 @@ type modelMounts struct {
 	parentDirs []corev1.VolumeMount
 	// metaDirs have the signatures of the fetched models.
 	metaDirs []corev1.VolumeMount
+	// volumeRoots show each volume that the server mounts by subPath, so that the agent can watch the way to that path.
+	volumeRoots []corev1.VolumeMount
+	// subPathEnv has the kubelet expand each subPathExpr for the agent.
+	subPathEnv []corev1.EnvVar
 	// described tells the agent about those mounts, and about the mounts below them that only the server has.
 	described agentapi.Mounts
 }
@@ -57,7 +62,53 @@ func (r *renderer) mountsForModels(fetched map[int]fetchedModel) modelMounts {
 		needed = append(append(needed, model.Path), signatures...)
 	}
 	r.copyServerMounts(&m, needed)
+	if r.release.version >= agentapi.Version2 {
+		r.describeWays(&m)
+		r.refuseUnpinnedImages(m.models)
+	}
 	return m
+}
+
+// describeWays tells the agent how the kubelet finds each of the server's mounts, which it does anew for each container.
+func (r *renderer) describeWays(m *modelMounts) {
+	for i, mount := range m.fromServer {
+		described := &m.described[i]
+		if m.showsOnlySignature(*described) {
+			continue // The server does not read it, and signing again replaces it.
+		}
+		for _, v := range r.template.Spec.Volumes {
+			if v.Name == mount.Name && v.HostPath != nil {
+				described.HostPath = path.Clean(v.HostPath.Path)
+			}
+		}
+		if mount.SubPath+mount.SubPathExpr == "" {
+			continue
+		}
+		described.VolumeRoot, described.SubPath = path.Join(agentHome, "volumes", mount.Name), mount.SubPath
+		if mount.SubPathExpr != "" {
+			described.SubPathEnv = fmt.Sprint("MODELKEEL_SUBPATH_", i)
+			m.subPathEnv = append(m.subPathEnv, corev1.EnvVar{Name: described.SubPathEnv, Value: mount.SubPathExpr})
+		}
+		if !slices.ContainsFunc(m.volumeRoots, func(root corev1.VolumeMount) bool { return root.Name == mount.Name }) {
+			m.volumeRoots = append(m.volumeRoots, corev1.VolumeMount{Name: mount.Name, MountPath: described.VolumeRoot, MountPropagation: mount.MountPropagation})
+		}
+	}
+}
+
+// showsOnlySignature reports whether no model lies on a mount, and no link in a model can lead to other files on it.
+func (m *modelMounts) showsOnlySignature(mount agentapi.Mount) bool {
+	isSignature := func(model agentapi.Model) bool {
+		return mount.Path == model.Signature || mount.Path == path.Join(model.Path, model.Signature)
+	}
+	hasModel := func(model agentapi.Model) bool { return eitherContains(mount.Path, model.Path) }
+	return slices.ContainsFunc(m.models, isSignature) || mount.Projected && !slices.ContainsFunc(m.models, hasModel)
+}
+
+func (r *renderer) refuseUnpinnedImages(models []agentapi.Model) {
+	for _, volume := range modelvolume.Of(&r.template.Spec, models, r.main.Name).UnpinnedImages() {
+		r.invalid("the image volume %q holds a model or its signature, and names %.300q by tag, so the server could get other files "+
+			"than the agent verifies; name the image by digest, as in NAME@sha256:DIGEST", volume.Name, volume.Image.Reference)
+	}
 }
 
 func agentModel(wanted v1alpha1.Model) agentapi.Model {
@@ -131,7 +182,7 @@ func (r *renderer) describeMount(mount corev1.VolumeMount) agentapi.Mount {
 }
 
 func (m *modelMounts) readOnly() []corev1.VolumeMount {
-	mounts := slices.Concat(m.fromServer, m.parentDirs, m.metaDirs)
+	mounts := slices.Concat(m.fromServer, m.parentDirs, m.metaDirs, m.volumeRoots)
 	for i := range mounts {
 		mounts[i].ReadOnly = true
 	}

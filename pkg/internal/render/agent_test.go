@@ -73,13 +73,17 @@ func TestTheAgentGetsTheMountsAtAboveAndBelowReadOnly(t *testing.T) {
 - {name: at, mountPath: /data/llm, readOnly: true, subPathExpr: $(DIR)}
 - {name: below, mountPath: /data/llm/lora, readOnly: true, subPath: v2}
 - {name: sig, mountPath: /sig, readOnly: true}
+- {name: at, mountPath: /modelkeel/volumes/at, readOnly: true}
+- {name: below, mountPath: /modelkeel/volumes/below, readOnly: true}
 - {name: modelkeel-state, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
 - {name: modelkeel-state, mountPath: /modelkeel/state}`, r.agent().VolumeMounts)
 	assert.Equal(t, agentapi.Mounts{
-		{Path: "/data", Writable: true}, {Path: "/data/llm"}, {Path: "/data/llm/lora", Writable: true},
+		{Path: "/data", Writable: true},
+		{Path: "/data/llm", VolumeRoot: "/modelkeel/volumes/at", SubPathEnv: "MODELKEEL_SUBPATH_1"},
+		{Path: "/data/llm/lora", Writable: true, VolumeRoot: "/modelkeel/volumes/below", SubPath: "v2"},
 		{Path: "/sig", Projected: true}, {Path: "/data/llm2", Hidden: true},
 	}, r.config(t).Mounts)
-	assertYAML(t, "[{name: A, value: a}, {name: DIR, value: $(A)}]", r.agent().Env[:len(r.agent().Env)-3])
+	assertYAML(t, "[{name: A, value: a}, {name: DIR, value: $(A)}, {name: MODELKEEL_SUBPATH_1, value: $(DIR)}]", r.agent().Env[:len(r.agent().Env)-3])
 	assert.Empty(t, r.agent().EnvFrom)
 }
 
