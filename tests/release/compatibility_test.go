@@ -5,10 +5,12 @@ package release
 import (
 	"encoding/json"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -35,7 +37,45 @@ func runIn(t *testing.T, dir, program string, args ...string) string {
 	return string(out)
 }
 
-func TestTheExportedGoAPIIsCompatibleWithEachRelease(t *testing.T) {
+// manualOf returns the README and the pages for users of a released tree.
+func manualOf(t *testing.T, tree string) string {
+	t.Helper()
+	manual := model.Read(t, tree+"/README.md")
+	require.NoError(t, fs.WalkDir(os.DirFS(tree), "docs", func(path string, _ fs.DirEntry, err error) error {
+		if strings.HasSuffix(path, ".md") && path != "docs/development.md" {
+			manual += model.Read(t, filepath.Join(tree, path))
+		}
+		return err
+	}))
+	return manual
+}
+
+var (
+	// These match the lines of apidiff's report.
+	removedPackage = regexp.MustCompile(`^- package \S+/(pkg/\S+): `)
+	changedName    = regexp.MustCompile(`^- \S*?(\w+)\.\(?\*?(\w+)\)?(\.\w+)?[:,]`)
+	// statusWord matches a constant whose value users read in a status.
+	statusWord = regexp.MustCompile(`^(?:Reason|Condition|Warning)(\w+)$`)
+)
+
+// shows reports whether a manual shows what a line of apidiff's report is about: a package's path, a qualified name, or a word of the status.
+func shows(manual, line string) bool {
+	has := func(name string) bool { return regexp.MustCompile(regexp.QuoteMeta(name) + `\b`).MatchString(manual) }
+	if match := removedPackage.FindStringSubmatch(line); match != nil {
+		return has(match[1])
+	}
+	match := changedName.FindStringSubmatch(line)
+	if match == nil {
+		return true // A line that is not understood must not pass unseen.
+	}
+	pkg, name, member := match[1], match[2], match[3]
+	if word := statusWord.FindStringSubmatch(name); word != nil && member == "" && has("`"+word[1]) {
+		return true
+	}
+	return has(pkg+"."+name) && has(strings.TrimPrefix(member, "."))
+}
+
+func TestTheGoAPIThatEachReleasesManualShowsIsCompatible(t *testing.T) {
 	t.Parallel()
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
 		out := strings.Fields(runIn(t, repo.Path("."), "go", "tool", "-modfile=hack/tools.mod", "-n", "apidiff"))
@@ -45,20 +85,27 @@ func TestTheExportedGoAPIIsCompatibleWithEachRelease(t *testing.T) {
 			runIn(t, tree, apidiff, "-m", "-w", file, "github.com/modelkeel/modelkeel/pkg")
 			return file
 		}
-		released := export(tree)
-		breaks := func(tree string) string {
-			report := runIn(t, tree, apidiff, "-m", "-incompatible", released, export(tree))
-			return strings.Join(regexp.MustCompile(`(?m)^- .*`).FindAllString(report, -1), "\n")
+		released, manual := export(tree), manualOf(t, tree)
+		changesIn := func(tree string) []string {
+			return regexp.MustCompile(`(?m)^- .*`).FindAllString(runIn(t, tree, apidiff, "-m", "-incompatible", released, export(tree)), -1)
 		}
-		assert.Empty(t, breaks(repo.Path(".")))
+		shownIn := func(manual string, changes []string) string {
+			return strings.Join(slices.DeleteFunc(slices.Clone(changes), func(line string) bool { return !shows(manual, line) }), "\n")
+		}
+		assert.Empty(t, shownIn(manual, changesIn(repo.Path("."))))
 
 		broken := t.TempDir()
 		write(t, broken+"/go.mod", "module github.com/modelkeel/modelkeel\n")
-		write(t, broken+"/pkg/apis/v1alpha1/api.go", "package v1alpha1\nconst ReasonModelTampered = \"Renamed\"\n")
-		report := breaks(broken)
+		write(t, broken+"/pkg/apis/v1alpha1/api.go", "package v1alpha1\nconst ReasonModelTampered = \"Renamed\"\ntype Model struct{}\n")
+		changes := changesIn(broken)
+		report := shownIn(manual, changes)
 		assert.Contains(t, report, "ReasonModelTampered: value changed")
-		assert.Contains(t, report, "ModelServerSpec: removed")
 		assert.Contains(t, report, "pkg/oms: removed")
+		assert.NotRegexp(t, `ModelServerSpec|Model\.Path|DeepCopy`, report)
+		report = shownIn("v1alpha1.ModelServerSpec{Models: []v1alpha1.Model{{Path: path}}}", changes)
+		assert.Contains(t, report, "ModelServerSpec: removed")
+		assert.Contains(t, report, "Model.Path: removed")
+		assert.NotContains(t, report, "Model.Digest")
 	})
 }
 
@@ -157,10 +204,36 @@ func loadChart(t *testing.T, tree string) *helmchart.Chart {
 	return loaded
 }
 
+// droppedDefaults are the schema's defaults that were given up on purpose, by the field's path below a ModelServer's spec.
+var droppedDefaults = map[string]string{
+	"proxy.enabled":                       "false",
+	"continuousValidation.cutConnections": "false",
+	"continuousValidation.interval":       "5m",
+}
+
+func dropDefaults(found features) {
+	for field, value := range droppedDefaults {
+		found.Delete("v1alpha1/ModelServer.spec." + field + " defaults to " + value)
+	}
+}
+
+func TestTheChangelogNamesEachDroppedDefault(t *testing.T) {
+	t.Parallel()
+	changelog, today := model.Read(t, repo.Path("CHANGELOG.md")), chartFeatures(t, loadChart(t, repo.Path(".")))
+	assert.Contains(t, changelog, loadChart(t, repo.Path(".")).Metadata.Version)
+	for field := range droppedDefaults {
+		assert.Contains(t, changelog, field)
+	}
+	kept := today.Clone()
+	dropDefaults(kept)
+	assert.Empty(t, today.Difference(kept), "the list has a default that is still there")
+}
+
 func TestNoCRDFieldEnumValueOrChartValueOfAReleaseIsGone(t *testing.T) {
 	t.Parallel()
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
 		released := chartFeatures(t, loadChart(t, tree))
+		dropDefaults(released)
 		lostIn := func(loaded *helmchart.Chart) []string {
 			return sets.List(released.Difference(chartFeatures(t, loaded)))
 		}
