@@ -25,7 +25,8 @@ func IsAuxiliary(object metav1.Object) bool {
 }
 
 // NotActivator ends the selector in the status of a server with an activator.
-const NotActivator = v1alpha1.LabelRole + "!=" + v1alpha1.RoleActivator
+// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
+const NotActivator = v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + ")"
 
 // HasActivator reports whether Deployments were rendered for a server with an activator.
 func HasActivator(deployments []*appsv1.Deployment) bool {
