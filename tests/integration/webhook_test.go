@@ -24,12 +24,23 @@ import (
 // mutateDeployments has a mock webhook on loopback apply a JSON patch to the namespace's Deployments.
 func mutateDeployments(s *kube.Space, patch string) {
 	s.Helper()
+	const rule = "{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}"
+	mockWebhook(s, rule, func(*admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse {
+		return &admissionv1.AdmissionResponse{Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(patch)}
+	})
+}
+
+// mockWebhook answers those of the namespace's requests that match the rule. While answer returns nil, the webhook is down.
+func mockWebhook(s *kube.Space, rule string, answer func(*admissionv1.AdmissionRequest) *admissionv1.AdmissionResponse) {
+	s.Helper()
 	mock := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		var review admissionv1.AdmissionReview
 		assert.NoError(s, json.NewDecoder(r.Body).Decode(&review))
-		review.Response = &admissionv1.AdmissionResponse{
-			UID: review.Request.UID, Allowed: true, PatchType: new(admissionv1.PatchTypeJSONPatch), Patch: []byte(patch),
+		if review.Response = answer(review.Request); review.Response == nil {
+			http.Error(w, "down", http.StatusServiceUnavailable)
+			return
 		}
+		review.Response.UID = review.Request.UID
 		assert.NoError(s, json.NewEncoder(w).Encode(review))
 	}))
 	s.Cleanup(mock.Close)
@@ -41,7 +52,7 @@ webhooks:
     sideEffects: None
     clientConfig: {url: "`+mock.URL+`"}
     namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: `+s.Namespace+`}}
-    rules: [{apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [CREATE, UPDATE]}]`)
+    rules: [`+rule+`]`)
 	webhook.Webhooks[0].ClientConfig.CABundle = pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: mock.Certificate().Raw})
 	require.NoError(s, admin.Create(s.Context(), webhook))
 	s.Cleanup(func() { assert.NoError(s, admin.Delete(context.WithoutCancel(s.Context()), webhook)) })

@@ -56,6 +56,26 @@ func (d *diagnosis) refusals() []cause.Cause {
 		}
 		causes = append(causes, c)
 	}
+	return append(causes, d.admissionOutages()...)
+}
+
+// outageMessage matches what a ReplicaSet reports if the API server or a webhook has failed, whatever the pod.
+var outageMessage = regexp.MustCompile(`^(Internal error occurred: |Timeout: |etcdserver: |the server (is currently unable|was unable|has received too many))`)
+
+// admissionOutages explains the ReplicaSets that have met an outage which the dry run has not met. It is no revision's fault.
+func (d *diagnosis) admissionOutages() (causes []cause.Cause) {
+	if slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }) {
+		return nil
+	}
+	for _, deployment := range slices.Concat(d.Deployments, d.CanaryDeployments) {
+		placement, text := manifest.Placement(deployment), podstate.DeploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Message
+		if _, refused := d.Refusals[placement]; refused || d.RolledOut || !podstate.Refused(deployment) || !outageMessage.MatchString(text) {
+			continue
+		}
+		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod could not be created during an outage, and its ReplicaSet is about to try again").With(text)
+		c.Placement = placement
+		causes = append(causes, c)
+	}
 	return causes
 }
 

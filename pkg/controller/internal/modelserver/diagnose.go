@@ -98,6 +98,7 @@ func startingDeployments(server *v1alpha1.ModelServer, latest []*appsv1.Deployme
 
 // dryRunPods asks the API server whether it would admit the pods of each Deployment that does not exist yet or has had a pod refused.
 // A ReplicaSet's own message is not enough, since it stays the same after the cause has changed. The refusals are by placement, and the activator has none.
+// An outage is no refusal, since it says nothing about the pod.
 func (r *reconciler) dryRunPods(ctx context.Context, server *v1alpha1.ModelServer, wanted []*appsv1.Deployment, objects manifest.Set,
 ) (refusals map[string]string, admissible []*appsv1.Deployment, out outcome) {
 	refusals = map[string]string{}
@@ -110,7 +111,9 @@ func (r *reconciler) dryRunPods(ctx context.Context, server *v1alpha1.ModelServe
 		pod := &corev1.Pod{ObjectMeta: *d.Spec.Template.ObjectMeta.DeepCopy(), Spec: *d.Spec.Template.Spec.DeepCopy()}
 		pod.Namespace, pod.GenerateName = server.Namespace, d.Name+"-"
 		switch err := r.client.Create(ctx, pod, client.DryRunAll); {
-		case errors.As(err, new(*apierrors.StatusError)) && !apierrors.IsTooManyRequests(err):
+		case isOutage(err):
+			out.recordError(err, noRevision, "creating a pod as a dry run")
+		case errors.As(err, new(*apierrors.StatusError)):
 			refusals[manifest.Placement(d)] = err.Error()
 		case err != nil:
 			out.recordError(err, noRevision, "creating a pod as a dry run")
