@@ -104,7 +104,8 @@ agent:
 trust:
   # -- Signers that a ModelServer can name, as `signer: {name: release}`. Each has exactly one of
   # `publicKey` (PEM), `certificateAuthority` (PEM) and `keyless: {identity or identityRegexp, issuer, trustedRoot}`.
-  # A change reaches running pods within seconds and restarts none. Leave one out to withdraw it, which `--reuse-values` cannot do.
+  # A change reaches running pods within seconds and restarts none. To withdraw a signer, set its `withdrawn: true`.
+  # An upgrade that leaves out a trusted signer is refused.
   signers: {}
 
 imports:

@@ -4,10 +4,17 @@
 A damaged signer would take every pod that uses it out of service, so as much
 as a template can judge fails the install. The controller watches this
 ConfigMap, and is not restarted for it.
+
+A withdrawn signer's entry is empty, not absent: Helm 3 removes only the keys
+of its last successful upgrade, but it overwrites any.
 */ -}}
 {{- $armour := "^(?s:.*?)-----BEGIN %[1]s-----[ \\t\\r]*\\n[A-Za-z0-9+/=\\s]+\\n[ \\t]*-----END %[1]s-----" }}
 {{- $data := dict }}
 {{- range $name, $signer := .Values.trust.signers }}
+{{- if $signer.withdrawn }}
+{{- $_ := set $data $name "" }}
+{{- continue }}
+{{- end }}
 {{- if ne 1 (list $signer.publicKey $signer.certificateAuthority $signer.keyless | compact | len) }}
 {{- fail (printf "trust.signers.%s needs exactly one of publicKey, certificateAuthority and keyless" $name) }}
 {{- end }}
@@ -35,12 +42,14 @@ ConfigMap, and is not restarted for it.
 {{- fail (printf "trust.signers.%s.keyless.identityRegexp is not a regular expression" $name) }}
 {{- end }}
 {{- end }}
-{{- $_ := set $data $name (toJson $signer) }}
-{{- end -}}
+{{- $_ := set $data $name (omit $signer "withdrawn" | toJson) }}
+{{- end }}
+{{- $configMap := printf "%s-signers" (include "modelkeel.name" .) }}
+{{- include "modelkeel.checkWithdrawals" (dict "signers" .Values.trust.signers "live" (lookup "v1" "ConfigMap" .Release.Namespace $configMap).data) -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: {{ printf "%s-signers" (include "modelkeel.name" .) | quote }}
+  name: {{ $configMap | quote }}
   namespace: {{ .Release.Namespace | quote }}
   {{- include "modelkeel.metadata" . | nindent 2 }}
 data: {{- toYaml $data | nindent 2 }}

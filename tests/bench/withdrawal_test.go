@@ -14,7 +14,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// BenchmarkWithdrawal measures the time from a signer leaving the chart's ConfigMap to
+// BenchmarkWithdrawal measures the time from a signer's withdrawal in the chart's ConfigMap to
 // the last new connection that is served. The baseline is the plain pod of [BenchmarkRevocation].
 func BenchmarkWithdrawal(b *testing.B) {
 	s := node.NewSpace(b, nil)

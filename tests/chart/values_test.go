@@ -227,3 +227,17 @@ func TestADamagedSignerFailsTheInstallAndAPastedOneDoesNot(t *testing.T) {
 	require.NoError(t, err)
 	assert.Contains(t, rendered.Info.Notes, "Trusted signers: a, b.")
 }
+
+func TestAWithdrawnSignerHasNoKeyWhateverElseItsValuesSay(t *testing.T) {
+	key := model.NewKey(t).Public
+	values := fmt.Sprintf(`trust: {signers: {kept: {publicKey: %[1]q, withdrawn: false},
+  leaked: {publicKey: %[1]q, withdrawn: true}, damaged: {publicKey: a, withdrawn: true}, bare: {withdrawn: true}}}`, key)
+	assert.Equal(t, map[string]string{"kept": fmt.Sprintf(`{"publicKey":%q}`, key), "leaked": "", "damaged": "", "bare": ""},
+		chart.Object[corev1.ConfigMap](t, values, "ConfigMap", "modelkeel-signers").Data)
+	rendered, err := chart.Render(chart.Release, values, "1.30.0")
+	require.NoError(t, err)
+	assert.Contains(t, rendered.Info.Notes, "Trusted signers: kept.\nWithdrawn signers: bare, damaged, leaked.\n")
+
+	_, err = chart.Render(chart.Release, `trust: {signers: {release: {withdrawn: "false"}}}`, "1.30.0")
+	assert.ErrorContains(t, err, "withdrawn")
+}

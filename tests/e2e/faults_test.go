@@ -57,7 +57,7 @@ func TestNoFaultFailsARequestOrRestartsAPod(t *testing.T) {
 	helm(s, "upgrade", "modelkeel", ".", o.signer)
 	t.Cleanup(func() {
 		helm(s, "uninstall", "other", "--ignore-not-found")
-		helm(s, "upgrade", "modelkeel", ".", "--install", "--reset-values", "--take-ownership")
+		helm(s, "upgrade", "modelkeel", ".", "--install", "--reset-values", "--take-ownership", "--set", "trust.signers.release.withdrawn=true")
 	})
 
 	steady := s.Server("llm", m)

@@ -26,8 +26,8 @@ import (
 
 // upgrade is the arguments of `helm upgrade --install`.
 type upgrade struct {
-	release, chart, values                           string
-	reuseValues, resetThenReuseValues, takeOwnership bool
+	release, chart, values                                        string
+	resetValues, reuseValues, resetThenReuseValues, takeOwnership bool
 }
 
 type helm interface {
@@ -78,7 +78,7 @@ func (l library) upgrade(u upgrade) error {
 		return err
 	}
 	run := action.NewUpgrade(l.Configuration)
-	run.Namespace, run.ReuseValues, run.ResetThenReuseValues = chart.Namespace, u.reuseValues, u.resetThenReuseValues
+	run.Namespace, run.ResetValues, run.ReuseValues, run.ResetThenReuseValues = chart.Namespace, u.resetValues, u.reuseValues, u.resetThenReuseValues
 	_, err = run.Run(u.release, loaded, values)
 	return err
 }
@@ -117,7 +117,9 @@ func (p program) upgrade(u upgrade) error {
 	values := filepath.Join(p.TempDir(), "values.yaml")
 	require.NoError(p, os.WriteFile(values, []byte(u.values), 0o600))
 	args := []string{"upgrade", "--install", u.release, u.chart, "--values", values, "--hide-notes"}
-	for flag, set := range map[string]bool{"--reuse-values": u.reuseValues, "--reset-then-reuse-values": u.resetThenReuseValues, "--take-ownership": u.takeOwnership} {
+	for flag, set := range map[string]bool{
+		"--reset-values": u.resetValues, "--reuse-values": u.reuseValues, "--reset-then-reuse-values": u.resetThenReuseValues, "--take-ownership": u.takeOwnership,
+	} {
 		if set {
 			args = append(args, flag)
 		}

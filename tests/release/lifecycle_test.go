@@ -73,9 +73,9 @@ func TestAReleaseFromInstallToRemoval(t *testing.T) {
 		assert.Contains(s, signers.Data, "release")
 		assert.NoError(s, s.Refresh(&policyv1.PodDisruptionBudget{ObjectMeta: kube.Named(chart.Release)}))
 
-		// With --reuse-values, Helm would drop this null and keep the signer.
+		// With --reuse-values, Helm would drop these nulls.
 		withdraw := upgrade{release: chart.Release, chart: root, resetThenReuseValues: true}
-		withdraw.values = "{trust: {signers: {release: null}}, resources: {limits: null}, addons: {pdb: null}, log: null}"
+		withdraw.values = "{trust: {signers: {release: {withdrawn: true}}}, resources: {limits: null}, addons: {pdb: null}, log: null}"
 		require.NoError(s, helm.upgrade(withdraw))
 		// What a null has removed stays removed, however often the values are reused.
 		change("{imports: {enabled: true}}")
@@ -85,7 +85,7 @@ func TestAReleaseFromInstallToRemoval(t *testing.T) {
 		assert.Equal(s, "localhost/modelkeel:1.10", container.Image)
 		assert.Subset(s, container.Args, []string{"--imports=true", "--log-level=debug", "--log-format=json"})
 		assert.Empty(s, container.Resources.Limits)
-		assert.Empty(s, signers.Data)
+		assert.Empty(s, signers.Data["release"])
 		addons := &corev1.ConfigMap{ObjectMeta: kube.Named("modelkeel-addons")}
 		require.NoError(s, s.Refresh(addons))
 		assert.NotContains(s, addons.Data["addons.yaml"], "PodDisruptionBudget")

@@ -23,20 +23,24 @@ func (s *Space) NamedSigner(cluster client.Client, first v1alpha1.Signer) (named
 // Trust is [Space.NamedSigner] under a given name, which no parallel test may use.
 func (s *Space) Trust(cluster client.Client, name string, first v1alpha1.Signer) (set func(*v1alpha1.Signer)) {
 	s.Helper()
-	set = func(signer *v1alpha1.Signer) {
+	write := func(value *string) {
 		s.Helper()
-		var value *string
-		if signer != nil {
-			data, err := json.Marshal(signer)
-			require.NoError(s, err)
-			value = new(string(data))
-		}
 		patch, err := json.Marshal(map[string]map[string]*string{"data": {name: value}})
 		require.NoError(s, err)
 		signers := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Namespace: "modelkeel", Name: "modelkeel-signers"}}
 		require.NoError(s, cluster.Patch(context.WithoutCancel(s.Context()), signers, client.RawPatch(types.MergePatchType, patch)))
 	}
+	set = func(signer *v1alpha1.Signer) {
+		s.Helper()
+		if signer == nil {
+			write(new(""))
+			return
+		}
+		data, err := json.Marshal(signer)
+		require.NoError(s, err)
+		write(new(string(data)))
+	}
 	set(&first)
-	s.Cleanup(func() { set(nil) })
+	s.Cleanup(func() { write(nil) })
 	return set
 }

@@ -3,6 +3,7 @@ package observe
 import (
 	"context"
 	"fmt"
+	"maps"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,12 +14,18 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
 )
 
-// Signers returns the chart's ConfigMap of signers, or nil. The result is shared, so copy it before changing it.
+// Signers returns the chart's ConfigMap of signers, or nil. It leaves out the withdrawn signers, whose entries are empty.
 func (o *Observer) Signers(ctx context.Context, key client.ObjectKey) (*corev1.ConfigMap, error) {
-	return o.configMap(ctx, key, &o.signers)
+	shared, err := o.configMap(ctx, key, &o.signers)
+	if shared == nil {
+		return nil, err
+	}
+	trusted := shared.DeepCopy()
+	maps.DeleteFunc(trusted.Data, func(_, signer string) bool { return signer == "" })
+	return trusted, nil
 }
 
-// SignersCopy is [Observer.Signers] for the copy that a server's pods mount.
+// SignersCopy returns the copy of the signers that a server's pods mount, or nil. The result is shared, so copy it before changing it.
 func (o *Observer) SignersCopy(ctx context.Context, server *v1alpha1.ModelServer) (*corev1.ConfigMap, error) {
 	return o.configMap(ctx, client.ObjectKey{Namespace: server.Namespace, Name: names.SignersCopy(server.Name)}, &o.memoryOf(server).signers)
 }
