@@ -23,8 +23,7 @@ func TestAnAgentOutlastsThousandsOfClientsThatReadNothing(t *testing.T) {
 	t.Parallel()
 	const clients, limitAt128Mi = 5000, 455
 	s := node.NewSpace(t, nil)
-	server := s.Server("llm", s.NewModel())
-	server.Spec.ContinuousValidation.CutConnections = new(true)
+	server := node.WithoutProxy(s.Server("llm", s.NewModel()), true)
 	node.Main(server).Resources.Limits = corev1.ResourceList{"cpu": resource.MustParse("1"), "memory": resource.MustParse("1Gi")}
 	s.Serve(server, model.Answer)
 	pod := s.Pod(server)

@@ -59,7 +59,7 @@ func TestAStreamOutlastsARolloutAnEvictionAndAScaleDown(t *testing.T) {
 			t.Parallel()
 			s := node.NewSpace(t, nil)
 			server := engine.server(s)
-			server.Spec.Proxy.Enabled, server.Spec.Template.Spec.TerminationGracePeriodSeconds = new(true), new(int64(1))
+			server.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(1))
 			s.Create(server)
 			url := s.URL(server.Name)
 			for _, stop := range []func(*corev1.Pod){
@@ -87,7 +87,7 @@ func TestAStreamOutlastsARolloutAnEvictionAndAScaleDown(t *testing.T) {
 func TestKeepAliveClientsLoseNoRequestWhilePodsComeAndGo(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
-	server := s.Server("llm", nil)
+	server := node.WithoutProxy(s.Server("llm", nil), false)
 	node.Main(server).Env = []corev1.EnvVar{{Name: "ANSWER", Value: model.Answer}}
 	server.Spec.Replicas, server.Spec.Addons = new(int32(2)), []v1alpha1.Addon{{Name: "pdb"}}
 	url := s.Serve(server, model.Answer)
@@ -121,7 +121,7 @@ func TestANewPodSaysThatItWaitsForADrainWhichOutlastsTheDeadline(t *testing.T) {
 	server := s.Server("llm", s.NewModel())
 	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
 	node.Main(server).Resources.Limits = corev1.ResourceList{s.Devices(1): resource.MustParse("1")}
-	server.Spec.Proxy.Enabled, server.Spec.Rollout.OnFailure = new(true), v1alpha1.OnFailureRollback
+	server.Spec.Rollout.OnFailure = v1alpha1.OnFailureRollback
 	server.Spec.Strategy = *kube.Parse[appsv1.DeploymentStrategy](t, "rollingUpdate: {maxSurge: 0, maxUnavailable: 1}")
 	stream := s.Stream(s.Serve(server, model.Answer)+"/stream", "")
 	s.Edit(server, func() { server.Spec.ProgressDeadlineSeconds, node.Main(server).WorkingDir = new(int32(20)), "/" })
@@ -144,7 +144,7 @@ func TestARevokedPodTakesNoRequestAndDoesNotDrain(t *testing.T) {
 			s := node.NewSpace(t, nil)
 			m := s.NewModel()
 			server := s.Server("llm", m)
-			server.Spec.Proxy.Enabled, server.Spec.ContinuousValidation.CutConnections = new(true), new(cut)
+			server.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: &cut, Recovery: v1alpha1.RecoveryResume}
 			url := s.Serve(server, model.Answer)
 			pod, stream, open := s.Pod(server), s.Stream(url+"/stream", ""), s.Dial(url)
 			require.NoError(t, open.Get("/", io.Discard))
@@ -173,7 +173,7 @@ func TestAHungServerIsReplacedAndASlowOneIsNot(t *testing.T) {
 	main := node.Main(server)
 	// Like an engine that hangs behind its HTTP server, it goes on passing its probe.
 	main.Env, main.ReadinessProbe.FailureThreshold = []corev1.EnvVar{marker}, 1000
-	server.Spec.Proxy = v1alpha1.Proxy{Enabled: new(true), HangTimeout: metav1.Duration{Duration: 4 * time.Second}}
+	server.Spec.Proxy = v1alpha1.Proxy{HangTimeout: metav1.Duration{Duration: 4 * time.Second}}
 	server.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(1))
 	url := s.Serve(server, s.Namespace)
 	pod := s.Pod(server)

@@ -20,8 +20,8 @@ func TestOnlyTheGateEndsAnOpenConnection(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
 	m := s.NewModel()
-	plain, gated := s.Server("plain", m), s.Server("gated", m)
-	gated.Spec.ContinuousValidation = v1alpha1.ContinuousValidation{CutConnections: new(true), Recovery: v1alpha1.RecoveryResume}
+	plain, gated := node.WithoutProxy(s.Server("plain", m), false), node.WithoutProxy(s.Server("gated", m), true)
+	plain.Spec.ContinuousValidation.Recovery, gated.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume, v1alpha1.RecoveryResume
 	// A probe that went through the gate would kill the server while that is shut.
 	main := node.Main(gated)
 	main.Ports[0].Name, main.ReadinessProbe.HTTPGet.Port = "http", intstr.FromString("http")
@@ -51,7 +51,7 @@ func TestOnlyTheGateEndsAnOpenConnection(t *testing.T) {
 func TestTurningTheGateOnAndOffFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
-	server := s.Server("llm", s.NewModel())
+	server := node.WithoutProxy(s.Server("llm", s.NewModel()), false)
 	url := s.Serve(server, model.Answer)
 	stop := s.Traffic(url)
 	for _, on := range []bool{true, false} {

@@ -68,7 +68,6 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	server.Spec.Models[0].Signer = v1alpha1.Signer{CertificateAuthority: model.NewChain().Certify(m)}
 	node.Main(server).Args = append(node.Main(server).Args, "--load", "/models/load")
 	require.NoError(t, os.WriteFile(s.Dir+"/load", []byte("3"), 0o644))
-	server.Spec.Proxy.Enabled = new(true)
 	s.Serve(server, model.Answer)
 	asleep, tried := node.WithActivator(s.Server("asleep", nil)), withCanary(s, s.Server("tried", nil), "steps: [{weight: 10}]")
 	asleep.Spec.Replicas = new(int32(0))
@@ -90,7 +89,8 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	m.Flip(model.Weights)
 	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered)
 	m.Flip(model.Weights)
-	s.AwaitReady(server) // With a new pod.
+	s.Edit(server, func() { server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume }) // The next pod stays, to be scraped.
+	s.AwaitReady(server)
 	m.Flip(model.Weights)
 	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered)
 

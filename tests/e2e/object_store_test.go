@@ -56,7 +56,6 @@ func TestNewInodeNumbersHoldNoRequestAndReplaceNoPod(t *testing.T) {
 	mount(t, storage, s.Dir+"/remote")
 	server := s.Server("llm", m)
 	server.Spec.Template.Spec.Volumes[0] = node.HostPath("models", s.Dir+"/remote")
-	server.Spec.ContinuousValidation.CutConnections = new(true)
 	connection, pod := s.Dial(s.Serve(server, model.Answer)), s.Pod(server)
 
 	storage.renumbered.Store(true)

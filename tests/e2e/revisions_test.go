@@ -73,8 +73,20 @@ func TestAConfigMapEditAndItsRollbackFailNoRequest(t *testing.T) {
 
 func TestAChangeOfPortFailsNoRequest(t *testing.T) {
 	t.Parallel()
-	s := node.NewSpace(t, nil)
-	server := s.Server("llm", s.NewModel())
+	t.Run("by default", func(t *testing.T) {
+		t.Parallel()
+		s := node.NewSpace(t, nil)
+		changePort(s, s.Server("llm", s.NewModel()), map[string]string{v1alpha1.LabelServer: "llm", v1alpha1.LabelServiceBackend: "true"})
+	})
+	t.Run("without the agent in front", func(t *testing.T) {
+		t.Parallel()
+		s := node.NewSpace(t, nil)
+		changePort(s, node.WithoutProxy(s.Server("llm", s.NewModel()), false), map[string]string{v1alpha1.LabelServer: "llm"})
+	})
+}
+
+func changePort(s *node.Space, server *v1alpha1.ModelServer, selector map[string]string) {
+	s.Helper()
 	server.Spec.Replicas, server.Spec.Service.Ports = new(int32(2)), []v1alpha1.ServicePort{{Port: 80}}
 	stop := s.Traffic(s.Serve(server, model.Answer))
 	service := &corev1.Service{ObjectMeta: kube.Named("llm")}
@@ -91,7 +103,7 @@ func TestAChangeOfPortFailsNoRequest(t *testing.T) {
 		s.AwaitDrained()
 		s.AwaitObject(service, func(c *assert.CollectT) {
 			assert.Equal(c, cmp.Or(port.Name, "modelkeel"), service.Spec.Ports[0].TargetPort.String())
-			assert.Equal(c, map[string]string{v1alpha1.LabelServer: "llm"}, service.Spec.Selector)
+			assert.Equal(c, selector, service.Spec.Selector)
 		})
 		stopWatching()
 	}

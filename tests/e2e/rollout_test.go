@@ -18,7 +18,8 @@ func TestARollingUpdateFailsNoRequest(t *testing.T) {
 	s := node.NewSpace(t, nil)
 	server := s.Server("llm", s.NewModel())
 	server.Spec.Replicas = new(int32(2))
-	// It opens its port at once, and answers with errors while it loads.
+	// It opens its port at once, and answers with errors while it loads. The default probe must see that.
+	node.Main(server).ReadinessProbe = nil
 	node.Main(server).Args = append(node.Main(server).Args, "--loading", "2s")
 	url := s.Serve(server, model.Answer)
 	before := s.PodNames(server)

@@ -23,7 +23,7 @@ func TestALongPostStartHookIsNamedWithItsStart(t *testing.T) {
 			s := node.NewSpace(t, nil)
 			server := s.Server("llm", s.NewModel())
 			if name == "alone" {
-				server.Spec.Models = nil
+				server.Spec.Models, server.Spec.Proxy.Enabled = nil, new(false)
 			}
 			node.Main(server).Lifecycle = kube.Parse[corev1.Lifecycle](t, "postStart: {exec: {command: [/modelkeel/bin/standin, --await, /models/pulled, --download, /models/llm, /dev/shm/llm]}}")
 			s.Create(server)

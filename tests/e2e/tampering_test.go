@@ -55,6 +55,7 @@ func TestWeightsThatGrowToATerabyteAreNotHashed(t *testing.T) {
 	s := node.NewSpace(t, nil)
 	m := s.NewModel()
 	server := s.Server("llm", m)
+	server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume // The pod that has seen the file at its signed size stays.
 	url, reload := serveKillable(s, server)
 
 	require.NoError(t, os.Truncate(m.Path(model.Weights), 1<<40))
@@ -73,13 +74,12 @@ func TestAWriteThatIsUndoneBeforeItsHashGetsThePodReplaced(t *testing.T) {
 	m.Sign()
 	server := s.Server("llm", m)
 	server.Spec.Agent.Resources = *kube.Parse[corev1.ResourceRequirements](t, "limits: {cpu: 100m}")
-	url, reload := serveKillable(s, server)
+	url := s.Serve(server, model.Answer)
 	pod := s.Pod(server)
 
 	// With its first bytes read, the hash that this starts cannot see the write.
 	require.NoError(t, os.Chmod(m.Path(model.Weights), 0o644))
 	writeFirstLine(t, m, badAnswer)
-	reload(badAnswer)
 	writeFirstLine(t, m, model.Answer)
 	awaitReplacement(s, server, pod, url)
 }
@@ -93,7 +93,7 @@ func TestAModelOf200000FilesIsSignedAgainAndABadRenameIsSeen(t *testing.T) {
 	m := s.NewModel()
 	name, content := m.WriteMany(200_000)
 	m.Sign()
-	server := s.Server("llm", m)
+	server := node.WithoutProxy(s.Server("llm", m), true) // The agent then has the least memory.
 	node.Main(server).Resources = *kube.Parse[corev1.ResourceRequirements](t, "limits: {memory: 1Gi}")
 	url := s.Serve(server, model.Answer)
 	pod := s.Pod(server)

@@ -34,7 +34,10 @@ func TestAServerThatDeclaresNoPortIsWarnedOf(t *testing.T) {
 	node.Main(server).Ports = nil
 	s.Create(server)
 	s.AwaitReady(server)
-	s.AwaitRefusal(s.URL(server.Name))
+	s.Await("the proxy to miss its server", func(c *assert.CollectT) {
+		_, err := node.Get(s.URL(server.Name))
+		assert.ErrorContains(c, err, "502")
+	})
 	require.Len(t, server.Status.Warnings, 1)
 	assert.Equal(t, v1alpha1.WarningGuessedPort, server.Status.Warnings[0].Reason)
 

@@ -105,9 +105,15 @@ func (s *Space) Waker(server *v1alpha1.ModelServer, interval, delay string) *v1a
   load: {capacityPerReplica: 10}, policy: {type: Counter, counter: {bufferSize: 0}}}}`, server.Name, interval, delay))
 }
 
-// WithActivator gives the server a proxy and an activator.
+// WithoutProxy turns the proxy off. The server's ports then have gates, or are reached directly.
+func WithoutProxy(server *v1alpha1.ModelServer, gates bool) *v1alpha1.ModelServer {
+	server.Spec.Proxy.Enabled, server.Spec.ContinuousValidation.CutConnections = new(false), &gates
+	return server
+}
+
+// WithActivator gives the server an activator.
 func WithActivator(server *v1alpha1.ModelServer) *v1alpha1.ModelServer {
-	server.Spec.Proxy.Enabled, server.Spec.Proxy.Activator.Enabled = new(true), true
+	server.Spec.Proxy.Activator.Enabled = true
 	return server
 }
 
