@@ -57,7 +57,7 @@ linters:
           files: ["**/pkg/internal/render/**", "**/pkg/internal/revision/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
             "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "**/pkg/internal/scaling/**", "**/pkg/internal/cause/**",
             "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "**/pkg/internal/modelvolume/**", "**/pkg/internal/rollup/**",
-            "**/pkg/internal/karmada/**", "!$test"]
+            "**/pkg/internal/karmada/**", "**/pkg/internal/record/**", "!$test"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: a decision has no client}
             - {pkg: k8s.io/client-go, desc: a decision has no client}
@@ -76,7 +76,7 @@ linters:
     presets: [std-error-handling]
     rules:
       # Only the pure packages may not read the clock.
-      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate|modelvolume|rollup|karmada)/
+      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate|modelvolume|rollup|karmada|record)/
         text: takes the time as a value
         linters: [forbidigo]
       - path: _test\.go

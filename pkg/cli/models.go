@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -22,6 +23,8 @@ import (
 const deletedServersNote = "A deleted server leaves no record here, and one that was restored from a backup may have lost its record. " +
 	"For those, see the controller's log or the metric modelkeel_server_model_info."
 
+var errRecordInMembers = noError{errors.New("this is a Karmada hub, and the record and the revisions belong to its member clusters; run this command against each member")}
+
 // modelsReport is what `models` prints.
 type modelsReport struct {
 	// At is the instant that was asked about. It is nil for what is served now.
@@ -39,8 +42,10 @@ type modelRow struct {
 	Server    string `json:"server"`
 	Revision  int64  `json:"revision,omitempty"`
 	Path      string `json:"path"`
-	Digest    string `json:"digest"`
+	Digest    string `json:"digest,omitempty"`
 	Signer    string `json:"signer,omitempty"`
+	// Unverified is true for a period in which a pod could answer though its check had failed or was unknown.
+	Unverified bool `json:"unverified,omitempty"`
 	// Clusters is set on a Karmada hub, in place of Revision.
 	Clusters []string `json:"clusters,omitempty"`
 	// ReadyPods is for what is served now, and the period is for the past.
@@ -68,7 +73,7 @@ func modelsCommand(out *output) *cobra.Command {
 	}
 	return onScope(cmd, func(s scope) error {
 		if at.time != nil && isHub(s.client) {
-			return errRevisionsInMembers
+			return errRecordInMembers
 		}
 		servers, err := s.listServers(cmd.Context())
 		if apierrors.IsNotFound(err) && at.time != nil {
@@ -90,7 +95,7 @@ func modelsCommand(out *output) *cobra.Command {
 		}
 		report.Note = deletedServersNote
 		for i := range servers {
-			report.addPast(serverRecord{server: &servers[i], revisions: revisions[client.ObjectKeyFromObject(&servers[i])]})
+			report.addPast(&servers[i], revisions[client.ObjectKeyFromObject(&servers[i])])
 		}
 		return out.print(cmd.OutOrStdout(), report)
 	})
@@ -141,24 +146,8 @@ func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
 		r.addClusterGaps(server)
 	case uncounted:
 		r.addGap(server, "it has ready pods, but its status does not say which models they serve; the controller may be of the first release")
-	}
-}
-
-// addPast adds the models that a server served at the report's time. A period includes its start, but not its end.
-func (r *modelsReport) addPast(record serverRecord) {
-	server, at := record.server, *r.At
-	for _, revision := range record.revisions {
-		for _, m := range revision.Status.Models {
-			if !m.ServedFrom.After(at) && (m.ServedUntil == nil || m.ServedUntil.After(at)) {
-				r.Models = append(r.Models, modelRow{
-					Namespace: server.Namespace, Server: server.Name, Revision: revision.Spec.Revision,
-					Path: m.Path, Digest: m.Digest, Signer: m.Signer, ServedFrom: &m.ServedFrom, ServedUntil: m.ServedUntil,
-				})
-			}
-		}
-	}
-	for _, message := range record.gapsAt(at) {
-		r.addGap(server, message)
+	case slices.ContainsFunc(status.Record, func(e v1alpha1.RecordEntry) bool { return e.Unverified && e.Until == nil }):
+		r.addGap(server, "a pod can answer though its check has failed or is unknown")
 	}
 }
 
@@ -216,7 +205,10 @@ func (r modelsReport) table() string {
 		rows[0] = append(header, "FROM", "UNTIL")
 	}
 	for _, m := range r.Models {
-		row := []string{m.Namespace, m.Server, number(m.Revision), m.Path, m.Digest, cmp.Or(m.Signer, "unknown")}
+		row := []string{m.Namespace, m.Server, number(m.Revision), cmp.Or(m.Path, "none"), cmp.Or(m.Digest, "unknown"), cmp.Or(m.Signer, "unknown")}
+		if m.Unverified {
+			row[4] = "UNVERIFIED"
+		}
 		if onHub {
 			row[2] = strings.Join(m.Clusters, ",")
 		}

@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
@@ -18,79 +17,65 @@ func hour(n int) metav1.Time {
 	return metav1.NewTime(time.Date(2026, time.March, 2, n, 0, 0, 0, time.UTC))
 }
 
-// period is still open if until is 0.
-func period(digest string, from, until int) v1alpha1.ServedModel {
-	m := v1alpha1.ServedModel{Path: "/m", Digest: digest, Signer: "release", ServedFrom: hour(from)}
-	if until != 0 {
-		m.ServedUntil = new(hour(until))
+// entry is still open if until is 0. It is unverified if digest is "!".
+func entry(digest string, from, until int) v1alpha1.RecordEntry {
+	e := v1alpha1.RecordEntry{Path: "/m", Digest: digest, Signer: "release", From: hour(from)}
+	if digest == "!" {
+		e.Digest, e.Signer, e.Unverified = "", "", true
 	}
-	return m
+	if until != 0 {
+		e.Until = new(hour(until))
+	}
+	return e
 }
 
-// revisionOf lists the model /m. It never succeeded if succeeded is 0.
-func revisionOf(number int64, created, succeeded int, periods ...v1alpha1.ServedModel) *v1alpha1.ModelServerRevision {
-	r := &v1alpha1.ModelServerRevision{}
-	r.CreationTimestamp, r.Spec.Revision, r.Status.Models = hour(created), number, periods
-	r.Spec.Phases = []v1alpha1.Phase{{Objects: []runtime.RawExtension{{Raw: fmt.Appendf(nil, `{"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"template": {"spec":
-{"initContainers": [{"name": %q, "env": [{"name": "MODELKEEL_CONFIG", "value": %q}]}]}}}}`, v1alpha1.AgentName, `{"models": [{"path": "/m"}]}`)}}}}
-	if succeeded != 0 {
-		r.Status.Conditions = []metav1.Condition{{
-			Type: v1alpha1.ConditionSucceeded, Status: metav1.ConditionTrue, Reason: v1alpha1.ReasonRolledOut, LastTransitionTime: hour(succeeded),
-		}}
-	}
+func revisionOf(number int64, e v1alpha1.RecordEntry) *v1alpha1.ModelServerRevision {
+	r := &v1alpha1.ModelServerRevision{Spec: v1alpha1.ModelServerRevisionSpec{Revision: number}}
+	r.Status.Models = []v1alpha1.ServedModel{{Path: e.Path, Digest: e.Digest, Signer: e.Signer, ServedFrom: e.From, ServedUntil: e.Until}}
 	return r
 }
 
-func reportAt(at int, latest int64, revisions ...*v1alpha1.ModelServerRevision) modelsReport {
+// reportAt is about a server that was created at hour 1. It has no recordedSince if since is 0.
+func reportAt(at, since int, entries []v1alpha1.RecordEntry, revisions ...*v1alpha1.ModelServerRevision) modelsReport {
 	server := &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Namespace: "team", Name: "llm", CreationTimestamp: hour(1)}}
-	server.Status.LatestRevision = latest
+	server.Status.Record = entries
+	if since != 0 {
+		server.Status.RecordedSince = new(hour(since))
+	}
 	report := modelsReport{At: new(hour(at).Time)}
-	report.addPast(serverRecord{server: server, revisions: revisions})
+	report.addPast(server, revisions)
 	return report
 }
 
 func TestThePastIsAnsweredFromTheRecordAndEachGapIsNamed(t *testing.T) {
-	type revisions = []*v1alpha1.ModelServerRevision
-	whole := revisions{revisionOf(1, 1, 2, period("a", 2, 7)), revisionOf(2, 5, 7, period("b", 6, 0)), revisionOf(3, 9, 0)}
-	holed := revisions{revisionOf(1, 2, 2, period("a", 2, 4)), revisionOf(4, 8, 10, period("d", 10, 0))}
-	upgraded := revisions{revisionOf(1, 1, 2), revisionOf(2, 4, 5, period("b", 8, 0))}
-	upgraded[1].Status.RecordedSince = new(hour(8))
-	unlisted := revisions{revisionOf(1, 1, 2)}
-	unlisted[0].Spec.Phases = nil
+	type entries = []v1alpha1.RecordEntry
+	whole := entries{entry("a", 2, 7), entry("b", 6, 0), entry("!", 9, 10), entry("", 11, 12)}
 	for name, test := range map[string]struct {
-		revisions    revisions
-		latest       int64
-		at           int
-		digests, gap string
+		entries   entries
+		since, at int
+		// models are digests, each with its revision.
+		models, gap string
 	}{
-		"before the server":                   {whole, 3, 0, "", "it was created at 2026-03-02T01:00:00Z"},
-		"before the first pod":                {whole, 3, 1, "", ""},
-		"a period includes its start":         {whole, 3, 2, "a", ""},
-		"in a rollout":                        {whole, 3, 6, "ab", ""},
-		"a period excludes its end":           {whole, 3, 7, "b", ""},
-		"beside a revision that never served": {whole, 3, 10, "b", ""},
-		"the first is deleted":                {whole[1:], 3, 3, "", "revision 1 has been deleted"},
-		"a deleted one may serve in rollout":  {whole[1:], 3, 6, "b", "revision 1 has been deleted"},
-		"a deleted one was replaced":          {whole[1:], 3, 8, "b", ""},
-		"the last is deleted":                 {whole[:2], 3, 10, "b", "revision 3 has been deleted"},
-		"all are deleted":                     {nil, 3, 10, "", "revisions 1 to 3 have been deleted"},
-		"before a hole":                       {holed, 4, 1, "", ""},
-		"in a hole":                           {holed, 4, 6, "", "revisions 2 to 3 have been deleted"},
-		"after a hole":                        {holed, 4, 11, "d", ""},
-		"under the first release":             {upgraded, 2, 3, "", "revision 1 has served, but has no record"},
-		"before recordedSince":                {upgraded, 2, 6, "", "revision 2 may have an incomplete record before 2026-03-02T08:00:00Z"},
-		"from recordedSince":                  {upgraded, 2, 8, "b", ""},
-		"stuck under the first release":       {revisions{revisionOf(1, 1, 0)}, 1, 3, "", "revision 1 has no record"},
-		"at zero replicas in the upgrade":     {revisions{revisionOf(1, 1, 2, period("a", 9, 0))}, 1, 3, "", "incomplete record before 2026-03-02T09:00:00Z"},
-		"without listed models":               {unlisted, 1, 3, "", "revision 1 lists no models"},
+		"before the server":              {whole, 1, 0, "", "it was created at 2026-03-02T01:00:00Z"},
+		"before the first pod":           {whole, 1, 1, "", ""},
+		"its revision is deleted":        {whole, 1, 2, "a0", ""},
+		"in a rollout":                   {whole, 1, 6, "a2b3", ""},
+		"a period excludes its end":      {whole, 1, 7, "b3", ""},
+		"in unverified time":             {whole, 1, 9, "b30", `its check of "/m" had failed or was unknown`},
+		"without an agent's answer":      {whole, 1, 11, "b30", "could not ask the agent"},
+		"without listed models":          {entries{{Unverified: true, From: hour(2)}}, 1, 3, "0", "models that are not listed"},
+		"an entry is dropped":            {whole[1:], 7, 3, "", "complete only from 2026-03-02T07:00:00Z"},
+		"a revision has what is dropped": {whole[1:], 7, 5, "a2", "complete only from"},
+		"from recordedSince":             {whole[1:], 7, 7, "b3", ""},
+		"under a released controller":    {nil, 0, 6, "a2b3", "it has no status.record"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			report := reportAt(test.at, test.latest, test.revisions...)
-			var digests strings.Builder
+			report := reportAt(test.at, test.since, test.entries, revisionOf(2, entry("a", 4, 7)), revisionOf(3, entry("b", 6, 0)))
+			var models strings.Builder
 			for _, m := range report.Models {
-				digests.WriteString(m.Digest)
+				fmt.Fprint(&models, m.Digest, m.Revision)
 			}
-			assert.Equal(t, test.digests, digests.String())
+			assert.Equal(t, test.models, models.String())
 			if test.gap == "" {
 				assert.Empty(t, report.Gaps)
 				return
@@ -100,14 +85,15 @@ func TestThePastIsAnsweredFromTheRecordAndEachGapIsNamed(t *testing.T) {
 			assert.Contains(t, report.String(), test.gap)
 		})
 	}
+	assert.Regexp(t, `/m +UNVERIFIED +unknown +2026-03-02T09:00:00Z +2026-03-02T10:00:00Z`, reportAt(9, 1, whole).String())
 }
 
 func TestASignerAndAPathStayTextInTheTable(t *testing.T) {
-	served := period("sha256:a", 2, 0)
+	served := entry("sha256:a", 2, 0)
 	served.Path, served.Signer = "/m\tn\r\n", "CN=a\x1b[2J\b\u009b\u202e\fb"
 	assert.Equal(t, `At 2026-03-02 03:00:00 UTC:
 NAMESPACE   SERVER   REVISION   PATH   DIGEST     SIGNER                          FROM                   UNTIL
-team        llm      1          /m n   sha256:a   CN=a^[[2J\u0008\u009b\u202e b   2026-03-02T02:00:00Z   now`, reportAt(3, 1, revisionOf(1, 1, 2, served)).String())
+team        llm      1          /m n   sha256:a   CN=a^[[2J\u0008\u009b\u202e b   2026-03-02T02:00:00Z   now`, reportAt(3, 1, []v1alpha1.RecordEntry{served}, revisionOf(1, served)).String())
 }
 
 func TestWhatServesNowIsListedAndReadyPodsAreNeverPassedOver(t *testing.T) {

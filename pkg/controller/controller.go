@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -81,9 +82,14 @@ func setUpForCluster(ctx context.Context, opts options) (manager.Manager, error)
 	if err != nil {
 		return nil, err
 	}
-	mgr, err := newManager(api, opts, cacheOptions, client.ObjectKey{Namespace: opts.servers.Namespace, Name: leaseName})
+	leaseKey := client.ObjectKey{Namespace: opts.servers.Namespace, Name: leaseName}
+	mgr, err := newManager(api, opts, cacheOptions, leaseKey)
 	if err != nil {
 		return nil, err
+	}
+	var lease coordinationv1.Lease
+	if mgr.GetAPIReader().Get(ctx, leaseKey, &lease) == nil && lease.Spec.RenewTime != nil {
+		opts.servers.LastLed = lease.Spec.RenewTime.Time
 	}
 	if err := modelserver.Setup(ctx, mgr, opts.servers); err != nil {
 		return nil, err

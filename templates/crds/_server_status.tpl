@@ -146,6 +146,35 @@ properties:
             expiring:
               description: True from 14 days before notAfter.
               type: boolean
+  record:
+    description: The periods in which the pods could answer with each model, the oldest first. A Karmada hub has none.
+    type: array
+    maxItems: 100
+    items:
+      type: object
+      required: [from]
+      properties:
+        path:
+          description: The model's path. It is absent for pods that list no models.
+          type: string
+        digest:
+          description: The model's digest. It is absent if the entry is unverified, or if no agent could be asked for it.
+          type: string
+        signer:
+          description: Who signed the model, as in status.models.
+          type: string
+        from:
+          description: The start of the period.
+          {{- include "schemas.time" . | nindent 10 }}
+        until:
+          description: When the last pod that could answer with the model had stopped. It is absent while the period lasts.
+          {{- include "schemas.time" . | nindent 10 }}
+        unverified:
+          description: True if a pod could answer though its check had failed or was unknown.
+          type: boolean
+  recordedSince:
+    description: The time from which the record is complete. Earlier entries may have been dropped, or never recorded.
+    {{- include "schemas.time" . | nindent 4 }}
   canary: {{- include "modelkeel.server.canaryStatus" . | nindent 4 }}
   rollback:
     description: Set while a rollback is in effect. An earlier revision then runs in place of the spec.

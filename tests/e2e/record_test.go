@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -37,12 +38,15 @@ func servedAt(s *node.Space, flags ...string) (models, gaps []string) {
 	out, code := plugin(s, append([]string{"models", "-o", "json"}, flags...)...)
 	require.Zero(s, code, out)
 	var report struct {
-		Models []struct{ Path, Digest, Signer string }
-		Gaps   []struct{ Message string }
+		Models []struct {
+			Path, Digest, Signer string
+			Unverified           bool
+		}
+		Gaps []struct{ Message string }
 	}
 	require.NoError(s, json.Unmarshal([]byte(out), &report), out)
 	for _, m := range report.Models {
-		models = append(models, m.Path+" "+m.Digest+" "+m.Signer)
+		models = append(models, m.Path+" "+map[bool]string{false: m.Digest + " " + m.Signer, true: "unverified"}[m.Unverified])
 	}
 	for _, gap := range report.Gaps {
 		gaps = append(gaps, gap.Message)
@@ -145,6 +149,94 @@ func TestTheRecordHasWhatServedAtEachMomentAndNotAModelThatCrashed(t *testing.T)
 
 	s.Delete(&v1alpha1.ModelServerRevision{ObjectMeta: kube.Named("llm-1")})
 	models, gaps = servedAt(s, "--at", duringV1)
-	assert.Empty(t, models)
-	assert.Equal(t, []string{"revision 1 has been deleted, and its record with it"}, gaps)
+	assert.Equal(t, []string{v1.String()}, models, "the record outlives the revision")
+	assert.Empty(t, gaps)
+	require.NoError(t, s.Refresh(server))
+	assert.Len(t, server.Status.Record, 2, "no rollout has unverified time")
+}
+
+func TestTheRecordNamesBothModelsAfterASwitchAndEditsUseNoEntry(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	v1, v2 := model.New(t, s.Dir+"/v1"), model.Of(t, s.Dir+"/v2", map[string]string{model.Weights: "v2\n"})
+	v2.Key = v1.Key
+	v2.Sign()
+	link := s.Dir + strings.TrimPrefix(node.ModelPath, "/models")
+	point(t, link, "v1")
+	server := s.Server("llm", v1)
+	server.Spec.RevisionHistoryLimit = new(int32(1))
+	s.Serve(server, model.Answer)
+	digestsAt := func(flags ...string) (digests []string) {
+		models, gaps := servedAt(s, flags...)
+		assert.Empty(t, gaps, flags)
+		for _, m := range models {
+			digests = append(digests, strings.Fields(m)[1])
+		}
+		return digests
+	}
+	beforeSwitch := moment(s)
+
+	point(t, link, "v2")
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.Len(c, server.Status.Record, 2) })
+	afterSwitch := moment(s)
+	assert.Equal(t, []string{v2.Digest, v1.Digest}, digestsAt())
+
+	old := s.Pod(server)
+	for edit := range int64(6) {
+		s.Edit(server, func() { node.Main(server).Env = []corev1.EnvVar{{Name: "EDIT", Value: fmt.Sprint(edit / 3)}} })
+		s.Edit(server, func() { server.Spec.Service.Annotations = map[string]string{"edit": fmt.Sprint(edit)} })
+		s.AwaitReady(server)
+		if edit == 0 {
+			stillDrains := time.Now()
+			if s.Refresh(old) == nil && old.Status.ContainerStatuses[0].State.Running != nil {
+				assert.Contains(t, digestsAt("--at", stillDrains.Format(time.RFC3339Nano)), v1.Digest)
+			}
+		}
+	}
+	s.AwaitDrained()
+	s.AwaitGone(&v1alpha1.ModelServerRevision{ObjectMeta: kube.Named("llm-1")})
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		require.Len(c, server.Status.Record, 2)
+		assert.NotNil(c, server.Status.Record[0].Until)
+	})
+	assert.Contains(t, digestsAt("--at", beforeSwitch), v1.Digest)
+	assert.Equal(t, []string{v1.Digest, v2.Digest}, digestsAt("--at", afterSwitch))
+	assert.Equal(t, []string{v2.Digest}, digestsAt("--at", moment(s)))
+	assert.Equal(t, []string{v2.Digest}, digestsAt())
+}
+
+func TestTheRecordShowsWhenARevokedPodCouldStillAnswer(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m := s.NewModel()
+	uncut, byDefault := s.Server("uncut", m), s.Server("default", m)
+	uncut.Spec.Proxy.Enabled, uncut.Spec.ContinuousValidation.CutConnections = new(false), new(false)
+	s.Create(byDefault)
+	connection := s.Dial(s.Serve(uncut, model.Answer))
+	s.AwaitReady(byDefault)
+
+	m.Flip(model.Weights)
+	var lastReply time.Time
+	s.Await("the revoked pod's last reply", func(c *assert.CollectT) {
+		asked := time.Now()
+		if !assert.Error(c, connection.Get("/", io.Discard)) {
+			lastReply = asked
+		}
+	})
+	s.AwaitObject(uncut, func(c *assert.CollectT) {
+		require.Len(c, uncut.Status.Record, 2)
+		assert.NotNil(c, uncut.Status.Record[1].Until)
+	})
+	require.NotZero(t, lastReply)
+	models, gaps := servedAt(s, "uncut", "--at", lastReply.Format(time.RFC3339Nano))
+	assert.Contains(t, models, node.ModelPath+" unverified")
+	assert.Len(t, gaps, 1)
+	table, _ := plugin(s, "models", "--at", lastReply.Format(time.RFC3339Nano))
+	assert.Regexp(t, "uncut .* UNVERIFIED", table)
+	t.Log(table)
+
+	s.AwaitObject(byDefault, func(c *assert.CollectT) {
+		require.Len(c, byDefault.Status.Record, 1, "a pod whose connections are cut has no unverified time")
+		assert.NotNil(c, byDefault.Status.Record[0].Until)
+	})
 }

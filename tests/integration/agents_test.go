@@ -24,7 +24,7 @@ import (
 
 // serveWithAgent makes a server whose one pod has a mock agent on loopback. say sets the
 // verdict's fields, as JSON that the first release's agent writes; with none, the mock hangs.
-func serveWithAgent(s *kube.Space) (server *v1alpha1.ModelServer, pod *corev1.Pod, say func(fields string)) {
+func serveWithAgent(s *kube.Space, changes ...func(*v1alpha1.ModelServer)) (server *v1alpha1.ModelServer, pod *corev1.Pod, say func(fields string)) {
 	s.Helper()
 	var body atomic.Value
 	body.Store("")
@@ -39,6 +39,9 @@ func serveWithAgent(s *kube.Space) (server *v1alpha1.ModelServer, pod *corev1.Po
 	server = newServer(s)
 	addModel(s, server)
 	mainContainer(server).Image, server.Spec.Agent.Port = stuckImage, int32(agent.Listener.Addr().(*net.TCPAddr).Port)
+	for _, change := range changes {
+		change(server)
+	}
 	s.Create(server)
 	pod = s.Pod(server)
 	// The polling ends before the mock's port is free for another.

@@ -18,6 +18,10 @@ type ModelServerStatus struct {
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
 	// Models are the models that the pods have verified, once for each revision and digest. Those that serve come first.
 	Models []ModelStatus `json:"models,omitempty"`
+	// Record has the periods in which the pods could answer with each model, the oldest first. At most 100 are kept. A Karmada hub has none.
+	Record []RecordEntry `json:"record,omitempty"`
+	// RecordedSince is the time from which Record is complete.
+	RecordedSince *metav1.Time `json:"recordedSince,omitempty"`
 	// Rollback is set while an earlier revision runs in place of the spec.
 	Rollback *Rollback `json:"rollback,omitempty"`
 	// Canary is set while a canary runs.
@@ -79,6 +83,7 @@ const (
 	WarningNothingWakesIt      = "NothingWakesIt"
 	WarningNotProxied          = "NotProxied"
 	WarningAgentOutdated       = "AgentOutdated"
+	WarningDigestsDiffer       = "DigestsDiffer"
 )
 
 // PlacementStatus is the status of one placement.
@@ -124,6 +129,21 @@ type ModelStatus struct {
 	Clusters string `json:"clusters,omitempty"`
 	// Certificate is set if the model stops verifying when a certificate expires.
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
+}
+
+// RecordEntry is a period in which pods could answer with a model. It spans pauses in which nothing else served.
+type RecordEntry struct {
+	// Path is the model's clean path. It is empty for pods that list no models.
+	Path string `json:"path,omitempty"`
+	// Digest and Signer are as in a [ModelStatus]. They are empty if the entry is unverified, or if no agent could be asked for them.
+	Digest string `json:"digest,omitempty"`
+	Signer string `json:"signer,omitempty"`
+	// From is the start of the period.
+	From metav1.Time `json:"from"`
+	// Until is when the last of those pods had stopped. It is nil while the period lasts.
+	Until *metav1.Time `json:"until,omitempty"`
+	// Unverified is true if a pod could answer though its check had failed or was unknown.
+	Unverified bool `json:"unverified,omitempty"`
 }
 
 // CertificateStatus is the certificate in a signature's chain that expires first.

@@ -25,6 +25,8 @@ type Input struct {
 	// Server has the previous status, from which times are carried over.
 	Server *v1alpha1.ModelServer
 	Now    time.Time
+	// WatchedSince is when this controller began to reconcile.
+	WatchedSince time.Time
 	// Causes are those that the reconciler's steps have met.
 	Causes []cause.Cause
 	// Refusals says, by placement, why the API server would not admit a pod.

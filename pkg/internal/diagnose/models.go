@@ -41,6 +41,11 @@ func (d *diagnosis) models() (models []v1alpha1.ModelStatus) {
 	slices.SortStableFunc(models, func(a, b v1alpha1.ModelStatus) int {
 		return cmp.Or(cmp.Compare(min(b.ReadyPods, 1), min(a.ReadyPods, 1)), cmp.Compare(b.Revision, a.Revision))
 	})
+	for i := len(models) - 1; i >= 0 && len(models) > maxModels; i-- { // Earlier models make room for present ones.
+		if slices.ContainsFunc(models[:i], func(m v1alpha1.ModelStatus) bool { return m.Path == models[i].Path && m.Revision == models[i].Revision }) {
+			models = slices.Delete(models, i, i+1)
+		}
+	}
 	models = models[:min(len(models), maxModels)]
 	for _, model := range models {
 		if model.Certificate != nil {
@@ -50,33 +55,61 @@ func (d *diagnosis) models() (models []v1alpha1.ModelStatus) {
 	return models
 }
 
-// modelsOf returns the models that passed a pod's last check, without a count of pods.
+// modelsOf returns the models that passed a pod's last check, each followed by those that its server may have loaded before. It counts no pods.
 func (d *diagnosis) modelsOf(pod Pod) (models []v1alpha1.ModelStatus) {
 	if pod.Agent.Verdict == nil {
 		return d.modelsLastKnown(pod)
 	}
 	reported := pod.Agent.Verdict.Models
 	for _, model := range reported[:min(len(reported), maxModels)] {
-		if model.Digest == "" {
-			continue
-		}
-		signer := model.Signer
-		if signer == "" { // The agents of the first release do not report it.
-			signer = pod.signerName(model.Path)
-		}
-		models = append(models, v1alpha1.ModelStatus{
+		current := v1alpha1.ModelStatus{
 			Path: d.pathInSpec(model.Path), Digest: model.Digest, Revision: pod.Revision,
-			Signer: fmt.Sprintf("%.200s", singleLine(signer)), Certificate: certificateOf(model.Certificate),
-		})
+			Signer: pod.signerOf(model.Path, model.Signer), Certificate: certificateOf(model.Certificate),
+		}
+		if model.Digest != "" {
+			models = append(models, current)
+		}
+		for _, earlier := range slices.Backward(slices.Concat(d.loadedUnseen(pod, model.Path), model.Earlier)) {
+			if !slices.ContainsFunc(models, func(m v1alpha1.ModelStatus) bool { return m.Path == current.Path && m.Digest == earlier.Digest }) {
+				models = append(models, v1alpha1.ModelStatus{Path: current.Path, Digest: earlier.Digest, Revision: pod.Revision, Signer: pod.signerOf(model.Path, earlier.Signer)})
+			}
+		}
 	}
 	return models
+}
+
+// loadedUnseen is for the agents of release 0.1, which report only the present model. The poller remembers their earlier answers, but
+// not from before its own start or the agent's. Such a pod may have any model that the status lists for its template.
+func (d *diagnosis) loadedUnseen(pod Pod, modelPath string) (models []agentapi.SignedModel) {
+	if !pod.CreationTimestamp.Time.Before(d.WatchedSince) && podstate.AgentStatus(pod.Pod).RestartCount == 0 {
+		return nil
+	}
+	config := podstate.AgentConfig(&pod.Spec)
+	canSwitch := func(m agentapi.Model) bool { return m.Path == modelPath && m.Digest == "" && !m.Fetched }
+	if config.Version >= agentapi.Version2 || !slices.ContainsFunc(config.Models, canSwitch) {
+		return nil
+	}
+	for _, known := range slices.Backward(d.Server.Status.Models) {
+		if path.Clean(known.Path) == modelPath && slices.Contains(pod.SameTemplate, known.Revision) {
+			models = append(models, agentapi.SignedModel{Digest: known.Digest, Signer: known.Signer})
+		}
+	}
+	return models
+}
+
+// signerOf returns the signer that an agent has reported. The agents of the first release report none.
+func (p Pod) signerOf(modelPath, reported string) string {
+	if reported == "" {
+		reported = p.signerName(modelPath)
+	}
+	return fmt.Sprintf("%.200s", singleLine(reported))
 }
 
 // modelsLastKnown is for a pod whose agent is ready but cannot be asked. It keeps what the status says of the pod's template.
 func (d *diagnosis) modelsLastKnown(pod Pod) (models []v1alpha1.ModelStatus) {
 	for _, known := range d.Server.Status.Models {
-		samePath := func(m v1alpha1.ModelStatus) bool { return m.Path == known.Path }
-		if pod.passedCheck() && slices.Contains(pod.SameTemplate, known.Revision) && !slices.ContainsFunc(models, samePath) {
+		same := func(m v1alpha1.ModelStatus) bool { return m.Path == known.Path && m.Digest == known.Digest }
+		if pod.passedCheck() && slices.Contains(pod.SameTemplate, known.Revision) && !slices.ContainsFunc(models, same) {
 			known.Revision, known.ReadyPods = pod.Revision, 0
 			models = append(models, *known.DeepCopy())
 		}

@@ -45,6 +45,9 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 	case d.awaitsServiceAdoption():
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods, fmt.Sprintf(
 			"Service %q has not been taken over yet, and nothing verifies the pods that it selects until then", names.Service(d.Server)))
+	case slices.ContainsFunc(d.Server.Status.Record, func(e v1alpha1.RecordEntry) bool { return e.Unverified && e.Until == nil }):
+		return condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods,
+			"a pod that is out of the Service can still answer on its open connections, and its check has failed or is unknown")
 	}
 	message := "the last check of every running pod passed"
 	if i := slices.IndexFunc(d.modelStatus, func(m v1alpha1.ModelStatus) bool { return expiryWarning(m) != "" }); i >= 0 {

@@ -5,24 +5,18 @@ import (
 	"slices"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
-const (
-	// maxPeriods bounds a revision's record. It is more than the models that a status can list, so no open period is dropped.
-	maxPeriods = 64
-	// recordLag is how long a pod may serve before the record says so. After longer, the controller was not watching.
-	recordLag = time.Minute
-)
+// maxPeriods bounds a revision's periods. It is more than the models that a status can list, so no open period is dropped.
+const maxPeriods = 64
 
-// RecordUpdates returns a copy, with the new status, of each revision whose record of served models has changed.
-// It takes the server's status.models, and its pods.
-func RecordUpdates(history History, models []v1alpha1.ModelStatus, pods []corev1.Pod, now time.Time) (updates []*v1alpha1.ModelServerRevision) {
+// RecordUpdates returns a copy, with the new status, of each revision whose served models have changed.
+// It takes the server's status.models. These periods tell which revision had which digest; the server's own record is in the package record.
+func RecordUpdates(history History, models []v1alpha1.ModelStatus, now time.Time) (updates []*v1alpha1.ModelServerRevision) {
 	at := metav1.NewTime(now.Truncate(time.Second))
 	for _, r := range history {
 		var serving []v1alpha1.ServedModel
@@ -35,9 +29,6 @@ func RecordUpdates(history History, models []v1alpha1.ModelStatus, pods []corev1
 			continue
 		}
 		status := r.Status.DeepCopy()
-		if !slices.ContainsFunc(status.Models, isOpen) && r.servedBefore(now.Add(-recordLag), pods) {
-			status.RecordedSince = &at
-		}
 		status.Models = updatePeriods(status.Models, serving, at)
 		dropOldestPeriods(status)
 		if !equality.Semantic.DeepEqual(*status, r.Status) {
@@ -50,14 +41,6 @@ func RecordUpdates(history History, models []v1alpha1.ModelStatus, pods []corev1
 }
 
 func isOpen(period v1alpha1.ServedModel) bool { return period.ServedUntil == nil }
-
-// servedBefore reports whether one of the revision's pods was ready before t, though no period in its record ends after t.
-func (r *Revision) servedBefore(t time.Time, pods []corev1.Pod) bool {
-	recorded := slices.ContainsFunc(r.Status.Models, func(period v1alpha1.ServedModel) bool { return period.ServedUntil.After(t) })
-	return !recorded && r.CreationTimestamp.Time.Before(t) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return podstate.Ready(&pod) && r.HasTemplateOf(&pod) && podstate.Condition(&pod, corev1.PodReady).LastTransitionTime.Time.Before(t)
-	})
-}
 
 // updatePeriods closes the open periods of models that no longer serve, and adds those of models that have begun to.
 func updatePeriods(periods, serving []v1alpha1.ServedModel, now metav1.Time) []v1alpha1.ServedModel {
@@ -86,17 +69,4 @@ func dropOldestPeriods(status *v1alpha1.ModelServerRevisionStatus) {
 		}
 		status.Models = slices.Delete(status.Models, i, i+1)
 	}
-}
-
-// LastDigest returns the digest that was last served at a clean path, or "".
-func (h History) LastDigest(modelPath string) string {
-	var last v1alpha1.ServedModel
-	for _, r := range h {
-		for _, period := range r.Status.Models {
-			if period.Path == modelPath && !period.ServedFrom.Before(&last.ServedFrom) {
-				last = period
-			}
-		}
-	}
-	return last.Digest
 }

@@ -8,12 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
-	fixture "github.com/modelkeel/modelkeel/pkg/internal/revision/revisiontest"
 )
 
 var recordStart = time.Date(2026, 3, 1, 0, 0, 0, 0, time.UTC)
@@ -23,7 +21,6 @@ func minute(n int) time.Time { return recordStart.Add(time.Duration(n) * time.Mi
 // recorder plays what two revisions serve, one minute after another.
 type recorder struct {
 	history revision.History
-	pods    []corev1.Pod
 	minute  int
 }
 
@@ -46,7 +43,7 @@ func (r *recorder) serve(words string) int {
 		models = append(models, v1alpha1.ModelStatus{Path: []string{"/m", "/m/"}[r.minute%2], Digest: digest, Revision: int64(word[0] - '0'), ReadyPods: map[bool]int32{false: 1}[unready]})
 	}
 	r.minute++
-	updates := revision.RecordUpdates(r.history, models, r.pods, minute(r.minute))
+	updates := revision.RecordUpdates(r.history, models, minute(r.minute))
 	for _, updated := range updates {
 		r.history[updated.Spec.Revision-1] = revision.Decode(updated)
 	}
@@ -66,12 +63,12 @@ func (r *recorder) periods(number int) string {
 }
 
 func TestTheRecordHasEachPeriodInWhichARevisionServedAModel(t *testing.T) {
-	for name, c := range map[string]struct{ minutes, first, second, last string }{
-		"a rolling update":             {"1a, 1a 2b?, 1a 2b, 2b", "a:1-4", "b:3-", "b"},
-		"a revision that never serves": {"1a, 1a 2b?, 1a", "a:1-", "", "a"},
-		"a pause":                      {"1a, , 1a", "a:1-2 a:3-", "", "a"},
-		"a switched link":              {"1a, 1a 1b, 1b", "a:1-3 b:2-", "", "b"},
-		"pods that pass to a revision": {"1a, 2a", "a:1-2", "a:2-", "a"},
+	for name, c := range map[string]struct{ minutes, first, second string }{
+		"a rolling update":             {"1a, 1a 2b?, 1a 2b, 2b", "a:1-4", "b:3-"},
+		"a revision that never serves": {"1a, 1a 2b?, 1a", "a:1-", ""},
+		"a pause":                      {"1a, , 1a", "a:1-2 a:3-", ""},
+		"a switched link":              {"1a, 1a 1b, 1b", "a:1-3 b:2-", ""},
+		"pods that pass to a revision": {"1a, 2a", "a:1-2", "a:2-"},
 	} {
 		r := newRecorder()
 		var words string
@@ -80,7 +77,6 @@ func TestTheRecordHasEachPeriodInWhichARevisionServedAModel(t *testing.T) {
 		}
 		assert.Equal(t, c.first, r.periods(1), name)
 		assert.Equal(t, c.second, r.periods(2), name)
-		assert.Equal(t, c.last, r.history.LastDigest("/m"), name)
 		assert.Nil(t, r.history[0].Status.RecordedSince, name)
 		assert.Zero(t, r.serve(words), "%s: nothing is written at rest", name)
 	}
@@ -96,16 +92,4 @@ func TestTheRecordIsBoundedAndSaysFromWhenItIsComplete(t *testing.T) {
 	assert.Equal(t, v1alpha1.ServedModel{Path: "/m", Digest: "steady", ServedFrom: metav1.NewTime(minute(1))}, status.Models[0])
 	assert.Equal(t, minute(1000-62), status.RecordedSince.Time)
 	assert.Equal(t, *status.RecordedSince, status.Models[1].ServedFrom)
-}
-
-func TestTheRecordAdmitsThatPodsServedBeforeItBegan(t *testing.T) {
-	for readySince, want := range map[int]*metav1.Time{1: {Time: minute(10)}, 10: nil} {
-		r := newRecorder()
-		pod := fixture.Pod(r.history[0].Deployments()[0].Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash], corev1.ConditionTrue)
-		pod.Status.Conditions[0].LastTransitionTime = metav1.NewTime(minute(readySince))
-		r.pods, r.minute = []corev1.Pod{pod}, 9
-		r.serve("1a")
-		r.serve("1a")
-		assert.Equal(t, want, r.history[0].Status.RecordedSince)
-	}
 }

@@ -49,7 +49,7 @@ func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signe
 	out := merge(earlier, dryRunOutcome)
 
 	in := diagnose.Input{
-		Server: server, Now: r.clock.Now(),
+		Server: server, Now: r.clock.Now(), WatchedSince: r.outage().ended,
 		Causes: out.causes, Refusals: refusals, WantedDeployments: wanted, AbsentPullSecrets: findings.AbsentPullSecrets, Redact: refs.redact,
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
 		RolledOut: applied.rolledOut && !applied.plan.Transitional && revisions.UpToDate(refs.inputHash),

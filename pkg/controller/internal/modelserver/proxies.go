@@ -3,6 +3,7 @@ package modelserver
 import (
 	"context"
 	"errors"
+	"maps"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -24,13 +25,21 @@ const (
 
 // agentReports are the latest answers of a server's agents.
 type agentReports struct {
-	byPod map[types.UID]agentapi.Report
+	// byPod leaves out the pods that are being deleted, and withStopping has them too.
+	byPod, withStopping map[types.UID]agentapi.Report
 	// settled is false if a pod has just changed and its agent's answer is on its way.
 	settled bool
 }
 
 func (r *reconciler) askAgents(observed observe.State) (agents agentReports) {
-	agents.byPod, agents.settled = r.agents.Reports(client.ObjectKeyFromObject(observed.Server), observed.AllPods())
+	pods := observed.AllPods()
+	agents.withStopping, agents.settled = r.agents.Reports(client.ObjectKeyFromObject(observed.Server), pods)
+	agents.byPod = maps.Clone(agents.withStopping)
+	for i := range pods {
+		if pods[i].DeletionTimestamp != nil {
+			delete(agents.byPod, pods[i].UID)
+		}
+	}
 	return agents
 }
 

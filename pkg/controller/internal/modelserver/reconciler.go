@@ -43,10 +43,12 @@ type reconciler struct {
 	agents    *agentpoll.Agents
 	events    eventlog.Recorder
 	clock     clock.PassiveClock
+	outage    func() outage
 
 	// retryingSince is set while a server's reconciles keep meeting conflicts or failed reads.
 	retryingSince perServer[time.Time]
 	replacements  perServer[rollout.ReplacementBackoff]
+	records       perServer[recordMemory]
 }
 
 // reconcile runs the steps, and returns their merged outcomes. It returns an error only if going on would be pointless or unsafe.
@@ -81,13 +83,14 @@ func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer
 	retired, retireOutcome := r.retire(ctx, observed, refs, revisions, applied)
 	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, agents, applied, merge(result, retireOutcome))
 
+	recorded := r.updateRecord(ctx, observed, agents, diagnosed) // This comes before any pod is deleted.
 	remedied, remediateOutcome := r.remediate(ctx, observed, refs, retired, diagnosed)
 	result = merge(result, remediateOutcome)
 	if remedied.rolledBack || diagnosed.awaitingAgents || result.transient && !reportTransient {
 		return result, nil // The status would be outdated in a moment, and another reconcile follows.
 	}
-	recordOutcome := r.recordServed(ctx, observed, retired, diagnosed.Status.Models)
-	return merge(result, recordOutcome), r.writeStatus(ctx, diagnosed, retired, remedied, slices.Concat(remediateOutcome.causes, recordOutcome.causes))
+	recordOutcome := r.recordServed(ctx, retired, diagnosed.Status.Models)
+	return merge(result, recordOutcome), r.writeStatus(ctx, diagnosed, recorded, remedied, slices.Concat(remediateOutcome.causes, recordOutcome.causes))
 }
 
 // Reconcile fetches the server, runs the steps, and decides when to run them again.
@@ -125,6 +128,7 @@ func (r *reconciler) forget(server types.NamespacedName) {
 	r.applier.Forget(server)
 	r.retryingSince.delete(server)
 	r.replacements.delete(server)
+	r.records.delete(server)
 	lastReplacement.DeleteLabelValues(server.Namespace, server.Name)
 }
 

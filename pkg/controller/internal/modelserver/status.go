@@ -13,6 +13,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/internal/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/revision"
 )
 
@@ -27,13 +28,14 @@ func firstStatusDelay(server *v1alpha1.ModelServer, revisions revision.State, ap
 }
 
 // writeStatus writes the diagnosed status if it has changed. laterCauses were met after the diagnosis, while acting on it.
-func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, revisions revision.State, remedied remedies, laterCauses []cause.Cause) error {
+func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, recorded record.Record, remedied remedies, laterCauses []cause.Cause) error {
 	server, status := d.input.Server, d.Status
 	if len(laterCauses) > 0 {
 		in := d.input
 		in.Causes = slices.Concat(in.Causes, laterCauses)
 		status = diagnose.Diagnose(in).Status
 	}
+	status.Record, status.RecordedSince = recorded.Entries, &recorded.Since
 	if equality.Semantic.DeepEqual(server.Status, status) {
 		return nil
 	}
@@ -44,6 +46,7 @@ func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, revisions rev
 	}
 	r.recordStatusEvents(server, status, remedied.recordedFaults)
 	r.recordCanaryEvents(server, status.Canary)
-	r.recordModelEvents(server, revisions.History, status.Models)
+	r.recordModelEvents(server, status.Models)
+	r.recordUnverifiedEvents(server, recorded)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -41,6 +42,8 @@ type Options struct {
 	Catalog          addon.Catalog
 	// Signers names the chart's ConfigMap of named signers.
 	Signers string
+	// LastLed is when a controller last renewed the lease, as of this one's start. It is zero if that is not known.
+	LastLed time.Time
 }
 
 // Setup adds the reconciler, its watches and its metrics to the manager.
@@ -108,6 +111,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
 		events:    eventlog.New(mgr, "Reconcile"),
 		clock:     clock.RealClock{},
+		outage:    outageBeforeFirstCall(clock.RealClock{}, opts.LastLed),
 	}
 	watches = watches.Watches(&v1alpha1.ModelServer{}, handler.Funcs{DeleteFunc: r.retireModelsOfDeleted})
 	r.addons.controller, err = watches.Build(r)

@@ -5,6 +5,7 @@ package agentpoll
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -26,8 +27,11 @@ const (
 	tallyPeriod = 2 * time.Second
 	// toleratedFailures is how many polls in a row may fail before the last verdict is dropped.
 	toleratedFailures = 2
-	// A fetcher stops answering some seconds before its pod's status says that it has ended. Its last progress must count until then.
-	toleratedFetcherFailures = 30
+	// A fetcher, or the agent of a deleted pod, stops answering some seconds before its pod's status says that it has ended.
+	// Its last verdict must count until then.
+	toleratedFailuresAtEnd = 30
+	// maxRemembered bounds the paths of one pod, and the models of one path. A record has no room for more.
+	maxRemembered = 100
 )
 
 // Agents keeps the latest verdict of every running agent.
@@ -54,6 +58,8 @@ type agentEndpoint struct {
 	// instance changes when the agent restarts.
 	instance       string
 	started, ready bool
+	// stopping is true once the pod is being deleted. Its server may still answer.
+	stopping bool
 	// settings is the version of the settings that the pod's proxy has been given.
 	settings string
 }
@@ -65,10 +71,12 @@ type poll struct {
 	report   agentapi.Report
 	// pending is true until the first call has ended.
 	pending bool
+	// verified are the models that the pod's agent has reported so far, by path.
+	verified map[string][]agentapi.SignedModel
 }
 
 // Reports returns the latest report of each running agent among a server's pods. It starts polling these agents,
-// and stops polling the server's others. settled is false while a first call is under way; notify follows when it ends.
+// and stops polling the server's others. settled is false while a first call to a live pod is under way; notify follows when it ends.
 func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (reports map[types.UID]agentapi.Report, settled bool) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
@@ -86,7 +94,7 @@ func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (report
 		}
 		current[uid], reports[uid] = p, p.report
 		// An agent that was unreachable before is not waited for.
-		settled = settled && (!p.pending || p.report.Unreachable != "")
+		settled = settled && (!p.pending || endpoint.stopping || p.report.Unreachable != "")
 	}
 	for uid, p := range previous {
 		if current[uid] != p {
@@ -104,7 +112,7 @@ func endpointOf(pod *corev1.Pod) (endpoint agentEndpoint, running bool) {
 	if status.State.Running == nil {
 		status = podstate.FetcherStatus(pod) // It answers at the agent's port until it ends.
 	}
-	if !podstate.Live(pod) || address == "" || status.State.Running == nil {
+	if podstate.Dead(pod) || address == "" || status.State.Running == nil {
 		return agentEndpoint{}, false
 	}
 	return agentEndpoint{
@@ -114,16 +122,20 @@ func endpointOf(pod *corev1.Pod) (endpoint agentEndpoint, running bool) {
 		instance:  fmt.Sprint(status.ContainerID, status.RestartCount),
 		started:   ptr.Deref(status.Started, false),
 		ready:     status.Ready,
+		stopping:  pod.DeletionTimestamp != nil,
 	}, true
 }
 
 // start begins to poll an agent. previous is the poll of the same pod that this one replaces, or nil.
 func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agentEndpoint, previous *poll) *poll {
 	ctx, stop := context.WithCancel(a.ctx)
-	p := &poll{endpoint: endpoint, stop: stop, pending: true}
+	p := &poll{endpoint: endpoint, stop: stop, pending: true, verified: map[string][]agentapi.SignedModel{}}
 	// A fetcher that has ended stops answering, which says nothing about the agent that follows it.
 	if previous != nil && previous.endpoint.container == endpoint.container {
-		p.report.Unreachable = previous.report.Unreachable
+		p.report.Unreachable, p.verified = previous.report.Unreachable, previous.verified
+		if endpoint.stopping {
+			p.report = previous.report
+		}
 	}
 	go func() {
 		for failures := 0; ctx.Err() == nil; {
@@ -146,7 +158,7 @@ func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agen
 // periodAfter returns how long to wait after a verdict, which may be nil.
 func (e agentEndpoint) periodAfter(v *agentapi.Verdict) time.Duration {
 	switch {
-	case !e.ready, v != nil && (!v.Ready || v.Settings != e.settings):
+	case !e.ready, e.stopping, v != nil && (!v.Ready || v.Settings != e.settings):
 		return notReadyPeriod
 	case v != nil && v.Tally != agentapi.Tally{}:
 		return tallyPeriod
@@ -159,11 +171,36 @@ func (a *Agents) record(p *poll, report agentapi.Report, failures int) (changed 
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	old := p.report
-	if old.Verdict != nil && report.Verdict == nil && (failures <= toleratedFailures || old.Verdict.IsFetchers() && failures <= toleratedFetcherFailures) {
-		return false
+	if old.Verdict != nil && report.Verdict == nil {
+		ends := old.Verdict.IsFetchers() || p.endpoint.stopping
+		if failures <= toleratedFailures || ends && failures <= toleratedFailuresAtEnd {
+			return false
+		}
+	}
+	if report.Verdict != nil {
+		report.Verdict = p.withEarlierModels(*report.Verdict)
 	}
 	changed = p.pending || old.Unreachable != report.Unreachable ||
 		old.Verdict != nil && report.Verdict != nil && !old.Verdict.Equal(*report.Verdict)
 	p.report, p.pending = report, false
 	return changed
+}
+
+// withEarlierModels fills in ModelVerdict.Earlier for an agent that leaves it out, as those of release 0.1 do.
+func (p *poll) withEarlierModels(v agentapi.Verdict) *agentapi.Verdict {
+	v.Models = slices.Clone(v.Models)
+	for i, model := range v.Models {
+		if len(model.Earlier) > 0 {
+			continue
+		}
+		for _, known := range p.verified[model.Path] {
+			if known.Digest != model.Digest {
+				v.Models[i].Earlier = append(v.Models[i].Earlier, known)
+			}
+		}
+		if v.Ready && model.Digest != "" && len(p.verified) <= maxRemembered && len(v.Models[i].Earlier) < maxRemembered {
+			p.verified[model.Path] = append(slices.Clone(v.Models[i].Earlier), agentapi.SignedModel{Digest: model.Digest, Signer: model.Signer})
+		}
+	}
+	return &v
 }

@@ -159,7 +159,6 @@ func TestAnAgentThatWasUnreachableIsNotWaitedFor(t *testing.T) {
 
 func TestPollingStopsWhenThePodHasNoRunningAgent(t *testing.T) {
 	for name, change := range map[string]func(*corev1.Pod){
-		"deleted":       func(p *corev1.Pod) { p.DeletionTimestamp = new(metav1.Now()) },
 		"evicted":       func(p *corev1.Pod) { p.Status.Phase = corev1.PodFailed },
 		"no address":    func(p *corev1.Pod) { p.Status.PodIP = "" },
 		"no agent":      func(p *corev1.Pod) { p.Spec.InitContainers = nil },
@@ -175,4 +174,35 @@ func TestPollingStopsWhenThePodHasNoRunningAgent(t *testing.T) {
 			assert.Empty(t, f.agents.polls, name)
 		})
 	}
+}
+
+func TestADeletedPodIsPolledUntilItHasStoppedButNeverWaitedFor(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.answerFor(passing, time.Second)
+		f.pod.DeletionTimestamp = new(metav1.Now())
+		report, settled := f.read()
+		assert.Equal(t, passing, report)
+		assert.True(t, settled)
+
+		f.answerFor(failing, time.Second)
+		f.answerFor(unreachable, 10*time.Second)
+		assert.Equal(t, failing, f.report(), "the agent ends before the pod's status says so")
+	})
+}
+
+func TestTheEarlierModelsOfAReleasedAgentAreRemembered(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		earlierAfter := func(digest string) (earlier string) {
+			f.answerFor(agentapi.Report{Verdict: &agentapi.Verdict{Ready: true, Models: []agentapi.ModelVerdict{{Path: "/m", Digest: digest}}}}, readyPeriod)
+			for _, model := range f.report().Verdict.Models[0].Earlier {
+				earlier += model.Digest
+			}
+			return earlier
+		}
+		assert.Empty(t, earlierAfter("a"))
+		assert.Equal(t, "a", earlierAfter("b"))
+		f.agent().Ready = false
+		assert.Equal(t, "ab", earlierAfter(""))
+		assert.Equal(t, "b", earlierAfter("a"))
+	})
 }
