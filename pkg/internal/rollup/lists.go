@@ -1,10 +1,14 @@
 package rollup
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 )
 
@@ -42,6 +46,7 @@ func (r *rollUp) models() (models []v1alpha1.ModelStatus) {
 
 // warnings lists a warning that every member has once, and otherwise names its cluster.
 func (r *rollUp) warnings() (warnings []v1alpha1.Warning) {
+	warnings = r.differingDigests()
 	for _, m := range r.members {
 		for _, w := range m.status.Warnings {
 			if slices.ContainsFunc(r.members, func(other member) bool { return !slices.Contains(other.status.Warnings, w) }) {
@@ -51,6 +56,31 @@ func (r *rollUp) warnings() (warnings []v1alpha1.Warning) {
 				warnings = append(warnings, w)
 			}
 		}
+	}
+	return warnings
+}
+
+// differingDigests warns of each path at which the members have different models. A member in a rollout does not count.
+func (r *rollUp) differingDigests() (warnings []v1alpha1.Warning) {
+	for _, listed := range r.Server.Spec.Models {
+		var digests, examples []string
+		for _, m := range r.members {
+			// A member lists its present model before those that its pods may still have loaded.
+			i := slices.IndexFunc(m.status.Models, func(model v1alpha1.ModelStatus) bool { return model.Path == listed.Path })
+			if i >= 0 && m.isCurrent() && m.has(v1alpha1.ConditionReady, metav1.ConditionTrue) && !slices.Contains(digests, m.status.Models[i].Digest) {
+				digests = append(digests, m.status.Models[i].Digest)
+				examples = append(examples, fmt.Sprintf("%.19s in %q", m.status.Models[i].Digest, m.name))
+			}
+		}
+		if len(digests) < 2 {
+			continue
+		}
+		remedy := "give each cluster the same files"
+		if listed.Source != nil {
+			remedy = "run `kubectl modelkeel refetch " + r.Server.Name + "` on the hub, so that each cluster takes the source's present model"
+		}
+		warnings = append(warnings, v1alpha1.Warning{Reason: v1alpha1.WarningDigestsDiffer, Message: cause.Cut(fmt.Sprintf(
+			"the clusters serve different models at %.200q, such as %s and %s; set the model's `digest`, or %s", listed.Path, examples[0], examples[1], remedy))})
 	}
 	return warnings
 }

@@ -293,7 +293,22 @@ func TestModelsAndWarningsAreMerged(t *testing.T) {
 		{Path: "/m", Digest: "sha256:a", Signer: "release", ReadyPods: 2, Clusters: "a,b"},
 		{Path: "/m", Digest: "sha256:b", ReadyPods: 1, Clusters: "released"},
 	}, server.Status.Models)
-	assert.Equal(t, []v1alpha1.Warning{{Reason: "W", Message: "all"}, {Reason: "W", Message: `cluster "b": one`}}, server.Status.Warnings)
+	assert.Equal(t, v1alpha1.WarningDigestsDiffer, server.Status.Warnings[0].Reason)
+	assert.Equal(t, []v1alpha1.Warning{{Reason: "W", Message: "all"}, {Reason: "W", Message: `cluster "b": one`}}, server.Status.Warnings[1:])
+}
+
+func TestTheHubWarnsIfMembersThatHaveRolledOutServeDifferentModels(t *testing.T) {
+	warnings := func(changes ...change) []v1alpha1.Warning {
+		in := input(t, serving("a"), serving("b", changes...))
+		in.Server.Spec.Models[0].Source = &v1alpha1.Source{}
+		return rollUp(in).Status.Warnings
+	}
+	other := func(m *member) { m.Status.Models[0].Digest = "sha256:b" }
+	assert.Equal(t, []v1alpha1.Warning{{Reason: v1alpha1.WarningDigestsDiffer, Message: `the clusters serve different models at "/m", such as sha256:a in "a" and sha256:b in "b"; ` +
+		"set the model's `digest`, or run `kubectl modelkeel refetch llm` on the hub, so that each cluster takes the source's present model"}}, warnings(other))
+	assert.Empty(t, warnings())
+	assert.Empty(t, warnings(other, undelivered))
+	assert.Empty(t, warnings(other, is("Ready=False InstancesProvisioning")))
 }
 
 func TestTheStatusOfAHundredMembersFitsInOneObject(t *testing.T) {
