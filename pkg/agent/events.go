@@ -22,6 +22,8 @@ const (
 	// eventWritten also stands for a truncation, and for `touch -m`.
 	eventWritten eventKind = iota
 	eventAttributes
+	// eventClosed says that a file was open for writing. A write through a memory mapping raises no other event.
+	eventClosed
 	// eventAppeared stands for a name that was created, or that something was renamed to.
 	eventAppeared
 	eventRemoved
@@ -82,6 +84,9 @@ func (m *monitor) handleFileEvent(f *file, kind eventKind) error {
 		return m.ledger.recordRename(f)
 	case eventAttributes:
 		m.ledger.recordAttributes(f)
+		return nil
+	case eventClosed:
+		m.ledger.queue.add(f, newAttributes)
 		return nil
 	}
 	m.scanRequested = true

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"os"
 	"strconv"
 	"strings"
@@ -41,7 +42,9 @@ func mountSources() map[string]string {
 	sources := map[string]string{}
 	for line := range strings.Lines(string(table)) {
 		if fields := strings.SplitN(line, " ", 6); len(fields) == 6 {
-			sources[mountInfoEscapes.Replace(fields[4])] = mountInfoEscapes.Replace(fields[3])
+			// The container's own mount comes first. One that has been propagated onto it is the server's too.
+			point := mountInfoEscapes.Replace(fields[4])
+			sources[point] = cmp.Or(sources[point], mountInfoEscapes.Replace(fields[3]))
 		}
 	}
 	return sources

@@ -10,7 +10,7 @@ import (
 // maxLoaded is how many signed models a pod may have had at one path. With so many, it is replaced.
 const maxLoaded = 16
 
-// history is what has happened since the server was allowed to start. It outlives the agent's container.
+// history is what the pod's verdict depends on, besides the latest checks. It outlives the agent's container.
 type history struct {
 	// Retire, FailedAt and PassedAt are as in [agentapi.Verdict].
 	Retire             string
@@ -22,6 +22,8 @@ type history struct {
 type modelHistory struct {
 	// Loaded has every model that has verified at the path.
 	Loaded []agentapi.SignedModel
+	// Stamps is from the last check that passed. See [checkResult].
+	Stamps string
 	// HasFormerFiles is true while the agent watches files that have left the model.
 	HasFormerFiles bool
 }

@@ -32,6 +32,8 @@ type ledger struct {
 	leftInFullCheck int
 	// hasVerified is true once the model has verified. changed is true if a file has changed since it last did.
 	hasVerified, changed bool
+	// passedStamps is what [ledger.recordPass] last returned.
+	passedStamps string
 }
 
 // tick puts events, and the starts of scans and hashes, in order.
@@ -308,18 +310,18 @@ func (l *ledger) fault() error {
 	return l.bad[l.reported]
 }
 
-// recordPass records that the whole model has verified as it is now. It returns
-// a digest of the files' sizes and times, or "" if no file has changed since the last pass.
+// recordPass records that the whole model has verified as it is now. It returns a digest of the files' sizes and times.
 func (l *ledger) recordPass() (stamps string) {
 	if l.hasVerified && !l.changed {
-		return ""
+		return l.passedStamps
 	}
 	l.hasVerified, l.changed = true, false
 	digest := sha256.New()
 	for _, f := range l.files {
 		fmt.Fprintln(digest, f.stamp.size, f.stamp.mtime, f.stamp.ctime)
 	}
-	return hex.EncodeToString(digest.Sum(nil))
+	l.passedStamps = hex.EncodeToString(digest.Sum(nil))
+	return l.passedStamps
 }
 
 func (l *ledger) tampered(f *file, what string) error {

@@ -205,7 +205,7 @@ func (m *monitor) pass() {
 		model.Certificate = agentapi.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}
 	result := checkResult{ModelVerdict: model, changed: m.ledger.changed, full: m.fullCheckEnded, hasFormerFiles: len(m.former.files) > 0}
-	result.stamps = m.ledger.recordPass()
+	result.stamps = fmt.Sprint(m.ledger.recordPass(), " ", m.layout.times)
 	m.report(result)
 	m.passing, m.retriedAt, m.fullCheckEnded, m.passedSignature = true, 0, false, m.versions.signature
 }

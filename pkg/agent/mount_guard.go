@@ -50,7 +50,8 @@ const (
 	mountSwitching
 	// mountSwitched means that the way leads to a second folder, which is checked too.
 	mountSwitched
-	mountCondemned
+	// mountSettled means that no further change of the way matters.
+	mountSettled
 )
 
 type guardedMount struct {
@@ -59,8 +60,8 @@ type guardedMount struct {
 	models []int
 	state  mountState
 	way    way
-	// seesEvents is true if every change of the way raises an event.
-	seesEvents bool
+	// seesEvents is true if every change of the way raises an event. lostEvents is true if the queue has overflowed since the last look.
+	seesEvents, lostEvents bool
 	// arrivals counts the events of something being put in the place of a step.
 	arrivals int
 	// deadline is when a way that is being switched must lead somewhere. pauses then has one for each model.
@@ -130,9 +131,11 @@ func (g *mountGuard) handleEvents() (changed bool) {
 		for _, m := range g.mounts {
 			switch {
 			case e.kind == eventOverflow:
-				m.seesEvents, changed = false, true
+				m.lostEvents, changed = true, true
 			case e.kind == eventMoved && e.path == volumeRoot(m.Mount):
 				g.condemn(m, renamedVolume)
+			case e.kind == eventAttributes && e.path == volumeRoot(m.Mount):
+				changed = true // It may have lost its name.
 			case e.kind == eventMoved && e.path == m.Path:
 				g.condemn(m, "was renamed, and the agent may not list the folders of its volume to see what took its place")
 			case (e.kind == eventAppeared || e.kind == eventRemoved) && m.way.has(e.path):
@@ -151,7 +154,7 @@ func (g *mountGuard) handleEvents() (changed bool) {
 func (g *mountGuard) lookAtAll(ctx context.Context) time.Duration {
 	period, sources, ways := scanPeriod, mountSources(), maps.Clone(g.saved)
 	for _, m := range g.mounts {
-		if m.state == mountCondemned {
+		if m.state == mountSettled {
 			continue
 		}
 		g.look(ctx, m, sources)
@@ -190,6 +193,8 @@ func (g *mountGuard) look(ctx context.Context, m *guardedMount, sources map[stri
 	now.Source = sources[root]
 	leadsNowhere := errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOTDIR) || errors.Is(err, syscall.ESTALE)
 	switch {
+	case len(now.Steps) == 0, err != nil && !leadsNowhere && !errors.Is(err, errLeavesVolume) && !errors.Is(err, fs.ErrPermission):
+		return // The storage has failed, for the kubelet too. The model's own check reports that.
 	case errors.Is(err, errLeavesVolume):
 		g.condemn(m, "cannot be followed: "+err.Error())
 		return
@@ -200,15 +205,13 @@ func (g *mountGuard) look(ctx context.Context, m *guardedMount, sources map[stri
 			g.condemn(m, fmt.Sprintf("cannot be followed: %v; let the agent's user enter the folders on the way", err))
 			return
 		}
-	case err != nil && (!leadsNowhere || len(now.Steps) == 0):
-		return // The storage has failed, for the kubelet too. The model's own check reports that.
 	}
 	if m.state == mountUnseen {
 		g.lookFirst(m, now, leadsNowhere)
 	} else {
 		g.lookAgain(ctx, m, now)
 	}
-	m.seesEvents = watched && isLocal(root)
+	m.seesEvents, m.lostEvents = watched && isLocal(root), false
 }
 
 // lookFirst finds the changes since the agent's volumes were mounted, and since an earlier run of the agent last looked.
@@ -231,7 +234,7 @@ func (g *mountGuard) lookFirst(m *guardedMount, now way, leadsNowhere bool) {
 	// The folder above a hostPath is out of sight. A rename moves the ctime, and leaves the mtime.
 	case m.HostPath != "" && root.Ctime > since && root.Ctime != root.Mtime && isLocal(root.Path), serverMayHaveIt && now.Source != earlier.Source:
 		g.condemn(m, renamedVolume)
-	case serverMayHaveIt && (!now.hasSameSteps(earlier) || now.showsRename(earlier, true)):
+	case serverMayHaveIt && (!now.hasSameSteps(earlier, 0) || now.showsRename(earlier, true)):
 		g.condemn(m, "was changed while the agent was not running")
 	default:
 		m.state, m.way = mountIntact, now
@@ -243,9 +246,10 @@ func (g *mountGuard) lookAgain(ctx context.Context, m *guardedMount, now way) {
 		g.condemn(m, renamedVolume)
 		return
 	}
-	switch same := now.hasSameSteps(m.way); {
+	// While the agent runs, only a propagated mount gives the root another inode, and the server gets that too.
+	switch same := now.hasSameSteps(m.way, 1); {
 	case m.state == mountSwitching:
-	case same && !m.seesEvents && now.showsRename(m.way, false), !same && m.state == mountSwitched:
+	case same && (!m.seesEvents || m.lostEvents) && now.showsRename(m.way, m.lostEvents), !same && m.state == mountSwitched:
 		g.condemn(m, changedTwice)
 	case !same, m.state == mountIntact && hasLeft(now, m.Path):
 		g.beginSwitch(m)
@@ -286,10 +290,10 @@ func (g *mountGuard) beginSwitch(m *guardedMount) {
 
 // condemn ends the guard of a mount. what continues a sentence about the mount.
 func (g *mountGuard) condemn(m *guardedMount, what string) {
-	if m.state == mountCondemned {
+	if m.state == mountSettled {
 		return
 	}
-	m.state = mountCondemned
+	m.state = mountSettled
 	for _, model := range m.models {
 		g.tracker.condemn(model, g.verdictOn(model, m.Mount, what))
 	}

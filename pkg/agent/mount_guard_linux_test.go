@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -187,6 +188,29 @@ func TestASubPathThatIsSwappedAndSwappedBackEndsThePod(t *testing.T) {
 				c.play(r)
 				r.expectCondemned(scanPeriod, c.says)
 			})
+		})
+	}
+}
+
+func TestAKeyOfAConfigMapThatIsMountedIntoTheModelMayBeUpdated(t *testing.T) {
+	for _, c := range []struct {
+		name, content  string
+		ready, retired bool
+	}{{"template", "new", true, false}, {"config.json", "{}", true, true}, {"config.json", "[]", false, false}} {
+		withRig(t, func(t *testing.T, r *rig) {
+			r.Write("template", "old")
+			r.Options.IgnorePaths = []string{"template"}
+			r.Sign()
+			volume := t.TempDir()
+			require.NoError(t, errors.Join(os.Mkdir(volume+"/..1", 0o755), os.Mkdir(volume+"/..2", 0o755)))
+			require.NoError(t, errors.Join(os.Link(r.Path(c.name), volume+"/..1/key"), os.WriteFile(volume+"/..2/key", []byte(c.content), 0o644)))
+			r.point(volume+"/..data", "..1")
+			r.point(volume+"/key", "..data/key")
+			r.config.Mounts = append(agentapi.Mounts{{Path: r.Path(c.name), Projected: true, VolumeRoot: volume, SubPath: "key"}}, r.config.Mounts...)
+			r.startWatched()
+			r.point(volume+"/..data", "..2")
+			v := r.after(2 * maxHold)
+			assert.Equal(t, [2]bool{c.ready, c.retired}, [2]bool{r.serves(), v.Retire != ""}, "%v: %+v", c, v)
 		})
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 // checkNewFolder has the models verified in the folder that a mount's way now leads to, for as long as the pod runs.
@@ -17,6 +18,10 @@ func (g *mountGuard) checkNewFolder(ctx context.Context, m *guardedMount) {
 	mount, replaced := m.Mount, describeMount(m.Mount)+" leads to new files, which only a new pod mounts"
 	if len(m.models) == 0 {
 		g.tracker.retire(replaced)
+	}
+	if len(m.models) == 1 && !agentapi.Contains(mount.Path, g.config.Models[m.models[0]].Path) {
+		g.checkInnerMount(ctx, m, replaced)
+		return
 	}
 	for i, index := range m.models {
 		model, config, ok := movedTo(m.way.End, mount, g.config.Models[index], g.config)
@@ -34,13 +39,29 @@ func (g *mountGuard) checkNewFolder(ctx context.Context, m *guardedMount) {
 				g.tracker.doubt(index, unfinishedCheck(g.config.Models[index].Path))
 			default:
 				pod.verified.Store(true)
-				pause.stopTimer()
 				g.tracker.retire(replaced)
-				g.tracker.endDoubt(index, result.ModelVerdict)
-				pause.end()
+				g.resume(index, pause, result.ModelVerdict)
 			}
 		})
 	}
+}
+
+// checkInnerMount is for a mount inside a model, such as a key of a ConfigMap. Whatever the model ignores
+// may change. For a file that only the kubelet writes, one hash is enough, since the next update is another switch.
+func (g *mountGuard) checkInnerMount(ctx context.Context, m *guardedMount, replaced string) {
+	model := g.config.Models[m.models[0]]
+	name := strings.TrimPrefix(m.Path, model.Path+"/")
+	signed, _, err := newStorage(model, g.config, nil, nil).loadSignature(nil)
+	switch {
+	case err == nil && signed.Ignores(name):
+		m.state = mountSettled
+	case err == nil && m.Projected && signed.Check(ctx, oms.Entry{Name: name, Path: m.way.End}, nil) == nil:
+		g.tracker.retire(replaced)
+	default:
+		g.condemn(m, leadsAway)
+		return
+	}
+	g.resume(m.models[0], m.pauses[0], agentapi.ModelVerdict{})
 }
 
 // findingOf leaves out a message's advice, which is about the files and not about the pod.
@@ -108,4 +129,11 @@ func (g *mountGuard) pause(model int) *pause {
 		p.end()
 	})
 	return p
+}
+
+// resume ends a pause because the new files are good. signed is as in [tracker.endDoubt].
+func (g *mountGuard) resume(model int, p *pause, signed agentapi.ModelVerdict) {
+	p.stopTimer()
+	g.tracker.endDoubt(model, signed)
+	p.end()
 }

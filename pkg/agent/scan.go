@@ -2,6 +2,8 @@ package agent
 
 import (
 	"context"
+	"io/fs"
+	"os"
 	"path/filepath"
 	"syscall"
 
@@ -39,6 +41,8 @@ type layout struct {
 	folders map[string]string
 	// ancestors holds the folders and links that lead to the signed files. Replacing one replaces the files behind it.
 	ancestors map[string]bool
+	// times sums up the ctimes that move when a name comes or goes in the model, or when an ancestor is switched.
+	times int64
 	// ignores reports whether anything may lie at a name in the model.
 	ignores func(name string) bool
 }
@@ -77,6 +81,7 @@ func (s *storage) scan(ctx context.Context, current *signature, known []*file, j
 func (sc *scanner) visit(e oms.Entry) {
 	if e.Info.IsDir() {
 		sc.layout.folders[e.Path] = e.Name
+		sc.layout.times += stampOf(e.Info, nil).ctime
 		sc.watchFolder(e.Path)
 		return
 	}
@@ -109,9 +114,20 @@ func (sc *scanner) addAncestor(path string) {
 		sc.watchFolder(folder)
 		if sc.ancestorWatches++; sc.ancestorWatches <= maxAncestorWatches {
 			sc.watcher.separateRenames(path)
+			sc.layout.times += switchTime(path)
 		}
 		path = folder
 	}
+}
+
+// switchTime returns when a link or a folder may last have been put in place. It returns 0
+// for a folder whose last change was to its entries, since those may be the model's neighbours.
+func switchTime(path string) int64 {
+	info, err := os.Lstat(path)
+	if s := stampOf(info, err); err == nil && (info.Mode()&fs.ModeSymlink != 0 || info.IsDir() && s.ctime != s.mtime) {
+		return s.ctime
+	}
+	return 0
 }
 
 func (sc *scanner) watchFolder(path string) {

@@ -3,7 +3,6 @@ package agent
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -59,14 +58,6 @@ func (d stateDir) write(name, content string) {
 	if err != nil {
 		d.log.Error("cannot write a state file, so a restart of the agent would forget this state", "file", name, "error", err)
 	}
-}
-
-// swapStamps stores the digest of a model's stamps, and returns the one that was stored before, if any.
-func (d stateDir) swapStamps(model int, stamps string) (previous string) {
-	name := fmt.Sprint("stamps-", model)
-	stored, _ := os.ReadFile(filepath.Join(d.path, name)) // There is none before the first pass.
-	d.write(name, stamps)
-	return string(stored)
 }
 
 func saveState[T history | map[string]way](d stateDir, name string, state T) {

@@ -20,7 +20,7 @@ type checkResult struct {
 	changed bool
 	// full is true if the result ends a check of every byte.
 	full bool
-	// stamps sums up the files' stamps if the check passed, unless they are the same as at the pass before.
+	// stamps sums up the sizes and times of the files and folders, if the check passed.
 	stamps string
 	// hasFormerFiles is true while files that have left the model are watched.
 	hasFormerFiles bool
@@ -87,13 +87,12 @@ func newTracker(config agentapi.Config, podUID string, log *slog.Logger, onReadi
 // record takes in a result for the model with the given index.
 func (t *tracker) record(model int, result checkResult) {
 	t.update(func() {
-		t.checks[model], t.history.Models[model].HasFormerFiles = result.ModelVerdict, result.hasFormerFiles
-		if result.stamps != "" {
-			previous := t.stateDir.swapStamps(model, result.stamps)
-			// The server went on running while the agent was down, and may have loaded a version that nobody has hashed.
-			if !t.state.verified && previous != "" && previous != result.stamps {
-				t.advance(true, true)
-			}
+		past := &t.history.Models[model]
+		// The server went on running while the agent was down, and may have loaded a version that nobody has hashed.
+		changedWhileDown := !t.state.verified && result.stamps != "" && past.Stamps != "" && past.Stamps != result.stamps
+		t.checks[model], past.Stamps, past.HasFormerFiles = result.ModelVerdict, cmp.Or(result.stamps, past.Stamps), result.hasFormerFiles
+		if changedWhileDown {
+			t.advance(true, true)
 		}
 		t.advance(result.Fault != "", result.changed)
 	})

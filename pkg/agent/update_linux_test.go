@@ -1,12 +1,16 @@
 package agent
 
 import (
+	"errors"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -99,6 +103,42 @@ func TestANewFolderThatCannotBeListedIsNotTakenForAnOutage(t *testing.T) {
 		r.expectFault(soon, false, agentapi.FaultUnreadable, "too long")
 		r.Remove("extra")
 		r.expectReplacement(soon)
+	})
+}
+
+func TestANameThatChangesAndChangesBackWhileTheAgentIsDownGetsThePodReplaced(t *testing.T) {
+	for name, c := range map[string]struct {
+		change   func(r *rig, first string)
+		replaced bool
+	}{
+		"an unsigned file": {func(r *rig, _ string) { r.Write("tokenizer/adapter", ""); r.Remove("tokenizer/adapter") }, true},
+		"a link":           {func(r *rig, first string) { r.point(r.Dir, "elsewhere"); r.point(r.Dir, filepath.Base(first)) }, true},
+		"a neighbour":      {func(r *rig, first string) { require.NoError(r, os.Mkdir(first+"-next", 0o755)) }, false},
+	} {
+		withRig(t, func(t *testing.T, r *rig) {
+			first := linkModel(r)
+			r.startGated(0)
+			r.stop()
+			awaitNewCtime(r)
+			c.change(r, first)
+			r.start()
+			assert.Equal(t, c.replaced, r.after(soon).NeedsReplacement, name)
+		})
+	}
+}
+
+func TestAWriteThroughAMappingIsFoundWhenItsWriterEnds(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		f, err := os.OpenFile(r.Path(model.Weights), os.O_RDWR, 0)
+		require.NoError(t, err)
+		mapped, err := unix.Mmap(int(f.Fd()), 0, 1, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
+		require.NoError(t, err)
+		mapped[0] = goodWeights[0] // Only a page's first write moves the file's times.
+		r.inotify = true
+		r.start()
+		mapped[0] ^= 1
+		require.NoError(t, errors.Join(unix.Munmap(mapped), f.Close()))
+		r.expectFault(0, false, agentapi.FaultTampered, "differs")
 	})
 }
 

@@ -121,7 +121,7 @@ var eventKinds = map[uint32]eventKind{
 	unix.IN_MODIFY: eventWritten, unix.IN_ATTRIB: eventAttributes,
 	unix.IN_CREATE: eventAppeared, unix.IN_MOVED_TO: eventAppeared,
 	unix.IN_DELETE: eventRemoved, unix.IN_MOVED_FROM: eventRemoved,
-	unix.IN_MOVE_SELF: eventMoved,
+	unix.IN_MOVE_SELF: eventMoved, unix.IN_CLOSE_WRITE: eventClosed,
 }
 
 const nameEvents = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
@@ -132,8 +132,8 @@ func (w *watcher) watch(path string) { w.add(path, path, unix.IN_MODIFY|unix.IN_
 // watchNames reports the names that come and go in a folder. It returns false if it cannot.
 func (w *watcher) watchNames(folder string) bool { return w.add(folder, folder, nameEvents) != 0 }
 
-// watchMoves reports when the file or folder itself is renamed.
-func (w *watcher) watchMoves(path string) { w.add(path, path, unix.IN_MOVE_SELF) }
+// watchMoves reports when the file or folder itself is renamed, or gets new attributes, as when it is replaced.
+func (w *watcher) watchMoves(path string) { w.add(path, path, unix.IN_MOVE_SELF|unix.IN_ATTRIB) }
 
 // watchFile reports the events of a signed file's inode, through whichever name or descriptor they
 // come. It returns the watch's descriptor, or 0. It also does the work of [watcher.separateRenames].

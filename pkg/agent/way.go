@@ -100,10 +100,10 @@ func (w way) has(path string) bool {
 	return slices.ContainsFunc(w.Steps[min(1, len(w.Steps)):], func(s wayStep) bool { return s.Path == path })
 }
 
-// hasSameSteps reports whether the way leads through the same folders and links as in an earlier look.
-func (w way) hasSameSteps(earlier way) bool {
+// hasSameSteps reports whether the way leads through the same folders and links as in an earlier look, from the step at an index on.
+func (w way) hasSameSteps(earlier way, from int) bool {
 	stableInodes := !renumbersInodes(w.Steps[0].Path)
-	return slices.EqualFunc(w.Steps, earlier.Steps, func(a, b wayStep) bool { return a.Path == b.Path && (a.Inode == b.Inode || !stableInodes) })
+	return slices.EqualFunc(w.Steps[from:], earlier.Steps[from:], func(a, b wayStep) bool { return a.Path == b.Path && (a.Inode == b.Inode || !stableInodes) })
 }
 
 // showsRename reports whether a step may have been renamed, and renamed back, since an earlier look at the same steps.
