@@ -68,7 +68,8 @@ func TestTheShippedAddonsRollOutInPhasesOnceTheirCRDsArriveAndGoInReverse(t *tes
 	s.AwaitReady(server)
 
 	const selector = "{matchLabels: {modelkeel.dev/server: llm}}"
-	assertSpec(s, kindBudget, "{minAvailable: 50%, unhealthyPodEvictionPolicy: AlwaysAllow, selector: "+selector+"}")
+	assertSpec(s, kindBudget, "{minAvailable: 50%, unhealthyPodEvictionPolicy: AlwaysAllow, selector: {matchLabels: {modelkeel.dev/server: llm}, "+
+		"matchExpressions: [{key: modelkeel.dev/role, operator: NotIn, values: [activator, canary]}]}}")
 	assertSpec(s, "networking.k8s.io/v1 NetworkPolicy", `
 podSelector: `+selector+`
 policyTypes: [Ingress]
@@ -79,7 +80,7 @@ ingress:
 	assertSpec(s, "gateway.networking.k8s.io/v1 HTTPRoute", `
 parentRefs: [{name: gateway, namespace: `+s.Namespace+`}]
 hostnames: [llm.example.com]
-rules: [{matches: [{path: {type: PathPrefix, value: /}}], backendRefs: [{name: llm, port: 8000}]}]`)
+rules: [{matches: [{path: {type: PathPrefix, value: /}}], backendRefs: [{name: llm, port: 8000}], timeouts: {request: 0s}}]`)
 	assertSpec(s, "monitoring.coreos.com/v1 PodMonitor", `
 selector: `+selector+`
 podMetricsEndpoints: [{port: modelkeel, path: /metrics, interval: 30s}, {port: modelkeel-agent, interval: 30s}]`)

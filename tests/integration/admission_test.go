@@ -57,9 +57,11 @@ func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 		signed + `path: /m, ignorePaths: [""]}]`:                                      "spec.models[0].ignorePaths[0]",
 		"proxy: {enabled: true}, service: {type: Headless}":                           "would bypass the proxy",
 		"proxy: {enabled: true}, service: {type: None}":                               "would bypass the proxy",
-		"proxy: {activator: {enabled: true}}":                                         "needs proxy.enabled",
+		"proxy: {activator: {enabled: true}}, service: {type: None}":                  "needs proxy.enabled",
+		"proxy: {stopDelay: 0s}":                                                      "spec.proxy.stopDelay",
+		"proxy: {enabled: false, activator: {enabled: true}}":                         "needs proxy.enabled",
 		"proxy: {enabled: true, ignorePaths: [/v1/*]}":                                "spec.proxy.ignorePaths[0]",
-		"rollout: {canary: {steps: [{weight: 10}]}}":                                  "needs proxy.enabled",
+		"proxy: {enabled: false}, rollout: {canary: {steps: [{weight: 10}]}}":         "needs proxy.enabled",
 		canary + "steps: []}}":                                                        "spec.rollout.canary.steps",
 		canary + "steps: [{weight: 101}]}}":                                           "spec.rollout.canary.steps[0].weight",
 		canary + "steps: [{weight: -1}]}}":                                            "spec.rollout.canary.steps[0].weight",
@@ -105,7 +107,8 @@ spec:
   revisionHistoryLimit: 5
   service: {type: ClusterIP}
   models: [{path: /m, signature: model.sig, signer: {publicKey: k}, ignoreUnsignedFiles: false, allowSymlinks: false}]
-  continuousValidation: {enabled: true, interval: 5m, watch: true, failureThreshold: 1, cutConnections: false, recovery: Replace}
+  continuousValidation: {enabled: true, watch: true, failureThreshold: 1, recovery: Replace}
+  proxy: {drainTimeout: 10m, stopDelay: 5s, hangTimeout: 0s, ignorePaths: [/health, /healthz, /ready, /ping, /metrics]}
   rollout: {collisionProtection: Prevent, onFailure: Halt}
 status: {observedGeneration: -1}`, string(got))
 }

@@ -166,7 +166,7 @@ func TestTheLastPodStaysWhileTheActivatorCannotStart(t *testing.T) {
 func TestAServersOwnHookIsKeptWithAWarning(t *testing.T) {
 	s := newSpace(t)
 	server := newServer(s)
-	server.Spec.Proxy.Enabled, mainContainer(server).Lifecycle = new(true), kube.Parse[corev1.Lifecycle](t, "preStop: {sleep: {seconds: 9}}")
+	mainContainer(server).Lifecycle = kube.Parse[corev1.Lifecycle](t, "preStop: {exec: {command: [flush]}}")
 	serve(s, server)
 	s.AwaitEvent(v1alpha1.WarningDrainDisabled, "remove the hook")
 }

@@ -58,7 +58,7 @@ func TestAnExistingServiceIsTakenOverOnlyOnRequestAndOnceAPodServes(t *testing.T
 	s.AwaitReady(server)
 	require.NoError(t, s.Refresh(old))
 	assert.Equal(t, address, old.Spec.ClusterIP)
-	assert.Equal(t, map[string]string{v1alpha1.LabelServer: "llm"}, old.Spec.Selector)
+	assert.Equal(t, map[string]string{v1alpha1.LabelServer: "llm", v1alpha1.LabelServiceBackend: "true"}, old.Spec.Selector)
 	assert.Equal(t, "true", old.Annotations["cloud/internal"])
 	require.Len(t, old.Spec.Ports, 1)
 	assert.Equal(t, "web", old.Spec.Ports[0].Name, "a rename would refuse connections for a moment")

@@ -63,9 +63,12 @@ func TestAnImportThatCannotBeReplacedIsABlockerAndEverythingElseGoesOn(t *testin
 
 	s.Scale(server, 2)
 	s.Await("a second pod", func(c *assert.CollectT) { assert.Len(c, s.Pods(server), 2) })
-	say(`"spoiled": true, "models": [{"path": "/models", "fault": "tampered", "message": "a file differs"}]`)
+	const tampered = `"models": [{"path": "/models", "fault": "tampered", "message": "a file differs"}]`
+	say(tampered)
 	require.NoError(t, setPodStatus(t.Context(), pod, withAgent(running(false), false)))
 	s.AwaitCondition(server, v1alpha1.ConditionModelVerified, metav1.ConditionFalse, v1alpha1.ReasonModelTampered)
+	say(`"spoiled": true, ` + tampered)
+	s.AwaitGone(pod.DeepCopy())
 
 	s.Edit(copied, func() { copied.Finalizers = nil })
 	s.AwaitObject(copied, func(c *assert.CollectT) { assert.EqualValues(c, "example.com/token", copied.Type) })

@@ -69,7 +69,7 @@ func TestAServiceHasItsTargetByNumberForAnOldPodButNotWhileItWaitsForAnotherPort
 
 	// The new pod is ready but not available, so the old one stays.
 	s.Edit(server, func() { mainContainer(server).Ports[0].Name, server.Spec.MinReadySeconds = "http", 600 })
-	awaitTarget(intstr.FromInt32(mainContainer(server).Ports[0].ContainerPort))
+	awaitTarget(intstr.FromInt32(9914)) // The proxy's.
 
 	s.Edit(server, func() {
 		mainContainer(server).Image, mainContainer(server).Ports[0] = stuckImage, corev1.ContainerPort{Name: "api", ContainerPort: 9000}

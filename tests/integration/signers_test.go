@@ -90,6 +90,7 @@ func TestANamespaceThatRequiresVerificationRefusesEachWeaknessInASpecAndInARollb
 	strict := newServer(s).Spec
 	strict.Models = []v1alpha1.Model{{Path: "/models", Signer: v1alpha1.Signer{Name: "release"}, AllowSymlinks: true}}
 	strict.ContinuousValidation.Interval = &metav1.Duration{Duration: 24 * time.Hour}
+	strict.Proxy.DrainTimeout.Duration = time.Minute // Go would spell the default anew at each update, which counts as an edit.
 	strict.Replicas = new(int32(0))
 	servers := map[string]*v1alpha1.ModelServer{}
 	for word, weaken := range weaknesses {

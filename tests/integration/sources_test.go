@@ -55,7 +55,7 @@ func TestASourcesSecretAndSignatureAreReferencedDataAndTheSignatureIsSnapshotted
 		s.Await("a snapshot of "+content, func(c *assert.CollectT) {
 			snapshot := &corev1.ConfigMap{}
 			for _, volume := range deployment(s).Spec.Template.Spec.Volumes {
-				if volume.ConfigMap != nil {
+				if volume.ConfigMap != nil && strings.Contains(volume.Name, "signature") {
 					snapshot.Name = volume.ConfigMap.Name
 				}
 			}

@@ -59,7 +59,10 @@ func TestWhatADeploymentsTemplateMayHoldReachesThePods(t *testing.T) {
 		// The API server fills in its defaults, and drops what its feature gates do not know.
 		plain := kube.Parse[appsv1.Deployment](s, fmt.Sprintf(text, "apps/v1", "Deployment", name, template))
 		require.NoError(t, s.Client.Create(t.Context(), plain, client.DryRunAll), name)
-		s.Create(fromYAML(s, fmt.Sprintf(text, v1alpha1.GroupVersion, "ModelServer", name, template)))
+		s.Create(fromYAML(s, fmt.Sprintf(text, v1alpha1.GroupVersion, "ModelServer", name+"-proxied", template)))
+		s.AwaitReady(&v1alpha1.ModelServer{ObjectMeta: kube.Named(name + "-proxied")})
+		// The proxy moves a port's name and lengthens the grace period, so only a pod without it is the template's alone.
+		s.Create(fromYAML(s, fmt.Sprintf(text, v1alpha1.GroupVersion, "ModelServer", name, template+", proxy: {enabled: false}")))
 		server := &v1alpha1.ModelServer{ObjectMeta: kube.Named(name)}
 		s.AwaitReady(server)
 		wanted, got := plain.Spec.Template.Spec, s.Pod(server).Spec

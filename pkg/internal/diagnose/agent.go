@@ -51,6 +51,11 @@ func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
 	if v.Verified() && (v.Hung || v.AwaitsChecks) {
 		return nil // The proxy keeps the pod out.
 	}
+	for _, model := range v.Models {
+		if model.Message != "" { // The pod has served, and waits for new files to be hashed.
+			return []cause.Cause{cause.New(v1alpha1.ReasonModelVerifying, "%s", model.Message)}
+		}
+	}
 	return []cause.Cause{verifying()}
 }
 

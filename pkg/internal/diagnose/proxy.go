@@ -49,18 +49,14 @@ func (d *diagnosis) anyDrains(placement string, match func(Pod) bool) bool {
 	})
 }
 
-// awaitsDrain reports whether the rollout waits for a pod to drain, or may have until a moment ago. Kubernetes takes that long to use the room.
+// awaitsDrain reports whether the rollout waits for a pod to drain, or may have until a moment ago.
+// Kubernetes takes that long to use the room, or to see a pod that was refused until now.
 func (d *diagnosis) awaitsDrain(blockers []blocker) bool {
 	const reactionTime = 15 * time.Second
 	return slices.ContainsFunc(blockers, func(b blocker) bool {
 		unplaced := b.Reason == v1alpha1.ReasonUnschedulable || b.Reason == v1alpha1.ReasonInstancesProvisioning
-		return b.Reason == v1alpha1.ReasonDraining || unplaced && d.hasProxy() && !d.elapsed(b.Since.Time, reactionTime)
+		return b.Reason == v1alpha1.ReasonDraining || unplaced && !d.elapsed(b.Since.Time, reactionTime)
 	})
-}
-
-// hasProxy reports whether a pod that is meant to serve has a proxy.
-func (d *diagnosis) hasProxy() bool {
-	return slices.ContainsFunc(d.live, func(pod Pod) bool { return manifest.Role(pod) != "" })
 }
 
 // proxyWarnings takes the pod of the latest revision.
