@@ -4,11 +4,13 @@ package e2e
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -38,6 +40,32 @@ type installation struct {
 	updated, rolledBack, gated *v1alpha1.ModelServer
 	gatedModel                 *model.Model
 	autoscaler                 *v1alpha1.Autoscaler
+	// plain sets no switch, and has a model of its own too.
+	plain      *v1alpha1.ModelServer
+	plainModel *model.Model
+	// idle have no replicas.
+	idle []*v1alpha1.ModelServer
+	// second is nil for the first release.
+	second *secondRelease
+}
+
+// check is a part of the test that changes only servers which no other part looks at.
+type check func(*installation)
+
+// together runs checks side by side, as subtests.
+func (in *installation) together(t *testing.T, checks map[string]check) {
+	t.Helper()
+	var all sync.WaitGroup
+	for name, run := range checks {
+		all.Go(func() {
+			t.Run(name, func(t *testing.T) {
+				own := *in
+				own.Space = &node.Space{Space: &kube.Space{TB: t, Client: in.Client, Namespace: in.Namespace}, Dir: in.Dir, Cluster: in.Cluster}
+				run(&own)
+			})
+		})
+	}
+	all.Wait()
 }
 
 // It is not parallel, since it replaces the chart.
@@ -55,23 +83,34 @@ func TestAnUpgradeFromEachReleaseRestartsNoPodAndKeepsWhatWasStored(t *testing.T
 		in.AwaitAnswer(in.URL("rolled-back"), model.Answer+" one")
 		in.AwaitCondition(in.updated, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified)
 		assert.Equal(t, in.model.Digest, in.updated.Status.Models[0].Digest)
+		if in.second != nil {
+			in.assertCanaryIsAsItWas()
+		}
 
 		t.Log("a change to only the Service makes a revision, and leaves the pods alone")
-		in.editAll(func(server *v1alpha1.ModelServer) {
-			if server.Name != in.rolledBack.Name { // Any new input would end the rollback.
-				server.Spec.Service.Labels = map[string]string{"upgraded": "true"}
-			}
-		})
+		// Any new revision ends a rollback, and starts a canary again.
+		settled := slices.DeleteFunc(in.servers(), func(s *v1alpha1.ModelServer) bool { return s.Status.Rollback != nil || s.Status.Canary != nil })
+		in.editEach(settled, func(server *v1alpha1.ModelServer) { server.Spec.Service.Labels = map[string]string{"upgraded": "true"} })
 		after := in.workloads()
-		assert.Len(t, after.Revisions, len(before.Revisions)+len(in.servers())-1)
+		assert.Len(t, after.Revisions, len(before.Revisions)+len(settled))
 		after.Revisions = before.Revisions
 		require.Equal(t, before, after)
 
-		in.checkAutoscaler()
-		in.checkRollbackToAReleasedRevision()
+		checks := map[string]check{
+			"an Autoscaler and a rollback to a released revision": func(in *installation) {
+				in.checkAutoscaler()
+				in.checkRollbackToAReleasedRevision()
+			},
+			"a released agent":          (*installation).checkReleasedAgent,
+			"the end of a rollback":     (*installation).checkEndOfRollback,
+			"a new image moves no port": (*installation).checkImageBump,
+			"the changelog's step":      (*installation).checkStepToTheNewDefaults,
+		}
+		if in.second != nil {
+			maps.Copy(checks, secondReleaseChecks)
+		}
+		in.together(t, checks)
 		stop()
-		in.checkReleasedAgent()
-		in.checkEndOfRollback()
 		assert.NotEqual(t, before.Pods, in.workloads().Pods, "the comparison sees a pod that was replaced")
 		assert.NotEqual(t, before.Templates, in.workloads().Templates, "the comparison sees a new template")
 	})
@@ -82,13 +121,21 @@ func installRelease(t *testing.T, tree string) *installation {
 	s, tag := node.NewSpace(t, nil), filepath.Base(tree)
 	in := &installation{Space: s, image: "localhost/modelkeel:" + tag, model: s.NewModel(), gatedModel: model.New(t, s.Dir+"/gated/llm")}
 	require.NoError(t, os.WriteFile(s.Dir+"/key.pub", []byte(in.model.Key.Public), 0o644))
-	t.Cleanup(func() { helm(s, "upgrade", "modelkeel", ".", "--reset-values") })
+	t.Cleanup(func() {
+		helm(s, "upgrade", "modelkeel", ".", "--reset-values", "--set", "trust.signers.release.withdrawn=true")
+	})
 	helm(s, "upgrade", "modelkeel", tree, "--reset-values", "--set-string", "image.tag="+tag, "--set", "imports.enabled=true",
 		"--set-file", "trust.signers.release.publicKey="+s.Dir+"/key.pub")
 	in.awaitLeader(in.image)
 
 	in.createIdleServers(tree)
+	if tag != firstRelease {
+		in.createSecondReleaseServers()
+	}
 	in.createRunningServers()
+	if in.second != nil {
+		in.startCanary()
+	}
 	for _, name := range []string{"updated", "rolled-back"} {
 		in.setSuffix(name, " two")
 	}
@@ -98,6 +145,9 @@ func installRelease(t *testing.T, tree string) *installation {
 	require.NoError(t, err)
 	awaitCurrent(s, in.rolledBack, 3)
 	s.AwaitPolicies(in.autoscaler, 1, "forecast=Failed", "1=Applied")
+	if in.second != nil {
+		in.awaitSecondReleaseServers()
+	}
 	in.editAll(func(*v1alpha1.ModelServer) {})
 	s.AwaitDrained()
 	return in
@@ -119,8 +169,11 @@ func (in *installation) createRunningServers() {
 	in.autoscaler = kube.Parse[v1alpha1.Autoscaler](in, `{metadata: {name: updated}, spec: {maxReplicas: 2, interval: 1s,
   scaleTargetRef: {apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, name: updated},
   policy: {type: Chain, chain: [{id: forecast, type: Webhook, webhook: {service: {name: absent}}}, {type: Fixed, fixed: {replicas: 1}}]}}}`)
-	in.Create(in.updated, in.rolledBack, in.gated, in.autoscaler)
-	for _, server := range []*v1alpha1.ModelServer{in.updated, in.rolledBack, in.gated} {
+	in.plainModel = model.New(in, in.Dir+"/plain/llm")
+	in.plain = in.Server("plain", in.plainModel)
+	in.plain.Spec.Template.Spec.Volumes[0] = node.HostPath("models", in.Dir+"/plain")
+	in.Create(in.updated, in.rolledBack, in.gated, in.plain, in.autoscaler)
+	for _, server := range []*v1alpha1.ModelServer{in.updated, in.rolledBack, in.gated, in.plain} {
 		in.AwaitReady(server)
 	}
 }
@@ -161,6 +214,7 @@ spec:
 		server := kube.Parse[v1alpha1.ModelServer](in, manifest)
 		server.Spec.Replicas = new(int32(0))
 		in.Create(server)
+		in.idle = append(in.idle, server)
 	}
 }
 
@@ -169,10 +223,13 @@ func (in *installation) awaitLeader(image string) {
 	in.Await("a leader with the image "+image, func(c *assert.CollectT) { assert.Equal(c, image, in.Leader().Spec.Containers[0].Image) })
 }
 
-func (in *installation) servers() []v1alpha1.ModelServer {
+func (in *installation) servers() (servers []*v1alpha1.ModelServer) {
 	var list v1alpha1.ModelServerList
 	require.NoError(in, in.Client.List(in.Context(), &list))
-	return list.Items
+	for i := range list.Items {
+		servers = append(servers, &list.Items[i])
+	}
+	return servers
 }
 
 func (in *installation) setSuffix(configMap, suffix string) {
@@ -180,16 +237,24 @@ func (in *installation) setSuffix(configMap, suffix string) {
 	in.Edit(config, func() { config.Data["SUFFIX"] = suffix })
 }
 
-// editAll changes every server, and waits until the controller has rolled out each.
 func (in *installation) editAll(change func(*v1alpha1.ModelServer)) {
 	in.Helper()
-	servers := in.servers()
+	in.editEach(in.servers(), change)
+}
+
+// editEach changes the servers, and waits until the controller has rolled out each, or paused its canary.
+func (in *installation) editEach(servers []*v1alpha1.ModelServer, change func(*v1alpha1.ModelServer)) {
+	in.Helper()
 	for _, server := range servers {
-		in.Edit(&server, func() { change(&server) })
+		in.Edit(server, func() { change(server) })
 	}
 	for _, server := range servers {
-		in.AwaitObject(&server, func(c *assert.CollectT) {
+		in.AwaitObject(server, func(c *assert.CollectT) {
 			assert.Equal(c, server.Generation, server.Status.ObservedGeneration)
+			if in.second != nil && server.Name == in.second.canary.Name {
+				assert.Equal(c, []string{v1alpha1.ReasonCanaryPaused}, kube.Reasons(server))
+				return
+			}
 			assert.Empty(c, server.Status.Blockers)
 			assert.Positive(c, server.Status.CurrentRevision)
 			assert.Equal(c, server.Status.LatestRevision, server.Status.CurrentRevision)

@@ -1,0 +1,114 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/http"
+	"strings"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/internal/test/source"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// firstRelease had no proxy and no sources.
+const firstRelease = "610f94e"
+
+// secondRelease is the part of an [installation] that the first release could not store.
+type secondRelease struct {
+	// canary is paused at its first step, and sleeper has only its activator.
+	canary, sleeper *v1alpha1.ModelServer
+	pausedAt        *v1alpha1.CanaryStatus
+	// cached has filled a cache from cachedFrom. unpinned has a source without a digest.
+	cached, unpinned *v1alpha1.ModelServer
+	cachedFrom       *source.Hub
+	hubRequests      int64
+}
+
+var secondReleaseChecks = map[string]check{
+	"a paused canary":           (*installation).checkCanary,
+	"a sleeping server":         (*installation).checkSleeper,
+	"a filled cache":            (*installation).checkCache,
+	"a source without a digest": (*installation).checkUnpinnedSource,
+}
+
+func (in *installation) createSecondReleaseServers() {
+	second := &secondRelease{
+		canary:  withCanary(in.Space, in.Server("canary", in.model), "steps: [{weight: 50}]"),
+		sleeper: node.WithActivator(in.Server("sleeper", in.model)),
+		cached:  in.Server("cached", in.model), cachedFrom: in.NewHub(in.model),
+		unpinned: in.Server("unpinned", in.model),
+	}
+	// The released schema has no default for the proxy.
+	second.canary.Spec.Proxy.Enabled, second.sleeper.Spec.Proxy.Enabled = new(true), new(true)
+	second.sleeper.Spec.Replicas = new(int32(0))
+	in.FetchFrom(second.cached, hubURI, second.cachedFrom.Env())
+	in.UseCache(second.cached, in.model)
+	in.FetchFrom(second.unpinned, hubURI, in.NewHub(in.model).Env())
+	in.Create(second.canary, second.sleeper, in.Waker(second.sleeper, "1s", "1h"), second.cached, second.unpinned)
+	in.second = second
+}
+
+func (in *installation) startCanary() {
+	in.AwaitReady(in.second.canary)
+	setEnv(in.Space, in.second.canary, "SUFFIX", "?")
+}
+
+func (in *installation) awaitSecondReleaseServers() {
+	second := in.second
+	in.AwaitBlocked(second.canary, v1alpha1.ReasonCanaryPaused)
+	in.AwaitAsleep(second.sleeper)
+	in.AwaitReady(second.cached)
+	in.AwaitReady(second.unpinned)
+	second.pausedAt, second.hubRequests = second.canary.Status.Canary.DeepCopy(), second.cachedFrom.Requests.Load()
+	require.Positive(in, second.hubRequests)
+}
+
+func (in *installation) assertCanaryIsAsItWas() {
+	in.AwaitBlocked(in.second.canary, v1alpha1.ReasonCanaryPaused)
+	was, is := in.second.pausedAt, in.second.canary.Status.Canary
+	assert.Equal(in, was.Revision, is.Revision)
+	assert.Equal(in, was.StepStartedAt, is.StepStartedAt)
+	awaitShare(in.Space, in.Dial(in.URL("canary")), 50)
+}
+
+func (in *installation) checkCanary() {
+	url := in.URL("canary")
+	awaitShare(in.Space, in.Dial(url), 50)
+	stable, stop := &in.PodsWithRole(in.second.canary, v1alpha1.RoleStable)[0], in.Traffic(url)
+	promote(in.Space, "canary")
+	in.AwaitReady(in.second.canary)
+	in.AwaitGone(stable)
+	stop()
+	in.AwaitAnswer(url, model.Answer+"?")
+}
+
+func (in *installation) checkSleeper() {
+	require.Empty(in, in.PodsWithRole(in.second.sleeper, v1alpha1.RoleStable))
+	answer, err := node.RequestWith(node.Patient, http.MethodGet, in.URL("sleeper"), "")
+	require.NoError(in, err)
+	assert.Equal(in, model.Answer, answer)
+}
+
+// takeNewFetcher changes the pods of a server with a source, and waits until the new one serves the same model.
+func (in *installation) takeNewFetcher(server *v1alpha1.ModelServer) {
+	in.Helper()
+	setEnv(in.Space, server, "SUFFIX", " next")
+	in.AwaitReady(server)
+	in.AwaitAnswer(in.URL(server.Name), model.Answer+" next")
+	images := in.Kubectl("get", "pod", in.Pod(server).Name, "--output=jsonpath={.spec.initContainers[*].image}")
+	assert.Equal(in, []string{"localhost/modelkeel:next", "localhost/modelkeel:next"}, strings.Fields(images), "the fetcher and the agent")
+	require.Len(in, server.Status.Models, 1)
+	assert.Equal(in, in.model.Digest, server.Status.Models[0].Digest)
+}
+
+func (in *installation) checkCache() {
+	in.takeNewFetcher(in.second.cached)
+	assert.Equal(in, in.second.hubRequests, in.second.cachedFrom.Requests.Load())
+}
+
+func (in *installation) checkUnpinnedSource() { in.takeNewFetcher(in.second.unpinned) }
