@@ -129,8 +129,12 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 		}
 		released := documentedMetric.FindAllStringSubmatch(model.Read(t, page), -1)
 		require.NotEmpty(t, released)
+		var served []string
+		for _, name := range ourMetric.FindAllStringSubmatch(strings.Join(slices.Concat(series, whileServing), "\n"), -1) {
+			served = append(served, name[1])
+		}
 		for _, name := range released {
-			assert.Empty(t, unserved(name[1]+"{}", slices.Concat(series, whileServing)), "a released metric is gone")
+			assert.Contains(t, served, name[1], "a released metric is gone")
 		}
 	})
 
