@@ -22,7 +22,7 @@ SYSTEMS := linux darwin
 RELEASE := dist/release
 
 .NOTPARALLEL:
-.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-karmada test-images sandbox-tools sandbox demo bench bench-api bench-pods clean
+.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-karmada test-images pretrained sandbox-tools sandbox demo bench bench-api bench-pods clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
@@ -98,7 +98,7 @@ test-install: test-images ## Install the chart with each of ci/*-values.yaml, an
 	hack/ct install
 
 # The kubelet writes its Events one by one. With more tests at once on two slow cores, it falls minutes behind.
-test-e2e: test-images dist/gateway-api ## Run the tests on real pods
+test-e2e: test-images pretrained dist/gateway-api ## Run the tests on real pods
 	hack/released images >/dev/null
 	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
@@ -106,7 +106,7 @@ test-e2e: test-images dist/gateway-api ## Run the tests on real pods
 		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 25m \
 		-test.parallel 6 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
 
-test-docs: sandbox-tools ## Run the commands of the tutorial and the guides, as they are printed
+test-docs: sandbox-tools pretrained ## Run the commands of the tutorial and the guides, as they are printed
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
 	tests/cluster/cluster with $(LINUX)/docs.test -test.v -test.timeout 10m -test.parallel 5 -test.run '$(RUN)'
 
@@ -131,6 +131,15 @@ test-images: image
 	$(IMAGE) -name localhost/standin:test -programs standin -tar dist/standin.tar $(LINUX)
 	$(IMAGE) -name localhost/standin:pause -programs pause -tar dist/pause.tar $(LINUX)
 
+# Exit code 3 says that a download has failed. The tests on the model are then skipped, which CI must not allow.
+pretrained: ## Download the pretrained model of the tests and the tutorial, and llama.cpp
+	@[ "$$(uname)" = Linux ] || { echo 'going on without the pretrained model, which is served only on Linux' >&2; exit; }; \
+	for tool in llama python smollm; do \
+		hack/tools $$tool >/dev/null && continue; \
+		[ $$? = 3 ] && [ "$$CI" != true ] || exit; \
+		echo 'going on without the pretrained model' >&2; break; \
+	done
+
 # What hack/sandbox puts on the PATH. It runs on the node, so these are for Linux.
 sandbox-tools: test-images
 	GOOS=linux $(BUILD) -o dist/sandbox/ ./cmd/kubectl-modelkeel ./hack/registry
@@ -138,7 +147,7 @@ sandbox-tools: test-images
 
 sandbox demo: ## Open a shell on a throwaway cluster for the tutorial; or watch a demo there
 	@tests/cluster/cluster driver >/dev/null
-	@echo 'building (a few minutes the first time)' && $(MAKE) --silent sandbox-tools
+	@echo 'building (a few minutes the first time)' && $(MAKE) --silent sandbox-tools $(if $(filter sandbox,$@),pretrained)
 	@tests/cluster/cluster with hack/sandbox $(if $(filter demo,$@),'$(CURDIR)/hack/demo')
 
 bench: ## Measure the controller and the agent, each figure beside a baseline

@@ -14,10 +14,6 @@ spec:
           MFkwEwYHKoZIzj0CAQYIKoZIzj0DAQcDQgAETL2SKle65GUrrpXsuApEx7sDfP3d
           6WZSZ15AUUQmgdNGVpxhALFTTRjWnhjPm5diTv8QqVJmwahThGwIyvfAvQ==
           -----END PUBLIC KEY-----
-  # llama.cpp maps the file, so a write to it changes the answers on connections that are open.
-  continuousValidation: {cutConnections: true}
-  # llama.cpp cuts its streams on SIGTERM. With the proxy, that comes only after the last request.
-  proxy: {enabled: true}
   # To publish it through a Gateway:
   # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   service:

@@ -9,10 +9,6 @@ spec:
       # Pin what `sign` printed, or an older store of this signer passes too.
       # digest: sha256:…
       signer: {name: release}
-  # Ollama reads the store again whenever a request makes it load a model.
-  continuousValidation: {cutConnections: true}
-  # Ollama closes its connections on SIGTERM. With the proxy, that comes only after the last request.
-  proxy: {enabled: true}
   # To publish it through a Gateway:
   # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   template:

@@ -12,9 +12,6 @@ spec:
       source:
         uri: s3://models/tgi-v1
         # secretName: model-credentials # with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, unless the pod has a workload identity
-  continuousValidation: {cutConnections: true}
-  # With the proxy, a pod stops only after its last request.
-  proxy: {enabled: true}
   # To publish it through a Gateway:
   # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   service:

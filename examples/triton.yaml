@@ -12,8 +12,6 @@ spec:
       source:
         uri: oci://registry.example.com/team/triton:v1
         # secretName: model-credentials # an image pull Secret
-  # A gRPC channel stays on its pod, ready or not.
-  continuousValidation: {cutConnections: true}
   service:
     # Metrics are left out, so that they pass no gate and a revoked pod can be scraped.
     ports:

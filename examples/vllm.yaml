@@ -12,10 +12,6 @@ spec:
       source:
         uri: hf://example/llm@v1
         # secretName: hf-token # with the key HF_TOKEN, for a private or gated repository
-  # OpenAI clients keep their connections open.
-  continuousValidation: {cutConnections: true}
-  # vLLM aborts its requests on SIGTERM. With the proxy, that comes only after the last request.
-  proxy: {enabled: true}
   # To publish it through a Gateway:
   # addons: [{name: httproute, params: {hostname: llm.example.com}}]
   service:

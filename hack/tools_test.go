@@ -4,6 +4,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -87,4 +88,31 @@ func TestThePreflightNamesAllThatIsMissingAtOnce(t *testing.T) {
 	require.Error(t, err)
 	assert.Regexp(t, `(?s)^make test needs:\n  - Go .*micromamba.*docker-registry.*promtool.*Docker engine`, out)
 	assert.NotContains(t, out, "git")
+}
+
+func TestOnlyCIAndAFaultOfOursNeedThePretrainedModel(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("the model is served only on Linux")
+	}
+	offlineMachine(t)
+	t.Setenv("CI", "")
+	out, err := repo.Run(t.Context(), "make", "pretrained")
+	assert.NoError(t, err)
+	assert.Regexp(t, "(?s)Could not resolve host.*going on without the pretrained model", out)
+
+	t.Setenv("CI", "true")
+	_, err = repo.Run(t.Context(), "make", "pretrained")
+	assert.ErrorContains(t, err, "Could not resolve host")
+
+	// All is installed and downloaded, and then the converter fails.
+	bin := t.TempDir()
+	writeScripts(t, bin, map[string]string{
+		"micromamba": `mkdir -p "$4/bin" && cp "$(dirname "$0")/python" "$(dirname "$0")/hf" "$4/bin"`,
+		"hf":         `mkdir -p "$4"`,
+		"python":     `case "$*" in *to-gguf.py*) echo "no such tensor" >&2; exit 1 ;; esac`,
+	})
+	t.Setenv("PATH", bin+string(os.PathListSeparator)+os.Getenv("PATH"))
+	t.Setenv("CI", "")
+	_, err = repo.Run(t.Context(), "make", "pretrained")
+	assert.ErrorContains(t, err, "no such tensor")
 }

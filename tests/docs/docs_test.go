@@ -28,6 +28,9 @@ const (
 	afterServing = "## Tamper with the model"
 )
 
+// The tutorial needs the pretrained model from this heading on.
+const withPretrained = "## Serve a real model"
+
 // onlyReads matches the commands that a reader would repeat until the cluster has caught up.
 var onlyReads = regexp.MustCompile(`^(curl |kubectl (get|events|logs|modelkeel (why|models|history)) )`)
 
@@ -87,12 +90,13 @@ func TestThePagesWorkAsPrinted(t *testing.T) {
 	tutorial := repo.Path("docs/tutorial.md")
 	start, _, found := strings.Cut(model.Read(t, tutorial), afterServing)
 	require.True(t, found)
+	require.Contains(t, model.Read(t, tutorial), withPretrained)
 	guides, err := filepath.Glob(repo.Path("docs/guides/*.md"))
 	require.NoError(t, err)
 	for _, path := range append(guides, tutorial) {
 		t.Run(filepath.Base(path), func(t *testing.T) {
 			t.Parallel()
-			page := model.Read(t, path)
+			page, ending, _ := strings.Cut(model.Read(t, path), withPretrained)
 			steps := stepsOf(page)
 			if len(steps) == 0 {
 				require.Contains(t, page, skipPage, "a guide starts from a working example")
@@ -106,6 +110,14 @@ func TestThePagesWorkAsPrinted(t *testing.T) {
 				s.take(step)
 			}
 			t.Logf("ran %d commands", len(steps))
+			if ending != "" {
+				t.Run("pretrained", func(t *testing.T) {
+					model.Pretrained(t)
+					for _, step := range stepsOf(ending) {
+						shell{t, s.in, s.out}.take(step)
+					}
+				})
+			}
 		})
 	}
 }
