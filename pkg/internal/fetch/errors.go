@@ -108,9 +108,9 @@ func retry[T any](ctx context.Context, attempt func(context.Context) (T, error))
 }
 
 // withTimeout bounds each attempt at a request whose answer is small.
-func withTimeout[T any](attempt func(context.Context) (T, error)) func(context.Context) (T, error) {
+func withTimeout[T any](timeout time.Duration, attempt func(context.Context) (T, error)) func(context.Context) (T, error) {
 	return func(ctx context.Context) (T, error) {
-		ctx, cancel := context.WithTimeoutCause(ctx, stallTimeout, errStalled)
+		ctx, cancel := context.WithTimeoutCause(ctx, timeout, errStalled)
 		defer cancel()
 		return attempt(ctx)
 	}

@@ -3,6 +3,7 @@ package fetch
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"io/fs"
 	"maps"
 	"math/rand/v2"
@@ -31,7 +32,7 @@ var usualStallTimeout = stallTimeout
 
 func TestMain(m *testing.M) {
 	rangeSize, firstRetry = testRange, time.Millisecond
-	if os.Setenv("AWS_EC2_METADATA_DISABLED", "true") != nil {
+	if errors.Join(os.Setenv("AWS_EC2_METADATA_DISABLED", "true"), os.Unsetenv("HF_HUB_ETAG_TIMEOUT"), os.Unsetenv("HF_HUB_DOWNLOAD_TIMEOUT")) != nil {
 		os.Exit(1)
 	}
 	os.Exit(m.Run())

@@ -37,6 +37,7 @@ type hub struct {
 	endpoint             *url.URL
 	repository, revision string
 	hasToken             bool
+	timeouts             timeouts
 	// client follows every redirect, and onHub only those that stay on the Hub.
 	client, onHub *http.Client
 
@@ -61,6 +62,9 @@ func newHub(uri modeluri.URI, opts Options) (Source, error) {
 		return nil, errors.New("HF_TOKEN, or the file that `hf auth login` writes, has a character that no token has; give only the token")
 	}
 	h := &hub{endpoint: endpoint, repository: uri.Location, revision: uri.Path, hasToken: token != ""}
+	if h.timeouts, err = hubTimeouts(); err != nil {
+		return nil, err
+	}
 	// The token is added for each hop. net/http itself would also pass it on to a subdomain, or to another port.
 	withToken := roundTripper(func(r *http.Request) (*http.Response, error) {
 		if h.hasToken && h.isOnHub(r.URL) {
@@ -217,7 +221,7 @@ type hubEntry struct {
 }
 
 func (h *hub) listPage(ctx context.Context, address string) (page []hubEntry, next string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, stallTimeout, errStalled)
+	ctx, cancel := context.WithTimeoutCause(ctx, h.timeouts.metadata, errStalled)
 	defer cancel()
 	response, err := send(ctx, h.client, http.MethodGet, address, "")
 	if err != nil {

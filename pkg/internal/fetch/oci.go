@@ -162,7 +162,7 @@ func layersByName(text []byte) (map[string]v1.Descriptor, error) {
 }
 
 func (a *artifact) List(ctx context.Context) (files []File, err error) {
-	if _, err := withTimeout(func(ctx context.Context) (struct{}, error) { return struct{}{}, a.resolve(ctx) })(ctx); err != nil {
+	if _, err := withTimeout(stallTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, a.resolve(ctx) })(ctx); err != nil {
 		return nil, err
 	}
 	for _, file := range slices.Sorted(maps.Keys(a.layers)) {

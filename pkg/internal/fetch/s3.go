@@ -65,7 +65,7 @@ func newBucket(ctx context.Context, uri modeluri.URI, opts Options) (Source, err
 func (b *bucket) List(ctx context.Context) (files []File, err error) {
 	pages := s3.NewListObjectsV2Paginator(b.connect(ctx), &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &b.prefix})
 	for entries := 0; pages.HasMorePages(); {
-		page, err := withTimeout(func(ctx context.Context) (*s3.ListObjectsV2Output, error) { return pages.NextPage(ctx) })(ctx)
+		page, err := withTimeout(stallTimeout, func(ctx context.Context) (*s3.ListObjectsV2Output, error) { return pages.NextPage(ctx) })(ctx)
 		if err != nil {
 			return nil, b.explain(err)
 		}

@@ -10,9 +10,6 @@ import (
 	"time"
 )
 
-// stallTimeout is how long a source may send nothing before it is asked again. Tests shorten it.
-var stallTimeout = 20 * time.Second
-
 var (
 	errStalled = errors.New("the source has stopped sending")
 	errTooMuch = errors.New("the source sent more bytes than it announced")
@@ -77,7 +74,7 @@ func (s *stream) readOnce(p []byte) (int, error) {
 		if s.skip > 0 {
 			into = p[:min(int64(len(p)), s.skip)]
 		}
-		s.watchdog.Reset(stallTimeout)
+		s.watchdog.Reset(timeoutsOf(s.source).download)
 		n, err := s.body.Read(into)
 		s.watchdog.Stop() // A slow disk is no stall of the source.
 		switch {
@@ -94,7 +91,7 @@ func (s *stream) readOnce(p []byte) (int, error) {
 
 func (s *stream) request() error {
 	ctx, cancel := context.WithCancelCause(s.ctx)
-	s.cancel, s.watchdog, s.skip = cancel, time.AfterFunc(stallTimeout, func() { cancel(errStalled) }), 0
+	s.cancel, s.watchdog, s.skip = cancel, time.AfterFunc(timeoutsOf(s.source).download, func() { cancel(errStalled) }), 0
 	reply, err := s.source.Read(ctx, s.file.Name, s.next, s.end)
 	if err != nil {
 		return err
@@ -116,7 +113,7 @@ func (s *stream) request() error {
 // expectEnd reads past the last byte, which also lets the connection be used again.
 func (s *stream) expectEnd() error {
 	defer s.Close()
-	s.watchdog.Reset(stallTimeout)
+	s.watchdog.Reset(timeoutsOf(s.source).download)
 	if n, _ := io.ReadFull(s.body, make([]byte, 1)); n > 0 {
 		return errTooMuch
 	}
