@@ -14,6 +14,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
@@ -117,8 +118,10 @@ func (p pretrained) rollOutInMidStream() {
 
 	p.Edit(p.server, func() { node.Main(p.server).Args = append(node.Main(p.server).Args, "--alias", "smollm") })
 	p.AwaitObject(old, func(c *assert.CollectT) { assert.NotNil(c, old.DeletionTimestamp) })
+	name := old.Name
 	// An idle pod would be stopped after proxy.stopDelay, which is 5 s.
-	require.Never(p, func() bool { return p.Refresh(old) != nil }, 8*time.Second, time.Second, "the old pod has gone in mid-stream")
+	require.Never(p, func() bool { return p.Refresh(&corev1.Pod{ObjectMeta: kube.Named(name)}) != nil }, 8*time.Second, time.Second, "the old pod has gone in mid-stream")
+	assert.Contains(p, p.waiting.ask(chatRequest{Question: capitalQuestion, Tokens: 10}).Text, "Paris", "the new pod takes new requests")
 	require.NoError(p, syscall.Kill(llama, syscall.SIGCONT))
 
 	story := p.streaming.finish(first)
