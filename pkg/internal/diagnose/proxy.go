@@ -53,8 +53,9 @@ func (d *diagnosis) anyDrains(placement string, match func(Pod) bool) bool {
 // Kubernetes takes that long to use the room, or to see a pod that was refused until now.
 func (d *diagnosis) awaitsDrain(blockers []blocker) bool {
 	const reactionTime = 15 * time.Second
+	mayHaveDrained := slices.ContainsFunc(d.live, func(pod Pod) bool { return manifest.Role(pod) != "" })
 	return slices.ContainsFunc(blockers, func(b blocker) bool {
-		unplaced := b.Reason == v1alpha1.ReasonUnschedulable || b.Reason == v1alpha1.ReasonInstancesProvisioning
+		unplaced := b.Reason == v1alpha1.ReasonUnschedulable && mayHaveDrained || b.Reason == v1alpha1.ReasonInstancesProvisioning
 		return b.Reason == v1alpha1.ReasonDraining || unplaced && !d.elapsed(b.Since.Time, reactionTime)
 	})
 }
