@@ -118,12 +118,12 @@ func (d *diagnosis) pastDeadline() bool {
 	if d.canaryIs(v1alpha1.CanaryPhaseRunning) {
 		deployments = d.CanaryDeployments // These have met their deadline once their pods are ready.
 	}
-	exceeded := !d.deadlinePaused && slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
+	exceeded := slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
 		return d.Status.ObservedGeneration >= d.Generation &&
 			podstate.DeploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
 	})
 	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
-	return exceeded && !slices.ContainsFunc(d.live, func(pod Pod) bool {
+	return exceeded && !d.awaitsDrain(d.found) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
 		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, d.lastFetchProgress(pod)}, time.Time.Compare)
 		// A new pod that has just become ready counts too, as its Deployment may not have seen that yet.

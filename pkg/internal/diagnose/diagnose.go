@@ -100,8 +100,8 @@ type diagnosis struct {
 	replicas    replicaCounts
 	modelStatus []v1alpha1.ModelStatus
 	recheck     time.Duration
-	// deadlinePaused is true while the rollout waits for a pod to drain.
-	deadlinePaused bool
+	// found are the blockers, once they are known.
+	found []blocker
 }
 
 // Diagnose is a pure function of its input.
@@ -118,7 +118,7 @@ func Diagnose(in Input) Result {
 	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
 	d.modelStatus = d.models()
 	blockers := d.blockers()
-	d.deadlinePaused = d.awaitsDrain(blockers)
+	d.found = blockers
 	failures := d.failures(blockers)
 	if d.canaryIs(v1alpha1.CanaryPhaseRunning) && len(failures) > 0 {
 		in.Canary = failedCanary(in.Canary, failures[0])
