@@ -33,16 +33,11 @@ func (p *Proxy) holdAndForward(e *exchange, out *http.Request) (*http.Response, 
 	if !e.counted {
 		return &http.Response{StatusCode: http.StatusOK, Header: http.Header{}, Body: http.NoBody, Request: out}, nil
 	}
-	var response *http.Response
-	err := p.holdUntilSent(e.request.Context(), e.client, func(address string) (err error) {
-		response, err = p.sendToPeer(e, out, address) //nolint:bodyclose // The reverse proxy closes it.
-		return err
-	})
-	return response, err
+	return holdUntilSent(e.request.Context(), p, e.client, func(address string) (*http.Response, error) { return p.sendToPeer(e, out, address) })
 }
 
 // holdUntilSent calls send each time that a server pod takes connections, until its error is not [errNotSent].
-func (p *Proxy) holdUntilSent(ctx context.Context, c *client, send func(address string) error) error {
+func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *client, send func(address string) (T, error)) (T, error) {
 	began, timeout := time.Now(), time.NewTimer(p.opts.Activator.Timeout)
 	defer timeout.Stop()
 	var waited time.Duration
@@ -50,10 +45,10 @@ func (p *Proxy) holdUntilSent(ctx context.Context, c *client, send func(address 
 	for again := false; ; again = true {
 		err := p.awaitServer(ctx, c, timeout.C, again)
 		if waited = time.Since(began); err != nil {
-			return err
+			return nil, err
 		}
-		if err := send(p.settings.Load().ForwardTo); !errors.Is(err, errNotSent) {
-			return err
+		if sent, err := send(p.settings.Load().ForwardTo); !errors.Is(err, errNotSent) {
+			return sent, err
 		}
 	}
 }

@@ -12,29 +12,25 @@ import (
 const canaryPause = time.Second
 
 // sendToCanary sends the canary its share of the requests. For all others, and if the canary cannot serve, it returns [errNotSent].
-func (p *Proxy) sendToCanary(e *exchange, out *http.Request) (response *http.Response, err error) {
+func (p *Proxy) sendToCanary(e *exchange, out *http.Request) (*http.Response, error) {
 	if !e.counted {
 		return nil, errNotSent
 	}
-	err = p.offerToCanary(func(address string) (err error) {
-		response, err = p.sendToPeer(e, out, address) //nolint:bodyclose // The reverse proxy closes it.
-		return err
-	})
-	return response, err
+	return offerToCanary(p, func(address string) (*http.Response, error) { return p.sendToPeer(e, out, address) })
 }
 
 // offerToCanary calls send if it is the canary's turn, and otherwise returns [errNotSent].
-func (p *Proxy) offerToCanary(send func(address string) error) error {
+func offerToCanary[T forwarded](p *Proxy, send func(address string) (T, error)) (T, error) {
 	settings := p.settings.Load()
 	if settings.Weight == 0 || !p.split.picksCanary(settings.Weight) {
-		return errNotSent
+		return nil, errNotSent
 	}
-	err := send(settings.ForwardTo)
+	sent, err := send(settings.ForwardTo)
 	if errors.Is(err, errNotSent) {
 		p.split.pause()
 		p.metrics.canaryFallbacks.Inc()
 	}
-	return err
+	return sent, err
 }
 
 // split picks the canary for exactly its weight of each hundred requests, in an order that no client can foresee.

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"errors"
+	"net"
 	"net/http"
 	"time"
 )
@@ -15,6 +16,9 @@ const (
 
 // errNotSent means that no server has seen the request, and that it may be sent elsewhere.
 var errNotSent = errors.New("the request was not sent")
+
+// forwarded is what another pod gives: the reply to a request, or the other end for a relayed connection.
+type forwarded interface{ *http.Response | *net.TCPConn }
 
 // peerTransports use a connection only once. So kube-proxy picks a pod for each request, and none goes to a pod that has since left.
 func peerTransports() transports {

@@ -24,11 +24,7 @@ func (p *Proxy) relay(c *client, server *net.TCPConn) {
 		p.holdAndRelay(c)
 		return
 	}
-	var canary *net.TCPConn
-	err := p.offerToCanary(func(address string) (err error) {
-		canary, err = dialPeer(address)
-		return err
-	})
+	canary, err := offerToCanary(p, dialPeer)
 	if err != nil {
 		p.relayToServer(c, server)
 		return
@@ -62,11 +58,7 @@ func (p *Proxy) relayToServer(c *client, server *net.TCPConn) {
 func (p *Proxy) holdAndRelay(c *client) {
 	p.drain.add(1)
 	defer p.drain.add(-1)
-	var pod *net.TCPConn
-	err := p.holdUntilSent(context.Background(), c, func(address string) (err error) {
-		pod, err = dialPeer(address)
-		return err
-	})
+	pod, err := holdUntilSent(context.Background(), p, c, dialPeer)
 	if err != nil {
 		c.reset()
 		return
