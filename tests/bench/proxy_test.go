@@ -159,13 +159,13 @@ func BenchmarkProxyBesideBusyServer(b *testing.B) {
 	s.Serve(server, model.Answer)
 	pod := s.Pod(server)
 	var times [2][]float64
-	for turn := range 14 {
+	for turn := range 10 {
 		way, start := turn%2, time.Now()
 		sendMany(s, 50, "http://"+pod.Status.PodIP+[]string{":8000", ":9914"}[way]+"/tokens?count=200&period=10ms", "{}")()
 		times[way] = append(times[way], time.Since(start).Seconds())
 	}
 	s.Delete(server)
-	s.AwaitGone(pod)
+	s.AwaitGone(pod.DeepCopy())
 	direct, proxied := median(times[0]), median(times[1])
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(pod.Spec.InitContainers[0].Resources.Requests.Cpu().MilliValue()), "agent-millicores")

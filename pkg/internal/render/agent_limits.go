@@ -8,6 +8,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 type sizes map[corev1.ResourceName]struct{ request, limit, guaranteed resource.Quantity }
@@ -19,14 +21,42 @@ var agentSizes = sizes{
 	corev1.ResourceMemory: {resource.MustParse("32Mi"), resource.MustParse("256Mi"), resource.MustParse("128Mi")},
 }
 
-// proxyMemory is the agent's memory limit in a pod with a proxy. It allows for 1,024 connections.
-var proxyMemory = resource.MustParse("512Mi")
+// The bounds of the agent's memory limit, and the most that it requests of the CPU, in a pod with a proxy. proxyMemory allows for 1,024 connections.
+var (
+	leastProxyMemory = resource.MustParse("128Mi")
+	proxyMemory      = resource.MustParse("512Mi")
+	proxyCPU         = resource.MustParse("100m")
+)
+
+// proxyCPUShare is how many times more CPU the pod's containers request than the agent does.
+const proxyCPUShare = 10
 
 func (r *renderer) agentSizes() sizes {
-	if !r.switches.Proxy {
+	switch {
+	case !r.switches.Proxy:
 		return agentSizes
+	case r.release.version < agentapi.Version2:
+		return agentSizes.withMemoryLimit(proxyMemory)
 	}
-	return agentSizes.withMemoryLimit(proxyMemory)
+	// A LimitRange that admits the server's limit then admits the agent's too.
+	s := agentSizes.withMemoryLimit(clampQuantity(*r.main.Resources.Limits.Memory(), leastProxyMemory, proxyMemory))
+	// While the cores are busy, each container gets time in proportion to its request.
+	cpu := s[corev1.ResourceCPU]
+	share := resource.NewMilliQuantity(requestedMilliCPU(r.template.Spec.Containers)/proxyCPUShare, resource.DecimalSI)
+	cpu.request = clampQuantity(*share, cpu.request, proxyCPU)
+	s[corev1.ResourceCPU] = cpu
+	return s
+}
+
+func requestedMilliCPU(containers []corev1.Container) (sum int64) {
+	for _, c := range containers {
+		request, hasRequest := c.Resources.Requests[corev1.ResourceCPU]
+		if !hasRequest {
+			request = c.Resources.Limits[corev1.ResourceCPU] // As the API server defaults it.
+		}
+		sum += request.MilliValue()
+	}
+	return sum
 }
 
 func (s sizes) withMemoryLimit(limit resource.Quantity) sizes {
@@ -89,6 +119,10 @@ func compareQuantities(a, b resource.Quantity) int { return a.Cmp(b) }
 
 func minQuantity(quantities ...resource.Quantity) resource.Quantity {
 	return slices.MinFunc(quantities, compareQuantities)
+}
+
+func clampQuantity(quantity, least, most resource.Quantity) resource.Quantity {
+	return slices.MaxFunc([]resource.Quantity{least, minQuantity(most, quantity)}, compareQuantities)
 }
 
 func setQuantity(list *corev1.ResourceList, name corev1.ResourceName, quantity resource.Quantity) {
