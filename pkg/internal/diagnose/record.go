@@ -150,6 +150,8 @@ func (s sightings) failedRun(pod Pod) (failed, passed time.Time) {
 func (s sightings) isUnverified(pod Pod, config agentapi.Config) bool {
 	agent := podstate.AgentStatus(pod.Pod)
 	switch v := pod.Agent.Verdict; {
+	case pod.isRetiring():
+		return true
 	case neverAnswersUnverified(config):
 		return false
 	case v != nil:
@@ -186,7 +188,7 @@ func toleratesFailures(config agentapi.Config) bool {
 	return config.Continuous && config.FailureThreshold != 1
 }
 
-// neverAnswersUnverified holds whether or not anyone can reach the agent.
+// neverAnswersUnverified reports whether a failed check cuts the pod off at once. That holds whether or not anyone can reach the agent.
 func neverAnswersUnverified(config agentapi.Config) bool {
 	return len(config.Models) == 0 || config.CutsConnections() && !toleratesFailures(config)
 }
@@ -208,7 +210,7 @@ func (p Pod) isCutOff(config agentapi.Config) bool {
 func (p Pod) accountsForTimeSince(t time.Time) bool {
 	config, agent, v := podstate.AgentConfig(&p.Spec), podstate.AgentStatus(p.Pod).State.Running, p.Agent.Verdict
 	switch {
-	case p.CreationTimestamp.After(t):
+	case record.End(p.CreationTimestamp.Time).After(t): // A timestamp is rounded down to the second.
 		return false
 	case neverAnswersUnverified(config) || podstate.Condition(p.Pod, corev1.PodInitialized).Status != corev1.ConditionTrue:
 		return true

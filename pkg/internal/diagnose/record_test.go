@@ -74,6 +74,8 @@ func reports(model agentapi.ModelVerdict) func(*diagnose.Pod) {
 	return func(p *diagnose.Pod) { p.Agent = says(true, model) }
 }
 
+func retiring(p *diagnose.Pod) { p.Agent.Verdict.Retire = "a file cannot be watched" }
+
 func TestTheRecordHasWhatEachPodCanAnswerWith(t *testing.T) {
 	deleted := func(p *diagnose.Pod) { p.DeletionTimestamp = &metav1.Time{Time: now} }
 	drains := func(p *diagnose.Pod) { deleted(p); p.Agent.Verdict.Ready, p.Status.Conditions = false, nil }
@@ -104,6 +106,7 @@ func TestTheRecordHasWhatEachPodCanAnswerWith(t *testing.T) {
 		"revoked, and its server has ended":  {uncut, "revoked", changes{failedAt(3, 0), stopped}, "1@3600..0 !@3..0"},
 		"revoked, with a released agent":     {releasedAgent, "revoked", nil, "1@3600 !@10"},
 		"repaired with bad bytes in memory":  {uncut, "repaired", changes{failedAt(30, 20)}, "1@3600 !@30"},
+		"its agent cannot watch a file":      {cut, "serving", changes{retiring}, "1@3600 !@10"},
 		"a tolerated failure":                {tolerant, "tolerated", changes{failedAt(7, 0)}, "1@3600 !@7"},
 		"a tolerated failure in a drain":     {tolerant, "tolerated", changes{failedAt(7, 0), drains}, "1@3600 !@7"},
 		"a failure between two polls":        {tolerant, "serving", changes{failedAt(7, 5)}, "1@3600 !@7..5"},
@@ -144,6 +147,8 @@ func TestAnOutageOfTheControllerIsUnverifiedUnlessThePodsAccountForIt(t *testing
 		assert.Equal(t, c.want, recorded(c.in, away), name)
 	}
 	assert.Equal(t, known, recorded(replaced, now.Add(-30*time.Second)), "a restart")
+	replaced.Pods[0].CreationTimestamp.Time = away
+	assert.Equal(t, unknown, recorded(replaced, away.Add(time.Second/2)), "a pod of the same second")
 }
 
 func TestAReleasedAgentsPodKeepsTheModelsThatItMayHaveLoadedUnseen(t *testing.T) {
@@ -175,4 +180,10 @@ func TestNothingIsVerifiedWhileADeletedPodCanAnswerUnverified(t *testing.T) {
 	in := input(t, "serving")
 	in.Server.Status.Record = []record.Entry{{Path: "/m", Unverified: true}}
 	assert.Equal(t, "U:UnverifiedPods", condition(diagnose.Diagnose(in).Status, v1alpha1.ConditionModelVerified))
+}
+
+func TestNothingIsVerifiedWhileAPodWaitsToBeRetired(t *testing.T) {
+	status := diagnose.Diagnose(recordedInput(t, cut, "serving", retiring)).Status
+	assert.Equal(t, "U:UnverifiedPods", condition(status, v1alpha1.ConditionModelVerified))
+	assert.Contains(t, fmt.Sprint(status.Conditions), "pod pod-0 is being replaced: a file cannot be watched")
 }

@@ -27,6 +27,10 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 			"pods without an agent are behind the Service (%s), and nothing verifies what they serve; "+
 				"they belong to a revision without models, or to another workload with the label %s", strings.Join(pods, ", "), v1alpha1.LabelServer))
 	}
+	if i := slices.IndexFunc(d.live, Pod.isRetiring); i >= 0 {
+		return condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods,
+			cause.Cut(fmt.Sprintf("pod %s is being replaced: %s", d.live[i].Name, singleLine(d.live[i].Agent.Verdict.Retire))))
+	}
 	// With a threshold of 1, an agent that is ready has passed its last check.
 	toleratesFailures := ptr.Deref(d.Server.Spec.ContinuousValidation.FailureThreshold, 1) != 1
 	anyPassed := slices.ContainsFunc(d.live, Pod.passedCheck)
@@ -101,3 +105,6 @@ func (p Pod) passedCheck() bool {
 	}
 	return podstate.AgentStatus(p.Pod).Ready
 }
+
+// isRetiring reports whether the agent has asked for a new pod. It may then no longer watch all that the server can read.
+func (p Pod) isRetiring() bool { return p.Agent.Verdict != nil && p.Agent.Verdict.Retire != "" }

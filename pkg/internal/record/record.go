@@ -138,7 +138,7 @@ func (r Record) UnverifiedBeyond(stored []Entry) []Entry {
 func LastWatched(server *v1alpha1.ModelServer, r Record, lastLed time.Time) time.Time {
 	times := []time.Time{lastLed, r.Since.Time, server.CreationTimestamp.Time}
 	for _, c := range server.Status.Conditions {
-		times = append(times, c.LastTransitionTime.Time)
+		times = append(times, End(c.LastTransitionTime.Time).Time)
 	}
 	return slices.MaxFunc(times, time.Time.Compare)
 }
