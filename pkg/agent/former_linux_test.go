@@ -54,7 +54,7 @@ func TestAWriteIntoAFileThatHasLeftTheModelRevokesAtOnceAndForGood(t *testing.T)
 					linkModel(r)
 					write, _ := openWeights(r)
 					if through == "a hard link" {
-						link := r.hardLink(model.Weights)
+						link := r.hardLink()
 						write = func() { model.Flip(t, link) }
 					}
 					r.startWatched()
@@ -89,7 +89,7 @@ func TestFilesThatLeaveAndAreDeletedNeverUseUpThePod(t *testing.T) {
 func TestAFileThatLeftBeforeTheServerStartedDoesNotMatter(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
 		r.Write(model.Weights, badWeights)
-		link := r.hardLink(model.Weights)
+		link := r.hardLink()
 		r.inotify, r.config.Replace = true, true
 		r.start()
 		r.renameOnto(r.Path(model.Weights), goodWeights)
@@ -134,7 +134,7 @@ func TestAPodIsRetiredWhereAFormerFileCannotBeWatched(t *testing.T) {
 			require.NoError(r, file.Close())
 		}, "cannot tell"},
 		"the removal of a second name, which can end the watch of an open file": {func(r *rig) {
-			link := r.hardLink(model.Weights)
+			link := r.hardLink()
 			r.startWatched()
 			departures["a rename"](r)
 			r.after(0)

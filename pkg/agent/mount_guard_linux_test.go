@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"runtime"
 	"testing"
 	"time"
 
@@ -48,6 +49,7 @@ func awaitNewCtime(r *rig) time.Time {
 	}
 	first := now()
 	for now() == first {
+		runtime.Gosched()
 	}
 	return time.Unix(0, first)
 }

@@ -44,10 +44,10 @@ func touch(t require.TestingT, path string, accessTime bool) {
 	require.NoError(t, os.Chtimes(path, atime, mtime))
 }
 
-// hardLink returns another name of a model's file, in a folder that the agent does not watch.
-func (r *rig) hardLink(name string) string {
+// hardLink returns another name of the weights, in a folder that the agent does not watch.
+func (r *rig) hardLink() string {
 	link := filepath.Join(r.TempDir(), "link")
-	require.NoError(r, os.Link(r.Path(name), link))
+	require.NoError(r, os.Link(r.Path(model.Weights), link))
 	return link
 }
 
@@ -55,7 +55,7 @@ func TestAWriteFailsTheCheckBeforeAnyHash(t *testing.T) {
 	for name, write := range map[string]func(r *rig){
 		"a bad byte":                  func(r *rig) { r.Flip(model.Weights) },
 		"a bad byte, undone":          func(r *rig) { r.Flip(model.Weights); r.Flip(model.Weights) },
-		"through a hard link, undone": func(r *rig) { link := r.hardLink(model.Weights); model.Flip(r, link); model.Flip(r, link) },
+		"through a hard link, undone": func(r *rig) { link := r.hardLink(); model.Flip(r, link); model.Flip(r, link) },
 		"the same bytes":              func(r *rig) { r.Write(model.Weights, goodWeights) },
 		"a truncation":                func(r *rig) { require.NoError(r, os.Truncate(r.Path(model.Weights), 1<<40)) },
 		"only the mtime, set":         func(r *rig) { touch(r, r.Path(model.Weights), false) },

@@ -139,7 +139,7 @@ func (sc *scanner) watchFolder(path string) {
 
 func (sc *scanner) watchFile(e oms.Entry) inodeWatch {
 	stat := e.Info.Sys().(*syscall.Stat_t)
-	device := uint64(stat.Dev) //nolint:gosec,unconvert // Its type depends on the system.
+	device := uint64(stat.Dev) //nolint:unconvert // Its type depends on the system.
 	if _, known := sc.local[device]; !known {
 		sc.local[device] = isLocal(e.Path)
 	}

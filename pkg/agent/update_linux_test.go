@@ -163,7 +163,7 @@ func TestAStreamOfSignaturesCannotKeepABadFileFromFailing(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withRig(t, func(t *testing.T, r *rig) {
+			withRig(t, func(_ *testing.T, r *rig) {
 				r.startWatched()
 				r.silently(func() { r.Flip(model.Weights) }) // It keeps the mtime, so the agent sees only new attributes.
 				for range 3 * slowHash / time.Second {

@@ -46,12 +46,8 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 				"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
 		}
 	}
-	if i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); i >= 0 && d.live[i].hasOnlyProxy() {
-		add(v1alpha1.WarningAgentUnreachable, fmt.Sprintf("the controller cannot ask a serving pod's proxy (%s), "+
-			"so it can neither replace a hung pod nor judge a canary; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName))
-	} else if i >= 0 {
-		add(v1alpha1.WarningAgentUnreachable, fmt.Sprintf("the controller cannot ask a serving pod's agent which models it has (%s), "+
-			"so status.models and the record may be incomplete or outdated; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName))
+	if message := d.unreachableAgent(); message != "" {
+		add(v1alpha1.WarningAgentUnreachable, message)
 	}
 	for _, model := range d.modelStatus {
 		if message := expiryWarning(model); message != "" {
@@ -74,4 +70,18 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 			"which may not see that a model is still loading; give it an HTTP probe, as with `kubectl modelkeel probe set`", container))
 	}
 	return warnings
+}
+
+// unreachableAgent says what is lost because a serving pod's agent cannot be asked, or is empty.
+func (d *diagnosis) unreachableAgent() string {
+	switch i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); {
+	case i < 0:
+		return ""
+	case d.live[i].hasOnlyProxy():
+		return fmt.Sprintf("the controller cannot ask a serving pod's proxy (%s), "+
+			"so it can neither replace a hung pod nor judge a canary; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName)
+	default:
+		return fmt.Sprintf("the controller cannot ask a serving pod's agent which models it has (%s), "+
+			"so status.models and the record may be incomplete or outdated; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName)
+	}
 }

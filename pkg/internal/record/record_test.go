@@ -78,10 +78,11 @@ func TestAllThatWasSeenIsOnRecordOrBeforeItsStartAndNothingChangesAtRest(t *test
 		var r record.Record
 		var all []record.Entry
 		for i := range rapid.IntRange(1, 12).Draw(t, "minutes") {
-			words := strings.Join(rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "/n:a", "!"}), 0, 3).Draw(t, "words"), " ")
+			list := rapid.SliceOfN(rapid.SampledFrom([]string{"a", "b", "/n:a", "!"}), 0, 3).Draw(t, "words")
 			for n := range rapid.SampledFrom([]int{0, 0, 0, 45}).Draw(t, "others") {
-				words += fmt.Sprintf(" d%d.%d", i, n)
+				list = append(list, fmt.Sprintf("d%d.%d", i, n))
 			}
+			words := strings.Join(list, " ")
 			r = r.Update(seen(words, i), minute(i).Time)
 			require.Equal(t, r, r.Update(seen(words, i), minute(i).Add(30*time.Second)))
 			require.LessOrEqual(t, len(r.Entries), 100)
@@ -95,11 +96,11 @@ func TestAllThatWasSeenIsOnRecordOrBeforeItsStartAndNothingChangesAtRest(t *test
 }
 
 func TestModelsThatDoNotFitAreUnverifiedTime(t *testing.T) {
-	var words string
+	var words strings.Builder
 	for n := range 150 {
-		words += fmt.Sprint(" d", n)
+		fmt.Fprint(&words, " d", n)
 	}
-	r := record.Record{}.Update(seen(words, 1), minute(1).Time)
+	r := record.Record{}.Update(seen(words.String(), 1), minute(1).Time)
 	require.Len(t, r.Entries, 100)
 	assert.Equal(t, record.Entry{Unverified: true, From: minute(1)}, r.Entries[99])
 	assert.Equal(t, r, r.Update(seen(words, 2), minute(2).Time))

@@ -25,7 +25,7 @@ func TestAPinLastsUntilItsURIChangesOrARefetch(t *testing.T) {
 			assert.Empty(t, r.config(t).Models[0].PinFile)
 			return ""
 		}
-		require.Equal(t, held, []string{path.Base(r.config(t).Models[0].PinFile)})
+		require.Equal(t, []string{path.Base(r.config(t).Models[0].PinFile)}, held)
 		return held[0]
 	}
 	const a, b = `path: /m, source: {uri: "hf://o/a"}`, `path: /m, source: {uri: "hf://o/b"}`

@@ -39,9 +39,9 @@ func ChoosePins(history History, copied map[string]string, pods []corev1.Pod) Pi
 		pin, known := agentapi.ParsePin(copied[name])
 		offer(name, pin, known)
 	}
-	for i := range pods {
-		for name, pin := range proposals(&pods[i]) {
-			offer(name, pin, slices.Contains(manifest.Pins(&pods[i]), name))
+	for _, pod := range pods {
+		for name, pin := range proposals(&pod) {
+			offer(name, pin, slices.Contains(manifest.Pins(&pod), name))
 		}
 	}
 	return pins
