@@ -103,7 +103,7 @@ func TestModelsThatDoNotFitAreUnverifiedTime(t *testing.T) {
 	r := record.Record{}.Update(seen(words.String(), 1), minute(1).Time)
 	require.Len(t, r.Entries, 100)
 	assert.Equal(t, record.Entry{Unverified: true, From: minute(1)}, r.Entries[99])
-	assert.Equal(t, r, r.Update(seen(words, 2), minute(2).Time))
+	assert.Equal(t, r, r.Update(seen(words.String(), 2), minute(2).Time))
 }
 
 func TestARecordBeginsWithThePeriodsOfTheRevisions(t *testing.T) {
