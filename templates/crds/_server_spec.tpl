@@ -41,9 +41,9 @@ properties:
     {{- include "schemas.port" . | nindent 4 }}
   service: {{ include "modelkeel.server.service" . | include "schemas.oneLine" }}
   models: {{ include "modelkeel.server.models" . | include "schemas.oneLine" }}
-  continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
+  continuousValidation: {{ include "modelkeel.server.continuousValidation" . | include "schemas.oneLine" }}
   proxy: {{ include "modelkeel.server.proxy" . | include "schemas.oneLine" }}
-  agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
+  agent: {{ include "modelkeel.server.agent" . | include "schemas.oneLine" }}
   placements: {{ include "modelkeel.server.placements" . | include "schemas.oneLine" }}
   imports: {{- include "modelkeel.server.imports" . | nindent 4 }}
   addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
