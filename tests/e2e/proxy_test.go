@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"crypto/tls"
+	"fmt"
 	"io"
 	"net/http"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -70,6 +72,22 @@ func TestWithNoSwitchAServerThatSpeaksTLSIsServedAndCut(t *testing.T) {
 	m.Flip(model.Weights)
 	_, err = io.Copy(io.Discard, stream.Body)
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
+}
+
+func TestIdleClientsAtTheProxysLimitKeepNoNewClientOut(t *testing.T) {
+	t.Parallel()
+	const limit = 1024
+	s := node.NewSpace(t, nil)
+	server := s.Server("llm", s.NewModel())
+	node.Main(server).Resources.Limits = corev1.ResourceList{corev1.ResourceMemory: resource.MustParse("1Gi")}
+	url := s.Serve(server, model.Answer)
+	for range limit + 10 {
+		require.NoError(t, s.Dial(url).Get("/", io.Discard))
+	}
+	page, err := node.Get("http://" + s.Pod(server).Status.PodIP + ":9913/metrics")
+	require.NoError(t, err)
+	assert.Contains(t, page, fmt.Sprintln("modelkeel_agent_proxy_connections", limit))
+	assert.Contains(t, page, "modelkeel_agent_proxy_refused_total 0")
 }
 
 func TestAPodAnswersForItsStopDelayAndNamesItsModel(t *testing.T) {
