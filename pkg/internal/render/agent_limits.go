@@ -25,11 +25,11 @@ var agentSizes = sizes{
 var (
 	leastProxyMemory = resource.MustParse("128Mi")
 	proxyMemory      = resource.MustParse("512Mi")
-	proxyCPU         = resource.MustParse("100m")
+	proxyCPU         = resource.MustParse("250m")
 )
 
 // proxyCPUShare is how many times more CPU the pod's containers request than the agent does.
-const proxyCPUShare = 10
+const proxyCPUShare = 5
 
 func (r *renderer) agentSizes() sizes {
 	switch {
