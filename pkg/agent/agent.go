@@ -78,7 +78,7 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	gate := gate.New(host, config.Gates, maxAtGate, hold, cannotListen)
 	defer gate.Drain(drainTime)
 	var tracker *tracker
-	options := proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, Metrics: registry, OnError: cannotListen}
+	options := proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, GateFlow: gate.LastFlow, Metrics: registry, OnError: cannotListen}
 	if len(config.Models) > 0 { // The proxy then stays closed until the tracker has had a result.
 		options.Digests = func() []string { return loadedDigests(tracker.verdict()) }
 	}

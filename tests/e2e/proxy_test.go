@@ -44,6 +44,24 @@ func TestWithNoSwitchARestartFailsNoStreamAndNoKeepAliveClient(t *testing.T) {
 	stopOther()
 }
 
+func TestWithNoSwitchAStreamOnASecondPortOutlastsItsPodsDeletion(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	server := s.Server("llm", s.NewModel())
+	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
+	server.Spec.Service.Ports = *kube.Parse[[]v1alpha1.ServicePort](t, "[{name: metrics, port: 9000, targetPort: 9000}, {name: http, port: 8000}]")
+	s.Create(server)
+	s.AwaitReady(server)
+	url := strings.Replace(s.URL(server.Name), ":9000", ":8000", 1)
+	s.AwaitAnswer(url, model.Answer)
+	pod, stream := s.Pod(server), s.Stream(url+"/stream", "")
+
+	s.Delete(pod)
+	awaitLongPastGrace(s, pod)
+	require.NoError(t, os.WriteFile(s.Dir+"/done", nil, 0o644))
+	stream.AssertEndsWith("[DONE]")
+}
+
 func TestWithNoSwitchAServerThatSpeaksTLSIsServedAndCut(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)

@@ -54,6 +54,8 @@ const (
 	AnnotationWeight = "modelkeel.dev/weight"
 	// AnnotationDefaultProbe names, on a Deployment, the container that was given a readiness probe.
 	AnnotationDefaultProbe = "modelkeel.dev/default-probe"
+	// AnnotationFollowsDefaults is on the Deployment of a server that has no proxy only because its spec allows none. It gets one once that changes.
+	AnnotationFollowsDefaults = "modelkeel.dev/follows-defaults"
 	// AnnotationPhase holds the phase of an add-on's object.
 	AnnotationPhase = "modelkeel.dev/phase"
 	// AnnotationRevision holds, on an applied object, the number of the revision that it was last applied from.

@@ -62,7 +62,7 @@ func (s sightings) of(pod Pod) (seen []record.Entry) {
 		return s.whileInService(pod, record.Entry{Unverified: true, From: s.start(pod.readySince())})
 	}
 	if !pod.serverRuns() || pod.isCutOff(config) {
-		return s.pastFailure(pod, config)
+		return append(s.pastFailure(pod, config), s.missedModels(pod)...)
 	}
 	if s.isUnverified(pod, config) {
 		from := s.start(s.lastLook, pod.CreationTimestamp.Time)
@@ -82,10 +82,27 @@ func (s sightings) verifiedModels(pod Pod) (seen []record.Entry) {
 	models := s.modelsOf(pod)
 	for i, model := range slices.Backward(models) { // An earlier model goes before the one that replaced it.
 		entry := record.Entry{Path: path.Clean(model.Path), Digest: model.Digest, Signer: model.Signer, From: s.start(pod.readySince())}
-		if i+1 < len(models) && models[i+1].Path == model.Path {
+		onRecord := slices.ContainsFunc(s.known.Open(), func(e record.Entry) bool { return e.Path == entry.Path && !e.Unverified })
+		if onRecord || i+1 < len(models) && models[i+1].Path == model.Path {
 			entry.From = s.start(pod.readySince(), s.lastLook) // It came with a switch.
 		}
 		seen = append(seen, s.whileInService(pod, entry)...)
+	}
+	return seen
+}
+
+// missedModels is for a pod that was revoked so soon after a model had verified that no look saw that model in service.
+func (s sightings) missedModels(pod Pod) (seen []record.Entry) {
+	if failed, _ := s.failedRun(pod); failed.IsZero() {
+		return nil
+	}
+	for _, model := range s.modelsOf(pod) {
+		entry := record.Entry{Path: path.Clean(model.Path), Digest: model.Digest, Signer: model.Signer, From: s.start(s.lastLook, pod.CreationTimestamp.Time), Until: record.End(s.Now)}
+		if !slices.ContainsFunc(s.known.Entries, func(e record.Entry) bool {
+			return e.Path == entry.Path && e.Digest == entry.Digest && (record.IsOpen(e) || e.Until.After(pod.CreationTimestamp.Time))
+		}) {
+			seen = append(seen, entry)
+		}
 	}
 	return seen
 }

@@ -86,6 +86,8 @@ func TestTheRecordHasWhatEachPodCanAnswerWith(t *testing.T) {
 		p.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionFalse}, {Type: corev1.ContainersReady, Status: corev1.ConditionTrue}}
 	}
 	switched := reports(agentapi.ModelVerdict{Digest: "sha256:2", Earlier: []agentapi.SignedModel{{Digest: "sha256:1"}}})
+	swapped := reports(agentapi.ModelVerdict{Digest: "sha256:1", Earlier: []agentapi.SignedModel{{Digest: "sha256:2"}}})
+	spoiltAfterSwitch := reports(agentapi.ModelVerdict{Fault: agentapi.FaultTampered, Earlier: []agentapi.SignedModel{{Digest: "sha256:1"}, {Digest: "sha256:2"}}})
 	type changes = []func(*diagnose.Pod)
 	for name, c := range map[string]struct {
 		config, kind string
@@ -100,6 +102,8 @@ func TestTheRecordHasWhatEachPodCanAnswerWith(t *testing.T) {
 		"it waits at the start gate":         {uncut, "unsigned", changes{stopped}, "1@3600..0"},
 		"its answer is on the way":           {uncut, "revoked", changes{pending}, "1@3600"},
 		"a switch":                           {cut, "serving", changes{switched}, "1@3600 2@10"},
+		"a swap of its subPath":              {cut, "serving", changes{swapped}, "1@3600 2@10"},
+		"a switch, and revoked at once":      {cut, "just-revoked", changes{spoiltAfterSwitch, failedAt(3, 0)}, "1@3600..0 2@10..0"},
 		"revoked and cut":                    {cut, "just-revoked", changes{failedAt(3, 0)}, "1@3600..0"},
 		"revoked and not cut":                {uncut, "revoked", changes{failedAt(3, 0)}, "1@3600 !@3"},
 		"revoked while it drains":            {uncut, "revoked", changes{failedAt(3, 0), deleted}, "1@3600 !@3"},

@@ -152,6 +152,21 @@ func (g *Gate) serve(p *proxy, client *net.TCPConn, target int32) (lostSlot bool
 // Connections returns how many connections are open.
 func (g *Gate) Connections() int { return len(g.slots) }
 
+// LastFlow returns when an open connection last carried bytes. It is zero if none is open.
+func (g *Gate) LastFlow() (last time.Time) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.proxy == nil {
+		return last
+	}
+	for c := range g.proxy.connections {
+		if flow := c.LastFlow(); flow.After(last) {
+			last = flow
+		}
+	}
+	return last
+}
+
 // Limit returns how many connections may be open.
 func (g *Gate) Limit() int { return cap(g.slots) }
 

@@ -48,11 +48,15 @@ func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
 	defer cancel()
 	earliest := time.Now().Add(p.opts.StopDelayOrDefault())
 	await(ctx, func() bool {
-		return p.cannotServe() || time.Now().After(earliest) && p.drain.isIdle() && !p.hasFlowingRelays()
+		return p.cannotServe() || time.Now().After(earliest) && p.drain.isIdle() && !p.hasFlowingRelays() && !p.gateIsBusy()
 	})
 	if podIsStopping() {
 		p.stop(ctx, p.cannotServe)
 	}
+}
+
+func (p *Proxy) gateIsBusy() bool {
+	return p.opts.GateFlow != nil && time.Since(p.opts.GateFlow()) < relayQuietTime
 }
 
 func (p *Proxy) cannotServe() bool { return p.clients.revoked.Load() || p.hang.isHung() }

@@ -51,6 +51,8 @@ type Options struct {
 	Metrics prometheus.Registerer
 	// Digests returns the digests of the models that the server may have loaded. It is nil in a pod without models.
 	Digests func() []string
+	// GateFlow is [gate.Gate.LastFlow] for the pod's other ports, which a drain waits for too. It may be nil.
+	GateFlow func() time.Time
 	// Log is for AccessLog.
 	Log *slog.Logger
 	// OnError is called if the proxy cannot listen.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -24,22 +25,38 @@ const (
 
 // pinNames names the pin of each source without a digest, by the index of its model. A template has only these names, so storing a pin restarts no pod.
 //
-// A name is "<hash of the URI and the last refetch>-<first revision>". The revision gives a new pin to a spec that returns to an earlier URI.
+// A name has three hashes: of the URI, of the model's path, and of the server and revision that began it.
+// The last gives a new pin to a spec that returns to an earlier URI, and to a server that is created again.
 func pinNames(in Input) map[int]string {
-	pins, seen := map[int]string{}, map[string]int{}
-	for i, model := range in.Server.Spec.Models {
+	hash := func(text string) string { return fingerprint.Of(text)[:8] }
+	pins, models := map[int]string{}, in.Server.Spec.Models
+	for i, model := range models {
 		if !manifest.NeedsPin(model) {
 			continue
 		}
-		uri := model.Source.URI
-		seen[uri]++ // One source may hold several models, each with a signature of its own.
-		prefix := fingerprint.Of(fmt.Sprintf("%q %d %q", uri, seen[uri], in.Server.Annotations[v1alpha1.AnnotationRefetchedAt])) + "-"
-		pins[i] = fmt.Sprint(prefix, in.Revision)
-		if held := slices.IndexFunc(in.Pins, func(name string) bool { return strings.HasPrefix(name, prefix) }); held >= 0 {
+		ofURI := hash(model.Source.URI) + "-"
+		ofModel := ofURI + hash(path.Clean(model.Path)) + "-"
+		pins[i] = ofModel + hash(fmt.Sprint(in.Server.UID, " ", in.Revision))
+		held := slices.IndexFunc(in.Pins, func(name string) bool { return strings.HasPrefix(name, ofModel) })
+		// The path only tells apart the models of one source, so a model that has its source to itself may move.
+		sharesURI := slices.ContainsFunc(models, func(m v1alpha1.Model) bool {
+			return m.Path != model.Path && m.Source != nil && m.Source.URI == model.Source.URI
+		})
+		if held < 0 && !sharesURI {
+			held = slices.IndexFunc(in.Pins, func(name string) bool { return strings.HasPrefix(name, ofURI) })
+		}
+		if held >= 0 {
 			pins[i] = in.Pins[held]
 		}
 	}
 	return pins
+}
+
+// hasPinsInPart reports whether only some of the Deployments need pins.
+func hasPinsInPart(deployments []*appsv1.Deployment) bool {
+	return slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
+		return len(manifest.Pins(&d.Spec.Template)) != len(manifest.Pins(&deployments[0].Spec.Template))
+	})
 }
 
 // pinFile returns the path of a model's pin, or "" if it has none.

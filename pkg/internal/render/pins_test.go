@@ -12,7 +12,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/render"
 )
 
-func TestAPinLastsUntilItsURIChangesOrARefetch(t *testing.T) {
+func TestAPinLastsUntilItsURIChanges(t *testing.T) {
 	var held []string
 	var number int64
 	// next renders the next revision, and returns the name of its pin.
@@ -35,7 +35,7 @@ func TestAPinLastsUntilItsURIChangesOrARefetch(t *testing.T) {
 
 	all := map[string]bool{first: true}
 	for _, name := range []string{
-		next(b, nil), next(a, nil), next(a+`, digest: "sha256:`+hexA+`"`, nil), next(a, nil), next(a, map[string]string{v1alpha1.AnnotationRefetchedAt: "now"}),
+		next(b, nil), next(a, nil), next(a+`, digest: "sha256:`+hexA+`"`, nil), next(a, nil),
 	} {
 		assert.False(t, all[name], "%q was used before", name)
 		all[name] = true
@@ -43,7 +43,17 @@ func TestAPinLastsUntilItsURIChangesOrARefetch(t *testing.T) {
 	assert.True(t, all[""], "a digest needs no pin")
 }
 
-func TestTwoModelsOfOneSourceHaveAPinEach(t *testing.T) {
-	r := mustRender(t, "containers: [{name: a}]", `models: [{path: /a, KEY, source: {uri: "hf://o/m"}}, {path: /b, signature: b.sig, KEY, source: {uri: "hf://o/m"}}]`)
-	assert.NotEqual(t, r.config(t).Models[0].PinFile, r.config(t).Models[1].PinFile)
+func TestEachModelOfOneSourceKeepsItsOwnPin(t *testing.T) {
+	const a, b = `{path: /a, KEY, source: {uri: "hf://o/m"}}`, `{path: /b, signature: b.sig, KEY, source: {uri: "hf://o/m"}}`
+	two := mustRender(t, "containers: [{name: a}]", "models: ["+a+", "+b+"]")
+	assert.NotEqual(t, two.config(t).Models[0].PinFile, two.config(t).Models[1].PinFile)
+	one := renderInput(t, render.Input{Server: server(t, "containers: [{name: a}]", "models: ["+b+"]"), Pins: manifest.Pins(&two.Spec.Template), Revision: 2})
+	assert.Equal(t, two.config(t).Models[1].PinFile, one.config(t).Models[0].PinFile)
+}
+
+func TestAServerThatIsCreatedAgainHasNewPins(t *testing.T) {
+	given := server(t, "containers: [{name: a}]", `models: [{path: /a, KEY, source: {uri: "hf://o/m"}}]`)
+	first := renderInput(t, render.Input{Server: given, Revision: 1})
+	given.UID = "another"
+	assert.NotEqual(t, first.config(t).Models[0].PinFile, renderInput(t, render.Input{Server: given, Revision: 1}).config(t).Models[0].PinFile)
 }

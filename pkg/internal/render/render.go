@@ -28,7 +28,9 @@ type Input struct {
 	// Running are the Deployments of the previous revision. A template that would differ from
 	// one of theirs only in the agent's release keeps that release, so that its pods stay.
 	Running []*appsv1.Deployment
-	// Pins are the names of the pins that still hold, and Revision is the number that new ones begin with.
+	// FollowsDefaults is true if the manifest leaves proxy.enabled unset, and [FollowsDefaults] holds.
+	FollowsDefaults bool
+	// Pins are the names of the pins that still hold, the newest first. Revision is the number of the revision that is rendered.
 	Pins     []string
 	Revision int64
 }
@@ -79,7 +81,14 @@ func Render(in Input) Output {
 		if len(rendered.faults) > 0 {
 			return Output{Invalid: rendered.faults}
 		}
+		if in.FollowsDefaults && !base.switches.Proxy {
+			rendered.deployment.Annotations[v1alpha1.AnnotationFollowsDefaults] = "true"
+		}
 		objects, service = append(objects, rendered.deployment), rendered.service
+	}
+	if hasPinsInPart(manifest.Set(objects).Deployments()) { // The pods of an earlier release know no pin, so they might fetch another model.
+		in.Running = nil
+		return Render(in)
 	}
 	if service != nil {
 		objects = append(objects, service)
@@ -154,9 +163,6 @@ func (r *renderer) deployment(placement v1alpha1.Placement) *appsv1.Deployment {
 	}
 	if at, ok := r.server.Annotations[v1alpha1.AnnotationRestartedAt]; ok {
 		template.Annotations[v1alpha1.AnnotationRestartedAt] = at
-	}
-	if at, ok := r.server.Annotations[v1alpha1.AnnotationRefetchedAt]; ok && len(r.pins) > 0 {
-		template.Annotations[v1alpha1.AnnotationRefetchedAt] = at
 	}
 	// A Service named vllm would set VLLM_PORT to a URL, which crashes vLLM.
 	template.Spec.EnableServiceLinks = cmp.Or(template.Spec.EnableServiceLinks, new(false))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
 
@@ -31,14 +32,15 @@ func DefaultSwitches(server *v1alpha1.ModelServer) Switches {
 // Each switch moves a port, which a client's egress rule or a mesh's policy may not allow. So a server
 // that runs without the proxy keeps its ports until its manifest sets proxy.enabled either way.
 func SwitchesOf(server *v1alpha1.ModelServer, running []*appsv1.Deployment) Switches {
-	if len(running) == 0 {
+	if FollowsDefaults(running) {
 		return DefaultSwitches(server)
 	}
-	config := podstate.AgentConfig(&running[0].Spec.Template.Spec)
-	if config.Proxy != nil {
-		return DefaultSwitches(server)
-	}
-	return withoutProxy(server, config.CutsConnections())
+	return withoutProxy(server, podstate.AgentConfig(&running[0].Spec.Template.Spec).CutsConnections())
+}
+
+// FollowsDefaults reports whether a server with the given Deployments gets the defaults of a new server.
+func FollowsDefaults(running []*appsv1.Deployment) bool {
+	return len(running) == 0 || manifest.Role(&running[0].Spec.Template) != "" || running[0].Annotations[v1alpha1.AnnotationFollowsDefaults] != ""
 }
 
 // PossibleSwitches returns all that [SwitchesOf] may return for a spec.

@@ -65,6 +65,11 @@ func TestAServerThatRunsWithoutTheProxyKeepsItsPortsUntilItsManifestDecides(t *t
 	}
 }
 
+func TestANewServerGetsTheProxyOnceItsSpecAllowsOne(t *testing.T) {
+	headless := renderInput(t, render.Input{Server: server(t, plainPod, "service: {type: Headless}, "+oneModel), FollowsDefaults: true})
+	assert.Equal(t, both, render.SwitchesOf(server(t, plainPod, oneModel), []*appsv1.Deployment{headless.Deployment}))
+}
+
 func TestACanaryIsNotSkippedForLackOfAProxy(t *testing.T) {
 	for _, more := range []string{"rollout: {canary: {steps: [{weight: 10}]}}", "proxy: {activator: {enabled: true}}"} {
 		invalid := render.Render(render.Input{Server: neither.Set(server(t, plainPod, more))}).Invalid

@@ -153,6 +153,13 @@ func (h History) HeldPins() (pins []string) {
 	return pins
 }
 
+// RefetchDue reports whether the server asks for a refetch that no revision has seen. Removing the annotation asks for none.
+func (h History) RefetchDue(server *v1alpha1.ModelServer) bool {
+	const key = v1alpha1.AnnotationRefetchedAt
+	at := server.Annotations[key]
+	return at != "" && h.Newest() != nil && h.Newest().Annotations[key] != at && slices.ContainsFunc(server.Spec.Models, manifest.NeedsPin)
+}
+
 // RollbackUnrecorded reports whether a rollback holds that is not yet in the server's status.
 func (s State) RollbackUnrecorded() bool {
 	rollback := s.Rollback()

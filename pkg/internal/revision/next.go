@@ -89,7 +89,7 @@ func Build(in Input, draft Draft) (stored *v1alpha1.ModelServerRevision, size in
 		},
 		Spec: v1alpha1.ModelServerRevisionSpec{Revision: number, InputHash: in.InputHash},
 	}
-	for _, key := range []string{v1alpha1.AnnotationChangeCause, v1alpha1.AnnotationRollbackTo, v1alpha1.AnnotationPromote} {
+	for _, key := range []string{v1alpha1.AnnotationChangeCause, v1alpha1.AnnotationRollbackTo, v1alpha1.AnnotationPromote, v1alpha1.AnnotationRefetchedAt} {
 		if value, ok := in.Server.Annotations[key]; ok {
 			metav1.SetMetaDataAnnotation(&stored.ObjectMeta, key, value)
 		}

@@ -17,13 +17,21 @@ import (
 
 // renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.
 func (r *reconciler) renderSpec(observed observe.State, refs references) render.Output {
-	revisions := observed.Revisions
-	in := render.Input{Server: refs.switches.Set(observed.Server).DeepCopy(), AgentImage: r.AgentImage, Pins: revisions.HeldPins(), Revision: revisions.Highest + 1}
+	server, revisions, running := observed.Server, observed.Revisions, runningDeployments(observed)
+	in := render.Input{
+		Server: refs.switches.Set(server).DeepCopy(), AgentImage: r.AgentImage, Revision: revisions.Highest + 1,
+		FollowsDefaults: server.Spec.Proxy.Enabled == nil && render.FollowsDefaults(running),
+	}
 	refdata.Rename(refdata.OfServer(in.Server), refs.copies.Snapshots)
-	for _, d := range runningDeployments(observed) {
-		if in.Pins = append(in.Pins, manifest.Pins(&d.Spec.Template)...); !r.RolloutOnUpgrade { // Otherwise no pod keeps its agent's old image.
-			in.Running = append(in.Running, d)
-		}
+	if revisions.RefetchDue(server) {
+		return render.Render(in) // Neither a pin nor a pod stays.
+	}
+	in.Pins = revisions.HeldPins()
+	for _, d := range running {
+		in.Pins = append(in.Pins, manifest.Pins(&d.Spec.Template)...)
+	}
+	if !r.RolloutOnUpgrade { // Otherwise no pod keeps its agent's old image.
+		in.Running = running
 	}
 	return render.Render(in)
 }
