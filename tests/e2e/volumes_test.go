@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"os"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -98,8 +99,9 @@ func TestBytecodeThatTheServerWritesRevokesItAndAdvisesAReadOnlyMount(t *testing
 	url := s.Serve(server, model.Answer)
 	require.ErrorContains(t, s.TryEdit(server, func() { server.Spec.Models[0].IgnorePaths = []string{"1/__pycache__"} }), "ignorePaths must be empty")
 
-	_, err := node.Get(url + "/compile")
-	require.NoError(t, err)
+	if _, err := node.Get(url + "/compile"); err != nil {
+		require.ErrorIs(t, err, syscall.ECONNRESET, "only the revocation may cut this very reply")
+	}
 	s.AwaitRefusal(url)
 	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "1/__pycache__/model.pyc", "readOnly: true", "--ignore-paths")
 	assert.NotContains(t, server.Status.Blockers[0].Message, "ignorePaths", "this namespace refuses that field")

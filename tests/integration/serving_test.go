@@ -31,7 +31,10 @@ func TestAServerBecomesADeploymentAndAServiceThroughARevision(t *testing.T) {
 	status := server.Status
 	require.Len(t, status.Warnings, 1)
 	assert.Equal(t, v1alpha1.WarningDefaultProbe, status.Warnings[0].Reason)
-	status.Conditions, status.Warnings = nil, nil
+	require.Len(t, status.Record, 1)
+	assert.Equal(t, v1alpha1.RecordEntry{Unverified: true, From: status.Record[0].From}, status.Record[0], "nothing verifies a server without models")
+	assert.Equal(t, &server.CreationTimestamp, status.RecordedSince)
+	status.Conditions, status.Warnings, status.Record, status.RecordedSince = nil, nil, nil, nil
 	assert.Equal(t, v1alpha1.ModelServerStatus{
 		ObservedGeneration: 1, Replicas: 1, ReadyReplicas: 1, ReplicaSummary: "1/1", LatestRevision: 1, CurrentRevision: 1,
 		Placements: []v1alpha1.PlacementStatus{{Name: "default", Replicas: 1, ReadyReplicas: 1, Available: true, Reason: "StableInstanceFound"}},
