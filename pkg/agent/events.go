@@ -14,6 +14,8 @@ type event struct {
 	kind     eventKind
 	path     string
 	isFolder bool
+	// watch is set for [eventNameInFolder].
+	watch int32
 }
 
 type eventKind int
@@ -33,6 +35,8 @@ const (
 	eventMoved
 	// eventFormerFile has no path. It says that the [fate] of a file that has left the model may have changed.
 	eventFormerFile
+	// eventNameInFolder comes before each eventAppeared, and also for a folder that has no path any more. Its path is only the name.
+	eventNameInFolder
 )
 
 // maxEarlyEvents is as many as the kernel queues by default.
@@ -41,11 +45,16 @@ const maxEarlyEvents = 16384
 // handleEvent decides what an event means for the model. Events about ignored
 // files and about the model's neighbours cause no work, however many there are.
 func (m *monitor) handleEvent(e event) {
-	if e.kind == eventFormerFile || e.kind == eventOverflow {
+	switch e.kind {
+	case eventFormerFile:
 		m.reviewFormerFiles()
-	}
-	if e.kind == eventFormerFile {
 		return
+	case eventNameInFolder:
+		m.handleNameInFolder(e)
+		return
+	case eventOverflow:
+		m.reviewFormerFiles()
+		m.handleLostFolderEvents()
 	}
 	changesName := e.kind == eventAppeared || e.kind == eventRemoved
 	if e.kind == eventOverflow || changesName && m.scanErr != nil || m.signature != nil && e.path == m.signature.path {
@@ -113,6 +122,7 @@ func (m *monitor) isSwitching() bool { return m.switchState != notSwitching }
 // of the model. The version before is out of reach, so the check fails unless all of that has been hashed.
 func (m *monitor) handleSwitch(e event) error {
 	m.scanRequested, m.outdatedAt = true, m.ledger.now()
+	m.doubtFolders(e.path)
 	if e.kind == eventRemoved {
 		m.switchState = max(m.switchState, switchBegun)
 		return nil

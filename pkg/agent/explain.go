@@ -18,7 +18,7 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 	case errors.As(err, new(agentapi.SignerError)):
 		fault, remedy = agentapi.FaultSignature, "correct the name, or ask the platform team about the chart's trust.signers"
 	case errors.As(err, new(formerFileError)):
-		fault, remedy = agentapi.FaultTampered, "a new pod will serve the model. Delete old files, and do not write into them"
+		fault, remedy = agentapi.FaultTampered, "a new pod will serve the model. Delete old files and folders, and do not write into them"
 	case errors.Is(err, oms.ErrUnsigned):
 		fault, remedy = agentapi.FaultTampered, "remove it, or "+s.ignoreAdvice()+s.writableAdvice(err)
 	case errors.Is(err, oms.ErrTampered) && pathAtFault(err) == s.model.Path:

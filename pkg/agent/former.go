@@ -16,7 +16,7 @@ import (
 // maxFormerFiles is how many files that have left a model, and still exist, are watched.
 const maxFormerFiles = 1024
 
-// inodeWatch is an inotify watch of a signed file itself. It follows the file through renames and beyond
+// inodeWatch is an inotify watch of a signed file or a folder itself. It follows the file through renames and beyond
 // its last name. Unlike a descriptor, it keeps no deleted file alive, and so makes NFS keep no .nfs file.
 type inodeWatch struct {
 	// id is 0 if there is no watch.
@@ -61,11 +61,11 @@ type formerFiles struct {
 	files []*formerFile
 	// checking is true while a job looks at those that still have their path.
 	checking bool
-	// fault is set for good once one of them has changed.
+	// fault is set for good once one of them, or a former folder, has changed.
 	fault error
 }
 
-// formerFileError says that a file has changed after it left the model.
+// formerFileError says that a file or folder has changed after it left the model.
 type formerFileError struct{ error }
 
 func (e formerFileError) Unwrap() error { return e.error }
@@ -111,17 +111,24 @@ func (m *monitor) recordFate(f *formerFile, what fate) {
 		m.pod.retire(fmt.Sprintf("the server may still read an earlier copy of file %q, and the agent cannot tell whether that is unchanged", name))
 		return // A write that it does see still revokes the pod.
 	case fateWritten:
-		err := formerFileError{newFileError(oms.ErrTampered, name, "was replaced, and then its earlier copy was written to, which the server may still read")}
-		if m.config.Replace && m.former.fault == nil {
-			m.former.fault = err
-		}
-		m.failForChange(err)
-		if !m.config.Replace { // The pod returns, and no repair of the model reaches that file.
-			m.pod.retire(err.Error())
-		}
+		m.failForGood(newFileError(oms.ErrTampered, name, "was replaced, and then its earlier copy was written to, which the server may still read"))
 	}
 	m.forgetFormerFiles(func(other *formerFile) bool { return other == f })
 }
+
+// failForGood reports a change to a file or folder that has left the model.
+func (m *monitor) failForGood(cause error) {
+	err := formerFileError{cause}
+	if m.config.Replace && m.former.fault == nil {
+		m.former.fault = err
+	}
+	m.failForChange(err)
+	if !m.config.Replace { // The pod returns, and no repair of the model undoes that change.
+		m.pod.retire(err.Error())
+	}
+}
+
+func (m *monitor) hasFormerFiles() bool { return len(m.former.files)+len(m.folders.former) > 0 }
 
 func (m *monitor) forgetFormerFiles(forget func(*formerFile) bool) {
 	m.former.files = slices.DeleteFunc(m.former.files, func(f *formerFile) bool {

@@ -108,7 +108,7 @@ func TestWithoutEventsAFileBehindASwitchedLinkIsStillChecked(t *testing.T) {
 		r.expectReady(soon)
 		touch(t, old+"/"+model.Weights, true)
 		r.expectReady(soon)
-		assert.Empty(t, r.after(0).Retire)
+		assert.Contains(t, r.after(0).Retire, "earlier copy of folder", "the file is known to be unchanged, and its folder is not")
 		model.Flip(t, old+"/"+model.Weights)
 		r.expectCondemned(scanPeriod, earlierCopy)
 	})

@@ -24,10 +24,11 @@ type monitor struct {
 	pod     pod
 	report  func(checkResult)
 
-	ledger *ledger
-	jobs   jobs
-	hold   trafficHold
-	former formerFiles
+	ledger  *ledger
+	jobs    jobs
+	hold    trafficHold
+	former  formerFiles
+	folders folders
 	schedule
 
 	// signature, versions and scanErr are from the last scan, and layout is from the last complete one.
@@ -132,10 +133,11 @@ func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
 		m.failForChange(err)
 	}
 	m.takeDepartures()
+	m.recordFolders(s.folders, began)
 	m.listedBy = s.signature
 	m.handleEarlyEvents(earlyEvents)
 	m.forgetReturnedFiles()
-	m.storage.watcher.dropUnused() // Only now is it known which watches are of files that have left the model.
+	m.storage.watcher.dropUnused(m.keepsFolderWatch) // Only now is it known which watches are of what has left the model.
 	if beginsFullCheck {
 		m.ledger.beginFullCheck()
 	}
@@ -204,7 +206,7 @@ func (m *monitor) pass() {
 	if expiry := m.signature.Expiry(); !expiry.NotAfter.IsZero() {
 		model.Certificate = agentapi.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}
-	result := checkResult{ModelVerdict: model, changed: m.ledger.changed, full: m.fullCheckEnded, hasFormerFiles: len(m.former.files) > 0}
+	result := checkResult{ModelVerdict: model, changed: m.ledger.changed, full: m.fullCheckEnded, hasFormerFiles: m.hasFormerFiles()}
 	result.stamps = fmt.Sprint(m.ledger.recordPass(), " ", m.layout.times)
 	m.report(result)
 	m.passing, m.retriedAt, m.fullCheckEnded, m.passedSignature = true, 0, false, m.versions.signature
@@ -226,6 +228,6 @@ func (m *monitor) fail(err error) {
 	// An outage changes no file. Nor does a signer that is withdrawn, or a certificate that runs out.
 	sameSignature := m.ledger.hasVerified && m.versions.signature.matches(m.passedSignature)
 	unchanged := model.Fault == agentapi.FaultUnreadable || errors.As(err, new(agentapi.SignerError)) || model.Fault == agentapi.FaultSignature && sameSignature
-	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged, hasFormerFiles: len(m.former.files) > 0})
+	m.report(checkResult{ModelVerdict: model, changed: m.ledger.changed || !unchanged, hasFormerFiles: m.hasFormerFiles()})
 	m.passing, m.fullCheckEnded = false, false
 }

@@ -98,11 +98,17 @@ func steps(kinds ...string) *rapid.Generator[[]step] {
 // reader stands for a server that opens every file that it can reach, and never closes one.
 type reader struct {
 	// open has the descriptors by the files' names, the oldest first.
-	open    map[string][]*os.File
+	open map[string][]*os.File
+	// folders has the model's folder as it was at each read.
+	folders []*os.Root
 	readBad bool
 }
 
 func (s *reader) read(r *rig, folders ...string) {
+	root, err := os.OpenRoot(folders[0])
+	require.NoError(r, err)
+	r.Cleanup(func() { _ = root.Close() })
+	s.folders = append(s.folders, root)
 	for _, name := range signedNames {
 		for _, folder := range folders {
 			f, err := os.OpenFile(filepath.Join(folder, name), os.O_RDWR, 0)
@@ -124,6 +130,13 @@ func (s *reader) writeInto(r *rig, name string, index int) {
 		_, err := s.open[name][index].WriteAt([]byte(content), 0)
 		require.NoError(r, err)
 	}
+	s.readBad = true
+}
+
+// plantIn puts a bad file in place of a signed one, in one of the folders that the server holds.
+func (s *reader) plantIn(r *rig, name string, index int) {
+	require.NoError(r, s.folders[index].Remove(name))
+	require.NoError(r, s.folders[index].WriteFile(name, []byte(corrupted(name)), 0o644))
 	s.readBad = true
 }
 
@@ -151,6 +164,10 @@ func playChanges(t *testing.T, script []step, repair string) (servedBad bool, la
 				server.writeInto(r, s.File, 0)
 			case "write earlier":
 				server.writeInto(r, s.File, len(server.open[s.File])/2)
+			case "plant oldest":
+				server.plantIn(r, s.File, 0)
+			case "plant earlier":
+				server.plantIn(r, s.File, len(server.folders)/2)
 			default:
 				changes[s.Change](r, s.File)
 			}
@@ -194,11 +211,12 @@ func TestAPodThatCouldHaveLoadedBadBytesNeverServes(t *testing.T) {
 		// repairable is false if no repair reaches all that the server can read.
 		repairable bool
 	}{
-		"writes":       {append([]string{"write bad", "write good", "truncate", "grow", "rename bad"}, harmless...), true},
-		"renames":      {append([]string{"rename bad"}, harmless...), true},
-		"switches":     {append([]string{"switch bad", "swap bad", "rename bad"}, harmless...), true},
-		"former files": {append([]string{"write oldest", "write earlier"}, harmless...), false},
-		"subPaths":     {[]string{"subPath bad", "subPath good", "subPath back", "subPath write", "write oldest", "chmod", "rename good"}, false},
+		"writes":         {append([]string{"write bad", "write good", "truncate", "grow", "rename bad"}, harmless...), true},
+		"renames":        {append([]string{"rename bad"}, harmless...), true},
+		"switches":       {append([]string{"switch bad", "swap bad", "rename bad"}, harmless...), true},
+		"former files":   {append([]string{"write oldest", "write earlier"}, harmless...), false},
+		"former folders": {[]string{"plant oldest", "plant earlier", "switch good", "swap good", "rename good"}, false},
+		"subPaths":       {[]string{"subPath bad", "subPath good", "subPath back", "subPath write", "write oldest", "chmod", "rename good"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -22,6 +22,7 @@ type scanResult struct {
 	signature *signature
 	versions  versions
 	files     []scannedFile
+	folders   []*folder
 	layout    layout
 	err       error
 	// signatureReplaced is true if the signature is no longer the one that the scan went by.
@@ -53,15 +54,17 @@ type scanner struct {
 	scanResult
 	// known is the result of the last complete scan. Entries that have not changed are shared with it.
 	known []*file
-	// watched holds the folders that this scan has watched.
-	watched         map[string]bool
+	// watched holds the folders that this scan has watched, each with its watch's descriptor or 0.
+	watched         map[string]int32
 	ancestorWatches int
-	// local says, by device, whether every change on it raises an event.
-	local map[uint64]bool
+	devices         map[uint64]device
 }
 
+// device says whether every change on a file system raises an event, and whether its inode numbers mean nothing.
+type device struct{ local, renumbersInodes bool }
+
 func (s *storage) scan(ctx context.Context, current *signature, known []*file, j *job) scanResult {
-	sc := &scanner{storage: s, known: known, watched: map[string]bool{}, local: map[uint64]bool{}}
+	sc := &scanner{storage: s, known: known, watched: map[string]int32{}, devices: map[uint64]device{}}
 	s.watcher.beginScan()
 	sc.watchFolder(filepath.Dir(s.model.Path)) // The model may be yet to come.
 	if sc.signature, sc.versions, sc.err = s.loadSignature(current); sc.err != nil {
@@ -80,9 +83,7 @@ func (s *storage) scan(ctx context.Context, current *signature, known []*file, j
 
 func (sc *scanner) visit(e oms.Entry) {
 	if e.Info.IsDir() {
-		sc.layout.folders[e.Path] = e.Name
-		sc.layout.times += stampOf(e.Info, nil).ctime
-		sc.watchFolder(e.Path)
+		sc.visitFolder(e)
 		return
 	}
 	if e.Name == "." {
@@ -101,6 +102,18 @@ func (sc *scanner) visit(e oms.Entry) {
 		found.entry = new(e)
 	}
 	sc.files = append(sc.files, found)
+}
+
+func (sc *scanner) visitFolder(e oms.Entry) {
+	s, on := stampOf(e.Info, nil), sc.deviceOf(e)
+	sc.layout.folders[e.Path] = e.Name
+	sc.layout.times += s.ctime
+	sc.watchFolder(e.Path)
+	found := &folder{name: e.Name, place: place{path: e.Path}, watch: inodeWatch{id: sc.watched[e.Path], local: on.local}}
+	if !on.renumbersInodes {
+		found.place.inode = s.inode
+	}
+	sc.folders = append(sc.folders, found)
 }
 
 // addAncestor adds a path and the folders above it, as far up as the volume reaches.
@@ -131,17 +144,19 @@ func switchTime(path string) int64 {
 }
 
 func (sc *scanner) watchFolder(path string) {
-	if !sc.watched[path] {
-		sc.watched[path] = true
-		sc.watcher.watch(path)
+	if _, done := sc.watched[path]; !done {
+		sc.watched[path] = sc.watcher.watch(path)
 	}
 }
 
 func (sc *scanner) watchFile(e oms.Entry) inodeWatch {
-	stat := e.Info.Sys().(*syscall.Stat_t)
-	device := uint64(stat.Dev) //nolint:unconvert // Its type depends on the system.
-	if _, known := sc.local[device]; !known {
-		sc.local[device] = isLocal(e.Path)
+	return inodeWatch{id: sc.watcher.watchFile(e.Path, e.Info.Sys().(*syscall.Stat_t).Nlink > 1), local: sc.deviceOf(e).local}
+}
+
+func (sc *scanner) deviceOf(e oms.Entry) device {
+	id := uint64(e.Info.Sys().(*syscall.Stat_t).Dev) //nolint:unconvert // Its type depends on the system.
+	if _, known := sc.devices[id]; !known {
+		sc.devices[id] = device{local: isLocal(e.Path), renumbersInodes: renumbersInodes(e.Path)}
 	}
-	return inodeWatch{id: sc.watcher.watchFile(e.Path, stat.Nlink > 1), local: sc.local[device]}
+	return sc.devices[id]
 }

@@ -22,7 +22,7 @@ type checkResult struct {
 	full bool
 	// stamps sums up the sizes and times of the files and folders, if the check passed.
 	stamps string
-	// hasFormerFiles is true while files that have left the model are watched.
+	// hasFormerFiles is true while files or folders that have left the model are watched.
 	hasFormerFiles bool
 }
 

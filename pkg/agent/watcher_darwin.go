@@ -7,14 +7,15 @@ type watcher struct{}
 
 func newWatcher(*slog.Logger) *watcher { return nil }
 
-func (*watcher) close()                   {}
-func (*watcher) signalEvents()            {}
-func (*watcher) wakeups() <-chan struct{} { return nil }
-func (*watcher) watch(string)             {}
-func (*watcher) separateRenames(string)   {}
-func (*watcher) beginScan()               {}
-func (*watcher) dropUnused()              {}
-func (*watcher) drain(func(event))        {}
+func (*watcher) close()                      {}
+func (*watcher) signalEvents()               {}
+func (*watcher) wakeups() <-chan struct{}    { return nil }
+func (*watcher) watch(string) int32          { return 0 }
+func (*watcher) has(int32) bool              { return false }
+func (*watcher) separateRenames(string)      {}
+func (*watcher) beginScan()                  {}
+func (*watcher) dropUnused(func(int32) bool) {}
+func (*watcher) drain(func(event))           {}
 
 func (*watcher) watchNames(string) bool       { return false }
 func (*watcher) watchMoves(string)            {}

@@ -126,8 +126,20 @@ var eventKinds = map[uint32]eventKind{
 
 const nameEvents = unix.IN_CREATE | unix.IN_MOVED_TO | unix.IN_DELETE | unix.IN_MOVED_FROM
 
-// watch reports the events of a file, or of all that is directly in a folder.
-func (w *watcher) watch(path string) { w.add(path, path, unix.IN_MODIFY|unix.IN_ATTRIB|nameEvents) }
+// watch reports the events of a file, or of all that is directly in a folder. It returns the watch's descriptor, or 0.
+func (w *watcher) watch(path string) int32 {
+	return int32(w.add(path, path, unix.IN_MODIFY|unix.IN_ATTRIB|nameEvents)) //nolint:gosec // The kernel's descriptors have 32 bits.
+}
+
+// has reports whether a folder's watch goes on. It ends when the folder is deleted.
+func (w *watcher) has(id int32) bool {
+	if w == nil {
+		return false
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.paths[int(id)] != nil
+}
 
 // watchNames reports the names that come and go in a folder. It returns false if it cannot.
 func (w *watcher) watchNames(folder string) bool { return w.add(folder, folder, nameEvents) != 0 }
@@ -212,13 +224,13 @@ func (w *watcher) beginScan() {
 }
 
 // dropUnused drops the watches that have not been asked for since the scan began, and are not kept.
-func (w *watcher) dropUnused() {
+func (w *watcher) dropUnused(keepsFolder func(id int32) bool) {
 	w.control(func(fd int) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for wd, paths := range w.paths {
 			maps.DeleteFunc(paths, func(_ string, scan int) bool { return scan != w.scans })
-			if f := w.files[wd]; len(paths) == 0 && (f == nil || !f.kept) {
+			if f := w.files[wd]; len(paths) == 0 && (f == nil || !f.kept) && !keepsFolder(int32(wd)) { //nolint:gosec // The kernel's descriptors have 32 bits.
 				delete(w.paths, wd)
 				delete(w.files, wd)
 				_, _ = unix.InotifyRmWatch(fd, uint32(wd)) //nolint:gosec // It is not negative. The watch of a deleted inode is gone already.
@@ -255,6 +267,9 @@ func (w *watcher) decode(data []byte, handle func(event)) {
 		paths, kept := w.record(wd, mask)
 		if kept {
 			handle(event{kind: eventFormerFile})
+		}
+		if mask&(unix.IN_CREATE|unix.IN_MOVED_TO) != 0 {
+			handle(event{kind: eventNameInFolder, watch: int32(wd), path: name, isFolder: mask&unix.IN_ISDIR != 0}) //nolint:gosec // It was read from 32 bits.
 		}
 		for _, path := range paths {
 			// One record can stand for several kinds: a truncation may also drop the setuid bit.
