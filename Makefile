@@ -103,7 +103,7 @@ test-e2e: test-images pretrained dist/gateway-api ## Run the tests on real pods
 	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
 	llama=$$(hack/tools llama) && ollama=$$(hack/tools ollama) && helm=$$(hack/tools helm) && traefik=$$(hack/tools traefik) && \
-		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 25m \
+		tests/cluster/cluster with $(LINUX)/e2e.test -test.v -test.timeout 35m \
 		-test.parallel 6 -test.run '$(RUN)' -llama "$$llama" -ollama "$$ollama" -helm "$$helm/helm" -traefik "$$traefik/traefik" -plugin $(LINUX)/kubectl-modelkeel
 
 test-docs: sandbox-tools pretrained ## Run the commands of the tutorial and the guides, as they are printed

@@ -39,7 +39,8 @@ const Patience = 150 * time.Second
 // ControllerUser is the service account of the chart as the tests install it.
 const ControllerUser = "system:serviceaccount:modelkeel:modelkeel"
 
-const tick = 100 * time.Millisecond
+// objectTick is longer than tick, since reading ModelServers at that pace would take a fifth of a core from the tests' own pods.
+const tick, objectTick = 100 * time.Millisecond, 250 * time.Millisecond
 
 // NewClient returns an uncached client that knows our kinds, and refuses unknown fields as kubectl does.
 func NewClient(config *rest.Config) (client.WithWatch, error) {
@@ -159,10 +160,10 @@ func (s *Space) Scale(server *v1alpha1.ModelServer, replicas int32) {
 // AwaitObject waits until the object exists and check passes; it leaves the object as it was then.
 func (s *Space) AwaitObject(object client.Object, check func(c *assert.CollectT)) {
 	s.Helper()
-	s.Await(fmt.Sprintf("%T %s", object, object.GetName()), func(c *assert.CollectT) {
+	require.EventuallyWithT(s, func(c *assert.CollectT) {
 		require.NoError(c, s.Refresh(object))
 		check(c)
-	})
+	}, Patience, objectTick, "waiting for %T %s", object, object.GetName())
 }
 
 // AwaitGone waits until the object does not exist.
