@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
@@ -66,6 +67,9 @@ func refetchCommand(out *output) *cobra.Command {
 	})
 }
 
+// revisionWait is how long the controller may take to make a revision.
+const revisionWait = 30 * time.Second
+
 // rollOutAgain makes a revision by writing the present time into an annotation, and returns that time.
 func (s *session) rollOutAgain(ctx context.Context, command, annotation string) (string, error) {
 	for _, b := range s.server.Status.Blockers {
@@ -74,5 +78,17 @@ func (s *session) rollOutAgain(ctx context.Context, command, annotation string) 
 		}
 	}
 	now := time.Now().UTC().Format(time.RFC3339Nano)
-	return now, s.annotate(ctx, annotation, now)
+	before := s.server.Status.LatestRevision
+	if err := s.annotate(ctx, annotation, now); err != nil {
+		return "", err
+	}
+	// An annotation leaves the generation as it is, so nothing else would keep a script from taking the old Ready for the new one.
+	err := s.await(ctx, revisionWait, func() bool {
+		status := s.server.Status
+		return status.LatestRevision > before || len(status.Clusters) > 0 || !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
+	})
+	if err != nil {
+		return "", fmt.Errorf("the %s is requested and may still happen, but the controller has not acted on it; check that the controller runs: %w", command, err)
+	}
+	return now, nil
 }

@@ -39,7 +39,7 @@ type serverReport struct {
 	Current bool                       `json:"current"`
 	Status  v1alpha1.ModelServerStatus `json:"status"`
 	Pods    []podReport                `json:"pods"`
-	// DefaultProbe names the container that was given a TCP readiness probe.
+	// DefaultProbe names the container that was given a readiness probe.
 	DefaultProbe string `json:"defaultProbe,omitempty"`
 	// Activator is "asleep" or "waking" while the activator stands in for the server.
 	Activator string `json:"activator,omitempty"`

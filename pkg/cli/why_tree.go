@@ -103,7 +103,7 @@ func (r serverReport) tree() treeNode {
 	}
 	// The controller of the first release writes no warnings.
 	if r.DefaultProbe != "" && !slices.ContainsFunc(r.Status.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == v1alpha1.WarningDefaultProbe }) {
-		add(styleWarning, v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has only a TCP probe, which cannot see a model that is still loading; "+
+		add(styleWarning, v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has only a default probe, which may not see a model that is still loading; "+
 			"see `kubectl modelkeel probe set`", r.DefaultProbe))
 	}
 	return root

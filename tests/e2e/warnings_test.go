@@ -32,6 +32,7 @@ func TestAServerThatDeclaresNoPortIsWarnedOf(t *testing.T) {
 	s := node.NewSpace(t, nil)
 	server := s.Server("llm", nil)
 	node.Main(server).Ports = nil
+	probe := node.Main(server).ReadinessProbe
 	s.Create(server)
 	s.AwaitReady(server)
 	s.Await("the proxy to miss its server", func(c *assert.CollectT) {
@@ -41,7 +42,10 @@ func TestAServerThatDeclaresNoPortIsWarnedOf(t *testing.T) {
 	require.Len(t, server.Status.Warnings, 1)
 	assert.Equal(t, v1alpha1.WarningGuessedPort, server.Status.Warnings[0].Reason)
 
-	s.Edit(server, func() { server.Spec.Port = node.Port })
+	s.Edit(server, func() { node.Main(server).ReadinessProbe = nil })
+	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning, "its port 8080 refuses connections")
+
+	s.Edit(server, func() { server.Spec.Port, node.Main(server).ReadinessProbe = node.Port, probe })
 	s.AwaitReady(server)
 	assert.Empty(t, server.Status.Warnings)
 }

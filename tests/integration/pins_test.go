@@ -24,6 +24,8 @@ func TestOnlyARefetchEndsAPinAndARollbackBringsOneBack(t *testing.T) {
 	assert.NotEmpty(t, first)
 
 	mustPlugin(s, "refetch", "llm")
+	assert.NoError(t, s.Refresh(server))
+	assert.EqualValues(t, 2, server.Status.LatestRevision, "a wait for Ready that follows is a wait for the new revision")
 	assert.NotEqual(t, first, pinOf(2))
 	mustPlugin(s, "rollback", "llm")
 	assert.Equal(t, first, pinOf(3))

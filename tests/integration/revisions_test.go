@@ -77,6 +77,18 @@ func TestAServiceHasItsTargetByNumberForAnOldPodButNotWhileItWaitsForAnotherPort
 	awaitTarget(intstr.FromString("http"))
 }
 
+func TestAServiceKeepsItsPortUntilAPodServesOnTheNewOne(t *testing.T) {
+	s := newSpace(t)
+	server, svc := serve(s, newServer(s)), service("llm")
+	s.Edit(server, func() { mainContainer(server).Image, mainContainer(server).Ports[0].ContainerPort = stuckImage, 8001 })
+	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning)
+	assertAtRest(s, server)
+	s.AwaitObject(svc, func(c *assert.CollectT) { assert.EqualValues(c, 8000, svc.Spec.Ports[0].Port) })
+
+	setImage(s, server, "v2")
+	s.AwaitObject(svc, func(c *assert.CollectT) { assert.EqualValues(c, 8001, svc.Spec.Ports[0].Port) })
+}
+
 func TestAnUpgradeRestartsNoPodUntilTheTemplateChanges(t *testing.T) {
 	s := kube.NewSpace(t, admin, nil)
 	server := newServer(s)

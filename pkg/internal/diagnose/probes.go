@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
 )
@@ -79,6 +80,11 @@ func (d *diagnosis) failingProbe(c container) *cause.Cause {
 	})
 	isLoading := failure.Reason == "" || loading.MatchString(failure.Message) ||
 		!httpStatus.MatchString(failure.Message) && !d.elapsed(started, loadingGrace)
+	if get := ptr.Deref(c.spec.ReadinessProbe, corev1.Probe{}).HTTPGet; !wasReady && probe == "readiness" && get != nil && get.Path == agentapi.PathLoaded {
+		port := ptr.Deref(podstate.AgentConfig(&c.pod.Spec).Proxy, agentapi.Proxy{}).Target
+		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs, but its port %d refuses connections or answers /health with 503; "+
+			"unless it is still loading, declare the port that it listens on, and have it listen on all addresses", c.Name, port))
+	}
 	if !wasReady && isLoading {
 		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs and is not ready yet; it may be loading, or listen on another port than its probe's", c.Name).
 			With(d.quote(failure.Message)))

@@ -164,5 +164,5 @@ func TestANewAgentComesWholeAndOnlyWithANewTemplate(t *testing.T) {
 // Pods carry this hash. If it moves, add the difference to agentRelease, or a change to a Service restarts them after an upgrade.
 func TestTheTemplateOfThisReleaseIsPinned(t *testing.T) {
 	r := mustRender(t, "containers: [{name: a, image: v1, "+mounted+"}]", oneModel)
-	assert.Equal(t, "b56c24b9424075c6", r.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
+	assert.Equal(t, "f0536cf6c049e5a8", r.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
 }

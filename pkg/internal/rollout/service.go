@@ -28,9 +28,10 @@ func shouldDeferService(in Input, live, wanted *corev1.Service) bool {
 }
 
 // reroutes reports whether changing a Service could lose the pods behind it:
-// the new one selects other pods, or names a port that they may not have.
+// the new one selects other pods, drops a port that clients use, or names a port that the pods may not have.
 func reroutes(live, wanted *corev1.Service) bool {
-	return !maps.Equal(wideSelector(live), wideSelector(wanted)) || hasNewTarget(live, wanted)
+	dropsPort := slices.ContainsFunc(live.Spec.Ports, func(port corev1.ServicePort) bool { return manifest.FindPort(wanted, port) == nil })
+	return !maps.Equal(wideSelector(live), wideSelector(wanted)) || dropsPort || hasNewTarget(live, wanted)
 }
 
 // hasNewTarget reports whether wanted has a target port that live does not.
