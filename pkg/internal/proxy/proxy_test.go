@@ -276,6 +276,19 @@ func TestWithCutConnectionsHeldBytesNeverArriveAfterARevocation(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
 }
 
+func TestABusyConnectionToTheServerEndsSoThatOthersGetItsThread(t *testing.T) {
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) { says(r.RemoteAddr)(w, r) })
+	for _, body := range []string{"", " with a body"} {
+		first := r.post(t.Context(), "/", body)
+		var next string
+		require.Eventually(t, func() bool {
+			next = r.post(t.Context(), "/", body)
+			return next != first
+		}, patience, 10*time.Millisecond)
+		assert.Regexp(t, `^200 \S+`+body+"$", next)
+	}
+}
+
 // llama.cpp offers keep-alive, and closes the connection just after each streamed reply.
 func TestAConnectionToTheServerIsUsedAgainUnlessItHasCarriedAStream(t *testing.T) {
 	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {

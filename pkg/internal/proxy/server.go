@@ -18,6 +18,10 @@ import (
 // if its connection has just been closed. uvicorn and llama.cpp wait for 5 s, and gunicorn for 2 s.
 const serverIdleTimeout = time.Second
 
+// serverReuseTime is how long a connection over HTTP/1 takes further requests. llama.cpp and others have a few threads, each of which stays
+// with one connection until that ends. Busy connections would keep them all from the other connections, and from the kubelet's probes.
+const serverReuseTime = 250 * time.Millisecond
+
 // earlyReplyTime is how long the proxy may take to read a reply that the server sent before it closed the connection.
 const earlyReplyTime = 5 * time.Second
 
@@ -57,7 +61,7 @@ func serverTransports(maxConnections int) transports {
 			if err != nil {
 				return nil, err
 			}
-			return &serverConn{Conn: conn, closed: make(chan struct{})}, nil
+			return &serverConn{Conn: conn, dialed: time.Now(), closed: make(chan struct{})}, nil
 		}
 	})
 }
@@ -65,6 +69,7 @@ func serverTransports(maxConnections int) transports {
 // serverConn is a connection to the pod's own server. It embeds the interface, so that no copy can go round Write.
 type serverConn struct {
 	net.Conn
+	dialed    time.Time
 	closeOnce sync.Once
 	closed    chan struct{}
 	// streamed is true once a reply of unknown length has begun on it over HTTP/1.
@@ -119,6 +124,8 @@ func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error)
 			conn = got.Conn.(*serverConn)
 			if discarded = conn.streamed.Load(); discarded {
 				_ = conn.Close()
+			} else if time.Since(conn.dialed) > serverReuseTime && exchangeOf(out).request.ProtoMajor == 1 && out.Header.Get("Upgrade") == "" {
+				out.Header.Set("Connection", "close") // The request has not been written yet.
 			}
 		},
 	})))
