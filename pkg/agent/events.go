@@ -55,6 +55,11 @@ func (m *monitor) handleEvent(e event) {
 	case eventOverflow:
 		m.reviewFormerFiles()
 		m.handleLostFolderEvents()
+		m.handleLostPathEvents()
+	case eventAppeared:
+		if _, hasLeft := m.layout.formerPaths[e.path]; hasLeft {
+			m.failForRefill(e.path)
+		}
 	}
 	changesName := e.kind == eventAppeared || e.kind == eventRemoved
 	if e.kind == eventOverflow || changesName && m.scanErr != nil || m.signature != nil && e.path == m.signature.path {

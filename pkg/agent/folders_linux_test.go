@@ -86,8 +86,9 @@ func TestIgnoredNamesAndRemovalsInAFormerFolderAreHarmless(t *testing.T) {
 				r.expectReady(soon)
 				require.NoError(t, os.RemoveAll(old))
 				r.expectReady(soon)
+				assert.Empty(t, r.after(0).Retire)
 				r.start()
-				assert.Empty(t, r.after(slowHash+soon).Retire, "nothing is left that a restart could miss")
+				assert.Equal(t, how != "a rename", r.after(slowHash+soon).Retire != "", "a restart can miss only a former path")
 			})
 		})
 	}

@@ -128,7 +128,9 @@ func (m *monitor) failForGood(cause error) {
 	}
 }
 
-func (m *monitor) hasFormerFiles() bool { return len(m.former.files)+len(m.folders.former) > 0 }
+func (m *monitor) hasFormerFiles() bool {
+	return len(m.former.files)+len(m.folders.former)+len(m.layout.formerPaths) > 0
+}
 
 func (m *monitor) forgetFormerFiles(forget func(*formerFile) bool) {
 	m.former.files = slices.DeleteFunc(m.former.files, func(f *formerFile) bool {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -79,9 +80,10 @@ func TestFilesThatLeaveAndAreDeletedNeverUseUpThePod(t *testing.T) {
 				r.expectReady(slowHash + soon)
 			}
 			assert.Len(t, r.watchers[0].files, len(signedFiles), "the watches of deleted files are gone")
+			assert.Empty(t, r.after(0).Retire, name)
 			r.start()
 			r.expectReady(slowHash + soon)
-			assert.Empty(t, r.after(0).Retire, name)
+			assert.Equal(t, name != "a rename", r.after(0).Retire != "", "after %s, a restart can miss only a former path", name)
 		})
 	}
 }
@@ -183,7 +185,6 @@ func TestWithResumeAWriteIntoAFormerFileRetiresThePod(t *testing.T) {
 
 func TestTheVerdictListsEveryModelThatTheServerMayHaveLoaded(t *testing.T) {
 	withRig(t, func(t *testing.T, r *rig) {
-		linkModel(r)
 		r.inotify = true
 		r.start()
 		var earlier []agentapi.SignedModel
@@ -194,10 +195,8 @@ func TestTheVerdictListsEveryModelThatTheServerMayHaveLoaded(t *testing.T) {
 			next := model.Of(t, fmt.Sprint(r.Dir, version), map[string]string{model.Weights: fmt.Sprint(version)})
 			next.Key = r.Key
 			next.Sign()
-			old, err := filepath.EvalSymlinks(r.Dir)
-			require.NoError(t, err)
-			r.point(r.Dir, filepath.Base(next.Dir))
-			require.NoError(t, os.RemoveAll(old))
+			require.NoError(t, unix.Renameat2(unix.AT_FDCWD, next.Dir, unix.AT_FDCWD, r.Dir, unix.RENAME_EXCHANGE))
+			require.NoError(t, os.RemoveAll(next.Dir))
 			r.expectReady(soon)
 			r.start()
 			require.Equal(t, earlier, r.after(0).Models[0].Earlier, "also after a restart")

@@ -134,6 +134,7 @@ func (m *monitor) finishScan(s scanResult, began tick, beginsFullCheck bool) {
 	}
 	m.takeDepartures()
 	m.recordFolders(s.folders, began)
+	m.reviewFormerPaths(s.refilledPath)
 	m.listedBy = s.signature
 	m.handleEarlyEvents(earlyEvents)
 	m.forgetReturnedFiles()

@@ -101,6 +101,8 @@ type reader struct {
 	open map[string][]*os.File
 	// folders has the model's folder as it was at each read.
 	folders []*os.Root
+	// paths has the path without links of that folder at each read.
+	paths   []string
 	readBad bool
 }
 
@@ -108,7 +110,9 @@ func (s *reader) read(r *rig, folders ...string) {
 	root, err := os.OpenRoot(folders[0])
 	require.NoError(r, err)
 	r.Cleanup(func() { _ = root.Close() })
-	s.folders = append(s.folders, root)
+	path, err := filepath.EvalSymlinks(folders[0])
+	require.NoError(r, err)
+	s.folders, s.paths = append(s.folders, root), append(s.paths, path)
 	for _, name := range signedNames {
 		for _, folder := range folders {
 			f, err := os.OpenFile(filepath.Join(folder, name), os.O_RDWR, 0)
@@ -140,6 +144,13 @@ func (s *reader) plantIn(r *rig, name string, index int) {
 	s.readBad = true
 }
 
+// refill puts a folder with a bad file at the first path that the server has resolved.
+func (s *reader) refill(r *rig, name string) {
+	other := filepath.Join(filepath.Dir(r.Dir), newFolder(r, name, corrupted(name)))
+	require.NoError(r, unix.Renameat2(unix.AT_FDCWD, other, unix.AT_FDCWD, s.paths[0], unix.RENAME_EXCHANGE))
+	s.readBad = true
+}
+
 // playChanges plays steps against an agent with the default settings and slow hashing, and then repairs the model.
 // It reports whether the pod served after its server could have read bad bytes, and returns the last verdict.
 func playChanges(t *testing.T, script []step, repair string) (servedBad bool, last agentapi.Verdict) {
@@ -168,12 +179,14 @@ func playChanges(t *testing.T, script []step, repair string) (servedBad bool, la
 				server.plantIn(r, s.File, 0)
 			case "plant earlier":
 				server.plantIn(r, s.File, len(server.folders)/2)
+			case "refill":
+				server.refill(r, s.File)
 			default:
 				changes[s.Change](r, s.File)
 			}
 			server.read(r, folders...)
 			// No event comes from a new folder until a scan has reached it. The manual lists that blind spot.
-			if strings.HasPrefix(s.Change, "sw") || s.Change == "subPath good" {
+			if strings.HasPrefix(s.Change, "sw") || s.Change == "subPath good" || s.Change == "refill" {
 				s.Pause = max(s.Pause, 0)
 			}
 			if s.Pause == concurrent {
@@ -216,6 +229,7 @@ func TestAPodThatCouldHaveLoadedBadBytesNeverServes(t *testing.T) {
 		"switches":       {append([]string{"switch bad", "swap bad", "rename bad"}, harmless...), true},
 		"former files":   {append([]string{"write oldest", "write earlier"}, harmless...), false},
 		"former folders": {[]string{"plant oldest", "plant earlier", "switch good", "swap good", "rename good"}, false},
+		"former paths":   {[]string{"refill", "switch good", "rename good", "touch"}, false},
 		"subPaths":       {[]string{"subPath bad", "subPath good", "subPath back", "subPath write", "write oldest", "chmod", "rename good"}, false},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -314,7 +314,7 @@ func TestAWriteDuringTheScanThatFollowsASwitchIsNotLost(t *testing.T) {
 	monitor := newMonitor(s, config, newLanes(), newTracker(config, "uid", slog.New(slog.DiscardHandler), nil), func(result checkResult) { last = result }, nil)
 
 	monitor.scanning = true
-	began, found := monitor.ledger.now(), s.scan(t.Context(), nil, nil, &job{})
+	began, found := monitor.ledger.now(), s.scan(t.Context(), nil, nil, layout{}, &job{})
 	monitor.handleEvent(event{kind: eventWritten, path: m.Path(model.Weights)})
 	monitor.scanning = false
 	monitor.finishScan(found, began, false)
@@ -409,7 +409,7 @@ func TestIgnoredFilesAndNeighboursCauseNoWork(t *testing.T) {
 	config.Models[0].IgnorePaths = []string{"log"}
 	s := newStorage(config.Models[0], config, nil, nil)
 	monitor := newMonitor(s, config, newLanes(), newTracker(config, "uid", slog.New(slog.DiscardHandler), nil), func(result checkResult) { t.Errorf("reported %+v", result) }, nil)
-	monitor.finishScan(s.scan(t.Context(), nil, nil, &job{}), monitor.ledger.now(), false)
+	monitor.finishScan(s.scan(t.Context(), nil, nil, layout{}, &job{}), monitor.ledger.now(), false)
 
 	for _, path := range []string{m.Path("log"), m.Path(".git"), m.Dir + "-next"} {
 		for _, kind := range []eventKind{eventAppeared, eventWritten, eventAttributes, eventRemoved} {

@@ -27,6 +27,8 @@ type scanResult struct {
 	err       error
 	// signatureReplaced is true if the signature is no longer the one that the scan went by.
 	signatureReplaced bool
+	// refilledPath is a former path that something has been put at, if there is one.
+	refilledPath string
 }
 
 // scannedFile is a signed file as a scan found it. The entry has no Info, as the stamp is far smaller.
@@ -42,6 +44,8 @@ type layout struct {
 	folders map[string]string
 	// ancestors holds the folders and links that lead to the signed files. Replacing one replaces the files behind it.
 	ancestors map[string]bool
+	// formerPaths were outerPaths in an earlier scan.
+	outerPaths, formerPaths outerPaths
 	// times sums up the ctimes that move when a name comes or goes in the model, or when an ancestor is switched.
 	times int64
 	// ignores reports whether anything may lie at a name in the model.
@@ -63,7 +67,7 @@ type scanner struct {
 // device says whether every change on a file system raises an event, and whether its inode numbers mean nothing.
 type device struct{ local, renumbersInodes bool }
 
-func (s *storage) scan(ctx context.Context, current *signature, known []*file, j *job) scanResult {
+func (s *storage) scan(ctx context.Context, current *signature, known []*file, before layout, j *job) scanResult {
 	sc := &scanner{storage: s, known: known, watched: map[string]int32{}, devices: map[uint64]device{}}
 	s.watcher.beginScan()
 	sc.watchFolder(filepath.Dir(s.model.Path)) // The model may be yet to come.
@@ -72,11 +76,16 @@ func (s *storage) scan(ctx context.Context, current *signature, known []*file, j
 	}
 	sc.watchFolder(filepath.Dir(sc.signature.path))
 	sc.files = make([]scannedFile, 0, len(known))
-	sc.layout = layout{folders: map[string]string{}, ancestors: map[string]bool{}, ignores: sc.signature.Ignores}
+	sc.layout = layout{
+		folders: map[string]string{}, ancestors: map[string]bool{}, outerPaths: outerPaths{}, formerPaths: outerPaths{}, ignores: sc.signature.Ignores,
+	}
 	sc.err = sc.signature.Trace(ctx, func(e oms.Entry) {
 		j.markProgress()
 		sc.visit(e)
 	}, sc.addAncestor)
+	if sc.err == nil {
+		sc.followOuterPaths(before)
+	}
 	sc.signatureReplaced = sc.signature.replaced()
 	return sc.scanResult
 }
@@ -92,6 +101,7 @@ func (sc *scanner) visit(e oms.Entry) {
 	sc.addAncestor(filepath.Dir(e.Path))
 
 	found := scannedFile{stamp: stampOf(e.Info, nil)}
+	sc.addOuterPath(e.Path, func() occupant { return occupant{inode: found.stamp.inode} })
 	if len(sc.files) < maxFileWatches {
 		found.watch = sc.watchFile(e)
 	}

@@ -42,7 +42,7 @@ func TestAModelThatIsSwitchedUnderAScanIsNotComparedWithTheOldSignature(t *testi
 		s := newStorage(r.config.Models[0], r.config, nil, nil)
 		m := newMonitor(s, r.config, newLanes(), newTracker(r.config, "uid", slog.New(slog.DiscardHandler), nil), func(result checkResult) { assert.Empty(t, result.Message) }, nil)
 		scan := func(ctx context.Context) {
-			m.finishScan(s.scan(ctx, m.signature, m.ledger.files, &job{}), m.ledger.now(), false)
+			m.finishScan(s.scan(ctx, m.signature, m.ledger.files, m.layout, &job{}), m.ledger.now(), false)
 		}
 		scan(t.Context())
 		for _, f := range m.ledger.files {

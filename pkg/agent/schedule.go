@@ -63,14 +63,14 @@ func (m *monitor) startScanIfDue(ctx context.Context, now time.Time) time.Durati
 }
 
 func (m *monitor) startScan(ctx context.Context, beginsFullCheck bool) {
-	requested, sig, known, began := m.scanRequested, m.signature, m.ledger.files, m.ledger.now()
+	requested, sig, known, before, began := m.scanRequested, m.signature, m.ledger.files, m.layout, m.ledger.now()
 	m.scanning, m.scanRequested = true, false
 	if beginsFullCheck {
 		m.inFullCheck, m.fullCheckAt = true, time.Now()
 	}
 	m.jobs.start(ctx, m.storage.model.Path, nil, func(j *job) func() {
 		var result scanResult
-		cost := cpuTimeOf(func() { result = m.storage.scan(ctx, sig, known, j) })
+		cost := cpuTimeOf(func() { result = m.storage.scan(ctx, sig, known, before, j) })
 		return func() {
 			m.scanning, m.periodicScanAt = false, time.Now().Add(max(restFactor*cost, scanPeriod))
 			if requested {
