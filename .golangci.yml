@@ -49,34 +49,43 @@ linters:
           deny:
             - {pkg: github.com/modelkeel/modelkeel, desc: the API types import nothing of ours}
         no-kubernetes:
-          files: ["**/pkg/oms/**", "**/pkg/agent/**", "!$test"]
+          files: ["**/pkg/oms/**", "**/pkg/agent/**", "**/pkg/fetcher/**", "**/pkg/internal/agentapi/**", "**/pkg/internal/source/**", "!$test"]
           deny:
-            - {pkg: k8s.io, desc: this package stays free of Kubernetes}
-            - {pkg: sigs.k8s.io, desc: this package stays free of Kubernetes}
+            - {pkg: k8s.io, desc: what runs in a model's pod stays free of Kubernetes}
+            - {pkg: sigs.k8s.io, desc: what runs in a model's pod stays free of Kubernetes}
         pure:
-          files: ["**/pkg/internal/render/**", "**/pkg/internal/revision/**", "**/pkg/internal/rollout/**", "**/pkg/internal/diagnose/**",
-            "**/pkg/internal/refdata/**", "**/pkg/internal/addon/**", "**/pkg/internal/scaling/**", "**/pkg/internal/cause/**",
-            "**/pkg/internal/manifest/**", "**/pkg/internal/podstate/**", "**/pkg/internal/modelvolume/**", "**/pkg/internal/rollup/**",
-            "**/pkg/internal/karmada/**", "**/pkg/internal/record/**", "!$test"]
+          files: ["**/decide/**", "**/pkg/internal/server/**", "!$test"]
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: a decision has no client}
             - {pkg: k8s.io/client-go, desc: a decision has no client}
             - {pkg: net/http, desc: a decision has no client}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/kube, desc: a decision has no client}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply, desc: a decision writes nothing}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/agentpoll, desc: a decision reads nothing}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe, desc: a decision reads nothing}
+            - {pkg: os, desc: a decision reads nothing}
             - {pkg: context, desc: a decision waits for nothing}
             - {pkg: k8s.io/utils/clock, desc: a decision takes the time as a value}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/apply, desc: a decision writes nothing}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/observe, desc: a decision reads nothing}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/render, desc: only refdata and revision are imported by other decisions}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollout, desc: only refdata and revision are imported by other decisions}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/addon, desc: only refdata and revision are imported by other decisions}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/diagnose, desc: only refdata and revision are imported by other decisions}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/rollup, desc: only refdata and revision are imported by other decisions}
-            - {pkg: github.com/modelkeel/modelkeel/pkg/internal/scaling, desc: only refdata and revision are imported by other decisions}
+        modelserver:
+          files: ["**/pkg/controller/internal/modelserver/**", "!$test"]
+          deny:
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler, desc: no reconciler imports another}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/karmadahub, desc: no reconciler imports another}
+        autoscaler:
+          files: ["**/pkg/controller/internal/autoscaler/**", "!$test"]
+          deny:
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver, desc: no reconciler imports another}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/karmadahub, desc: no reconciler imports another}
+        karmadahub:
+          files: ["**/pkg/controller/internal/karmadahub/**", "!$test"]
+          deny:
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver, desc: no reconciler imports another}
+            - {pkg: github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler, desc: no reconciler imports another}
   exclusions:
     presets: [std-error-handling]
     rules:
       # Only the pure packages may not read the clock.
-      - path-except: ^pkg/internal/(render|revision|rollout|diagnose|refdata|addon|scaling|cause|manifest|podstate|modelvolume|rollup|karmada|record)/
+      - path-except: (/decide/|^pkg/internal/server/)
         text: takes the time as a value
         linters: [forbidigo]
       - path: _test\.go

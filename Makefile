@@ -88,7 +88,7 @@ test-unit: ## Run the tests that need no cluster
 	$(TEST) ./tests/chart/...
 
 # `-p 1` runs one package at a time. It would also compile on one core, so `go list` compiles the packages first.
-INTEGRATION := -tags integration ./pkg/internal/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release
+INTEGRATION := -tags integration ./pkg/controller/internal/modelserver/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release
 test-integration: ## Run the controller and Helm against a real API server
 	hack/released >/dev/null
 	go list -test -export $(INTEGRATION) >/dev/null

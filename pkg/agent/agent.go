@@ -20,9 +20,9 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
 )
 
 // drainTime is for the last bytes of a server, which the kubelet stops before its sidecars.

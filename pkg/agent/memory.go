@@ -10,9 +10,9 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
 )
 
 // limits are the resources that the agent's container may use.

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 type metrics struct {
@@ -27,7 +27,7 @@ func newMetrics(registry *prometheus.Registry, tracker *tracker, gate *gate.Gate
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_ready",
 		Help: "1 if the agent lets its pod serve, else 0.",
-	}, func() float64 { return gauge.OneIf(tracker.verdict().Ready) })
+	}, func() float64 { return proxy.OneIf(tracker.verdict().Ready) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_gate_connections",
 		Help: "Connections that are open through the gate.",
@@ -85,7 +85,7 @@ func (m *metrics) observer(model string) func(checkResult) {
 			m.verdicts.WithLabelValues(model, string(now)).Inc()
 			last = now
 		}
-		m.verified.WithLabelValues(model).Set(gauge.OneIf(f.Fault == ""))
+		m.verified.WithLabelValues(model).Set(proxy.OneIf(f.Fault == ""))
 		if end := f.Certificate.NotAfter; end != 0 {
 			m.expiry.WithLabelValues(model).Set(float64(end))
 		} else if f.Fault == "" {

@@ -11,8 +11,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
 )
 
 // settingsPeriod is how often the file with the proxy's settings is read. The kubelet keeps it in memory.

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/proxy"
 )
 
 func TestAStoppingPodPassesItsProbeForItsStopDelay(t *testing.T) {

@@ -22,10 +22,10 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 type difference struct {

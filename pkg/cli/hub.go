@@ -10,8 +10,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 var errRevisionsInMembers = noError{errors.New("this is a Karmada hub, and revisions belong to its member clusters; " +
@@ -28,7 +27,11 @@ func (s *session) readHistory(ctx context.Context) (revision.History, error) {
 	if s.server.Status.LatestRevision == 0 && isHub(s.client) {
 		return nil, errRevisionsInMembers
 	}
-	return observe.ReadHistory(ctx, s.client, s.server)
+	var list v1alpha1.ModelServerRevisionList
+	if err := s.client.List(ctx, &list, client.InNamespace(s.server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: s.server.Name}); err != nil {
+		return nil, fmt.Errorf("listing revisions: %w", err)
+	}
+	return revision.History{}.Updated(s.server, list.Items), nil
 }
 
 // addClusterGaps names each member cluster that may serve a model which the hub's status does not list.

@@ -17,7 +17,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
-	"github.com/modelkeel/modelkeel/pkg/internal/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
 )
 
 const deletedServersNote = "A deleted server leaves no record here, and one that was restored from a backup may have lost its record. " +

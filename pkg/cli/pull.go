@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
-	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 )
 
 // sourceFlags say how to reach a model's source. Credentials come from where the source's own tools keep them.
@@ -21,7 +21,7 @@ func (s *sourceFlags) add(flags *pflag.FlagSet) {
 }
 
 func (s *sourceFlags) open(ctx context.Context, address string) (fetch.Source, error) {
-	uri, err := modeluri.Parse(address, s.insecure)
+	from, err := uri.Parse(address, s.insecure)
 	if err != nil {
 		return nil, err
 	}
@@ -32,5 +32,5 @@ func (s *sourceFlags) open(ctx context.Context, address string) (fetch.Source, e
 			return nil, err
 		}
 	}
-	return fetch.Open(ctx, uri, opts)
+	return fetch.Open(ctx, from, opts)
 }

@@ -10,8 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // requestRollback sets the annotation, and waits until the controller has made the rollback's revision or refused to.
@@ -56,7 +55,7 @@ func rollbackRefusal(server *v1alpha1.ModelServer) string {
 
 // checkRolledBack checks that a revision after latest has the target's content. Someone's edit may have come first.
 func (s *session) checkRolledBack(ctx context.Context, target *v1alpha1.ModelServerRevision, latest int64) error {
-	history, err := observe.ReadHistory(ctx, s.client, s.server)
+	history, err := s.readHistory(ctx)
 	if err != nil {
 		return err
 	}

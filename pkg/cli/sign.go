@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -45,7 +45,7 @@ func signCommand(out *output) *cobra.Command {
 			}
 			sign := remote.sign
 			remote.warnings = cmd.ErrOrStderr()
-			if !modeluri.IsURI(model) {
+			if !uri.IsURI(model) {
 				if remote.areSet() {
 					return errors.New("--include, --exclude, --insecure and --ca-bundle are for a URI; to leave local files out, use --ignore-paths")
 				}

@@ -14,7 +14,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 

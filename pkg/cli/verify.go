@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -24,7 +24,7 @@ func verifyCommand(out *output) *cobra.Command {
 		Args: oneArgument(modelArgument),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			model := args[0]
-			if modeluri.IsURI(model) {
+			if uri.IsURI(model) {
 				return errors.New("verify checks a model on disk; `pull` downloads one and verifies it")
 			}
 			trust, opts, err := checks.read(cmd.Flags())

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 )
 
 // cacheOnlyOurs makes memory follow our own objects, not the cluster's.
@@ -63,7 +63,7 @@ func keepOnlyTarget(object any) (any, error) {
 }
 
 func slim(o *metav1.PartialObjectMetadata) {
-	if o.ManagedFields = nil; len(observe.IndexByServer(o)) == 0 {
+	if o.ManagedFields = nil; len(kube.IndexByServer(o)) == 0 {
 		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}
 	}
 }

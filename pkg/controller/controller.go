@@ -27,9 +27,9 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/hub"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/karmadahub"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
 	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 	"github.com/modelkeel/modelkeel/pkg/internal/version"
 )
@@ -99,15 +99,15 @@ func setUpForCluster(ctx context.Context, opts options) (manager.Manager, error)
 
 // setUpForHub returns a manager that writes the statuses of a Karmada hub's ModelServers.
 func setUpForHub(ctx context.Context, opts options) (manager.Manager, error) {
-	api, err := hub.Connect(ctx, opts.kubeconfig, opts.hub)
+	api, err := karmadahub.Connect(ctx, opts.kubeconfig, opts.hub)
 	if err != nil {
 		return nil, err
 	}
-	mgr, err := newManager(api, opts, newCacheOptions(opts.hub.CacheByObject(keepOnlyVersion)), client.ObjectKey{Namespace: hub.LeaseNamespace, Name: hub.LeaseName})
+	mgr, err := newManager(api, opts, newCacheOptions(opts.hub.CacheByObject(keepOnlyVersion)), client.ObjectKey{Namespace: karmadahub.LeaseNamespace, Name: karmadahub.LeaseName})
 	if err != nil {
 		return nil, err
 	}
-	return mgr, hub.Setup(mgr, opts.hub)
+	return mgr, karmadahub.Setup(mgr, opts.hub)
 }
 
 func newManager(api *rest.Config, opts options, cacheOptions cache.Options, lease client.ObjectKey) (manager.Manager, error) {
@@ -121,7 +121,7 @@ func newManager(api *rest.Config, opts options, cacheOptions cache.Options, leas
 	mgr, err := manager.New(api, manager.Options{
 		Scheme:                        kinds,
 		Cache:                         cacheOptions,
-		Client:                        client.Options{FieldOwner: apply.FieldOwner},
+		Client:                        client.Options{FieldOwner: kube.FieldOwner},
 		Metrics:                       metrics.Options{BindAddress: opts.metricsAddress},
 		HealthProbeBindAddress:        opts.healthAddress,
 		LeaderElection:                opts.leaderElect,

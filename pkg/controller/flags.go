@@ -11,9 +11,9 @@ import (
 	"sigs.k8s.io/yaml"
 
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/hub"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/karmadahub"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver"
-	"github.com/modelkeel/modelkeel/pkg/internal/addon"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
 )
 
 type options struct {
@@ -26,7 +26,7 @@ type options struct {
 
 	// onHub runs the hub controller in place of the others.
 	onHub bool
-	hub   hub.Options
+	hub   karmadahub.Options
 }
 
 func parseFlags(args []string) (options, error) {

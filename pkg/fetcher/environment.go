@@ -6,7 +6,7 @@ import (
 	"path/filepath"
 	"regexp"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
 )
 
 // sourceVariable matches the keys of a source's Secret that become variables.

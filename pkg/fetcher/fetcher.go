@@ -19,8 +19,8 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/modelkeel/modelkeel/pkg/fetcher/internal/cache"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/modelcache"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -76,7 +76,7 @@ func serve(ctx context.Context, listener net.Listener, config agentapi.FetchConf
 		}
 		proposals += proposal
 		if model.Shared { // The next model's fetch may take hours, and may itself need room.
-			release, err := modelcache.Hold(model.Volume, model.Version)
+			release, err := cache.Hold(model.Volume, model.Version)
 			if err != nil {
 				return "", fmt.Errorf("marking %q as in use: %w", model.Model.Path, err)
 			}

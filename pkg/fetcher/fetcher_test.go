@@ -22,8 +22,8 @@ import (
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/source"
+	"github.com/modelkeel/modelkeel/pkg/fetcher/internal/cache"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/modelcache"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -219,7 +219,7 @@ func TestAVersionInUseIsNeitherDroppedForAModelThatCannotFitNorGivenOtherNames(t
 	r.hub.Publish("main", renamed.Dir)
 	r.Fetch = first
 	r.SignatureName = "b.sig"
-	release, err := modelcache.Hold(r.Volume, r.Version)
+	release, err := cache.Hold(r.Volume, r.Version)
 	require.NoError(t, err)
 	assert.Regexp(t, "^fetch: .*same digest under other file names", r.attempt())
 	assert.FileExists(t, r.path(first.Version.Model()+"/"+model.Weights))

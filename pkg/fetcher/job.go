@@ -14,10 +14,10 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/fetcher/internal/cache"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/fetch"
-	"github.com/modelkeel/modelkeel/pkg/internal/modelcache"
-	"github.com/modelkeel/modelkeel/pkg/internal/modeluri"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
+	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -35,14 +35,14 @@ func (j job) run(ctx context.Context) (proposal string, err error) {
 	if err != nil {
 		return "", err
 	}
-	uri, err := modeluri.Parse(j.URI, j.Insecure)
+	from, err := uri.Parse(j.URI, j.Insecure)
 	if err != nil {
 		return "", err
 	}
 	if pin, stored := j.Model.LoadPin(); stored {
-		return "", j.fetchPinned(ctx, uri, pin)
+		return "", j.fetchPinned(ctx, from, pin)
 	}
-	fetched, err := j.fetchFrom(ctx, uri)
+	fetched, err := j.fetchFrom(ctx, from)
 	if err != nil || j.Model.PinFile == "" {
 		return "", err
 	}
@@ -51,15 +51,15 @@ func (j job) run(ctx context.Context) (proposal string, err error) {
 
 // fetchPinned fetches the model from the version that it first came from. Failing that it takes the
 // same model from the source as it is now, which may have a newer signature or have dropped that version.
-func (j job) fetchPinned(ctx context.Context, uri modeluri.URI, pin agentapi.Pin) error {
+func (j job) fetchPinned(ctx context.Context, from uri.URI, pin agentapi.Pin) error {
 	j.Model.Digest = pin.Digest
 	var atVersion error
 	if pin.Version != "" {
-		if _, atVersion = j.fetchFrom(ctx, uri.At(pin.Version)); atVersion == nil {
+		if _, atVersion = j.fetchFrom(ctx, from.At(pin.Version)); atVersion == nil {
 			return nil
 		}
 	}
-	_, err := j.fetchFrom(ctx, uri)
+	_, err := j.fetchFrom(ctx, from)
 	if errors.Is(err, errOtherModel) && atVersion != nil {
 		return fmt.Errorf("%w, and its earlier version %s fails: %w", err, pin.Version, atVersion)
 	}
@@ -70,8 +70,8 @@ func (j job) fetchPinned(ctx context.Context, uri modeluri.URI, pin agentapi.Pin
 var errOtherModel = errors.New("the source now has another model than at its first fetch")
 
 // fetchFrom returns what it has fetched. With a good copy in the cache, it makes no request.
-func (j job) fetchFrom(ctx context.Context, uri modeluri.URI) (_ agentapi.Pin, err error) {
-	source, err := fetch.Open(ctx, uri, fetch.Options{Insecure: j.Insecure, CABundle: []byte(j.CABundle)})
+func (j job) fetchFrom(ctx context.Context, from uri.URI) (_ agentapi.Pin, err error) {
+	source, err := fetch.Open(ctx, from, fetch.Options{Insecure: j.Insecure, CABundle: []byte(j.CABundle)})
 	if err != nil {
 		return agentapi.Pin{}, err
 	}
@@ -82,10 +82,10 @@ func (j job) fetchFrom(ctx context.Context, uri modeluri.URI) (_ agentapi.Pin, e
 	defer root.Close()
 	defer func() {
 		if j.Shared && errors.Is(err, syscall.ENOSPC) { // The next attempt may then get as far as making room.
-			err = errors.Join(err, modelcache.FreeSomeSpace(root, j.Version, time.Now()))
+			err = errors.Join(err, cache.FreeSomeSpace(root, j.Version, time.Now()))
 		}
 	}()
-	version, err := modelcache.Lock(ctx, root, j.Version, j.status.wait)
+	version, err := cache.Lock(ctx, root, j.Version, j.status.wait)
 	if err != nil {
 		return agentapi.Pin{}, err
 	}
@@ -101,7 +101,7 @@ func (j job) fetchFrom(ctx context.Context, uri modeluri.URI) (_ agentapi.Pin, e
 }
 
 // openSignature verifies the signature, and keeps it for the agent. One that is kept already is used for as long as the signer accepts it.
-func (j job) openSignature(ctx context.Context, source fetch.Source, version *modelcache.Locked) (*oms.Model, error) {
+func (j job) openSignature(ctx context.Context, source fetch.Source, version *cache.Locked) (*oms.Model, error) {
 	trust, err := j.Model.LoadTrust(j.config.SignersDir)
 	if err != nil {
 		return nil, err
@@ -137,7 +137,7 @@ func (j job) openSignature(ctx context.Context, source fetch.Source, version *mo
 	return model, version.WriteMeta(j.SignatureName, signature)
 }
 
-func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Model, version *modelcache.Locked) error {
+func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Model, version *cache.Locked) error {
 	record := version.Record()
 	names := hashNames(model)
 	if record.Names != "" && record.Names != names && version.IsInUse() {

@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 )
 
 // findTarget returns the Autoscaler's target, or a blocker that says why it may not act. It reads only the cache.
@@ -23,7 +23,7 @@ func (r *reconciler) findTarget(ctx context.Context, a *v1alpha1.Autoscaler) (ta
 		return target.Target{}, new(cause.New(v1alpha1.ReasonFeatureDisabled, "the chart's autoscaler.enabled is false, so the count stays as it is")), nil
 	}
 	t, err := r.targets.Of(a)
-	if invalid := cmp.Or(err, scaling.Validate(&a.Spec.Policy)); invalid != nil {
+	if invalid := cmp.Or(err, decide.Validate(&a.Spec.Policy)); invalid != nil {
 		return t, new(cause.New(v1alpha1.ReasonInvalidSpec, "%v", invalid)), nil
 	}
 	other, err := conflictingScaler(ctx, r.client, a)
@@ -71,7 +71,7 @@ func readScale(ctx context.Context, a *v1alpha1.Autoscaler, t target.Target) (*a
 	case target.OwningServer(scale) != "":
 		return scale, new(cause.New(v1alpha1.ReasonTargetConflict,
 			"%s is scaled by ModelServer %q; name the ModelServer in spec.scaleTargetRef", t, target.OwningServer(scale)))
-	case scaling.ScaledToZeroByHand(a, scale.Spec.Replicas):
+	case decide.ScaledToZeroByHand(a, scale.Spec.Replicas):
 		return scale, new(cause.New(v1alpha1.ReasonScalingDisabled,
 			"%s was scaled to zero by hand; scale it up, or set minReplicas to 0", t))
 	default:

@@ -7,7 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/safehttp"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube/safehttp"
 )
 
 // The limits of one namespace. Beyond them its calls wait for one another, and never for another namespace's.

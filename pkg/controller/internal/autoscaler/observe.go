@@ -11,10 +11,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 )
 
 // observation is everything that an Autoscaler's policy needed in one round.
@@ -23,7 +23,7 @@ type observation struct {
 	scale *autoscalingv1.Scale
 	// blocker is set if the policy cannot be evaluated.
 	blocker *cause.Cause
-	inputs  scaling.Inputs
+	inputs  decide.Inputs
 	// pods are those whose load was read.
 	pods []podLoad
 	// history includes this round.
@@ -44,20 +44,20 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 		next.pods.Live = nil
 		return pods, err
 	})
-	inputs := scaling.Inputs{Now: now, Current: scale.Spec.Replicas, Replies: map[string]scaling.Reply{}}
-	if inputs.Current > 0 && scaling.RecentlyAtZero(a, now) {
+	inputs := decide.Inputs{Now: now, Current: scale.Spec.Replicas, Replies: map[string]decide.Reply{}}
+	if inputs.Current > 0 && decide.RecentlyAtZero(a, now) {
 		pods, err := listPods()
-		inputs.AwaitsFirstPod = err == nil && scaling.AllStarting(pods.Live)
+		inputs.AwaitsFirstPod = err == nil && decide.AllStarting(pods.Live)
 	}
 	// At a count of 0, a ModelServer keeps its last pod for as long as its activator cannot start.
 	hasLoad := !inputs.AwaitsFirstPod && (inputs.Current > 0 || hasReadyPod(scale, listPods))
 	var waitingFailure string
 	inputs.Waiting, waitingFailure = countWaiting(ctx, t, scale)
 
-	var estimate *scaling.Load
+	var estimate *decide.Load
 	var pods []podLoad
 	for {
-		outcome := scaling.Evaluate(&a.Spec.Policy, inputs)
+		outcome := decide.Evaluate(&a.Spec.Policy, inputs)
 		switch need := outcome.Need; {
 		case need == nil:
 			if a.Spec.Load != nil && inputs.Load == nil && min(outcome.Replicas, a.Spec.MaxReplicas) < inputs.Current {
@@ -66,17 +66,17 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 			next.readings = readingsOf(pods)
 			return observation{scale: scale, inputs: inputs, pods: pods, history: next}
 		case a.Spec.Load != nil && inputs.Load == nil: // A webhook is sent the load, so it needs that first too.
-			inputs.Load, estimate = new(scaling.Load), new(scaling.Load)
+			inputs.Load, estimate = new(decide.Load), new(decide.Load)
 			*inputs.Load, pods = readLoad(ctx, c, a, hasLoad, listPods, previous.readings)
 			inputs.Load.Sum, inputs.Load.Failure = inputs.Load.Sum+float64(inputs.Waiting), cmp.Or(inputs.Load.Failure, waitingFailure)
 			if inputs.Waiting > 0 {
 				inputs.Load.PodsRead++ // The activator's load can raise the count.
 			}
-			*estimate, next.loadBaseline = scaling.EstimateLoad(*inputs.Load, previous.loadBaseline, inputs.Current)
+			*estimate, next.loadBaseline = decide.EstimateLoad(*inputs.Load, previous.loadBaseline, inputs.Current)
 		case need.Webhook == nil:
 			return observation{scale: scale, blocker: new(cause.New(v1alpha1.ReasonInvalidSpec, "the policy needs spec.load")), history: previous}
 		default:
-			var reply scaling.Reply
+			var reply decide.Reply
 			fleet, err := describeFleet(ctx, t, scale, estimate, listPods)
 			if err == nil {
 				reply.Replicas, err = c.callWebhook(ctx, need.Webhook, fleet)
@@ -102,8 +102,8 @@ func hasReadyPod(scale *autoscalingv1.Scale, listPods podLister) bool {
 }
 
 func readLoad(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, hasLoad bool, listPods podLister, earlier map[types.UID]agentapi.Load,
-) (scaling.Load, []podLoad) {
-	load := scaling.Load{CapacityPerReplica: a.Spec.Load.CapacityPerReplica}
+) (decide.Load, []podLoad) {
+	load := decide.Load{CapacityPerReplica: a.Spec.Load.CapacityPerReplica}
 	if !hasLoad {
 		return load, nil
 	}
@@ -129,7 +129,7 @@ func readingsOf(pods []podLoad) map[types.UID]agentapi.Load {
 	return readings
 }
 
-func describeFleet(ctx context.Context, t target.Target, scale *autoscalingv1.Scale, load *scaling.Load, listPods podLister) (fleet, error) {
+func describeFleet(ctx context.Context, t target.Target, scale *autoscalingv1.Scale, load *decide.Load, listPods podLister) (fleet, error) {
 	pods, err := listPods()
 	f := fleet{replicas: scale.Spec.Replicas, readyPods: int32(len(pods.Ready())), load: load} //nolint:gosec // No list is that long.
 	if errors.Is(err, target.ErrNoSelector) {

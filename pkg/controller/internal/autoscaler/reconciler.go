@@ -4,7 +4,7 @@
 //
 // Observing means scraping pods and calling webhooks, which a reconcile must not wait for. So a round
 // takes two reconciles: the first starts observing in the background, and the second acts on the result.
-// The decisions themselves are in pkg/internal/scaling.
+// The decisions themselves are in the package decide.
 package autoscaler
 
 import (
@@ -22,8 +22,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 )
 
 type reconciler struct {
@@ -31,7 +30,7 @@ type reconciler struct {
 	client  client.Client
 	targets *target.Client
 	caller  *caller
-	events  eventlog.Recorder
+	events  kube.Recorder
 	clock   clock.PassiveClock
 	states  stateStore
 	waker   *waker
@@ -57,8 +56,8 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	case s.round != nil && s.round.result.Load() != nil:
 		s, err = r.finishRound(ctx, a, s, *s.round.result.Load())
 	}
-	if apply.IsStale(err) {
-		s.nextRound = r.clock.Now().Add(apply.StaleRetry)
+	if kube.IsStale(err) {
+		s.nextRound = r.clock.Now().Add(kube.StaleRetry)
 	} else if err != nil {
 		// Returning the error would start the queue's back-off: a status that cannot be written would stop the scaling for minutes.
 		log.FromContext(ctx).Error(err, "reconciling an Autoscaler")

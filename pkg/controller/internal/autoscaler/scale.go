@@ -10,9 +10,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 )
 
 // scaleResult is how a round ended.
@@ -23,9 +23,9 @@ type scaleResult struct {
 	blocker *cause.Cause
 
 	// load is nil if the policy did not need it.
-	load     *scaling.Load
-	outcome  scaling.Outcome
-	decision scaling.Decision
+	load     *decide.Load
+	outcome  decide.Outcome
+	decision decide.Decision
 	// err is the error from setting the count.
 	err error
 }
@@ -37,7 +37,7 @@ func (r scaleResult) scaled() bool {
 
 // scaleTarget decides the count from an observation, and sets it. A target changes with each of
 // its pods, so conflicts are common: it then reads the scale again, and does not wait for the next round.
-func scaleTarget(ctx context.Context, c client.Client, a *v1alpha1.Autoscaler, t target.Target, observed observation, window scaling.Window, now time.Time) scaleResult {
+func scaleTarget(ctx context.Context, c client.Client, a *v1alpha1.Autoscaler, t target.Target, observed observation, window decide.Window, now time.Time) scaleResult {
 	result, retrying := scaleResult{scale: observed.scale, blocker: observed.blocker}, false
 	err := retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		if retrying {
@@ -50,8 +50,8 @@ func scaleTarget(ctx context.Context, c client.Client, a *v1alpha1.Autoscaler, t
 		}
 		inputs := observed.inputs
 		inputs.Current = result.scale.Spec.Replicas
-		result.load, result.outcome = inputs.Load, scaling.Evaluate(&a.Spec.Policy, inputs)
-		result.decision = scaling.Decide(&a.Spec, result.outcome.Answer, inputs.Current, window, now)
+		result.load, result.outcome = inputs.Load, decide.Evaluate(&a.Spec.Policy, inputs)
+		result.decision = decide.Decide(&a.Spec, result.outcome.Answer, inputs.Current, window, now)
 		if result.decision.Replicas == inputs.Current {
 			return nil
 		}

@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/safehttp"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube/safehttp"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
 // podLoad is what was read of one pod.
@@ -35,7 +35,7 @@ type podLoad struct {
 // scrapeLoad reads the pods concurrently, and adds up their load. If some fail, the result names the first, and the list has the others.
 // earlier are the pods' last readings.
 func (c *caller) scrapeLoad(ctx context.Context, namespace string, spec *v1alpha1.Load, pods []corev1.Pod, earlier map[types.UID]agentapi.Load,
-) (load scaling.Load, read []podLoad) {
+) (load decide.Load, read []podLoad) {
 	load.CapacityPerReplica = spec.CapacityPerReplica
 	token, err := c.readToken(ctx, namespace, spec)
 	if err != nil {

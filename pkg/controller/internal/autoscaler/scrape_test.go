@@ -18,7 +18,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 )
 
 // fakeCluster is a cluster with one Service and one Secret, whatever their names.
@@ -63,7 +63,7 @@ const goodPage = "llm:running 1\nllm:waiting 2\n"
 func padding(bytes int) string { return "# " + strings.Repeat("x", bytes-3) + "\n" }
 
 func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
-	read := func(text string) scaling.Load {
+	read := func(text string) decide.Load {
 		return loadOf(t, new(caller), "team", loadSpec(), []corev1.Pod{podServing(t, page(text))})
 	}
 	for _, text := range []string{
@@ -72,7 +72,7 @@ func TestEverySeriesOfTheNamedMetricsIsSummedOrThePageFails(t *testing.T) {
 		padding(maxPageBytes-len(goodPage)) + goodPage,
 		strings.Repeat("x", maxLineBytes) + "llm:running 9\n" + goodPage,
 	} {
-		assert.Equal(t, scaling.Load{Sum: 3, PodsRead: 1}, read(text))
+		assert.Equal(t, decide.Load{Sum: 3, PodsRead: 1}, read(text))
 	}
 	for _, test := range [][2]string{
 		{"llm:running 1\n", `no metric "llm:waiting"`}, {"", "no metric"}, {"llm:running secret\n", "not in Prometheus' text format"},
@@ -130,7 +130,7 @@ func TestOneNamespacesLargePagesHoldUpOnlyItsOwnLargePages(t *testing.T) {
 	assert.Empty(t, c.limiters.byNamespace)
 }
 
-func loadOf(t *testing.T, c *caller, namespace string, spec *v1alpha1.Load, pods []corev1.Pod) scaling.Load {
+func loadOf(t *testing.T, c *caller, namespace string, spec *v1alpha1.Load, pods []corev1.Pod) decide.Load {
 	t.Helper()
 	load, _ := c.scrapeLoad(t.Context(), namespace, spec, pods, nil)
 	return load

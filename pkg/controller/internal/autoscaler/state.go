@@ -12,9 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
 )
 
 // blockedRetry is how soon a blocked Autoscaler has its next round, however long its interval.
@@ -32,7 +32,7 @@ type state struct {
 	nextRound time.Time
 
 	history history
-	window  scaling.Window
+	window  decide.Window
 	// lastScaleTime is kept here too, in case the write of the status fails.
 	lastScaleTime *metav1.Time
 }
@@ -48,7 +48,7 @@ type round struct {
 type history struct {
 	// webhookFailures counts consecutive failures, by the field path of the webhook's policy.
 	webhookFailures map[string]int32
-	// loadBaseline is for [scaling.EstimateLoad].
+	// loadBaseline is for [decide.EstimateLoad].
 	loadBaseline *float64
 	// pods has only the controllers of the target's pods, for [target.Target.Pods].
 	pods target.Pods

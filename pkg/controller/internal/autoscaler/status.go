@@ -13,9 +13,9 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 )
 
 // The reasons of an Autoscaler's Events, beside those of its conditions.
@@ -26,8 +26,8 @@ const (
 
 func statusOf(a *v1alpha1.Autoscaler, result scaleResult, lastScaleTime *metav1.Time, now time.Time) (status v1alpha1.AutoscalerStatus) {
 	if result.blocker == nil {
-		status = scaling.Status(a, result.outcome, result.decision, result.err, now)
-	} else if status = scaling.BlockedStatus(a, *result.blocker, now); result.scale != nil {
+		status = decide.Status(a, result.outcome, result.decision, result.err, now)
+	} else if status = decide.BlockedStatus(a, *result.blocker, now); result.scale != nil {
 		status.DesiredReplicas = result.scale.Spec.Replicas
 	}
 	if result.scale != nil {
@@ -45,7 +45,7 @@ func (r *reconciler) writeStatus(ctx context.Context, a *v1alpha1.Autoscaler, st
 	updated := a.DeepCopy()
 	updated.Status = status
 	if err := r.client.Status().Update(ctx, updated); err != nil {
-		return fmt.Errorf("writing the status: %w", apply.StaleIfGone(err))
+		return fmt.Errorf("writing the status: %w", kube.StaleIfGone(err))
 	}
 	change := func(kind string) (old, now metav1.Condition) {
 		return ptr.Deref(meta.FindStatusCondition(a.Status.Conditions, kind), old), ptr.Deref(meta.FindStatusCondition(status.Conditions, kind), now)

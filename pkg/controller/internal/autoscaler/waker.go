@@ -15,9 +15,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 // wakePause is the least time between two calls to an activator, which answers at once while a request waits.
@@ -80,7 +80,7 @@ func (w *waker) call(ctx context.Context, autoscaler types.NamespacedName, watch
 // hasWaitingRequest reports whether a request has waited for the Autoscaler's target since the last call.
 func (r *reconciler) hasWaitingRequest(ctx context.Context, a *v1alpha1.Autoscaler) bool {
 	var activators []corev1.Pod
-	if server := scaling.ServerScaledToZeroBy(a); server != "" && r.enabled {
+	if server := kube.ServerScaledToZeroBy(a); server != "" && r.enabled {
 		activators, _ = r.targets.Activators(ctx, client.ObjectKey{Namespace: a.Namespace, Name: server}) // The next round reports an error.
 	}
 	return r.waker.watch(client.ObjectKeyFromObject(a), activators)

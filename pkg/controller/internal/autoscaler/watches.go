@@ -17,8 +17,8 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/fairqueue"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube/fairqueue"
 )
 
 // Options are the controller's flags that concern Autoscalers.
@@ -63,7 +63,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 			client:       mgr.GetClient(),
 			targets:      &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
 			caller:       &caller{uncached: mgr.GetAPIReader(), allowedURLs: opts.Allowed},
-			events:       eventlog.New(mgr, "Scale"),
+			events:       kube.NewRecorder(mgr, "Scale"),
 			clock:        clock.RealClock{},
 			inBackground: inBackground,
 			states:       stateStore{byName: map[types.NamespacedName]state{}},

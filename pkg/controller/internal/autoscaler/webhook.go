@@ -17,9 +17,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/safehttp"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube/safehttp"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 const maxReplyBytes = 1 << 20
@@ -86,7 +86,7 @@ func (c *caller) resolveEndpoint(ctx context.Context, hook *v1alpha1.WebhookPoli
 }
 
 func (c *caller) postReview(ctx context.Context, hook *v1alpha1.WebhookPolicy, to endpoint, sent *reviewRequest) (*int32, error) {
-	roots, err := scaling.RootCAs(hook)
+	roots, err := decide.RootCAs(hook)
 	if err != nil {
 		return nil, err
 	}

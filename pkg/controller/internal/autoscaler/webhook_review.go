@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/uuid"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 )
 
 // fleet describes the target to a webhook. The word is Agones'.
@@ -17,7 +17,7 @@ type fleet struct {
 	metav1.ObjectMeta
 	replicas, readyPods int32
 	// load is nil if the Autoscaler has no spec.load.
-	load *scaling.Load
+	load *decide.Load
 }
 
 // review is Agones' FleetAutoscaleReview.

@@ -23,10 +23,10 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/decide"
 )
 
-var llm = fleet{ObjectMeta: metav1.ObjectMeta{Name: "llm", Namespace: "team"}, replicas: 4, readyPods: 4, load: &scaling.Load{Sum: 20.5, CapacityPerReplica: 10}}
+var llm = fleet{ObjectMeta: metav1.ObjectMeta{Name: "llm", Namespace: "team"}, replicas: 4, readyPods: 4, load: &decide.Load{Sum: 20.5, CapacityPerReplica: 10}}
 
 const six = `{"response": {"uid": "UID", "scale": true, "replicas": 6}}`
 

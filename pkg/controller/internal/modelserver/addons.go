@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/addon"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 var errClusterScoped = errors.New("its kind is cluster-scoped, but an add-on must be in the server's namespace")

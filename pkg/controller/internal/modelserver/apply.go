@@ -9,10 +9,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 // applyResult is how far a plan could be carried out.
@@ -24,7 +25,7 @@ type applyResult struct {
 	rolledOut bool
 }
 
-// confirmHandover returns [apply.ErrStale] if the plan relies on a Deployment that the cache has from before its last change.
+// confirmHandover returns [kube.ErrStale] if the plan relies on a Deployment that the cache has from before its last change.
 func (r *reconciler) confirmHandover(ctx context.Context, observed observe.State, plan rollout.Actions) error {
 	if !plan.HandsOver {
 		return nil
@@ -35,7 +36,7 @@ func (r *reconciler) confirmHandover(ctx context.Context, observed observe.State
 			return fmt.Errorf("reading %s: %w", manifest.Describe(cached), err)
 		}
 		if live == nil || live.GetGeneration() != cached.Generation {
-			return apply.ErrStale
+			return kube.ErrStale
 		}
 	}
 	return nil
@@ -65,7 +66,7 @@ func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rol
 	for _, d := range result.objects.Deployments() {
 		if i := slices.IndexFunc(plan.Workloads, func(w rollout.Workload) bool { return w.Deployment == d.Name }); i >= 0 {
 			err := r.applier.Scale(ctx, d, plan.Workloads[i].Replicas)
-			out.recordError(apply.StaleIfGone(err), noRevision, "scaling "+manifest.Describe(d))
+			out.recordError(kube.StaleIfGone(err), noRevision, "scaling "+manifest.Describe(d))
 		}
 	}
 	return result, out

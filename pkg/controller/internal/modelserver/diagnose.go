@@ -12,14 +12,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/render"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // diagnosis is the server's status, with what it was derived from.

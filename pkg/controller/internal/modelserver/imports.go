@@ -7,8 +7,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
 // syncImports creates, updates and deletes the copies of what the server imports, and returns the sources as they are afterwards.

@@ -12,8 +12,9 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 )
 
 // retryPeriod is for causes whose end no watch reports, such as a refusal by a webhook.
@@ -67,7 +68,7 @@ func (o *outcome) recordError(err error, revision int64, doing string) {
 	c := cause.New(v1alpha1.ReasonApplyFailed, "%s: %v", doing, err)
 	var collision apply.CollisionError
 	switch {
-	case apply.IsStale(err):
+	case kube.IsStale(err):
 		c.Retryable, o.transient, revision = true, true, noRevision
 	case errors.As(err, &collision):
 		c = cause.New(v1alpha1.ReasonObjectCollision, "%v", collision)

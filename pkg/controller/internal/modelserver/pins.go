@@ -7,11 +7,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/names"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 var pinsCopy = podCopy{what: "pins", name: names.Pins, neededBy: v1alpha1.AnnotationPins, changedAt: "modelkeel.dev/pins-changed-at"}
@@ -32,7 +32,7 @@ func (r *reconciler) storePins(ctx context.Context, observed observe.State, revi
 	// If the cache is behind, one of these writes is a conflict, so no pin is stored twice.
 	for _, updated := range pins.Updates(revisions.History) {
 		if err := r.client.Status().Update(ctx, updated); err != nil {
-			out.recordError(apply.StaleIfGone(err), noRevision, "storing a pin in "+updated.Name)
+			out.recordError(kube.StaleIfGone(err), noRevision, "storing a pin in "+updated.Name)
 			return revisions, out
 		}
 		revisions = revisions.With(updated)

@@ -4,11 +4,11 @@ import (
 	"context"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // checkReferences finds what the pods that are meant to run still lack.

@@ -12,12 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
 // podCopy is a kind of ConfigMap through which the controller tells a server's running pods something.
@@ -56,9 +56,9 @@ func (r *reconciler) writeCopy(ctx context.Context, observed observe.State, kind
 	}
 	if live != nil {
 		wanted.ResourceVersion = live.ResourceVersion
-		return wanted, apply.StaleIfGone(r.client.Update(ctx, wanted))
+		return wanted, kube.StaleIfGone(r.client.Update(ctx, wanted))
 	}
-	return wanted, apply.StaleIfExists(r.client.Create(ctx, wanted))
+	return wanted, kube.StaleIfExists(r.client.Create(ctx, wanted))
 }
 
 // refreshPods annotates the pods that have not seen the copy since it changed, which makes the kubelet refresh their volumes.

@@ -10,7 +10,6 @@ import (
 	"context"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -21,11 +20,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/agentpoll"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 )
 
 // transientGracePeriod is how long conflicts and failed reads are retried before the status reports them.
@@ -37,18 +36,19 @@ type reconciler struct {
 	client    client.Client
 	uncached  client.Reader
 	observer  *observe.Observer
+	sources   *kube.SourceReader
 	applier   *apply.Applier
 	addons    *addonWatches
 	podEvents *observe.Events
 	agents    *agentpoll.Agents
-	events    eventlog.Recorder
+	events    kube.Recorder
 	clock     clock.PassiveClock
 	outage    func() outage
 
 	// retryingSince is set while a server's reconciles keep meeting conflicts or failed reads.
-	retryingSince perServer[time.Time]
-	replacements  perServer[rollout.ReplacementBackoff]
-	records       perServer[recordMemory]
+	retryingSince kube.PerObject[time.Time]
+	replacements  kube.PerObject[rollout.ReplacementBackoff]
+	records       kube.PerObject[recordMemory]
 }
 
 // reconcile runs the steps, and returns their merged outcomes. It returns an error only if going on would be pointless or unsafe.
@@ -104,17 +104,17 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	since := cmp.Or(r.retryingSince.get(name), r.clock.Now())
+	since := cmp.Or(r.retryingSince.Get(name), r.clock.Now())
 	quiet := r.clock.Since(since) < transientGracePeriod
 	result, err := r.reconcile(ctx, server, !quiet)
 	log.FromContext(ctx).V(-int(slog.LevelDebug)).Info("reconciled", "requeueAfter", result.requeueAfter, "causes", result.causes, "error", err)
 
-	if result.transient || apply.IsStale(err) {
-		if r.retryingSince.set(name, since); quiet {
-			return reconcile.Result{RequeueAfter: apply.StaleRetry}, nil
+	if result.transient || kube.IsStale(err) {
+		if r.retryingSince.Set(name, since); quiet {
+			return reconcile.Result{RequeueAfter: kube.StaleRetry}, nil
 		}
 	} else {
-		r.retryingSince.delete(name)
+		r.retryingSince.Delete(name)
 	}
 	if err != nil {
 		return reconcile.Result{}, err
@@ -125,22 +125,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 func (r *reconciler) forget(server types.NamespacedName) {
 	r.agents.Reports(server, nil)
 	r.observer.Forget(server)
+	r.sources.Forget(server)
 	r.applier.Forget(server)
-	r.retryingSince.delete(server)
-	r.replacements.delete(server)
-	r.records.delete(server)
+	r.retryingSince.Delete(server)
+	r.replacements.Delete(server)
+	r.records.Delete(server)
 	lastReplacement.DeleteLabelValues(server.Namespace, server.Name)
 }
-
-// perServer is a map that concurrent reconciles may use. The zero value is empty.
-type perServer[T any] struct{ values sync.Map }
-
-func (p *perServer[T]) get(server types.NamespacedName) T {
-	stored, _ := p.values.Load(server)
-	value, _ := stored.(T)
-	return value
-}
-
-func (p *perServer[T]) set(server types.NamespacedName, value T) { p.values.Store(server, value) }
-
-func (p *perServer[T]) delete(server types.NamespacedName) { p.values.Delete(server) }

@@ -19,11 +19,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/record"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 const eventServingUnverified = "ServingUnverified"
@@ -55,7 +55,7 @@ type recordMemory struct {
 // proves it is about to be deleted. After that write, observed.Server is the stored object.
 func (r *reconciler) updateRecord(ctx context.Context, observed observe.State, agents agentReports, d diagnosis) record.Record {
 	server, in := observed.Server, d.input
-	memory := r.records.get(client.ObjectKeyFromObject(server))
+	memory := r.records.Get(client.ObjectKeyFromObject(server))
 	if memory.server != server.UID {
 		memory = recordMemory{server: server.UID}
 	}
@@ -83,7 +83,7 @@ func (r *reconciler) updateRecord(ctx context.Context, observed observe.State, a
 	if server.Status.RecordedSince != nil && equality.Semantic.DeepEqual(next, stored) {
 		memory.unstored = nil
 	}
-	r.records.set(client.ObjectKeyFromObject(server), memory)
+	r.records.Set(client.ObjectKeyFromObject(server), memory)
 	if len(next.UnverifiedBeyond(server.Status.Record)) > 0 {
 		updated := server.DeepCopy()
 		updated.Status.Record, updated.Status.RecordedSince = next.Entries, &next.Since
@@ -106,9 +106,9 @@ func (r *reconciler) recordUnverifiedEvents(server *v1alpha1.ModelServer, after 
 // recordServed writes the models that serve now into their revisions' statuses.
 func (r *reconciler) recordServed(ctx context.Context, revisions revision.State, models []v1alpha1.ModelStatus) (out outcome) {
 	for _, updated := range revision.RecordUpdates(revisions.History, models, r.clock.Now()) {
-		switch err := apply.StaleIfGone(r.client.Status().Update(ctx, updated)); {
-		case apply.IsStale(err):
-			out.requeueIn(apply.StaleRetry) // The cache is behind, which is no blocker.
+		switch err := kube.StaleIfGone(r.client.Status().Update(ctx, updated)); {
+		case kube.IsStale(err):
+			out.requeueIn(kube.StaleRetry) // The cache is behind, which is no blocker.
 		case err != nil:
 			out.recordError(err, noRevision, "recording the served models in "+updated.Name)
 		}

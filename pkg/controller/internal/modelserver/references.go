@@ -5,12 +5,12 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/render"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // references is everything outside the spec that a new revision or its pods depend on.
@@ -30,7 +30,7 @@ type references struct {
 // resolveReferences reads the objects that the server refers to, updates its imported copies, and computes the input hash.
 func (r *reconciler) resolveReferences(ctx context.Context, observed observe.State) (_ references, out outcome) {
 	server, latest := observed.Server, observed.Revisions.Latest()
-	sources, err := r.observer.Sources(ctx, server, r.referencedIDs(observed))
+	sources, err := r.sources.Read(ctx, server, r.referencedIDs(observed))
 	if err != nil {
 		out.recordReadError(err)
 		return references{}, out

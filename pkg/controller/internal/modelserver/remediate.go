@@ -14,16 +14,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/names"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/render"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 const (
@@ -66,7 +66,7 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 		if replacement.Why == "" {
 			continue
 		}
-		backoff := r.replacements.get(name)
+		backoff := r.replacements.Get(name)
 		if due := backoff.NotBefore(pod.Pod); now.Before(due) && !replacement.Urgent {
 			out.causes = append(out.causes, replacement.Delayed(due))
 			out.requeueIn(due.Sub(now))
@@ -82,7 +82,7 @@ func (r *reconciler) replacePods(ctx context.Context, observed observe.State, po
 			out.recordError(err, noRevision, "replacing pod "+pod.Name)
 			continue
 		}
-		r.replacements.set(name, backoff.After(pod.Pod, observed.Pods, now))
+		r.replacements.Set(name, backoff.After(pod.Pod, observed.Pods, now))
 		if !replacement.Hung {
 			lastReplacement.WithLabelValues(server.Namespace, server.Name).SetToCurrentTime()
 		}
@@ -115,7 +115,7 @@ func (r *reconciler) retirePods(ctx context.Context, server *v1alpha1.ModelServe
 		updated, pod := deployment.DeepCopy(), d.input.Pods[i]
 		annotateWithTime(&updated.Spec.Template.ObjectMeta, annotationReplaced, r.clock.Now())
 		err := r.client.Patch(ctx, updated, client.MergeFromWithOptions(deployment, client.MergeFromWithOptimisticLock{}), client.FieldOwner("modelkeel-replace"))
-		if out.recordError(apply.StaleIfGone(err), noRevision, "replacing the pods of "+manifest.Describe(deployment)); err == nil {
+		if out.recordError(kube.StaleIfGone(err), noRevision, "replacing the pods of "+manifest.Describe(deployment)); err == nil {
 			r.events.Record(server, pod.Pod, corev1.EventTypeNormal, eventPodReplaced, cause.Cut(fmt.Sprintf("replacing pod %s: %s", pod.Name, pod.Agent.Verdict.Retire)))
 		}
 	}
@@ -133,7 +133,7 @@ func (r *reconciler) askForRecheck(ctx context.Context, server *v1alpha1.ModelSe
 	if err := r.client.Update(ctx, wanted); !apierrors.IsNotFound(err) {
 		return err
 	}
-	return apply.StaleIfExists(r.client.Create(ctx, wanted))
+	return kube.StaleIfExists(r.client.Create(ctx, wanted))
 }
 
 // resetReplicaSetBackoff ends the back-off of a Deployment's ReplicaSet, which can reach 1000 s.
@@ -146,7 +146,7 @@ func (r *reconciler) resetReplicaSetBackoff(ctx context.Context, server *v1alpha
 	}
 	woken := d.DeepCopy()
 	annotateWithTime(&woken.ObjectMeta, annotationWoken, r.clock.Now())
-	return apply.StaleIfGone(r.client.Patch(ctx, woken, client.MergeFrom(d), client.FieldOwner("modelkeel-wake")))
+	return kube.StaleIfGone(r.client.Patch(ctx, woken, client.MergeFrom(d), client.FieldOwner("modelkeel-wake")))
 }
 
 // rollBack creates the rollback that the failures call for, if any.

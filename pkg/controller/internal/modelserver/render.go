@@ -5,14 +5,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/addon"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/render"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.

@@ -10,10 +10,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // retire records how far each revision has got, and then deletes what the latest has replaced.
@@ -23,7 +23,7 @@ func (r *reconciler) retire(ctx context.Context, observed observe.State, refs re
 	progress := revision.Progress{RolledOut: applied.rolledOut, SettledStable: applied.plan.SettledStable, Replicas: manifest.Replicas(server), Pods: observed.Pods}
 	for _, updated := range revision.StatusUpdates(revisions, progress, r.clock.Now()) {
 		err := r.client.Status().Update(ctx, updated)
-		if out.recordError(apply.StaleIfGone(err), noRevision, "writing the status of "+updated.Name); err == nil {
+		if out.recordError(kube.StaleIfGone(err), noRevision, "writing the status of "+updated.Name); err == nil {
 			revisions = revisions.With(updated)
 		}
 	}
@@ -64,7 +64,7 @@ func (r *reconciler) collect(ctx context.Context, server *v1alpha1.ModelServer, 
 		archived := old.DeepCopy()
 		archived.Spec.LifecycleState = v1alpha1.LifecycleArchived
 		if err := r.client.Update(ctx, archived); err != nil {
-			return fmt.Errorf("archiving %s: %w", old.Name, apply.StaleIfGone(err))
+			return fmt.Errorf("archiving %s: %w", old.Name, kube.StaleIfGone(err))
 		}
 	}
 	for _, old := range g.remove {

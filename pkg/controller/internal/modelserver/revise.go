@@ -9,16 +9,16 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
-	"github.com/modelkeel/modelkeel/pkg/internal/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // revise creates a revision if one is due, and returns the revisions as they are afterwards.
 // If none can be created, the previous revision stays the latest and goes on serving.
-// It returns [apply.ErrStale] if the reconcile must start again.
+// It returns [kube.ErrStale] if the reconcile must start again.
 func (r *reconciler) revise(ctx context.Context, observed observe.State, refs references) (_ revision.State, out outcome, _ error) {
 	revisions := observed.Revisions
 	if !refs.resolved {
@@ -40,7 +40,7 @@ func (r *reconciler) revise(ctx context.Context, observed observe.State, refs re
 	// check: there is nothing that it could supersede, and if it exists already, its name is taken.
 	if revisions.Highest > 0 {
 		switch err := r.confirmCache(ctx, observed.Server, revisions); {
-		case apply.IsStale(err):
+		case kube.IsStale(err):
 			return revisions, out, err
 		case err != nil:
 			out.recordReadError(err)
@@ -52,7 +52,7 @@ func (r *reconciler) revise(ctx context.Context, observed observe.State, refs re
 	case created == nil:
 		return revisions, out, nil
 	case draft.Rollback != nil:
-		return revisions, out, apply.ErrStale // The rollback's pods may refer to objects that have not been read.
+		return revisions, out, kube.ErrStale // The rollback's pods may refer to objects that have not been read.
 	}
 	return revisions.With(created), out, nil
 }
@@ -65,7 +65,7 @@ func (r *reconciler) revisionInput(ctx context.Context, observed observe.State, 
 		AvailableSnapshots: sets.KeySet(observed.Snapshots).Union(sets.KeySet(refs.snapshotSources())),
 	}
 	if forRollback {
-		namespace := observe.Metadata("Namespace")
+		namespace := kube.Metadata("Namespace")
 		if err := r.uncached.Get(ctx, client.ObjectKey{Name: observed.Server.Namespace}, namespace); err != nil {
 			return in, fmt.Errorf("reading the namespace's labels for a rollback: %w", err)
 		}
@@ -93,7 +93,7 @@ func (r *reconciler) withContent(ctx context.Context, observed observe.State, re
 		for _, live := range draft.LiveObjects {
 			object, err := r.applier.ExtractManifest(ctx, live)
 			if err != nil {
-				out.recordError(apply.StaleIfGone(err), noRevision, "reading back "+manifest.Describe(live))
+				out.recordError(kube.StaleIfGone(err), noRevision, "reading back "+manifest.Describe(live))
 				return revision.Draft{}, out
 			}
 			objects = append(objects, object)

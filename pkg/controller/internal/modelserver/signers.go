@@ -9,11 +9,11 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/names"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 var signersCopy = podCopy{what: "named signers", name: names.SignersCopy, neededBy: v1alpha1.AnnotationSigners, changedAt: "modelkeel.dev/signers-changed-at"}

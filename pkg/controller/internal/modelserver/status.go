@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/diagnose"
-	"github.com/modelkeel/modelkeel/pkg/internal/record"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // firstStatusDelay gives Kubernetes a moment to see a new server's Deployment. A status written before that would be outdated at once.
@@ -42,7 +42,7 @@ func (r *reconciler) writeStatus(ctx context.Context, d diagnosis, recorded reco
 	updated := server.DeepCopy()
 	updated.Status = status
 	if err := r.client.Status().Update(ctx, updated); err != nil {
-		return fmt.Errorf("writing the status: %w", apply.StaleIfGone(err))
+		return fmt.Errorf("writing the status: %w", kube.StaleIfGone(err))
 	}
 	r.recordStatusEvents(server, status, remedied.recordedFaults)
 	r.recordCanaryEvents(server, status.Canary)

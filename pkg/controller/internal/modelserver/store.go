@@ -11,20 +11,20 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/revision"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // maxRevisionBytes leaves room under etcd's usual limit of 1.5 MiB.
 const maxRevisionBytes = 1 << 20
 
-// confirmCache returns [apply.ErrStale] if the server or its revisions have changed since they were read.
+// confirmCache returns [kube.ErrStale] if the server or its revisions have changed since they were read.
 func (r *reconciler) confirmCache(ctx context.Context, server *v1alpha1.ModelServer, revisions revision.State) error {
 	current, err := r.observer.IsCurrent(ctx, server, revisions)
 	if err == nil && !current {
-		return apply.ErrStale
+		return kube.ErrStale
 	}
 	return err
 }
@@ -34,7 +34,7 @@ func (r *reconciler) createRevision(ctx context.Context, observed observe.State,
 	stored, size, err := revision.Build(in, draft)
 	if err == nil && size <= maxRevisionBytes {
 		if err = r.writeSnapshots(ctx, observed, refs, stored.Spec.Revision, in.SnapshotsOf(draft)); err == nil {
-			err = apply.StaleIfExists(r.client.Create(ctx, stored))
+			err = kube.StaleIfExists(r.client.Create(ctx, stored))
 		}
 	}
 	switch {
@@ -71,7 +71,7 @@ func (r *reconciler) restore(ctx context.Context, observed observe.State, refs r
 	}
 	for _, object := range objects {
 		if err := r.applier.RestoreOwner(ctx, observed.Server, object); err != nil {
-			out.recordError(apply.StaleIfGone(err), noRevision, "taking back objects that were restored from a backup")
+			out.recordError(kube.StaleIfGone(err), noRevision, "taking back objects that were restored from a backup")
 			break
 		}
 	}

@@ -9,14 +9,15 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/scaling"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
 )
 
 // wakerIndex finds the Autoscalers that may take a server to zero and back.
 const wakerIndex = "waker"
 
 func indexByWakeableServer(object client.Object) []string {
-	if server := scaling.ServerScaledToZeroBy(object.(*v1alpha1.Autoscaler)); server != "" {
+	if server := kube.ServerScaledToZeroBy(object.(*v1alpha1.Autoscaler)); server != "" {
 		return []string{server}
 	}
 	return nil
@@ -33,5 +34,5 @@ func wakeableServer(_ context.Context, autoscaler client.Object) (requests []rec
 func (r *reconciler) isWakeable(ctx context.Context, server *v1alpha1.ModelServer) bool {
 	var list v1alpha1.AutoscalerList
 	err := r.client.List(ctx, &list, client.InNamespace(server.Namespace), client.MatchingFields{wakerIndex: server.Name}, client.UnsafeDisableDeepCopy)
-	return err != nil || slices.ContainsFunc(list.Items, func(a v1alpha1.Autoscaler) bool { return scaling.CanWake(&a) }) // A failed read is no cause for a warning.
+	return err != nil || slices.ContainsFunc(list.Items, func(a v1alpha1.Autoscaler) bool { return activator.CanWake(&a) }) // A failed read is no cause for a warning.
 }

@@ -23,13 +23,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/eventlog"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/fairqueue"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube/fairqueue"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/agentpoll"
-	"github.com/modelkeel/modelkeel/pkg/internal/addon"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/refdata"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
 // Options are the controller's flags that concern ModelServers.
@@ -55,9 +55,9 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	// By label and not by owner: pods are owned by a ReplicaSet, and restored objects have no owner.
 	for _, kind := range []client.Object{
 		&v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Pod{},
-		observe.Metadata(refdata.ConfigMap), observe.Metadata(refdata.Secret),
+		kube.Metadata(refdata.ConfigMap), kube.Metadata(refdata.Secret),
 	} {
-		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, observe.ServerIndex, observe.IndexByServer); err != nil {
+		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, kube.ServerIndex, kube.IndexByServer); err != nil {
 			return fmt.Errorf("watching %T: %w", kind, err)
 		}
 		watches = watches.Watches(kind, handler.EnqueueRequestsFromMapFunc(labelledServer))
@@ -69,12 +69,12 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return fmt.Errorf("watching Autoscalers: %w", err)
 	}
 	watches = watches.Watches(&v1alpha1.Autoscaler{}, handler.EnqueueRequestsFromMapFunc(wakeableServer))
-	for _, kind := range observe.WatchedSources {
-		watches = watches.Watches(observe.Metadata(kind), enqueueDependents(mgr.GetClient(), func(object client.Object) string {
+	for _, kind := range kube.WatchedSources {
+		watches = watches.Watches(kube.Metadata(kind), enqueueDependents(mgr.GetClient(), func(object client.Object) string {
 			return refdata.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}.String()
 		}))
 	}
-	watches = watches.Watches(observe.Metadata("ResourceQuota"), enqueueDependents(mgr.GetClient(), func(quota client.Object) string {
+	watches = watches.Watches(kube.Metadata("ResourceQuota"), enqueueDependents(mgr.GetClient(), func(quota client.Object) string {
 		return waitsForQuota(quota.GetNamespace())
 	}))
 
@@ -82,7 +82,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return inNamespace(policy.GetNamespace())
 	}))
 	// Every server is reconciled, since old pods may use a signer that the spec no longer names.
-	watches = watches.Watches(observe.Metadata(refdata.ConfigMap), enqueueDependents(mgr.GetClient(), func(client.Object) string { return everyServer }),
+	watches = watches.Watches(kube.Metadata(refdata.ConfigMap), enqueueDependents(mgr.GetClient(), func(client.Object) string { return everyServer }),
 		builder.WithPredicates(predicate.NewPredicateFuncs(func(o client.Object) bool {
 			return o.GetNamespace() == opts.Namespace && o.GetName() == opts.Signers
 		})))
@@ -104,12 +104,13 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		Options:   opts,
 		client:    mgr.GetClient(),
 		uncached:  mgr.GetAPIReader(),
-		observer:  observe.New(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
+		observer:  observe.New(mgr.GetCache(), mgr.GetAPIReader()),
+		sources:   kube.NewSourceReader(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
 		applier:   apply.New(mgr.GetClient(), mgr.GetAPIReader()),
 		podEvents: podEvents,
 		agents:    agentpoll.NewAgents(ctx, queue.Wake),
 		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
-		events:    eventlog.New(mgr, "Reconcile"),
+		events:    kube.NewRecorder(mgr, "Reconcile"),
 		clock:     clock.RealClock{},
 		outage:    outageBeforeFirstCall(clock.RealClock{}, opts.LastLed),
 	}
@@ -119,7 +120,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 }
 
 func labelledServer(_ context.Context, object client.Object) (requests []reconcile.Request) {
-	for _, name := range observe.IndexByServer(object) {
+	for _, name := range kube.IndexByServer(object) {
 		requests = append(requests, reconcile.Request{NamespacedName: types.NamespacedName{Namespace: object.GetNamespace(), Name: name}})
 	}
 	return requests

@@ -18,9 +18,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/podstate"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
 // maxOwnerDepth ends a cycle of owner references.
@@ -93,7 +93,7 @@ func (t Target) Pods(ctx context.Context, scale *autoscalingv1.Scale, earlier Po
 // Activators returns the pods of a ModelServer's activator that answer, including those that are draining.
 func (c *Client) Activators(ctx context.Context, server client.ObjectKey) ([]corev1.Pod, error) {
 	var list corev1.PodList
-	err := c.Cache.List(ctx, &list, client.InNamespace(server.Namespace), client.MatchingFields{observe.ServerIndex: server.Name},
+	err := c.Cache.List(ctx, &list, client.InNamespace(server.Namespace), client.MatchingFields{kube.ServerIndex: server.Name},
 		client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleActivator})
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		return podstate.AgentAddress(&pod) == "" || podstate.AgentStatus(&pod).State.Running == nil

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/apply"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 )
 
 // requestTimeout is for each request to the API server.
@@ -87,7 +87,7 @@ func (t Target) Scale(ctx context.Context) (*autoscalingv1.Scale, error) {
 func (t Target) SetReplicas(ctx context.Context, scale *autoscalingv1.Scale, replicas int32) error {
 	scale = scale.DeepCopy()
 	scale.Spec.Replicas = replicas
-	_, err := t.send(ctx, t.client.REST.Put().Param("fieldManager", apply.FieldOwner).Body(scale))
+	_, err := t.send(ctx, t.client.REST.Put().Param("fieldManager", kube.FieldOwner).Body(scale))
 	return err
 }
 

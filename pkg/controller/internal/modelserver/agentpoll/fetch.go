@@ -8,7 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/safehttp"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube/safehttp"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 

@@ -1,0 +1,200 @@
+package proxy
+
+import (
+	"bufio"
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
+)
+
+// destination is who answers a request.
+type destination int
+
+const (
+	// toNobody means that the proxy answers by itself.
+	toNobody destination = iota
+	toOwnServer
+	// toOtherPod means that the proxy of another pod counts the request.
+	toOtherPod
+)
+
+// exchange is one request and its reply. It is the reverse proxy's ResponseWriter, so it sees the reply go by.
+type exchange struct {
+	http.ResponseWriter
+	proxy   *Proxy
+	client  *client
+	request *http.Request
+	// body is nil if the request has none.
+	body *requestBody
+	// counted is false for an ignored path.
+	counted     bool
+	destination destination
+	wait        serverWait
+	// tallyRound is what [tally.begin] returned.
+	tallyRound int
+	// digests are those of the models that the pod's own server may have had since the request was sent to it.
+	digests []string
+
+	began time.Time
+	// status is 0 until the reply's header is written, and firstByte is 0 until its body has begun.
+	status    int
+	firstByte time.Duration
+	// complete is true if the whole reply was passed on, and writeFailed if the client did not take it.
+	complete    bool
+	writeFailed atomic.Bool
+}
+
+type exchangeKey struct{}
+
+func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
+
+func newExchange(p *Proxy, w http.ResponseWriter, r *http.Request, counted bool) *exchange {
+	e := &exchange{ResponseWriter: w, proxy: p, client: clientOf(r.Context()), counted: counted, began: time.Now()}
+	e.request = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	if r.ContentLength != 0 {
+		e.body = &requestBody{from: r.Body, wait: &e.wait}
+		// Otherwise the first byte of the reply would close the body while it is still being passed on.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+	}
+	if counted {
+		p.drain.add(1)
+	}
+	return e
+}
+
+func (e *exchange) WriteHeader(status int) {
+	if status == http.StatusContinue {
+		return // That is between the proxy and the next hop.
+	}
+	if status < http.StatusOK {
+		e.Header().Del(headerDigest)
+	} else {
+		e.status = status
+		header := e.Header()
+		if _, typed := header["Content-Type"]; !typed {
+			header["Content-Type"] = nil // Go would guess one.
+		}
+		// After an early reply, the rest of the body must not be taken for the next request.
+		unread := e.request.ProtoMajor == 1 && e.body != nil && !e.body.ended.Load()
+		if unread || e.proxy.wantsClientsGone() {
+			header.Set("Connection", "close") // For HTTP/2, Go sends GOAWAY instead.
+		}
+	}
+	e.ResponseWriter.WriteHeader(status)
+}
+
+// Write passes each chunk on at once.
+func (e *exchange) Write(chunk []byte) (int, error) {
+	if e.firstByte == 0 {
+		e.firstByte = time.Since(e.began)
+	}
+	e.wait.heard()
+	e.wait.pause()
+	defer e.wait.resume()
+	n, err := e.ResponseWriter.Write(chunk)
+	if err == nil {
+		err = http.NewResponseController(e.ResponseWriter).Flush()
+	}
+	if err != nil {
+		e.writeFailed.Store(true)
+	}
+	return n, err
+}
+
+// FlushError is how the reverse proxy sends a stream's header before its first chunk.
+func (e *exchange) FlushError() error {
+	e.wait.pause()
+	defer e.wait.resume()
+	return http.NewResponseController(e.ResponseWriter).Flush()
+}
+
+// Hijack is called when the server has accepted a WebSocket.
+func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
+	_, buffered, err := http.NewResponseController(e.ResponseWriter).Hijack()
+	if err != nil {
+		return nil, nil, err
+	}
+	e.status, e.firstByte = http.StatusSwitchingProtocols, time.Since(e.began)
+	e.wait.heard()
+	e.wait.pause() // For good: the silence of a WebSocket is no hang.
+	return tunnel{e.client, buffered.Reader, &e.wait}, buffered, nil
+}
+
+// tunnel is the client's side of a WebSocket.
+type tunnel struct {
+	*client
+	// buffered may hold what the client sent right after its request.
+	buffered *bufio.Reader
+	wait     *serverWait
+}
+
+func (t tunnel) Read(data []byte) (int, error) {
+	if t.buffered.Buffered() > 0 {
+		return t.buffered.Read(data)
+	}
+	return t.client.Read(data)
+}
+
+func (t tunnel) Write(data []byte) (int, error) {
+	t.wait.heard()
+	return t.client.Write(data)
+}
+
+// The outcomes of a request, beside the classes of its status.
+const (
+	// outcomeBroken is a reply that the server broke off.
+	outcomeBroken = "broken"
+	// outcomeCanceled is a request whose client left before its reply had ended.
+	outcomeCanceled = "canceled"
+	// outcomeRelayed is a connection whose requests the proxy could not read.
+	outcomeRelayed = "relayed"
+)
+
+func (e *exchange) outcome() string {
+	switch {
+	case e.complete && e.status != 0:
+		return strconv.Itoa(e.status/100) + "xx"
+	case e.status == 0, e.writeFailed.Load(), e.request.Context().Err() != nil:
+		return outcomeCanceled
+	}
+	return outcomeBroken
+}
+
+// finish accounts for the request, however it has ended.
+func (e *exchange) finish() {
+	p, outcome := e.proxy, e.outcome()
+	if e.body != nil {
+		e.body.released.Store(true)
+	}
+	if !e.request.ProtoAtLeast(1, 1) && outcome == outcomeBroken {
+		e.client.reset() // HTTP/1.0 has no other way to say that a reply is incomplete.
+	}
+	p.logRequest(e, outcome)
+	if !e.counted {
+		return
+	}
+	took := time.Since(e.began)
+	if e.complete {
+		e.wait.heard()
+	}
+	e.wait.end(outcome == outcomeCanceled)
+	if e.firstByte == 0 && outcome != outcomeCanceled {
+		e.firstByte = took
+	}
+	if e.destination == toOwnServer {
+		p.load.add(-1)
+		p.tally.end(e.tallyRound, e.status >= http.StatusBadRequest || outcome == outcomeBroken, e.firstByte)
+	}
+	if e.destination != toOtherPod {
+		p.metrics.observe(outcome, took, e.firstByte)
+	}
+	if e.complete && p.drain.isActive() {
+		socket.AwaitSent(e.client.tcp) // What the kernel still has for a slow reader would go with the pod.
+	}
+	p.drain.add(-1)
+}

@@ -1,0 +1,204 @@
+// Package proxy is the agent's HTTP reverse proxy. It knows which requests are in flight, and so it can drain a pod,
+// measure its load and notice a server that hangs. It sends each request to one of three places:
+//
+//   - the pod's own server, in server.go;
+//   - a canary, for a share of the requests, in canary.go;
+//   - in the activator's pod, any server pod once there is one, in activator.go.
+//
+// A connection that does not begin like HTTP goes to the same places as a whole. See dispatch.go and relay.go.
+package proxy
+
+import (
+	"errors"
+	"io"
+	"log"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+const (
+	maxHeaderBytes = 64 << 10
+	headerTimeout  = 30 * time.Second
+	// clientIdleTimeout outlasts the pools of most clients and load balancers, so that they close first, and no request meets a closing connection.
+	clientIdleTimeout = 11 * time.Minute
+	// streamWindow is what one HTTP/2 stream may buffer in each direction.
+	streamWindow = 64 << 10
+	// chunkSize is how much of a reply is copied at a time. An open stream keeps that much.
+	chunkSize = 8 << 10
+)
+
+// Options are what a proxy is made from.
+type Options struct {
+	agentapi.Proxy
+	// Host is the address to listen on.
+	Host string
+	// MaxConnections limits the connections, and also the requests, since a connection of HTTP/2 carries many.
+	MaxConnections int
+	// Hold is obeyed with CutConnections.
+	Hold    *gate.Hold
+	Metrics prometheus.Registerer
+	// Digests returns the digests of the models that the server may have loaded. It is nil in a pod without models.
+	Digests func() []string
+	// GateFlow is [gate.Gate.LastFlow] for the pod's other ports, which a drain waits for too. It may be nil.
+	GateFlow func() time.Time
+	// Log is for AccessLog.
+	Log *slog.Logger
+	// OnError is called if the proxy cannot listen.
+	OnError func(error)
+}
+
+// Proxy takes requests while it is open. It starts closed.
+type Proxy struct {
+	opts     Options
+	http     *http.Server
+	toHTTP   *handover
+	reverse  *httputil.ReverseProxy
+	toServer transports
+	toPeer   transports
+	metrics  *metrics
+
+	settings atomic.Pointer[agentapi.Settings]
+	clients  clients
+	// requests has one entry for each request, counted or not. Its capacity is the limit.
+	requests chan struct{}
+	drain    drainState
+	load     loadMeter
+	hang     hangDetector
+	tally    tally
+	split    split
+	room     waitingRoom
+}
+
+// New returns a closed proxy.
+func New(opts Options) *Proxy {
+	if !opts.CutConnections {
+		opts.Hold = new(gate.Hold)
+	}
+	p := &Proxy{
+		opts: opts, toHTTP: newHandover(), toServer: serverTransports(opts.MaxConnections), toPeer: peerTransports(),
+		clients:  clients{open: map[*client]struct{}{}},
+		requests: make(chan struct{}, opts.MaxConnections),
+		load:     loadMeter{started: time.Now()},
+		hang:     hangDetector{timeout: opts.HangTimeout},
+	}
+	p.settings.Store(&agentapi.Settings{})
+	p.metrics = newMetrics(p)
+	quiet := log.New(io.Discard, "", 0) // Clients could fill the log, and with their own text.
+	p.reverse = &httputil.ReverseProxy{
+		Rewrite: rewrite, Transport: roundTripper(p.route), ModifyResponse: p.setDigestHeader,
+		ErrorHandler: answerError, BufferPool: new(chunkPool), ErrorLog: quiet,
+	}
+	p.http = &http.Server{
+		Handler: http.HandlerFunc(p.serve), ConnContext: withClient, ConnState: trackIdleness, Protocols: new(http.Protocols), ErrorLog: quiet,
+		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: clientIdleTimeout, DisableGeneralOptionsHandler: true,
+		HTTP2: &http.HTTP2Config{
+			MaxReceiveBufferPerStream: streamWindow, MaxReceiveBufferPerConnection: 63 * streamWindow, MaxReadFrameSize: 16 << 10,
+			MaxConcurrentStreams: opts.MaxConnections, // A client of gRPC has one connection, and would queue its calls past Go's 250.
+		},
+	}
+	p.http.Protocols.SetHTTP1(true)
+	p.http.Protocols.SetUnencryptedHTTP2(true)
+	go func() { _ = p.http.Serve(p.toHTTP) }() // It ends when the proxy stops.
+	return p
+}
+
+// Configure takes in the controller's settings.
+func (p *Proxy) Configure(settings agentapi.Settings) {
+	p.tally.configure(settings.Tally)
+	p.settings.Store(&settings)
+}
+
+// Hung reports whether the server has left its requests unanswered for the hang timeout.
+func (p *Proxy) Hung() bool { return p.hang.isHung() }
+
+// Load returns a reading of the requests in flight.
+func (p *Proxy) Load() agentapi.Load { return p.load.read() }
+
+// Tally returns what the server has answered, if the settings ask for that.
+func (p *Proxy) Tally() agentapi.Tally {
+	if p.settings.Load().Tally == "" {
+		return agentapi.Tally{}
+	}
+	return p.tally.read()
+}
+
+func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
+	e := newExchange(p, w, r, !slices.Contains(p.opts.IgnorePaths, r.URL.Path))
+	defer e.finish()
+	select {
+	case p.requests <- struct{}{}:
+		defer func() { <-p.requests }()
+		p.reverse.ServeHTTP(e, e.request)
+		delete(w.Header(), http.TrailerPrefix+headerDigest)
+	default:
+		p.metrics.refused.Inc()
+		answerError(e, e.request, errTooManyRequests)
+	}
+	e.complete = true // The reverse proxy panics if a reply breaks off.
+}
+
+// route sends a request on.
+func (p *Proxy) route(out *http.Request) (*http.Response, error) {
+	e := exchangeOf(out)
+	switch {
+	case p.opts.Activator != nil:
+		return p.holdAndForward(e, out)
+	case p.clients.revoked.Load():
+		return nil, errRevoked
+	}
+	if response, err := p.sendToCanary(e, out); !errors.Is(err, errNotSent) {
+		return response, err
+	}
+	return p.sendToServer(e, out)
+}
+
+// rewrite leaves a request as a direct client would have sent it, and adds that client to X-Forwarded-For.
+func rewrite(r *httputil.ProxyRequest) {
+	r.Out.URL.Scheme, r.Out.URL.RawQuery = "http", r.In.URL.RawQuery
+	// Go would encode a path anew if it has a character such as |. It takes an opaque path with two slashes for a host.
+	if path := r.In.URL.RawPath; !strings.HasPrefix(path, "//") {
+		r.Out.URL.Opaque = path
+	}
+	r.Out.Trailer = r.In.Trailer // Not a copy, since the values arrive after the body.
+	for _, name := range []string{"Forwarded", "X-Forwarded-Host", "X-Forwarded-Proto"} {
+		if values, ok := r.In.Header[name]; ok {
+			r.Out.Header[name] = values
+		}
+	}
+	host, _, _ := net.SplitHostPort(r.In.RemoteAddr)
+	r.Out.Header.Set("X-Forwarded-For", strings.Join(append(slices.Clip(r.In.Header["X-Forwarded-For"]), host), ", "))
+	// The proxy asks for the body itself, once it has somewhere to send it.
+	r.Out.Header.Del("Expect")
+	// Java's client offers this with every request. If the server accepted, all later requests would pass unseen.
+	if strings.EqualFold(r.Out.Header.Get("Upgrade"), "h2c") {
+		r.Out.Header.Del("Upgrade")
+		r.Out.Header.Del("Connection")
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+type chunkPool struct{ chunks sync.Pool }
+
+func (p *chunkPool) Get() []byte {
+	if chunk, ok := p.chunks.Get().(*[chunkSize]byte); ok {
+		return chunk[:]
+	}
+	return make([]byte, chunkSize)
+}
+
+func (p *chunkPool) Put(chunk []byte) { p.chunks.Put((*[chunkSize]byte)(chunk)) }

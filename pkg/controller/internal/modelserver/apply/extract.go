@@ -1,0 +1,73 @@
+package apply
+
+import (
+	"context"
+	"encoding/json"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
+	appsapply "k8s.io/client-go/applyconfigurations/apps/v1"
+	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+)
+
+// ExtractManifest reads back the manifest that a live object was applied from.
+func (a *Applier) ExtractManifest(ctx context.Context, known manifest.Object) (manifest.Object, error) {
+	// The cache has no managed fields.
+	live := withKind(&unstructured.Unstructured{}, known)
+	if !manifest.IsAddon(known) {
+		live = emptyLike(known)
+	}
+	if err := a.uncached.Get(ctx, client.ObjectKeyFromObject(known), live); err != nil {
+		return nil, err
+	}
+	if d, ok := live.(*appsv1.Deployment); ok && wasOverwritten(d) {
+		return withoutOwnership(extractOverwritten(d)), nil
+	}
+	extracted := emptyLike(known)
+	var ours runtime.ApplyConfiguration
+	var err error
+	switch live := live.(type) {
+	case *appsv1.Deployment:
+		ours, err = appsapply.ExtractDeployment(live, kube.FieldOwner)
+	case *corev1.Service:
+		ours, err = coreapply.ExtractService(live, kube.FieldOwner)
+	case *unstructured.Unstructured:
+		// Without a schema its fields cannot be told apart, so all are kept.
+		delete(live.Object, "status")
+		delete(live.Object, "metadata")
+		live.SetName(known.GetName())
+		live.SetLabels(known.GetLabels())
+		live.SetAnnotations(known.GetAnnotations())
+		ours, extracted = client.ApplyConfigurationFromUnstructured(live), &unstructured.Unstructured{}
+	}
+	if err != nil {
+		return nil, err
+	}
+	data, err := json.Marshal(ours)
+	if err != nil {
+		return nil, err
+	}
+	if err := json.Unmarshal(data, extracted); err != nil {
+		return nil, err
+	}
+	return withoutOwnership(extracted), nil
+}
+
+// withoutOwnership removes what is added when an object is applied.
+func withoutOwnership(extracted manifest.Object) manifest.Object {
+	annotations := extracted.GetAnnotations()
+	delete(annotations, v1alpha1.AnnotationRevision)
+	extracted.SetAnnotations(annotations)
+	extracted.SetOwnerReferences(nil)
+	if d, ok := extracted.(*appsv1.Deployment); ok {
+		d.Spec.Replicas, d.Spec.ProgressDeadlineSeconds = nil, nil
+	}
+	return extracted
+}

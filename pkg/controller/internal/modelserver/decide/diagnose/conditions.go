@@ -1,0 +1,192 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+)
+
+func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
+	ready := d.ready(blockers)
+	stalled := d.stalled(blockers, ready)
+	reconciling := condition(metav1.ConditionFalse, stalled.Reason, "")
+	if ready.Status != metav1.ConditionTrue && stalled.Status != metav1.ConditionTrue {
+		reconciling = condition(metav1.ConditionTrue, ready.Reason, ready.Message)
+	}
+
+	var conditions []metav1.Condition
+	add := func(kind string, c metav1.Condition) {
+		c.Type, c.ObservedGeneration, c.LastTransitionTime = kind, d.Server.Generation, d.timestamp()
+		if old := meta.FindStatusCondition(d.Server.Status.Conditions, kind); old != nil && old.Status == c.Status {
+			c.LastTransitionTime = old.LastTransitionTime
+		}
+		conditions = append(conditions, c)
+	}
+	add(v1alpha1.ConditionReady, ready)
+	add(v1alpha1.ConditionAvailable, d.available(blockers))
+	add(v1alpha1.ConditionReconciling, reconciling)
+	add(v1alpha1.ConditionStalled, stalled)
+	if len(d.Server.Spec.Models) > 0 {
+		add(v1alpha1.ConditionModelVerified, d.modelVerified())
+	}
+	add(v1alpha1.ConditionReferencedDataReady, referencedDataReady(blockers))
+	add(v1alpha1.ConditionQuotaGranted, quotaGranted(blockers))
+	return conditions
+}
+
+func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
+	// A server that is rolled out stays ready, even if a Secret that its next pod would need has been deleted.
+	if d.RolledOut {
+		blockers = without(blockers, func(b blocker) bool { return b.Pods == 0 && isReferenceReason(b.Reason) })
+	}
+	if r := d.Rollback; r != nil {
+		// Ready reports the rollback, unless there is a worse blocker than those of the undone revisions and of starting pods.
+		blockers = without(blockers, func(b blocker) bool {
+			return b.first.Priority() <= cause.Waiting || b.Revision != 0 && b.Revision <= r.From
+		})
+		if len(blockers) == 0 {
+			return rolledBack(metav1.ConditionFalse, r)
+		}
+	}
+	switch {
+	case len(blockers) > 0:
+		return blockers[0].as(metav1.ConditionFalse)
+	case d.desiredReplicas() == 0:
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonScaledToZero, "no replica is wanted")
+	}
+	return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledOut,
+		fmt.Sprintf("revision %d has %s available", d.LatestRevision, formatReplicas(d.desiredReplicas())))
+}
+
+func (d *diagnosis) available(blockers []blocker) metav1.Condition {
+	switch {
+	case d.replicas.available > 0:
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
+	case d.desiredReplicas() == 0:
+		return condition(metav1.ConditionFalse, v1alpha1.ReasonScaledToZero, "no replica is wanted")
+	case len(blockers) > 0:
+		return blockers[0].as(metav1.ConditionFalse)
+	}
+	return condition(metav1.ConditionFalse, v1alpha1.ReasonNoAvailablePlacements, "no replica serves")
+}
+
+func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
+	stalls := slices.IndexFunc(blockers, func(b blocker) bool {
+		return b.first.Priority() >= cause.Fatal && !b.first.Retryable || d.isLasting(b)
+	})
+	switch {
+	case ready.Status == metav1.ConditionTrue:
+	case stalls >= 0 && ready.Reason != v1alpha1.ReasonRolledBack:
+		return blockers[stalls].as(metav1.ConditionTrue)
+	case d.Rollback != nil:
+		return rolledBack(metav1.ConditionTrue, d.Rollback)
+	case d.pastDeadline():
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded, cause.Cut(noProgress+ready.Message))
+	}
+	return condition(metav1.ConditionFalse, ready.Reason, "")
+}
+
+func rolledBack(status metav1.ConditionStatus, r *v1alpha1.Rollback) metav1.Condition {
+	const format = "rolled back from revision %d to %d %s; that holds until the spec or its ConfigMaps change"
+	message := fmt.Sprintf(format, r.From, r.To, "on request")
+	if r.Reason != v1alpha1.ReasonRequested {
+		message = fmt.Sprintf(format+". %s: %s", r.From, r.To, "after a failure", r.Reason, r.Message)
+	}
+	return condition(status, v1alpha1.ReasonRolledBack, cause.Cut(message))
+}
+
+const noProgress = "the rollout made no progress within progressDeadlineSeconds: "
+
+func (d *diagnosis) isLasting(b blocker) bool {
+	return b.first.Priority() >= cause.Serious && d.elapsed(b.Since.Time, cause.StallDelay)
+}
+
+// pastDeadline reports whether a Deployment has exceeded its progress deadline.
+// The time that a pod waits in a queue or for a drain does not count, and nor does a download that makes progress.
+func (d *diagnosis) pastDeadline() bool {
+	deployments := d.Deployments
+	if d.canaryIs(v1alpha1.CanaryPhaseRunning) {
+		deployments = d.CanaryDeployments // These have met their deadline once their pods are ready.
+	}
+	exceeded := slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
+		return d.Status.ObservedGeneration >= d.Generation &&
+			podstate.DeploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
+	})
+	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
+	return exceeded && !d.awaitsDrain(d.found) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
+		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
+		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, d.lastFetchProgress(pod)}, time.Time.Compare)
+		// A new pod that has just become ready counts too, as its Deployment may not have seen that yet.
+		rollingOut := !podstate.Ready(pod.Pod) || pod.Revision == d.LatestRevision
+		return len(pod.Spec.SchedulingGates) > 0 || rollingOut && scheduled.Status == corev1.ConditionTrue && !d.elapsed(since, deadline)
+	})
+}
+
+// failures looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.
+func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
+	if d.canaryIs(v1alpha1.CanaryPhaseFailed) {
+		return d.canaryCauses()
+	}
+	var lasting, overdue []cause.Cause
+	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision || d.blocksStableSide(b) }) {
+		failure := b.first
+		if failure.Message, failure.Detail = b.Message, ""; d.isLasting(b) {
+			lasting = append(lasting, failure)
+		} else if d.pastDeadline() {
+			failure.Message = cause.Cut(noProgress + b.Message)
+			overdue = append(overdue, failure)
+		}
+	}
+	return append(lasting, overdue...)
+}
+
+// isDataReason reports whether a reason makes the condition ReferencedDataReady false.
+func isDataReason(reason string) bool {
+	return slices.Contains([]string{
+		v1alpha1.ReasonSourceNotFound, v1alpha1.ReasonSourceKeyNotFound, v1alpha1.ReasonSourceUnauthorized,
+		v1alpha1.ReasonSourceTooLarge, v1alpha1.ReasonReferencedDataNotReady,
+	}, reason)
+}
+
+func referencedDataReady(blockers []blocker) metav1.Condition {
+	if i := slices.IndexFunc(blockers, func(b blocker) bool { return isDataReason(b.Reason) }); i >= 0 {
+		return blockers[i].as(metav1.ConditionFalse)
+	}
+	return condition(metav1.ConditionTrue, v1alpha1.ReasonResolved, "all that the template needs is there")
+}
+
+func quotaGranted(blockers []blocker) metav1.Condition {
+	if i := slices.IndexFunc(blockers, blocker.refusedForQuota); i >= 0 {
+		return condition(metav1.ConditionFalse, v1alpha1.ReasonQuotaNotGranted, blockers[i].Message)
+	}
+	return condition(metav1.ConditionTrue, v1alpha1.ReasonGranted, "no pod is refused for quota")
+}
+
+func without(blockers []blocker, drop func(blocker) bool) []blocker {
+	return slices.DeleteFunc(slices.Clone(blockers), drop)
+}
+
+func (b blocker) as(status metav1.ConditionStatus) metav1.Condition {
+	return condition(status, b.Reason, b.Message)
+}
+
+func condition(status metav1.ConditionStatus, reason, message string) metav1.Condition {
+	return metav1.Condition{Status: status, Reason: reason, Message: message}
+}
+
+func formatReplicas(count int32) string {
+	if count == 1 {
+		return "1 replica"
+	}
+	return fmt.Sprintf("%d replicas", count)
+}

@@ -1,0 +1,87 @@
+package diagnose
+
+import (
+	"fmt"
+	"slices"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/modelvolume"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+)
+
+const maxWarnings = 20
+
+// warnings returns what deserves a look and blocks nothing, the most serious first.
+func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
+	add := func(reason, message string) {
+		if w := (v1alpha1.Warning{Reason: reason, Message: cause.Cut(message)}); len(warnings) < maxWarnings && !slices.Contains(warnings, w) {
+			warnings = append(warnings, w)
+		}
+	}
+	latest := &appsv1.Deployment{}
+	if len(d.Latest) > 0 {
+		latest = d.Latest[0] // Placements differ in nothing that a warning is about.
+	}
+	// The pods of earlier revisions count too, since they may serve for long after the spec was corrected.
+	specs, seen := []*corev1.PodSpec{&latest.Spec.Template.Spec}, sets.New(d.LatestRevision)
+	for _, pod := range d.live {
+		if !seen.Has(pod.Revision) {
+			specs = append(specs, &pod.Spec)
+			seen.Insert(pod.Revision)
+		}
+	}
+	for _, spec := range specs {
+		view := modelvolume.Of(spec, podstate.AgentConfig(spec).Models, d.Server.Spec.Container)
+		for _, file := range view.UnverifiedPaths() {
+			add(v1alpha1.WarningUnverifiedPath, fmt.Sprintf("the server's command, arguments or environment name %.300q, which is on a model's volume "+
+				"but outside every listed model, so nothing verifies it; correct that path, or list it in spec.models", file))
+		}
+		for _, volume := range view.UnpinnedImages() {
+			add(v1alpha1.WarningUnpinnedImageVolume, fmt.Sprintf("the image volume %q names %.300q by tag, "+
+				"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
+		}
+	}
+	if message := d.unreachableAgent(); message != "" {
+		add(v1alpha1.WarningAgentUnreachable, message)
+	}
+	for _, model := range d.modelStatus {
+		if message := expiryWarning(model); message != "" {
+			add(v1alpha1.WarningCertificateExpiring, message)
+		}
+	}
+	for _, w := range d.proxyWarnings(&latest.Spec.Template.Spec) {
+		add(w.Reason, w.Message)
+	}
+	if image := podstate.Agent(&latest.Spec.Template.Spec).Image; image != "" && d.AgentImage != "" && image != d.AgentImage {
+		add(v1alpha1.WarningAgentOutdated, fmt.Sprintf("the pods run the agent %s, and the chart has %s; they get it with the next change to "+
+			"their template, or now with `kubectl modelkeel restart %s`", image, d.AgentImage, d.Server.Name))
+	}
+	if d.GuessedPort != 0 {
+		add(v1alpha1.WarningGuessedPort, fmt.Sprintf(
+			"the server declares no port, so the Service leads to port %d; declare the port that it listens on, or set spec.port", d.GuessedPort))
+	}
+	if container := latest.Annotations[v1alpha1.AnnotationDefaultProbe]; container != "" {
+		add(v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has no readiness probe and gets a default one, "+
+			"which may not see that a model is still loading; give it an HTTP probe, as with `kubectl modelkeel probe set`", container))
+	}
+	return warnings
+}
+
+// unreachableAgent says what is lost because a serving pod's agent cannot be asked, or is empty.
+func (d *diagnosis) unreachableAgent() string {
+	switch i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); {
+	case i < 0:
+		return ""
+	case d.live[i].hasOnlyProxy():
+		return fmt.Sprintf("the controller cannot ask a serving pod's proxy (%s), "+
+			"so it can neither replace a hung pod nor judge a canary; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName)
+	default:
+		return fmt.Sprintf("the controller cannot ask a serving pod's agent which models it has (%s), "+
+			"so status.models and the record may be incomplete or outdated; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName)
+	}
+}

@@ -1,0 +1,122 @@
+package rollout
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+)
+
+const (
+	firstReplacementDelay = 30 * time.Second
+	maxReplacementDelay   = 5 * time.Minute
+)
+
+// Replacement says why a pod is to be deleted. Why is empty if it is not.
+type Replacement struct {
+	Why string
+	// Hung is true if the server is at fault, and not a model.
+	Hung bool
+	// Recheck is true if a cache has bad files, which the next pod must find even if their sizes and times look right.
+	Recheck bool
+	// Urgent is true if the pod goes on answering its open connections from bad files. It gets the least grace, and no back-off delays it.
+	Urgent bool
+}
+
+// GraceSeconds returns the grace period of a replaced pod, which does not drain.
+func (r Replacement) GraceSeconds(pod *corev1.Pod) int64 {
+	if r.Urgent {
+		return 1 // With 0 the API server would forget the pod before it has stopped.
+	}
+	return podstate.OwnGracePeriod(&pod.Spec)
+}
+
+// Delayed returns the cause for a replacement that the back-off puts off.
+func (r Replacement) Delayed(until time.Time) cause.Cause {
+	due := until.UTC().Format(time.RFC3339)
+	if r.Hung {
+		return cause.New(v1alpha1.ReasonServerHung, "new pods keep hanging, so they are not replaced before %s; see the server's log", due)
+	}
+	return cause.New(v1alpha1.ReasonModelTampered, "the model's files keep changing, so pods are not replaced before %s; stop whatever writes to the model", due)
+}
+
+// NeedsReplacing decides by the pod's verdict, which may be nil.
+//
+// A pod that will never serve again is replaced at once, and its successor waits for the model's repair.
+// A pod that may yet serve is replaced only for a fetched model, which nothing but a new pod will repair.
+func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
+	switch {
+	case verdict == nil || verdict.Ready || verdict.IsFetchers():
+		return Replacement{}
+	case verdict.Hung && !verdict.NeedsReplacement:
+		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true}
+	}
+	var r Replacement
+	var failure string
+	config := podstate.AgentConfig(&pod.Spec)
+	newPodRepairs := config.Replace
+	for _, checked := range verdict.Models {
+		if checked.Fault == "" {
+			continue
+		}
+		var model agentapi.Model
+		if i := slices.IndexFunc(config.Models, func(m agentapi.Model) bool { return m.Path == checked.Path }); i >= 0 {
+			model = config.Models[i]
+		}
+		failure = cmp.Or(failure, checked.Message, string(checked.Fault))
+		newPodRepairs = newPodRepairs && model.Fetched && checked.Fault != agentapi.FaultUnreadable // An outage of the storage ends by itself.
+		r.Recheck = r.Recheck || model.InUseLock != "" && checked.Fault == agentapi.FaultTampered
+	}
+	r.Urgent = verdict.NeedsReplacement && !config.CutsConnections()
+	switch {
+	case failure != "" && newPodRepairs:
+		r.Why = "a new pod will repair its fetched model: " + failure
+	case verdict.NeedsReplacement:
+		r.Why = "its server may have loaded bytes that were not signed: " + cmp.Or(failure, "its model changed while it ran")
+	default:
+		return Replacement{}
+	}
+	return r
+}
+
+// ReplacementBackoff slows down the replacement of one server's pods while something keeps breaking their model.
+//
+// Replacements come in rounds. One broken file affects every pod, so all pods that existed when a round began are replaced
+// without delay. Replacing a pod that came later begins the next round, and the delay between rounds doubles.
+// The zero value has no delay.
+type ReplacementBackoff struct {
+	roundBegan time.Time
+	pods       sets.Set[types.UID]
+	delay      time.Duration
+}
+
+// NotBefore returns the earliest time at which the pod may be replaced.
+func (b ReplacementBackoff) NotBefore(pod *corev1.Pod) time.Time {
+	if b.pods.Has(pod.UID) {
+		return b.roundBegan
+	}
+	return b.roundBegan.Add(b.delay)
+}
+
+// After returns the back-off after a pod has been replaced. all are the server's pods.
+func (b ReplacementBackoff) After(replaced *corev1.Pod, all []corev1.Pod, now time.Time) ReplacementBackoff {
+	next := ReplacementBackoff{roundBegan: now, pods: sets.New[types.UID](), delay: min(2*b.delay, maxReplacementDelay)}
+	switch {
+	case now.Sub(b.roundBegan) > 2*maxReplacementDelay:
+		next.delay = firstReplacementDelay
+	case b.pods.Has(replaced.UID):
+		return b
+	}
+	for i := range all {
+		next.pods.Insert(all[i].UID)
+	}
+	return next
+}

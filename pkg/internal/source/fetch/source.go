@@ -1,0 +1,103 @@
+// Package fetch downloads a signed model from the Hugging Face Hub, S3, an OCI registry or a web server, and verifies it on the way.
+//
+// The signature comes first. Only the files that it lists are requested, and a file gets its name only after its hash has matched.
+// Credentials and proxies come from the environment, as they do for each source's own tools. No error holds a credential or a signed URL.
+package fetch
+
+import (
+	"context"
+	"crypto/x509"
+	"errors"
+	"io"
+	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
+)
+
+// Source is one version of a remote folder. It resolves a branch or a tag once, at its first request.
+// It makes each request only once: its callers retry. It is safe for concurrent use.
+type Source interface {
+	// List returns every file, for signing. Fetching goes by the signature instead.
+	List(ctx context.Context) ([]File, error)
+	// Size returns the size of a file, or an error that matches [ErrNoSuchFile].
+	Size(ctx context.Context, name string) (int64, error)
+	// Read requests the bytes of a file from start up to end.
+	Read(ctx context.Context, name string, start, end int64) (Reply, error)
+}
+
+// versioned is a source whose earlier versions can still be fetched.
+type versioned interface {
+	// version returns the commit or the manifest's digest that the first request has found.
+	version() string
+}
+
+// VersionOf returns what the source's branch or tag has resolved to, for [uri.URI.At]. It is empty for a source without versions.
+func VersionOf(source Source) string {
+	if v, ok := source.(versioned); ok {
+		return v.version()
+	}
+	return ""
+}
+
+func (h *hub) version() string {
+	h.pinning.Lock()
+	defer h.pinning.Unlock()
+	return h.commit
+}
+
+func (a *artifact) version() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.manifestDigest
+}
+
+// File is a file of a source.
+type File struct {
+	Name string
+	Size int64
+}
+
+// Reply is the answer to a request for a range.
+type Reply struct {
+	Body io.ReadCloser
+	// ContentRange is that header. It is empty if the source has ignored the range, and sends the whole file.
+	ContentRange string
+}
+
+// Options say how to reach a source.
+type Options struct {
+	// Insecure allows plain http. It does not turn off the check of a certificate.
+	Insecure bool
+	// CABundle has certificates in PEM that are trusted beside the system's.
+	CABundle []byte
+}
+
+// Open returns the source at a URI. It makes no request.
+func Open(ctx context.Context, from uri.URI, opts Options) (Source, error) {
+	switch from.Scheme {
+	case uri.Hub:
+		return newHub(from, opts)
+	case uri.S3:
+		return newBucket(ctx, from, opts)
+	case uri.OCI:
+		return newArtifact(from, opts)
+	}
+	return newWebFolder(from, opts)
+}
+
+// CheckCABundle returns an error unless a bundle is empty or has a certificate.
+func CheckCABundle(bundle []byte) error {
+	if len(bundle) > 0 && !x509.NewCertPool().AppendCertsFromPEM([]byte(DecodeText(bundle))) {
+		return errors.New("the CA bundle has no certificate in PEM")
+	}
+	return nil
+}
+
+// DecodeText returns a token or a certificate as an editor or a shell has saved it, without its byte order mark and its last line break.
+func DecodeText(data []byte) string {
+	text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // Its reader refuses what is not text.
+	return strings.TrimSpace(string(text))
+}
