@@ -15,14 +15,27 @@ import (
 )
 
 const (
-	// maxCheckBytes is how much of a reply is searched, and quotedCheckBytes is how much of it a failure quotes.
-	maxCheckBytes    = 1 << 20
-	quotedCheckBytes = 80
-	checkRetry       = 500 * time.Millisecond
+	// maxCheckBytes is how much of a reply is searched.
+	maxCheckBytes = 1 << 20
+	checkRetry    = 500 * time.Millisecond
 )
 
 // errLoading stands for the answers of a server that has passed a TCP probe but is still loading its model.
 var errLoading = errors.New("the server refused the connection or answered 503")
+
+// replyError is a reply that fails a check. Its text leaves out the body, which may hold the value of a Secret.
+type replyError struct {
+	problem string
+	body    []byte
+}
+
+func (e replyError) Error() string { return e.problem }
+
+// failedReply returns the start of the reply that caused err, or "".
+func failedReply(err error) string {
+	reply, _ := errors.AsType[replyError](err)
+	return strings.ToValidUTF8(string(reply.body[:min(len(reply.body), agentapi.MaxCheckReplyBytes)]), "?")
+}
 
 // runChecks sends a canary's checks to the server at an address, one after another, and returns the first failure.
 func runChecks(ctx context.Context, address string, checks []agentapi.Check) error {
@@ -77,11 +90,11 @@ func sendCheck(ctx context.Context, address string, check agentapi.Check) error 
 	case response.StatusCode == http.StatusServiceUnavailable:
 		return errLoading
 	case response.StatusCode/100 != 2:
-		return fmt.Errorf("the reply has the status %d, and begins with %.*q", response.StatusCode, quotedCheckBytes, body)
+		return replyError{fmt.Sprintf("the reply has the status %d", response.StatusCode), body}
 	case err != nil:
 		return errors.New("the server broke off its reply")
 	case !expected.Match(body):
-		return fmt.Errorf("the reply does not match %q, and begins with %.*q", check.Expect, quotedCheckBytes, body)
+		return replyError{fmt.Sprintf("the reply does not match %q", check.Expect), body}
 	}
 	return nil
 }

@@ -51,16 +51,32 @@ func TestACheckPassesOnlyWithAGoodStatusAndAMatch(t *testing.T) {
 		{agentapi.Check{Path: "/loading"}, ""},
 		{agentapi.Check{Path: "/redirect"}, "the reply has the status 302"},
 		{agentapi.Check{Path: "/slow", Timeout: 50 * time.Millisecond}, "there was no whole reply in 50ms"},
-		{agentapi.Check{Path: "/long", Expect: "Paris"}, `the reply does not match "Paris", and begins with "` + strings.Repeat("x", 80) + `"`},
+		{agentapi.Check{Path: "/long", Expect: "Paris"}, `the reply does not match "Paris"`},
 	} {
 		c.check.Name, c.check.Timeout = "capital", cmp.Or(c.check.Timeout, time.Minute)
 		err := runChecks(t.Context(), server.Listener.Addr().String(), []agentapi.Check{c.check})
 		if c.want == "" {
 			assert.NoError(t, err, c.check.Path)
 		} else {
-			assert.ErrorContains(t, err, `the check "capital" failed: `+c.want)
+			assert.EqualError(t, err, `the check "capital" failed: `+c.want)
 		}
 	}
+}
+
+func TestTheVerdictHasEnoughOfAFailedReplyToRedactASecretThatBeginsInTheQuotedPart(t *testing.T) {
+	t.Setenv(agentapi.EnvPodIP, "127.0.0.1")
+	start := strings.Repeat("x", 79) + `"\` + strings.Repeat("s", 2046)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, start, "é and more") }))
+	defer server.Close()
+	dir := t.TempDir()
+	config := agentapi.Config{StateDir: dir, Proxy: &agentapi.Proxy{Target: int32(server.Listener.Addr().(*net.TCPAddr).Port), SettingsFile: dir + "/settings"}}
+	require.NoError(t, os.WriteFile(config.Proxy.SettingsFile, []byte(`{"checks": [{"name": "a", "path": "/", "expect": "Paris", "timeout": 60000000000}]}`), 0o600))
+	p := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+
+	require.Eventually(t, func() bool { return p.addTo(agentapi.Verdict{}).FailedCheck != "" }, time.Minute, 5*time.Millisecond)
+	verdict := p.addTo(agentapi.Verdict{})
+	assert.Equal(t, `the check "a" failed: the reply does not match "Paris"`, verdict.FailedCheck)
+	assert.Equal(t, start+"?", verdict.FailedCheckReply, "the limit splits a character")
 }
 
 func TestTheProxyKeepsItsPodOutUntilItsChecksPassAndOnceItHasBeenStoppingForAWhile(t *testing.T) {

@@ -35,8 +35,8 @@ type podProxy struct {
 
 // checksState is how far a canary's checks have got. They run once.
 type checksState struct {
-	begun, passed bool
-	failure       string
+	begun, passed  bool
+	failure, reply string
 }
 
 // startProxy returns a closed proxy that follows its settings until ctx ends.
@@ -83,8 +83,9 @@ func (p *podProxy) runChecks(ctx context.Context, checks []agentapi.Check) {
 	err := runChecks(ctx, net.JoinHostPort(os.Getenv(agentapi.EnvPodIP), strconv.Itoa(int(p.config.Target))), checks)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.checks.passed = err == nil; err != nil {
-		p.checks.failure = err.Error()
+	p.checks.passed = err == nil
+	if err != nil {
+		p.checks.failure, p.checks.reply = err.Error(), failedReply(err)
 		p.log.Warn("a check of the canary has failed", "error", err)
 	}
 }
@@ -96,7 +97,8 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v.Settings, v.Tally, v.Hung, v.FailedCheck = p.version, p.Tally(), p.Hung(), p.checks.failure
+	v.Settings, v.Tally, v.Hung = p.version, p.Tally(), p.Hung()
+	v.FailedCheck, v.FailedCheckReply = p.checks.failure, p.checks.reply
 	v.AwaitsChecks = !p.checks.passed && (p.settings.AwaitChecks || len(p.settings.Checks) > 0)
 	lacksDestination := p.config.Activator != nil && p.settings.ForwardTo == ""
 	// While a Service has no ready pod, it sends new connections to a stopping pod that passes its probes, whose drain would never end.

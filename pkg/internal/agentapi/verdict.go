@@ -18,6 +18,12 @@ const (
 // budget of Events.
 const StartupWaitSeconds = 60
 
+// How much of a reply that failed a check the status quotes, and how much the agent reports. The controller redacts values of up to 2048 bytes.
+const (
+	QuotedCheckReplyBytes = 80
+	MaxCheckReplyBytes    = QuotedCheckReplyBytes + 2048
+)
+
 // Verdict is the answer of [PathVerdict].
 type Verdict struct {
 	// PodUID distinguishes this pod from a later one with the same IP address.
@@ -41,6 +47,9 @@ type Verdict struct {
 	// AwaitsChecks is true until a canary's checks have passed. FailedCheck says why one did not.
 	AwaitsChecks bool   `json:"awaitsChecks,omitempty"`
 	FailedCheck  string `json:"failedCheck,omitempty"`
+	// FailedCheckReply is the start of the reply that failed the check, as valid UTF-8. It may hold the values of Secrets.
+	// It has up to [MaxCheckReplyBytes], so that a value which begins in the first [QuotedCheckReplyBytes] is whole and can be redacted.
+	FailedCheckReply string `json:"failedCheckReply,omitempty"`
 	// Settings is the [SettingsVersion] of the settings that the proxy follows.
 	Settings string `json:"settings,omitempty"`
 	// Tally is set while [Settings.Tally] is.
