@@ -21,6 +21,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/monitor"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
@@ -77,28 +78,28 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	maxAtGate, maxAtProxy := limits.maxConnections(config)
 	gate := gate.New(host, config.Gates, maxAtGate, hold, cannotListen)
 	defer gate.Drain(drainTime)
-	var tracker *tracker
+	var tracker *monitor.Tracker
 	options := proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, GateFlow: gate.LastFlow, Metrics: registry, OnError: cannotListen}
 	if len(config.Models) > 0 { // The proxy then stays closed until the tracker has had a result.
-		options.Digests = func() []string { return loadedDigests(tracker.verdict()) }
+		options.Digests = func() []string { return loadedDigests(tracker.Verdict()) }
 	}
 	proxy := startProxy(ctx, config, options, log)
 	defer proxy.close()
 	if len(config.Gates) > 0 || config.Proxy != nil {
 		go limits.adjustGoMemory(ctx, gate.Connections, proxy.connections)
 	}
-	tracker = newTracker(config, podUID, log, func(ready bool) {
+	tracker = monitor.NewTracker(config, podUID, log, func(ready bool) {
 		gate.SetOpen(ready)
 		proxy.setOpen(ready)
 	})
-	metrics := newMetrics(registry, tracker, gate)
-	startMonitors(ctx, config, tracker, hold, metrics, log)
+	monitor.Start(ctx, config, tracker, hold.Set, registry)
 	defer context.AfterFunc(stopping, func() {
 		proxy.drainActivator(ctx)
 		fail(nil)
 	})()
 
-	server := &http.Server{Handler: endpoints(tracker, proxy, metrics), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
+	handler := endpoints(tracker, proxy, metricsHandler(registry, tracker, gate))
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()
 	if err := server.Serve(listener); ctx.Err() == nil {

@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bytes"
 	"context"
 	"io"
 	"log/slog"
@@ -36,8 +35,12 @@ func get(ctx context.Context, url string) (status int, body string) {
 func TestTheEndpointsFollowTwoModels(t *testing.T) {
 	root := t.TempDir()
 	base, adapter := model.New(t, filepath.Join(root, "base")), model.New(t, filepath.Join(root, "adapter"))
-	config := configFor(t, base)
-	config.Models = append(config.Models, agentapi.Model{Path: adapter.Dir, Signer: agentapi.Signer{PublicKey: adapter.Key.Public}})
+	config := agentapi.Config{
+		StateDir: t.TempDir(), Mounts: agentapi.Mounts{{Path: root}}, Continuous: true, Watch: true, Interval: time.Minute, FailureThreshold: 1,
+	}
+	for _, m := range []*model.Model{base, adapter} {
+		config.Models = append(config.Models, agentapi.Model{Path: m.Dir, Signer: agentapi.Signer{PublicKey: m.Key.Public}})
+	}
 	adapter.Flip(model.Weights)
 
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
@@ -71,15 +74,4 @@ func TestTheEndpointsFollowTwoModels(t *testing.T) {
 	base.Write("tokenizer/new", "")
 	await(agentapi.PathReady, http.StatusServiceUnavailable, "")
 	await(agentapi.PathMetrics, http.StatusOK, `modelkeel_agent_model_verified{model="`+base.Dir+`"} 0`)
-}
-
-func TestOneLineIsLoggedPerChangeOfVerdict(t *testing.T) {
-	var log bytes.Buffer
-	config := agentapi.Config{StateDir: t.TempDir(), Models: make([]agentapi.Model, 1), Continuous: true, FailureThreshold: 1}
-	tracker := newTracker(config, "uid", slog.New(slog.NewJSONHandler(&log, nil)), func(bool) {})
-	good, bad := agentapi.ModelVerdict{Digest: "sha256:1"}, agentapi.ModelVerdict{Fault: agentapi.FaultTampered, Message: "a\nb"}
-	for _, m := range []agentapi.ModelVerdict{good, good, bad, bad, bad, good} {
-		tracker.record(0, checkResult{ModelVerdict: m})
-	}
-	assert.Regexp(t, `^.*"verified".*\n.*"out of service".*\n.*"verified".*\n$`, log.String())
 }

@@ -90,7 +90,7 @@ func TestTheProxyKeepsItsPodOutUntilItsChecksPassAndOnceItHasBeenStoppingForAWhi
 	p := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
 	ready := func() bool { return p.addTo(agentapi.Verdict{Ready: true}).Ready }
 	assert.False(t, ready())
-	assert.Zero(t, p.stateDir.stoppingSince())
+	assert.Zero(t, p.stoppingSince())
 
 	const checks = `{"checks": [{"name": "a", "path": "/", "timeout": 60000000000}]}`
 	require.NoError(t, os.WriteFile(dir+"/next", []byte(checks), 0o600))

@@ -9,28 +9,29 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/monitor"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // startupHold ends just before the probe's own timeout, so that the kubelet sees a refusal and not a hang.
 const startupHold = (agentapi.StartupWaitSeconds - 2) * time.Second
 
-func endpoints(tracker *tracker, proxy *podProxy, metrics *metrics) http.Handler {
+func endpoints(tracker *monitor.Tracker, proxy *podProxy, metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+agentapi.PathStartup, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
 		defer cancel()
-		answerProbe(w, tracker.awaitStart(ctx))
+		answerProbe(w, tracker.AwaitStart(ctx))
 	})
 	mux.HandleFunc("GET "+agentapi.PathReady, func(w http.ResponseWriter, _ *http.Request) {
-		answerProbe(w, proxy.addTo(tracker.verdict()).Ready)
+		answerProbe(w, proxy.addTo(tracker.Verdict()).Ready)
 	})
 	mux.HandleFunc("GET "+agentapi.PathVerdict, func(w http.ResponseWriter, _ *http.Request) {
-		answerJSON(w, proxy.addTo(tracker.verdict()))
+		answerJSON(w, proxy.addTo(tracker.Verdict()))
 	})
-	mux.Handle("GET "+agentapi.PathMetrics, metrics.handler())
+	mux.Handle("GET "+agentapi.PathMetrics, metrics)
 	if proxy != nil {
-		addProxyEndpoints(mux, proxy, tracker.podUID)
+		addProxyEndpoints(mux, proxy, tracker.Verdict().PodUID)
 	}
 	return mux
 }
@@ -50,7 +51,7 @@ func addProxyEndpoints(mux *http.ServeMux, proxy *podProxy, podUID string) {
 		answerLoad(w, r)
 	})
 	mux.HandleFunc("GET "+agentapi.PathDrain, func(_ http.ResponseWriter, r *http.Request) {
-		proxy.Drain(r.Context(), func() bool { return !proxy.stateDir.stoppingSince().IsZero() })
+		proxy.Drain(r.Context(), func() bool { return !proxy.stoppingSince().IsZero() })
 	})
 }
 

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
@@ -18,13 +19,17 @@ import (
 // settingsPeriod is how often the file with the proxy's settings is read. The kubelet keeps it in memory.
 const settingsPeriod = 200 * time.Millisecond
 
+// markerStopping is the empty file that the agent's preStop hook writes into the state folder.
+const markerStopping = "stopping"
+
 // podProxy is the pod's HTTP proxy, with what the controller has told it.
 // It is nil in a pod without one, and its unexported methods then do nothing.
 type podProxy struct {
 	*proxy.Proxy
-	config   agentapi.Proxy
-	stateDir stateDir
-	log      *slog.Logger
+	config agentapi.Proxy
+	// stoppingMarker is the path of [markerStopping].
+	stoppingMarker string
+	log            *slog.Logger
 
 	mu       sync.Mutex
 	settings agentapi.Settings
@@ -45,9 +50,9 @@ func startProxy(ctx context.Context, config agentapi.Config, opts proxy.Options,
 		return nil
 	}
 	opts.Proxy, opts.Log = *config.Proxy, log
-	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stateDir: stateDir{path: config.StateDir, log: log}, log: log}
-	p.stateDir.forgetStopping()
-	p.readSettings(ctx) // A canary must know that it is one before the first probe.
+	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stoppingMarker: filepath.Join(config.StateDir, markerStopping), log: log}
+	_ = os.Remove(p.stoppingMarker) // The hook also runs if only the agent's container is stopped.
+	p.readSettings(ctx)             // A canary must know that it is one before the first probe.
 	go func() {
 		for tick := time.Tick(settingsPeriod); ctx.Err() == nil; <-tick {
 			p.readSettings(ctx)
@@ -102,10 +107,19 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	v.AwaitsChecks = !p.checks.passed && (p.settings.AwaitChecks || len(p.settings.Checks) > 0)
 	lacksDestination := p.config.Activator != nil && p.settings.ForwardTo == ""
 	// While a Service has no ready pod, it sends new connections to a stopping pod that passes its probes, whose drain would never end.
-	stopping := p.stateDir.stoppingSince()
+	stopping := p.stoppingSince()
 	hasLeft := !stopping.IsZero() && time.Since(stopping) >= p.config.StopDelayOrDefault()
 	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft
 	return v
+}
+
+// stoppingSince returns when the pod was told to stop, or the zero time.
+func (p *podProxy) stoppingSince() time.Time {
+	marker, err := os.Stat(p.stoppingMarker)
+	if err != nil {
+		return time.Time{}
+	}
+	return marker.ModTime()
 }
 
 // loadedDigests lists the models that the server may have loaded. A model whose last check failed is "unverified".
