@@ -76,10 +76,13 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	cannotListen := func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) }
 	hold, registry := new(gate.Hold), prometheus.NewRegistry()
 	maxAtGate, maxAtProxy := limits.maxConnections(config)
-	gate := gate.New(host, config.Gates, maxAtGate, hold, cannotListen)
+	listenerFor := func(maxConnections int) gate.Options {
+		return gate.Options{Host: host, MaxConnections: maxConnections, Hold: hold, OnError: cannotListen}
+	}
+	gate := gate.New(listenerFor(maxAtGate), config.Gates)
 	defer gate.Drain(drainTime)
 	var tracker *monitor.Tracker
-	options := proxy.Options{Host: host, MaxConnections: maxAtProxy, Hold: hold, GateFlow: gate.LastFlow, Metrics: registry, OnError: cannotListen}
+	options := proxy.Options{Options: listenerFor(maxAtProxy), Gate: gate, Metrics: registry}
 	if len(config.Models) > 0 { // The proxy then stays closed until the tracker has had a result.
 		options.Digests = func() []string { return loadedDigests(tracker.Verdict()) }
 	}

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -38,13 +37,23 @@ func readLimits() (l limits, err error) {
 func (l limits) maxConnections(config agentapi.Config) (atGate, atProxy int) {
 	switch {
 	case config.Proxy == nil:
-		return gate.MaxConnections(l.memoryBytes, l.fileDescriptors), 0
+		return l.half().connections(gate.BytesPerConnection), 0
 	case config.Proxy.Activator != nil:
-		return 0, proxy.MaxConnections(l.memoryBytes-min(l.memoryBytes/2, agentapi.ActivatorBaseBytes), l.fileDescriptors/10*9)
+		spare := limits{l.memoryBytes - min(l.memoryBytes/2, agentapi.ActivatorBaseBytes), l.fileDescriptors / 10 * 9}
+		return 0, spare.connections(agentapi.BytesPerProxyConnection)
 	case len(config.Gates) == 0:
-		return 0, proxy.MaxConnections(l.memoryBytes/2, l.fileDescriptors/2)
+		return 0, l.half().connections(agentapi.BytesPerProxyConnection)
 	}
-	return gate.MaxConnections(l.memoryBytes/2, l.fileDescriptors/2), proxy.MaxConnections(l.memoryBytes/4, l.fileDescriptors/4)
+	quarter := l.half().half()
+	return quarter.connections(gate.BytesPerConnection), quarter.connections(agentapi.BytesPerProxyConnection)
+}
+
+func (l limits) half() limits { return limits{l.memoryBytes / 2, l.fileDescriptors / 2} }
+
+// connections returns how many fit in the limits. The ceiling is for an agent without a memory limit, and leaves ephemeral ports for dialling the server.
+func (l limits) connections(bytesEach uint64) int {
+	const descriptorsEach, ceiling = 2, 10_000
+	return int(min(l.memoryBytes/bytesEach, l.fileDescriptors/descriptorsEach, ceiling)) //nolint:gosec // At most the ceiling.
 }
 
 // goMemory returns how much of the container's memory Go may fill before it collects garbage harder. A fifth is left for the

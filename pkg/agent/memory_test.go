@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"math"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,4 +32,11 @@ func TestTheGateAndTheProxyShareHalfOfTheMemory(t *testing.T) {
 	atGate, atProxy := l.maxConnections(agentapi.Config{Proxy: &agentapi.Proxy{}, Gates: make([]agentapi.Gate, 1)})
 	assert.Equal(t, 512, atProxy)
 	assert.InDelta(t, 256<<20, atGate*gate.BytesPerConnection+atProxy*agentapi.BytesPerProxyConnection, 1<<20)
+}
+
+func TestTheGatesLimitFollowsMemoryAndFileDescriptors(t *testing.T) {
+	for l, want := range map[limits]int{{128 << 20, 1 << 20}: 455, {256 << 20, 1 << 20}: 910, {256 << 20, 1024}: 256, {2 << 40, math.MaxUint64}: 10_000} {
+		atGate, _ := l.maxConnections(agentapi.Config{})
+		assert.Equal(t, want, atGate, l)
+	}
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"math"
 	"math/rand/v2"
 	"net"
 	"net/http"
@@ -55,7 +54,7 @@ func newRig(t *testing.T) *rig {
 	free, port := listen(t)
 	require.NoError(t, free.Close())
 	hold := new(gate.Hold)
-	g := gate.New("127.0.0.1", []agentapi.Gate{{Port: port, Target: target}}, limit, hold, func(err error) { t.Error(err) })
+	g := gate.New(gate.Options{Host: "127.0.0.1", MaxConnections: limit, Hold: hold, OnError: func(err error) { t.Error(err) }}, []agentapi.Gate{{Port: port, Target: target}})
 	g.SetOpen(true)
 	t.Cleanup(func() { g.SetOpen(false) })
 	return &rig{T: t, Gate: g, hold: hold, address: free.Addr().String(), behind: behind}
@@ -184,6 +183,19 @@ func TestHeldBytesArriveOnReleaseAndNeverAfterACut(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
 }
 
+func TestAConnectionFlowsUntilItHasBeenSilentForAWhile(t *testing.T) {
+	r := newRig(t)
+	assert.False(t, r.HasFlowingRelays(time.Hour))
+	client, server := r.connect()
+	for range 2 {
+		r.send(server, "token")
+		r.expect(client, "token")
+		assert.True(t, r.HasFlowingRelays(time.Hour))
+		r.Age(time.Hour)
+		assert.False(t, r.HasFlowingRelays(time.Hour))
+	}
+}
+
 func TestAResetIsPassedOn(t *testing.T) {
 	r := newRig(t)
 	for _, clientResets := range []bool{true, false} {
@@ -274,6 +286,10 @@ func TestDrainingLetsAReplyFinishButDoesNotWaitForEver(t *testing.T) {
 	draining.Wait()
 
 	r.SetOpen(true)
+	_, err = r.dial()
+	assert.ErrorIs(t, err, syscall.ECONNREFUSED, "a drained gate stays closed")
+
+	r = newRig(t)
 	idle, _ := r.connect()
 	r.Drain(time.Millisecond)
 	_, err = io.ReadAll(idle)
@@ -331,13 +347,6 @@ func TestAtTheLimitANewClientReplacesTheOneThatHasBeenSilentLongest(t *testing.T
 	r.awaitConnections(0)
 }
 
-func TestTheLimitFollowsMemoryAndFileDescriptors(t *testing.T) {
-	assert.Equal(t, 455, gate.MaxConnections(128<<20, 1<<20))
-	assert.Equal(t, 910, gate.MaxConnections(256<<20, 1<<20))
-	assert.Equal(t, 256, gate.MaxConnections(256<<20, 1024))
-	assert.Equal(t, 10_000, gate.MaxConnections(2<<40, math.MaxUint64))
-}
-
 func TestAnAnswerGetsThroughThoughTheServerLeavesTheRequestUnread(t *testing.T) {
 	r := newRig(t)
 	client, server := r.connect()
@@ -352,6 +361,6 @@ func TestAnAnswerGetsThroughThoughTheServerLeavesTheRequestUnread(t *testing.T) 
 func TestAPortThatIsTakenIsReported(t *testing.T) {
 	_, port := listen(t)
 	var failure error
-	gate.New("127.0.0.1", []agentapi.Gate{{Port: port}}, limit, new(gate.Hold), func(err error) { failure = err }).SetOpen(true)
+	gate.New(gate.Options{Host: "127.0.0.1", OnError: func(err error) { failure = err }}, []agentapi.Gate{{Port: port}}).SetOpen(true)
 	assert.ErrorIs(t, failure, syscall.EADDRINUSE)
 }

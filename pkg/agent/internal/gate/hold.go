@@ -19,18 +19,21 @@ func (h *Hold) Set(held bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if held {
-		if h.count++; h.count == 1 {
-			h.ended.Store(new(make(chan struct{})))
-		}
-	} else if h.count--; h.count == 0 {
+		h.count++
+	} else {
+		h.count--
+	}
+	if held && h.count == 1 {
+		h.ended.Store(new(make(chan struct{})))
+	} else if h.count == 0 {
 		close(*h.ended.Swap(nil))
 	}
 }
 
 func (h *Hold) isSet() bool { return h.ended.Load() != nil }
 
-// Wait returns once traffic may pass, or with an error once the connection is closed.
-func (h *Hold) Wait(closed <-chan struct{}) error {
+// wait returns once traffic may pass, or with an error once the connection is closed.
+func (h *Hold) wait(closed <-chan struct{}) error {
 	for ended := h.ended.Load(); ended != nil; ended = h.ended.Load() {
 		select {
 		case <-*ended:

@@ -24,9 +24,6 @@ const (
 	largeShare = 16
 	// BytesPerConnection is what a connection takes at most, averaged over a gate that is full.
 	BytesPerConnection = (largeConnectionBytes + (largeShare-1)*smallConnectionBytes) / largeShare
-
-	// connectionCeiling is for an agent without a memory limit. It also leaves ephemeral ports for dialling the server.
-	connectionCeiling = 10_000
 )
 
 // bufferSizes are those of one connection.
@@ -38,13 +35,6 @@ var (
 	smallBuffers = bufferSizes{serverReceive: 16 << 10, chunk: 8 << 10}
 	largeBuffers = bufferSizes{serverReceive: 128 << 10, chunk: maxChunk}
 )
-
-// MaxConnections returns how many connections fit in half of the agent's memory
-// and half of its file descriptors. The other halves are left to verification.
-func MaxConnections(memoryBytes, fileDescriptors uint64) int {
-	const descriptorsPerConnection = 2
-	return int(min(memoryBytes/2/BytesPerConnection, fileDescriptors/2/descriptorsPerConnection, connectionCeiling)) //nolint:gosec // At most the ceiling.
-}
 
 // sendFlags keep Linux from appending to a chunk that is still unsent, which TCP_NOTSENT_LOWAT does not prevent.
 func sendFlags() int {

@@ -4,85 +4,55 @@ import (
 	"errors"
 	"net"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
 )
 
-// idleAfter is how long a relay must be silent to count as idle. It is long because the client may be waiting for a reply.
-const idleAfter = time.Minute
-
-// Relay passes bytes between a client and a server without reading them.
-type Relay struct {
-	client, server *net.TCPConn
-	// chunkSize is how many bytes are forwarded at a time.
-	chunkSize int
-	hold      *Hold
-
-	began time.Time
-	// lastFlow is the time from began until bytes last passed.
-	lastFlow atomic.Int64
-
-	resetOnce sync.Once
-	// wasReset is closed by Reset.
-	wasReset chan struct{}
-}
-
-// NewRelay returns a relay that obeys the hold, and forwards up to chunkSize bytes at a time. That may be 64 KiB at most.
-func NewRelay(client, server *net.TCPConn, chunkSize int, hold *Hold) *Relay {
-	return &Relay{client: client, server: server, chunkSize: chunkSize, hold: hold, began: time.Now(), wasReset: make(chan struct{})}
-}
-
-// LastFlow returns when bytes last passed, in either direction.
-func (c *Relay) LastFlow() time.Time { return c.began.Add(time.Duration(c.lastFlow.Load())) }
-
-// IdleSince is for [LongestIdle].
-func (c *Relay) IdleSince() time.Time { return c.LastFlow().Add(idleAfter) }
-
-// Reset cuts both connections.
-func (c *Relay) Reset() {
-	c.resetOnce.Do(func() {
-		socket.Reset(c.client)
-		socket.Reset(c.server)
-		close(c.wasReset)
-	})
-}
-
-// Run closes both connections once both directions have ended. Each direction may outlast the other.
-func (c *Relay) Run() {
+// Relay passes bytes between the client and a server without reading them, up to chunkSize at a time. That may be 64 KiB at most.
+// It closes both connections once both directions have ended. Each direction may outlast the other.
+func (c *Conn) Relay(server *net.TCPConn, chunkSize int) {
+	c.markFlow()
+	c.server.Store(server)
+	if c.listener.IsRevoked() { // Asked after the store, so that a revocation cannot miss the relay.
+		c.Reset()
+	}
 	var upstream sync.WaitGroup
 	upstream.Go(func() {
 		// A server that stops reading may have answered, and that answer must still get through.
-		if err := c.copy(c.server, c.client); err != nil && !errors.Is(err, errUnwritable) {
+		if err := c.copy(server, c.tcp, chunkSize); err != nil && !errors.Is(err, errUnwritable) {
 			c.Reset()
 		}
 	})
-	if c.copy(c.client, c.server) != nil {
+	if c.copy(c.tcp, server, chunkSize) != nil {
 		c.Reset()
 	}
 	upstream.Wait()
-	_, _ = c.client.Close(), c.server.Close()
+	_, _ = server.Close(), c.Close()
 }
+
+func (c *Conn) isRelayed() bool { return c.server.Load() != nil }
+
+func (c *Conn) markFlow() { c.lastFlow.Store(int64(time.Since(c.began))) }
+
+func (c *Conn) lastFlowTime() time.Time { return c.began.Add(time.Duration(c.lastFlow.Load())) }
 
 var errUnwritable = errors.New("the other side takes no more")
 
 // copy forwards one direction until it ends. It is not io.Copy, whose splice
 // could not be held, and which would keep a buffer for each connection.
-func (c *Relay) copy(to, from *net.TCPConn) error {
+func (c *Conn) copy(to, from *net.TCPConn, chunkSize int) error {
 	source, sourceErr := from.SyscallConn()
 	destination, destinationErr := to.SyscallConn()
 	if err := errors.Join(sourceErr, destinationErr); err != nil {
 		return err
 	}
 	for {
-		data, err := peek(source, c.chunkSize)
+		data, err := peek(source, chunkSize)
 		if err != nil {
 			return err
 		}
-		if c.hold.isSet() {
+		if c.listener.opts.Hold.isSet() {
 			data.release()
-			if err := c.hold.Wait(c.wasReset); err != nil {
+			if err := c.awaitHold(); err != nil {
 				return err
 			}
 			continue
@@ -92,7 +62,7 @@ func (c *Relay) copy(to, from *net.TCPConn) error {
 			_ = to.CloseWrite() // If that side has gone, the other direction finds out.
 			return nil
 		}
-		c.lastFlow.Store(int64(time.Since(c.began)))
+		c.markFlow()
 		if err := forward(destination, source, data); err != nil {
 			return err
 		}

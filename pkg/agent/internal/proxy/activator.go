@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
 )
 
@@ -37,7 +38,7 @@ func (p *Proxy) holdAndForward(e *exchange, out *http.Request) (*http.Response, 
 }
 
 // holdUntilSent calls send each time that a server pod takes connections, until its error is not [errNotSent].
-func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *client, send func(address string) (T, error)) (T, error) {
+func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *gate.Conn, send func(address string) (T, error)) (T, error) {
 	began, timeout := time.Now(), time.NewTimer(p.opts.Activator.Timeout)
 	defer timeout.Stop()
 	var waited time.Duration
@@ -54,7 +55,7 @@ func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *client, send f
 }
 
 // awaitServer returns once a server pod takes connections. again is true for a request that has waited before, and so has a place.
-func (p *Proxy) awaitServer(ctx context.Context, c *client, timeout <-chan time.Time, again bool) error {
+func (p *Proxy) awaitServer(ctx context.Context, c *gate.Conn, timeout <-chan time.Time, again bool) error {
 	serverFound, err := p.enterRoom(again)
 	if err != nil {
 		return err
@@ -74,7 +75,7 @@ func (p *Proxy) awaitServer(ctx context.Context, c *client, timeout <-chan time.
 			return errClientLeft
 		}
 		// Go notices that a client has left only once the body has been read.
-		if socket.PeerHasLeft(c.tcp) {
+		if socket.PeerHasLeft(c.TCP()) {
 			return errClientLeft
 		}
 	}

@@ -49,8 +49,8 @@ func (l *loan) Read(data []byte) (int, error) {
 // Close leaves the body to the HTTP server, which closes it when the request is over.
 func (l *loan) Close() error { return nil }
 
-// recall takes the body back, and reports whether that was in time.
-func (l *loan) recall() bool { return l.state.CompareAndSwap(loanUnread, loanRecalled) }
+// recall takes the body back, and reports whether that was in time. Without a body it always is.
+func (l *loan) recall() bool { return l == nil || l.state.CompareAndSwap(loanUnread, loanRecalled) }
 
 // addressed returns a copy of the request for one address, with a loan of its body. The loan is nil if there is no body.
 func (e *exchange) addressed(out *http.Request, address string) (*http.Request, *loan) {

@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
 )
 
@@ -29,20 +30,20 @@ var (
 )
 
 // dispatch gives a new connection to the HTTP server, or relays it.
-func (p *Proxy) dispatch(c *client) {
+func (p *Proxy) dispatch(c *gate.Conn) {
 	opening := make([]byte, maxOpening)
-	n, err := c.peek(opening, 0, greetingDelay)
+	n, err := peek(c, opening, 0, greetingDelay)
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		if server := p.awaitFirstSpeaker(c); server != nil {
 			p.relay(c, server)
 			return
 		}
-		n, err = c.peek(opening, 0, requestLineTime)
+		n, err = peek(c, opening, 0, requestLineTime)
 	}
 	switch {
 	case err != nil:
 		_ = c.Close()
-	case c.beginsLikeHTTP(opening, n):
+	case beginsLikeHTTP(c, opening, n):
 		p.toHTTP.give(c)
 	default:
 		p.relay(c, nil)
@@ -50,14 +51,14 @@ func (p *Proxy) dispatch(c *client) {
 }
 
 // peek is [socket.Peek] with a time limit.
-func (c *client) peek(buffer []byte, known int, limit time.Duration) (int, error) {
+func peek(c *gate.Conn, buffer []byte, known int, limit time.Duration) (int, error) {
 	_ = c.SetReadDeadline(time.Now().Add(limit)) // If the connection is closed, the peek says so.
 	defer func() { _ = c.SetReadDeadline(time.Time{}) }()
-	return socket.Peek(c.tcp, buffer, known)
+	return socket.Peek(c.TCP(), buffer, known)
 }
 
 // beginsLikeHTTP takes the connection's first n bytes, and waits for more while those leave the answer open.
-func (c *client) beginsLikeHTTP(opening []byte, n int) bool {
+func beginsLikeHTTP(c *gate.Conn, opening []byte, n int) bool {
 	for end := time.Now().Add(requestLineTime); ; {
 		switch seen := opening[:n]; {
 		case bytes.HasPrefix(seen, []byte("CONNECT ")): // What follows it is not HTTP.
@@ -70,7 +71,7 @@ func (c *client) beginsLikeHTTP(opening []byte, n int) bool {
 			return true
 		}
 		var err error
-		if n, err = c.peek(opening, n, time.Until(end)); err != nil {
+		if n, err = peek(c, opening, n, time.Until(end)); err != nil {
 			return false
 		}
 	}
@@ -79,11 +80,11 @@ func (c *client) beginsLikeHTTP(opening []byte, n int) bool {
 // awaitFirstSpeaker waits until a silent client or the server sends something. It returns the connection to the server if that was first.
 //
 // At the activator it waits only for the client. Load balancers open silent connections ahead of need, and those must wake no server.
-func (p *Proxy) awaitFirstSpeaker(c *client) (server *net.TCPConn) {
-	c.setIdle(true)
-	defer c.setIdle(false)
+func (p *Proxy) awaitFirstSpeaker(c *gate.Conn) (server *net.TCPConn) {
+	c.SetIdle(true)
+	defer c.SetIdle(false)
 	if p.opts.Activator != nil {
-		_, _ = c.peek(make([]byte, 1), 0, headerTimeout)
+		_, _ = peek(c, make([]byte, 1), 0, headerTimeout)
 		return nil
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -93,7 +94,7 @@ func (p *Proxy) awaitFirstSpeaker(c *client) (server *net.TCPConn) {
 			_ = c.SetReadDeadline(time.Now()) // This ends the wait for the client.
 		}
 	})
-	_, _ = socket.Peek(c.tcp, make([]byte, 1), 0)
+	_, _ = socket.Peek(c.TCP(), make([]byte, 1), 0)
 	cancel()
 	listening.Wait()
 	_ = c.SetReadDeadline(time.Time{})
@@ -101,8 +102,8 @@ func (p *Proxy) awaitFirstSpeaker(c *client) (server *net.TCPConn) {
 }
 
 // awaitGreeting returns a connection to the server once that has begun a protocol other than HTTP, or nil.
-func (p *Proxy) awaitGreeting(ctx context.Context, c *client) *net.TCPConn {
-	if p.clients.revoked.Load() {
+func (p *Proxy) awaitGreeting(ctx context.Context, c *gate.Conn) *net.TCPConn {
+	if p.listener.IsRevoked() {
 		return nil
 	}
 	server, err := p.dialServer(ctx, c)
@@ -127,16 +128,16 @@ func isFromHTTPServer(greeting []byte) bool {
 
 // handover is the HTTP server's listener. It has the connections that began like HTTP.
 type handover struct {
-	clients   chan *client
+	clients   chan *gate.Conn
 	closeOnce sync.Once
 	closed    chan struct{}
 }
 
 func newHandover() *handover {
-	return &handover{clients: make(chan *client), closed: make(chan struct{})}
+	return &handover{clients: make(chan *gate.Conn), closed: make(chan struct{})}
 }
 
-func (h *handover) give(c *client) {
+func (h *handover) give(c *gate.Conn) {
 	select {
 	case h.clients <- c:
 	case <-h.closed:

@@ -48,35 +48,35 @@ func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
 	defer cancel()
 	earliest := time.Now().Add(p.opts.StopDelayOrDefault())
 	await(ctx, func() bool {
-		return p.cannotServe() || time.Now().After(earliest) && p.drain.isIdle() && !p.hasFlowingRelays() && !p.gateIsBusy()
+		return p.cannotServe() || time.Now().After(earliest) && p.drain.isIdle() && !p.hasFlowingRelays()
 	})
 	if podIsStopping() {
 		p.stop(ctx, p.cannotServe)
 	}
 }
 
-func (p *Proxy) gateIsBusy() bool {
-	return p.opts.GateFlow != nil && time.Since(p.opts.GateFlow()) < relayQuietTime
+func (p *Proxy) hasFlowingRelays() bool {
+	return p.listener.HasFlowingRelays(relayQuietTime) || p.opts.Gate != nil && p.opts.Gate.HasFlowingRelays(relayQuietTime)
 }
 
-func (p *Proxy) cannotServe() bool { return p.clients.revoked.Load() || p.hang.isHung() }
+func (p *Proxy) cannotServe() bool { return p.listener.IsRevoked() || p.hang.isHung() }
 
 // Close gives the requests and the relayed connections some time to end. If they do not, it resets every connection.
 func (p *Proxy) Close(timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	p.stop(ctx, func() bool { return false })
-	if p.hasRelays() {
-		await(ctx, func() bool { return !p.hasRelays() })
+	if p.listener.HasRelays() {
+		await(ctx, func() bool { return !p.listener.HasRelays() })
 	}
-	if p.drain.inFlight.Load() > 0 || p.hasRelays() {
-		p.resetClients()
+	if p.drain.inFlight.Load() > 0 || p.listener.HasRelays() {
+		p.listener.ResetAll()
 	}
 }
 
 // stop closes the listener and the idle connections, and waits for the requests that were just ahead of that.
 func (p *Proxy) stop(ctx context.Context, giveUp func() bool) {
-	p.stopListening(true)
+	p.listener.Stop()
 	go func() { _ = p.http.Shutdown(ctx) }() // This also sends GOAWAY. It would wait for ignored paths too, and not for WebSockets.
 	await(ctx, func() bool { return giveUp() || p.drain.inFlight.Load() == 0 })
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
 )
 
@@ -27,7 +28,7 @@ const (
 type exchange struct {
 	http.ResponseWriter
 	proxy   *Proxy
-	client  *client
+	client  *gate.Conn
 	request *http.Request
 	// body is nil if the request has none.
 	body *requestBody
@@ -54,7 +55,7 @@ type exchangeKey struct{}
 func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
 
 func newExchange(p *Proxy, w http.ResponseWriter, r *http.Request, counted bool) *exchange {
-	e := &exchange{ResponseWriter: w, proxy: p, client: clientOf(r.Context()), counted: counted, began: time.Now()}
+	e := &exchange{ResponseWriter: w, proxy: p, client: r.Context().Value(clientKey{}).(*gate.Conn), counted: counted, began: time.Now()}
 	e.request = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
 	if r.ContentLength != 0 {
 		e.body = &requestBody{from: r.Body, wait: &e.wait}
@@ -127,7 +128,7 @@ func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 
 // tunnel is the client's side of a WebSocket.
 type tunnel struct {
-	*client
+	*gate.Conn
 	// buffered may hold what the client sent right after its request.
 	buffered *bufio.Reader
 	wait     *serverWait
@@ -137,12 +138,12 @@ func (t tunnel) Read(data []byte) (int, error) {
 	if t.buffered.Buffered() > 0 {
 		return t.buffered.Read(data)
 	}
-	return t.client.Read(data)
+	return t.Conn.Read(data)
 }
 
 func (t tunnel) Write(data []byte) (int, error) {
 	t.wait.heard()
-	return t.client.Write(data)
+	return t.Conn.Write(data)
 }
 
 // The outcomes of a request, beside the classes of its status.
@@ -172,7 +173,7 @@ func (e *exchange) finish() {
 		e.body.released.Store(true)
 	}
 	if !e.request.ProtoAtLeast(1, 1) && outcome == outcomeBroken {
-		e.client.reset() // HTTP/1.0 has no other way to say that a reply is incomplete.
+		e.client.Reset() // HTTP/1.0 has no other way to say that a reply is incomplete.
 	}
 	p.logRequest(e, outcome)
 	if !e.counted {
@@ -194,7 +195,7 @@ func (e *exchange) finish() {
 		p.metrics.observe(outcome, took, e.firstByte)
 	}
 	if e.complete && p.drain.isActive() {
-		socket.AwaitSent(e.client.tcp) // What the kernel still has for a slow reader would go with the pod.
+		socket.AwaitSent(e.client.TCP()) // What the kernel still has for a slow reader would go with the pod.
 	}
 	p.drain.add(-1)
 }

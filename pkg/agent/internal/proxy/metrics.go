@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -11,9 +12,10 @@ import (
 var secondsBuckets = []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600}
 
 type metrics struct {
-	requests                          *prometheus.CounterVec
-	duration, firstByte, waited       prometheus.Histogram
-	refused, relayed, canaryFallbacks prometheus.Counter
+	requests                    *prometheus.CounterVec
+	duration, firstByte, waited prometheus.Histogram
+	relayed, canaryFallbacks    prometheus.Counter
+	refusedRequests             atomic.Int64
 }
 
 func newMetrics(p *Proxy) *metrics {
@@ -34,9 +36,12 @@ func newMetrics(p *Proxy) *metrics {
 		}, []string{"status"}),
 		duration:  histogram("modelkeel_agent_request_duration_seconds", "The time from a request's header to the end of its reply."),
 		firstByte: histogram("modelkeel_agent_time_to_first_byte_seconds", "The time from a request's header to the first byte of its reply's body."),
-		refused:   counter("modelkeel_agent_proxy_refused_total", "Connections that the proxy has reset, and requests that it has refused, because it was at its limit."),
 		relayed:   counter("modelkeel_agent_proxy_relayed_connections_total", "Connections that did not begin like HTTP, and were relayed to the pod's server unread."),
 	}
+	add.NewCounterFunc(prometheus.CounterOpts{
+		Name: "modelkeel_agent_proxy_refused_total",
+		Help: "Connections that the proxy has reset, and requests that it has refused, because it was at its limit.",
+	}, func() float64 { return float64(p.listener.Refused() + m.refusedRequests.Load()) })
 	// Each series begins at 0, or increase() would miss its first step.
 	for _, outcome := range []string{"1xx", "2xx", "3xx", "4xx", "5xx", outcomeBroken, outcomeCanceled} {
 		m.requests.WithLabelValues(outcome)

@@ -35,18 +35,23 @@ func (p *Proxy) sendToPeer(e *exchange, out *http.Request, address string) (*htt
 	}
 	response, err := p.toPeer.send(out)
 	declined := err == nil && response.Header.Get(headerNotSent) != ""
-	// A proxy at its limit resets a connection, which looks like a crash of its pod. HTTP allows these methods to be sent again.
-	repeatable := err != nil && (out.Method == http.MethodGet || out.Method == http.MethodHead)
-	switch {
-	case out.Context().Err() != nil:
-	case lent == nil && (declined || repeatable || isDialError(err)), lent != nil && (declined || err != nil) && lent.recall():
-		if declined {
-			_ = response.Body.Close()
+	if out.Context().Err() == nil && (declined || mayResend(out, lent != nil, err)) {
+		if recalled := lent.recall(); recalled {
+			if declined {
+				_ = response.Body.Close()
+			}
+			return nil, errNotSent
 		}
-		return nil, errNotSent
 	}
 	if err == nil {
 		e.destination = toOtherPod
 	}
 	return response, err
+}
+
+// mayResend reports whether a request that got no reply may go elsewhere, provided that none of its body has been read.
+func mayResend(out *http.Request, hasBody bool, err error) bool {
+	// A proxy at its limit resets a connection, which looks like a crash of its pod. HTTP allows these methods to be sent again.
+	repeatable := out.Method == http.MethodGet || out.Method == http.MethodHead
+	return err != nil && (hasBody || repeatable || isDialError(err))
 }

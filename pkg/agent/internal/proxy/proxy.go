@@ -9,6 +9,7 @@
 package proxy
 
 import (
+	"context"
 	"errors"
 	"io"
 	"log"
@@ -42,21 +43,16 @@ const (
 // Options are what a proxy is made from.
 type Options struct {
 	agentapi.Proxy
-	// Host is the address to listen on.
-	Host string
-	// MaxConnections limits the connections, and also the requests, since a connection of HTTP/2 carries many.
-	MaxConnections int
-	// Hold is obeyed with CutConnections.
-	Hold    *gate.Hold
+	// Options are the listener's. MaxConnections also limits the requests, since a connection of HTTP/2 carries many.
+	// The Hold is obeyed only with CutConnections.
+	gate.Options
 	Metrics prometheus.Registerer
 	// Digests returns the digests of the models that the server may have loaded. It is nil in a pod without models.
 	Digests func() []string
-	// GateFlow is [gate.Gate.LastFlow] for the pod's other ports, which a drain waits for too. It may be nil.
-	GateFlow func() time.Time
+	// Gate has the pod's other ports, which a drain waits for too. It may be nil.
+	Gate *gate.Gate
 	// Log is for AccessLog.
 	Log *slog.Logger
-	// OnError is called if the proxy cannot listen.
-	OnError func(error)
 }
 
 // Proxy takes requests while it is open. It starts closed.
@@ -70,7 +66,7 @@ type Proxy struct {
 	metrics  *metrics
 
 	settings atomic.Pointer[agentapi.Settings]
-	clients  clients
+	listener *gate.Listener
 	// requests has one entry for each request, counted or not. Its capacity is the limit.
 	requests chan struct{}
 	drain    drainState
@@ -88,11 +84,11 @@ func New(opts Options) *Proxy {
 	}
 	p := &Proxy{
 		opts: opts, toHTTP: newHandover(), toServer: serverTransports(opts.MaxConnections), toPeer: peerTransports(),
-		clients:  clients{open: map[*client]struct{}{}},
 		requests: make(chan struct{}, opts.MaxConnections),
 		load:     loadMeter{started: time.Now()},
 		hang:     hangDetector{timeout: opts.HangTimeout},
 	}
+	p.listener = gate.NewListener(opts.Options, map[int32]func(*gate.Conn){opts.Port: p.dispatch})
 	p.settings.Store(&agentapi.Settings{})
 	p.metrics = newMetrics(p)
 	quiet := log.New(io.Discard, "", 0) // Clients could fill the log, and with their own text.
@@ -113,6 +109,28 @@ func New(opts Options) *Proxy {
 	go func() { _ = p.http.Serve(p.toHTTP) }() // It ends when the proxy stops.
 	return p
 }
+
+type clientKey struct{}
+
+func withClient(ctx context.Context, conn net.Conn) context.Context {
+	return context.WithValue(ctx, clientKey{}, conn)
+}
+
+func trackIdleness(conn net.Conn, state http.ConnState) {
+	conn.(*gate.Conn).SetIdle(state == http.StateIdle)
+}
+
+// SetOpen opens or closes the proxy. A closed proxy refuses new connections, and answers 503 to new requests on open ones.
+// With CutConnections it resets the open ones.
+func (p *Proxy) SetOpen(open bool) {
+	p.listener.SetOpen(open)
+	if !open && p.opts.CutConnections {
+		p.listener.ResetAll()
+	}
+}
+
+// Connections returns how many connections are open.
+func (p *Proxy) Connections() int { return p.listener.Connections() }
 
 // Configure takes in the controller's settings.
 func (p *Proxy) Configure(settings agentapi.Settings) {
@@ -143,7 +161,7 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		p.reverse.ServeHTTP(e, e.request)
 		delete(w.Header(), http.TrailerPrefix+headerDigest)
 	default:
-		p.metrics.refused.Inc()
+		p.metrics.refusedRequests.Add(1)
 		answerError(e, e.request, errTooManyRequests)
 	}
 	e.complete = true // The reverse proxy panics if a reply breaks off.
@@ -155,7 +173,7 @@ func (p *Proxy) route(out *http.Request) (*http.Response, error) {
 	switch {
 	case p.opts.Activator != nil:
 		return p.holdAndForward(e, out)
-	case p.clients.revoked.Load():
+	case p.listener.IsRevoked():
 		return nil, errRevoked
 	}
 	if response, err := p.sendToCanary(e, out); !errors.Is(err, errNotSent) {

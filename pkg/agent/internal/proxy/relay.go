@@ -3,7 +3,6 @@ package proxy
 import (
 	"context"
 	"net"
-	"slices"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
@@ -18,8 +17,7 @@ const (
 )
 
 // relay passes a connection on unread, to where a request would go. server is nil unless the pod's own server has spoken first.
-func (p *Proxy) relay(c *client, server *net.TCPConn) {
-	defer c.Close()
+func (p *Proxy) relay(c *gate.Conn, server *net.TCPConn) {
 	if p.opts.Activator != nil {
 		p.holdAndRelay(c)
 		return
@@ -32,14 +30,14 @@ func (p *Proxy) relay(c *client, server *net.TCPConn) {
 	if server != nil {
 		_ = server.Close()
 	}
-	p.runRelay(c, canary)
+	c.Relay(canary, relayChunk)
 }
 
-func (p *Proxy) relayToServer(c *client, server *net.TCPConn) {
+func (p *Proxy) relayToServer(c *gate.Conn, server *net.TCPConn) {
 	if server == nil {
 		var err error
 		if server, err = p.dialServer(context.Background(), c); err != nil {
-			c.reset()
+			c.Reset()
 			return
 		}
 	}
@@ -47,7 +45,7 @@ func (p *Proxy) relayToServer(c *client, server *net.TCPConn) {
 	p.metrics.relayed.Inc()
 	p.tally.beginRelay()
 	p.load.add(1)
-	p.runRelay(c, server)
+	c.Relay(server, relayChunk)
 	p.logRelay(began, digests)
 	p.load.add(-1)
 	p.tally.endRelay()
@@ -55,27 +53,18 @@ func (p *Proxy) relayToServer(c *client, server *net.TCPConn) {
 
 // holdAndRelay keeps a connection until a server pod takes it. A drain waits for the connection's
 // end: the activator stops just after a wake, when the first reply may be long in coming.
-func (p *Proxy) holdAndRelay(c *client) {
+func (p *Proxy) holdAndRelay(c *gate.Conn) {
 	p.drain.add(1)
 	defer p.drain.add(-1)
 	pod, err := holdUntilSent(context.Background(), p, c, dialPeer)
 	if err != nil {
-		c.reset()
+		c.Reset()
 		return
 	}
-	p.runRelay(c, pod)
+	c.Relay(pod, relayChunk)
 }
 
-func (p *Proxy) runRelay(c *client, to *net.TCPConn) {
-	relay := gate.NewRelay(c.tcp, to, relayChunk, p.opts.Hold)
-	c.relay.Store(relay)
-	if p.clients.revoked.Load() { // Asked after the store, so that a revocation cannot miss the relay.
-		relay.Reset()
-	}
-	relay.Run()
-}
-
-func (p *Proxy) dialServer(ctx context.Context, c *client) (*net.TCPConn, error) {
+func (p *Proxy) dialServer(ctx context.Context, c *gate.Conn) (*net.TCPConn, error) {
 	return socket.Dial(ctx, socket.ServerAddress(c, p.opts.Target), receiveBuffer)
 }
 
@@ -88,17 +77,4 @@ func dialPeer(address string) (*net.TCPConn, error) {
 		return nil, errNotSent
 	}
 	return peer, nil
-}
-
-// hasRelays reports whether any relayed connection is open.
-func (p *Proxy) hasRelays() bool {
-	return slices.ContainsFunc(p.openClients(), func(c *client) bool { return c.relay.Load() != nil })
-}
-
-// hasFlowingRelays reports whether any relayed connection has carried bytes within [relayQuietTime].
-func (p *Proxy) hasFlowingRelays() bool {
-	return slices.ContainsFunc(p.openClients(), func(c *client) bool {
-		relay := c.relay.Load()
-		return relay != nil && time.Since(relay.LastFlow()) < relayQuietTime
-	})
 }

@@ -74,7 +74,8 @@ func newRig(t *testing.T, config agentapi.Proxy, server http.HandlerFunc) *rig {
 	r.digests.Store(new([]string))
 	r.client = &http.Client{Transport: &http.Transport{}, Timeout: patience}
 	r.Proxy = proxy.New(proxy.Options{
-		Proxy: config, Host: "127.0.0.1", MaxConnections: limit, Hold: r.hold, Metrics: r.registry, OnError: func(err error) { t.Error(err) },
+		Proxy: config, Metrics: r.registry,
+		Options: gate.Options{Host: "127.0.0.1", MaxConnections: limit, Hold: r.hold, OnError: func(err error) { t.Error(err) }},
 		Digests: func() []string { return *r.digests.Load() }, Log: slog.New(slog.NewJSONHandler(r.log, nil)),
 	})
 	r.SetOpen(true)

@@ -129,12 +129,13 @@ func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error)
 			}
 		},
 	})))
-	switch {
-	case err == nil:
+	if err == nil {
 		conn.streamed.Store(response.ProtoMajor == 1 && response.ContentLength < 0)
 		response.Header.Del(headerNotSent)
-	case discarded && (lent == nil || lent.recall()):
-		return nil, errNotSent
+	} else if discarded {
+		if recalled := lent.recall(); recalled {
+			return nil, errNotSent
+		}
 	}
 	return response, err
 }
