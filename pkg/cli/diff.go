@@ -13,7 +13,6 @@ import (
 
 	"github.com/pmezard/go-difflib/difflib"
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -26,6 +25,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 type difference struct {
@@ -124,15 +124,15 @@ func (s *session) texts(ctx context.Context, r *revision.Revision) (map[string]s
 			texts["ConfigMap/"+source+"/"+key] = fmt.Sprintf("%d bytes, sha256:%x", len(value), sha256.Sum256(value))
 		}
 	}
-	phases, err := manifest.Decode(r.ModelServerRevision)
+	phases, err := revision.DecodePhases(r.ModelServerRevision)
 	if err != nil {
 		return nil, err
 	}
 	for _, object := range manifest.All[manifest.Object](phases) {
-		if d, ok := object.(*appsv1.Deployment); ok {
-			refdata.Rename(refdata.Of(&d.Spec.Template.Spec), sources)
-			delete(d.Spec.Template.Annotations, v1alpha1.AnnotationTemplateHash)
-			indentAgentConfig(&d.Spec.Template.Spec)
+		if w := workload.Of(object); w != nil {
+			refdata.Rename(refdata.Of(&w.Template.Spec), sources)
+			delete(w.Template.Annotations, v1alpha1.AnnotationTemplateHash)
+			indentAgentConfig(&w.Template.Spec)
 		}
 		text, err := yaml.Marshal(object)
 		if err != nil {

@@ -10,12 +10,10 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/duration"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
@@ -99,10 +97,10 @@ func historyCommand(out *output) *cobra.Command {
 }
 
 func images(r *revision.Revision) []string {
-	phases, _ := manifest.Decode(r.ModelServerRevision) // A damaged revision is still listed.
+	phases, _ := revision.DecodePhases(r.ModelServerRevision) // A damaged revision is still listed.
 	var images []string
-	for _, d := range manifest.All[*appsv1.Deployment](phases) {
-		for _, c := range d.Spec.Template.Spec.Containers {
+	for _, w := range revision.WorkloadsIn(phases) {
+		for _, c := range w.Template.Spec.Containers {
 			if !slices.Contains(images, c.Image) {
 				images = append(images, c.Image)
 			}
@@ -113,9 +111,9 @@ func images(r *revision.Revision) []string {
 
 // listedModels returns the models that a revision's pods verify. All of its placements have the same.
 func listedModels(r *v1alpha1.ModelServerRevision) (models []listedModel) {
-	phases, _ := manifest.Decode(r) // A damaged revision lists none.
-	if deployments := manifest.All[*appsv1.Deployment](phases); len(deployments) > 0 {
-		for _, model := range podstate.AgentConfig(&deployments[0].Spec.Template.Spec).Models {
+	phases, _ := revision.DecodePhases(r) // A damaged revision lists none.
+	if workloads := revision.WorkloadsIn(phases); len(workloads) > 0 {
+		for _, model := range podstate.AgentConfig(&workloads[0].Template.Spec).Models {
 			models = append(models, listedModel{Path: model.Path, Digest: model.Digest})
 		}
 	}

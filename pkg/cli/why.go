@@ -11,7 +11,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,6 +19,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // errNotReady only sets the exit code. It is not printed, since the report gives the reasons.
@@ -152,10 +152,12 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 	// A status with a revision is not a hub's, which saves asking.
 	r.onHub = server.Status.LatestRevision == 0 && isHub(s.client)
 	var pods corev1.PodList
-	var deployments appsv1.DeploymentList
+	var workloads workload.List
 	if !r.onHub {
 		ofServer := []client.ListOption{client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}}
-		if err := cmp.Or(s.client.List(ctx, &pods, ofServer...), s.client.List(ctx, &deployments, ofServer...)); err != nil {
+		var err error
+		workloads, err = workload.Read(func(into workload.ObjectList) error { return s.client.List(ctx, into, ofServer...) })
+		if err := cmp.Or(err, s.client.List(ctx, &pods, ofServer...)); err != nil {
 			return serverReport{}, err
 		}
 	}
@@ -168,9 +170,9 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 			r.Pods = append(r.Pods, p)
 		}
 	}
-	for _, d := range deployments.Items {
-		r.DefaultProbe = cmp.Or(r.DefaultProbe, d.Annotations[v1alpha1.AnnotationDefaultProbe])
-		if manifest.Role(&d) == v1alpha1.RoleActivator && server.Status.ReadyReplicas == 0 {
+	for _, w := range workloads {
+		r.DefaultProbe = cmp.Or(r.DefaultProbe, w.Annotations[v1alpha1.AnnotationDefaultProbe])
+		if w.Role == v1alpha1.RoleActivator && server.Status.ReadyReplicas == 0 {
 			r.Activator = map[bool]string{true: asleep, false: waking}[manifest.Replicas(server) == 0]
 		}
 	}

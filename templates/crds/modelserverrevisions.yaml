@@ -40,13 +40,16 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec:
-              description: The revision's content. Only lifecycleState can change.
+              description: The revision's content. Only lifecycleState can change, and an absent server can be added.
               type: object
               # A rule does not run on a field that is removed.
               required: [revision, inputHash, phases]
               x-kubernetes-validations:
                 - rule: has(self.rollbackOf) == has(oldSelf.rollbackOf)
                   fieldPath: .rollbackOf
+                  message: is immutable
+                - rule: has(self.server) || !has(oldSelf.server)
+                  fieldPath: .server
                   message: is immutable
               properties:
                 revision:
@@ -61,6 +64,13 @@ spec:
                 rollbackOf:
                   description: If this revision is a rollback, the number of the revision that it copies.
                   {{- include "schemas.int64" (dict "min" 1) | nindent 18 }}
+                  x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
+                server:
+                  description: >-
+                    The ModelServer's spec that the objects were made from, with the names of the ConfigMaps' snapshots,
+                    and without the fields that make no revision. It may be absent.
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
                   x-kubernetes-validations: [{rule: self == oldSelf, message: is immutable}]
                 phases:
                   description: The objects, in groups that are applied in order. Each phase waits until the one before it is ready.

@@ -36,7 +36,7 @@ const (
 	LifecycleArchived LifecycleState = "Archived"
 )
 
-// ModelServerRevisionSpec is immutable, except for LifecycleState.
+// ModelServerRevisionSpec is immutable, except for LifecycleState and for an absent Server.
 type ModelServerRevisionSpec struct {
 	// Revision is the revision's number. Each new revision has a higher number than all before it.
 	Revision int64 `json:"revision"`
@@ -44,6 +44,9 @@ type ModelServerRevisionSpec struct {
 	InputHash string `json:"inputHash"`
 	// RollbackOf is set if this revision is a rollback. It is the number of the revision that it copies.
 	RollbackOf int64 `json:"rollbackOf,omitempty"`
+	// Server is the [ModelServerSpec] that the objects were made from, with the names of the ConfigMaps' snapshots,
+	// and without the fields that make no revision. It may be absent, and is then added at most once.
+	Server *runtime.RawExtension `json:"server,omitempty"`
 	// Phases are applied in order. Each waits until the one before it is ready.
 	Phases []Phase `json:"phases"`
 	// LifecycleState defaults to Active.

@@ -12,7 +12,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	lua "github.com/yuin/gopher-lua"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"pgregory.net/rapid"
@@ -26,7 +25,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
 	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
@@ -108,7 +106,7 @@ func TestAReplicaNeedsWhatThePodOfTheFirstPlacementDoes(t *testing.T) {
 			var got corev1.PodTemplateSpec
 			newInterpreter(t).call("replicaResource", "GetReplicas", []any{server}, &replicas, &got)
 			assert.Equal(t, 3, replicas)
-			want := manifest.All[*appsv1.Deployment](render.Render(render.Input{Server: server}).Phases)[0].Spec.Template.Spec
+			want := render.Render(render.Input{Server: server}).Workloads[0].Template.Spec
 			assert.Equal(t, want.NodeSelector, got.Spec.NodeSelector)
 			assert.Equal(t, want.Tolerations, got.Spec.Tolerations)
 			for i, container := range want.Containers {

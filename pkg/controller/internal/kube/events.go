@@ -12,9 +12,9 @@ import (
 
 // Recorder records the Events of one reconciler, and logs each. Events expire, so the log is what remains of an incident.
 type Recorder struct {
-	events events.EventRecorder
-	action string
-	log    logr.Logger
+	Events events.EventRecorder
+	Action string
+	Log    logr.Logger
 }
 
 // NewRecorder returns a Recorder whose Events have the given action.
@@ -25,6 +25,6 @@ func NewRecorder(mgr manager.Manager, action string) Recorder {
 // Record records one Event. Kubernetes merges Events that differ only in their note, unless they are related to different objects.
 func (r Recorder) Record(about client.Object, related runtime.Object, kind, reason, note string) {
 	note = cause.Cut(note)
-	r.log.Info(note, "action", r.action, "namespace", about.GetNamespace(), "name", about.GetName(), "type", kind, "reason", reason)
-	r.events.Eventf(about, related, kind, reason, r.action, "%s", note)
+	r.Log.Info(note, "action", r.Action, "namespace", about.GetNamespace(), "name", about.GetName(), "type", kind, "reason", reason)
+	r.Events.Eventf(about, related, kind, reason, r.Action, "%s", note)
 }

@@ -12,48 +12,49 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// applyResult is how far a plan could be carried out.
-type applyResult struct {
-	plan rollout.Actions
-	// objects are the server's objects after the writes.
-	objects, auxiliary manifest.Set
+// applied is how far a plan could be carried out.
+type applied struct {
+	// objects and extras are the server's after the writes, and workloads are those among objects.
+	objects, extras manifest.Set
+	workloads       workload.List
 	// rolledOut is true if every object of the latest revision is applied and ready.
 	rolledOut bool
 }
 
-// confirmHandover returns [kube.ErrStale] if the plan relies on a Deployment that the cache has from before its last change.
-func (r *reconciler) confirmHandover(ctx context.Context, observed observe.State, plan rollout.Actions) error {
-	if !plan.HandsOver {
+// confirmHandover returns [kube.ErrStale] if the plan relies on a workload that the cache has from before its last change.
+func (p *pass) confirmHandover(ctx context.Context) error {
+	if !p.planned.activator.HandsOver {
 		return nil
 	}
-	for _, cached := range slices.Concat(observed.Objects, observed.Auxiliary).Deployments() {
-		live, err := r.applier.Read(ctx, cached)
+	for _, cached := range workload.In(slices.Concat(p.observed.Objects, p.observed.LiveExtras)) {
+		live, err := p.applier.Read(ctx, cached.Object)
 		if err != nil {
-			return fmt.Errorf("reading %s: %w", manifest.Describe(cached), err)
+			return fmt.Errorf("reading %s: %w", manifest.Describe(cached.Object), err)
 		}
-		if live == nil || live.GetGeneration() != cached.Generation {
+		if live == nil || live.GetGeneration() != cached.Object.GetGeneration() {
 			return kube.ErrStale
 		}
 	}
 	return nil
 }
 
-// apply writes the plan's phases in order, as far as they are ready, and then scales the Deployments that those writes did not reach.
-func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rollout.Actions) (_ applyResult, out outcome) {
-	result := applyResult{plan: plan, objects: observed.Objects, rolledOut: len(plan.Phases) > 0 && !plan.Held}
-	result.auxiliary, out = r.applyAuxiliary(ctx, observed, plan)
-	out.requeueIn(plan.Recheck)
+// apply writes the plan's phases in order, as far as they are ready, and then scales the workloads that those writes did not reach.
+func (p *pass) apply(ctx context.Context) applied {
+	plan := p.planned
+	result := applied{objects: p.observed.Objects, rolledOut: len(plan.Phases) > 0 && !plan.Held}
+	for _, update := range plan.Extras {
+		if written := p.applyUpdate(ctx, update); written != nil {
+			result.extras = append(result.extras, written)
+		}
+	}
+	p.check(p.deleteAll(ctx, plan.DeleteNow), "cleaning up")
 	for _, phase := range plan.Phases {
 		for _, update := range phase.Updates {
-			written, err := r.applyUpdate(ctx, observed.Server, update)
-			if err != nil {
-				err = explainAddon(update.Desired, explainNodePort(update.Desired, observed.Objects, err))
-				out.recordError(err, update.Revision, "applying "+manifest.Describe(update.Desired))
-			}
+			written := p.applyUpdate(ctx, update)
 			if written != nil {
 				result.objects = result.objects.With(written)
 			}
@@ -63,52 +64,46 @@ func (r *reconciler) apply(ctx context.Context, observed observe.State, plan rol
 			break
 		}
 	}
-	for _, d := range result.objects.Deployments() {
-		if i := slices.IndexFunc(plan.Workloads, func(w rollout.Workload) bool { return w.Deployment == d.Name }); i >= 0 {
-			err := r.applier.Scale(ctx, d, plan.Workloads[i].Replicas)
-			out.recordError(kube.StaleIfGone(err), noRevision, "scaling "+manifest.Describe(d))
-		}
+	result.workloads = workload.In(result.objects)
+	for _, w := range result.workloads {
+		p.check(kube.StaleIfGone(p.applier.Scale(ctx, w, plan.Counts[w.Placement])), "scaling "+manifest.Describe(w.Object))
 	}
-	return result, out
+	return result
 }
 
-// applyAuxiliary writes and deletes the objects of a canary and of the activator, and returns those that are wanted.
-func (r *reconciler) applyAuxiliary(ctx context.Context, observed observe.State, plan rollout.Actions) (written manifest.Set, out outcome) {
-	for _, update := range plan.Auxiliary {
-		object, err := r.applyUpdate(ctx, observed.Server, update)
+// applyUpdate returns the object as it is afterwards, or nil if the update has failed or is deferred.
+func (p *pass) applyUpdate(ctx context.Context, update rollout.Update) manifest.Object {
+	written, err := p.write(ctx, update)
+	if err != nil {
 		atFault := update.Revision
 		if manifest.Role(update.Desired) == v1alpha1.RoleActivator {
 			atFault = noRevision
 		}
-		if out.recordError(err, atFault, "applying "+manifest.Describe(update.Desired)); object != nil {
-			written = append(written, object)
-		}
+		p.recordError(explainAddon(update.Desired, explainNodePort(update.Desired, p.observed.Objects, err)), atFault, "applying "+manifest.Describe(update.Desired))
 	}
-	out.recordError(r.deleteAll(ctx, observed.Server, plan.Unneeded), noRevision, "cleaning up")
-	return written, out
+	return written
 }
 
-// applyUpdate returns the object as it is afterwards, or nil if the update has failed or is deferred.
-func (r *reconciler) applyUpdate(ctx context.Context, server *v1alpha1.ModelServer, update rollout.Update) (_ manifest.Object, err error) {
-	live := update.Live
+func (p *pass) write(ctx context.Context, update rollout.Update) (_ manifest.Object, err error) {
+	server, live := p.server, update.Live
 	if live == nil && manifest.IsAddon(update.Desired) {
-		if live, err = r.findAddon(ctx, update.Desired); err != nil {
+		if live, err = p.findAddon(ctx, update.Desired); err != nil {
 			return nil, err
 		}
-	} else if live == nil && manifest.IsAuxiliary(update.Desired) {
-		if live, err = r.applier.Read(ctx, update.Desired); err != nil {
+	} else if live == nil && manifest.IsExtra(update.Desired) {
+		if live, err = p.applier.Read(ctx, update.Desired); err != nil {
 			return nil, err
 		}
 	}
-	if err := r.applier.CheckCollision(ctx, server, update.Desired, live); err != nil || update.Deferred {
+	if err := p.applier.CheckCollision(ctx, server, update.Desired, live); err != nil || update.Deferred {
 		return nil, err
 	}
-	written, err := r.applier.Apply(ctx, server, update.Revision, update.Desired, live)
+	written, err := p.applier.Apply(ctx, server, update.Revision, update.Desired, live)
 	if err != nil {
 		return nil, err
 	}
 	if lost := apply.ServiceLosses(update.Desired, live); lost != "" && !manifest.BelongsTo(live, server) {
-		r.events.Record(server, nil, corev1.EventTypeWarning, eventServiceNarrowed,
+		p.events.Record(server, nil, corev1.EventTypeWarning, eventServiceNarrowed,
 			fmt.Sprintf("took over %s, which has lost %s; to get that back, give it under spec.service", manifest.Describe(written), lost))
 	}
 	return written, nil
@@ -120,7 +115,7 @@ func explainNodePort(wanted manifest.Object, objects manifest.Set, err error) er
 	if !isService || !apierrors.IsInvalid(err) {
 		return err
 	}
-	for _, old := range manifest.OfType[*corev1.Service](objects) {
+	for _, old := range objects.Services() {
 		for _, port := range old.Spec.Ports {
 			sameNodePort := func(p corev1.ServicePort) bool { return p.NodePort != 0 && p.NodePort == port.NodePort }
 			if old.Name != service.Name && slices.ContainsFunc(service.Spec.Ports, sameNodePort) {

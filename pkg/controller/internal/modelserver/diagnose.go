@@ -5,137 +5,124 @@ import (
 	"errors"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/utils/ptr"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/canary"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// diagnosis is the server's status, with what it was derived from.
-type diagnosis struct {
-	diagnose.Result
-	input diagnose.Input
-	// awaitingAgents is true if a pod has just changed and its agent's answer is on its way.
-	// Until the answer is there, the status could show a wrong reason.
-	awaitingAgents bool
-	// admissible are Deployments whose pods were refused earlier, but would be admitted now.
-	admissible []*appsv1.Deployment
-}
-
-// diagnose gathers the agents' verdicts, the pods' Events and the API server's refusals, and derives the status. It writes nothing.
-// It takes the outcome of the steps before it, and returns that merged with its own.
-func (r *reconciler) diagnose(ctx context.Context, observed observe.State, signers []string, refs references, findings refdata.Findings,
-	revisions revision.State, agents agentReports, applied applyResult, earlier outcome,
-) (diagnosis, outcome) {
-	server := observed.Server
-	wanted := revisions.Latest().Deployments()
-	if len(wanted) == 0 && len(applied.objects.Deployments()) == 0 && refs.resolved {
-		// No revision could be made yet. A refusal of its pods is worth knowing all the same.
-		wanted = manifest.All[*appsv1.Deployment](r.renderSpec(observed, refs).Phases)
-	}
-	wanted = startingDeployments(server, wanted, applied)
-	refusals, admissible, dryRunOutcome := r.dryRunPods(ctx, server, wanted, slices.Concat(applied.objects, applied.auxiliary))
-	out := merge(earlier, dryRunOutcome)
-
-	in := diagnose.Input{
-		Server: server, Now: r.clock.Now(), WatchedSince: r.outage().ended,
-		Causes: out.causes, Refusals: refusals, WantedDeployments: wanted, AbsentPullSecrets: findings.AbsentPullSecrets, Redact: refs.redact,
+// diagnose gathers the agents' verdicts, the pods' Events and the API server's refusals, and finds every cause. It writes nothing.
+func (p *pass) diagnose(ctx context.Context) *diagnose.Diagnosis {
+	server, revisions, switches := p.server, p.revisions, p.rendered.switches
+	starting := p.startingWorkloads()
+	refusals := p.dryRunPods(ctx, starting)
+	d := diagnose.Diagnose(diagnose.Input{
+		Server: server, Now: p.clock.Now(), WatchedSince: p.outage().ended,
+		Causes: p.causes, Refusals: refusals, Starting: starting, AbsentPullSecrets: p.findings.AbsentPullSecrets, Redact: p.refs.redact,
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
-		RolledOut: applied.rolledOut && !applied.plan.Transitional && revisions.UpToDate(refs.inputHash),
-		URL:       serviceURL(server, revisions.Latest(), applied.objects), Rollback: revisions.Rollback(),
-		Signers: signers, GuessedPort: render.GuessedPort(server), AgentImage: r.AgentImage,
-		KeepsOldPorts: refs.resolved && refs.switches != render.DefaultSwitches(server),
-		Latest:        revisions.Latest().Deployments(), Deployments: applied.objects.Deployments(),
-		Canary: applied.plan.Canary, CanaryDeployments: applied.auxiliary.WithRole(v1alpha1.RoleCanary).Deployments(),
-		AwaitsActivator: applied.plan.AwaitsActivator, Wakeable: manifest.Replicas(server) == 0 && r.isWakeable(ctx, server),
-	}
-	describe := func(pods []corev1.Pod) (described []diagnose.Pod) {
-		for i := range pods {
-			pod := &pods[i]
-			described = append(described, diagnose.Pod{
-				Pod: pod, Revision: revisions.RevisionOf(pod), SameTemplate: revisions.SharingTemplateOf(pod), Agent: agents.byPod[pod.UID], Events: r.podEvents.Of(pod),
-			})
-		}
-		return described
-	}
-	in.Pods, in.Activators = describe(observed.Pods), describe(observed.Activators)
-
-	// A rollback is applied only once the status records it, so that status does not wait for an agent.
-	d := diagnosis{Result: diagnose.Diagnose(in), input: in, admissible: admissible, awaitingAgents: !agents.settled && !revisions.RollbackUnrecorded()}
-	if !agents.settled || out.transient {
-		d.Failures = nil // No revision is rolled back on a diagnosis that may change in a moment.
-	}
-	out.requeueIn(d.Recheck)
-	return d, out
+		RolledOut: p.applied.rolledOut && !p.planned.Transitional && p.upToDate(),
+		URL:       serviceURL(server, revisions.Latest(), p.applied.objects), Rollback: revisions.Rollback(),
+		Signers: p.signers, GuessedPort: render.GuessedPort(server), AgentImage: p.AgentImage,
+		KeepsOldPorts: p.refs.resolved && !switches.Proxy && switches != render.DefaultSwitches(server),
+		Latest:        revisions.Latest().Workloads(), Workloads: p.applied.workloads,
+		Pods: p.describePods(p.observed.Pods, p.reports.byPod), Activators: p.describePods(p.observed.Activators, p.reports.byPod),
+		CanaryRuns: p.planned.canary.Runs, CanaryWorkloads: workload.In(p.applied.extras.WithRole(v1alpha1.RoleCanary)),
+		AwaitsActivator: p.planned.activator.Awaited, Wakeable: manifest.Replicas(server) == 0 && p.isWakeable(ctx, server),
+	})
+	p.requeueIn(d.Recheck)
+	return d
 }
 
-// startingDeployments returns the Deployments whose pods the server waits for, given those of its latest revision.
-func startingDeployments(server *v1alpha1.ModelServer, latest []*appsv1.Deployment, applied applyResult) (starting []*appsv1.Deployment) {
-	counts := rollout.Distribute(manifest.Replicas(server), manifest.Weights(latest))
-	for _, d := range latest {
-		if counts[manifest.Placement(d)] > 0 && !applied.plan.Held {
-			starting = append(starting, d)
+func (p *pass) describePods(pods []corev1.Pod, reports map[types.UID]agentapi.Report) (described []diagnose.Pod) {
+	for i := range pods {
+		pod := &pods[i]
+		described = append(described, diagnose.Pod{
+			Pod: pod, Revision: p.revisions.RevisionOf(pod), SameTemplate: p.revisions.SharingTemplateOf(pod), Agent: reports[pod.UID], Events: p.podEvents.Of(pod),
+		})
+	}
+	return described
+}
+
+// advanceCanary takes the canary's next step, and returns the failures that may call for a rollback.
+// There are none while the diagnosis may change in a moment.
+func (p *pass) advanceCanary() (failures []cause.Cause) {
+	trusted := !p.reports.awaited && !p.transient
+	if trusted {
+		failures = p.diagnosis.Failures
+	}
+	next := canary.Advance(p.canaryInput(), canary.Evidence{Failures: failures, Secrets: p.refs.sources})
+	p.later.Canary, p.causes = next.Status, append(p.causes, next.Causes...)
+	p.requeueIn(next.Recheck)
+	if trusted && next.Failed() {
+		return next.Causes
+	}
+	if p.planned.canary.Runs {
+		return nil // It has just been promoted, or has just begun.
+	}
+	return failures
+}
+
+// startingWorkloads returns the workloads whose pods the server waits for.
+func (p *pass) startingWorkloads() (starting workload.List) {
+	latest := p.revisions.Latest().Workloads()
+	if len(latest) == 0 && len(p.applied.workloads) == 0 && p.refs.resolved {
+		latest = p.rendered.output().Workloads // No revision could be made yet. A refusal of its pods is worth knowing all the same.
+	}
+	counts := latest.Distribute(manifest.Replicas(p.server))
+	for _, w := range latest {
+		if counts[w.Placement] > 0 && !p.planned.Held {
+			starting = append(starting, w)
 		}
 	}
-	for _, d := range applied.auxiliary.Deployments() {
-		if ptr.Deref(d.Spec.Replicas, 1) > 0 && (manifest.Role(d) == v1alpha1.RoleCanary || applied.plan.AwaitsActivator) {
-			starting = append(starting, d)
+	for _, w := range workload.In(p.applied.extras) {
+		if w.Replicas > 0 && (w.Role == v1alpha1.RoleCanary || p.planned.activator.Awaited) {
+			starting = append(starting, w)
 		}
 	}
 	return starting
 }
 
-// dryRunPods asks the API server whether it would admit the pods of each Deployment that does not exist yet or has had a pod refused.
-// A ReplicaSet's own message is not enough, since it stays the same after the cause has changed. The refusals are by placement, and the activator has none.
-// An outage is no refusal, since it says nothing about the pod.
-func (r *reconciler) dryRunPods(ctx context.Context, server *v1alpha1.ModelServer, wanted []*appsv1.Deployment, objects manifest.Set,
-) (refusals map[string]string, admissible []*appsv1.Deployment, out outcome) {
-	refusals = map[string]string{}
-	for _, d := range wanted {
-		live, _ := objects.Find(d).(*appsv1.Deployment)
-		if live != nil && !podstate.Refused(live) {
+// dryRunPods asks the API server whether it would admit the pods of each workload that does not exist yet or has had a pod refused.
+// A ReplicaSet's own message is not enough, since it stays the same after the cause has changed.
+// The result has the refusals by placement, and the activator has none. An outage is no refusal, since it says nothing about the pod.
+func (p *pass) dryRunPods(ctx context.Context, starting workload.List) map[string]string {
+	refusals, running := map[string]string{}, slices.Concat(p.applied.workloads, workload.In(p.applied.extras))
+	for _, w := range starting {
+		live := running.Named(w.Name)
+		if live != nil && !live.Status.Refused {
 			continue
 		}
-		out.requeueIn(retryPeriod)
-		pod := &corev1.Pod{ObjectMeta: *d.Spec.Template.ObjectMeta.DeepCopy(), Spec: *d.Spec.Template.Spec.DeepCopy()}
-		pod.Namespace, pod.GenerateName = server.Namespace, d.Name+"-"
-		switch err := r.client.Create(ctx, pod, client.DryRunAll); {
-		case isOutage(err):
-			out.recordError(err, noRevision, "creating a pod as a dry run")
-		case errors.As(err, new(*apierrors.StatusError)):
-			refusals[manifest.Placement(d)] = err.Error()
-		case err != nil:
-			out.recordError(err, noRevision, "creating a pod as a dry run")
-			out.transient = true
-		case live != nil:
-			admissible = append(admissible, live)
+		p.requeueIn(retryPeriod)
+		pod := &corev1.Pod{ObjectMeta: *w.Template.ObjectMeta.DeepCopy(), Spec: *w.Template.Spec.DeepCopy()}
+		pod.Namespace, pod.GenerateName = p.server.Namespace, w.Name+"-"
+		err := p.client.Create(ctx, pod, client.DryRunAll)
+		if errors.As(err, new(*apierrors.StatusError)) && !isOutage(err) {
+			refusals[w.Placement] = err.Error()
+		} else if p.check(err, "creating a pod as a dry run") && live != nil {
+			p.admissible = append(p.admissible, live)
 		}
 	}
-	return refusals, admissible, out
+	return refusals
 }
 
 // serviceURL returns the URL of the latest revision's Service once that is applied. Until then the status keeps its URL.
 func serviceURL(server *v1alpha1.ModelServer, latest *revision.Revision, objects manifest.Set) string {
-	if latest == nil {
-		return server.Status.URL
-	}
-	services, deployments := manifest.All[*corev1.Service](latest.Phases), latest.Deployments()
-	if len(services) == 0 || len(deployments) == 0 {
+	switch service := latest.Service(); {
+	case latest == nil:
+	case service == nil || len(latest.Workloads()) == 0:
 		return ""
-	}
-	if live := objects.Find(services[0]); live != nil && manifest.AppliedRevision(live) == latest.Spec.Revision {
-		return render.URL(services[0], &deployments[0].Spec.Template.Spec)
+	case objects.Find(service) != nil && manifest.AppliedRevision(objects.Find(service)) == latest.Spec.Revision:
+		return render.URL(service, &latest.Workloads()[0].Template.Spec)
 	}
 	return server.Status.URL
 }

@@ -65,13 +65,13 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 
 // recordFaultsOfReplacedPods records an Event for each fault of the pods that the conditions have not shown yet, and returns the reasons.
 // Such a fault goes with its pod, so it would never be reported if this reconcile did not get to write the status.
-func (r *reconciler) recordFaultsOfReplacedPods(server *v1alpha1.ModelServer, blockers []v1alpha1.Blocker, pods []string) sets.Set[string] {
+func (r *reconciler) recordFaultsOfReplacedPods(server *v1alpha1.ModelServer, causes []cause.Cause, pods []string) sets.Set[string] {
 	recorded := sets.New[string]()
-	for _, b := range blockers {
-		shown := slices.ContainsFunc(server.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == b.Reason })
-		if cause.IsFault(b.Reason) && sets.New(b.PodNames...).HasAny(pods...) && !shown && !recorded.Has(b.Reason) {
-			r.events.Record(server, nil, corev1.EventTypeWarning, b.Reason, b.Message)
-			recorded.Insert(b.Reason)
+	for _, found := range causes {
+		shown := slices.ContainsFunc(server.Status.Conditions, func(c metav1.Condition) bool { return c.Reason == found.Reason })
+		if cause.IsFault(found.Reason) && slices.Contains(pods, found.Pod) && !shown && !recorded.Has(found.Reason) {
+			r.events.Record(server, nil, corev1.EventTypeWarning, found.Reason, found.Message+found.Detail)
+			recorded.Insert(found.Reason)
 		}
 	}
 	return recorded

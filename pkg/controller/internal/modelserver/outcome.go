@@ -23,22 +23,14 @@ const retryPeriod = 5 * time.Second
 // noRevision is the revision of a cause that is not the fault of any revision's content.
 const noRevision = 0
 
-// outcome is what went wrong in a step, and when the step needs to run again. Every step returns its own.
-// The steps after it still run, so that scaling, remediation and the status keep working whatever has failed.
+// outcome is what has gone wrong in a pass, and when the next one is due.
+// The steps after a failure still run, so that scaling, remediation and the status keep working whatever has failed.
 type outcome struct {
 	causes []cause.Cause
 	// transient is true if a cause is a conflict or a failed read. Such a cause is usually gone a moment later.
 	transient bool
 	// requeueAfter is how soon something is due that no watch will report, or 0.
 	requeueAfter time.Duration
-}
-
-func merge(outcomes ...outcome) (all outcome) {
-	for _, o := range outcomes {
-		all.causes, all.transient = append(all.causes, o.causes...), all.transient || o.transient
-		all.requeueIn(o.requeueAfter)
-	}
-	return all
 }
 
 func (o *outcome) requeueIn(wait time.Duration) {
@@ -49,7 +41,8 @@ func (o *outcome) requeueIn(wait time.Duration) {
 
 // recordCauses records causes that may end without a watch event.
 func (o *outcome) recordCauses(causes ...cause.Cause) {
-	if o.causes = append(o.causes, causes...); len(causes) > 0 {
+	o.causes = append(o.causes, causes...)
+	if len(causes) > 0 {
 		o.requeueIn(retryPeriod)
 	}
 }
@@ -60,11 +53,16 @@ func (o *outcome) recordReadError(err error) {
 	o.recordCauses(cause.New(v1alpha1.ReasonReferencedDataNotReady, "%v", err))
 }
 
-// recordError records a failed write, unless err is nil. revision is the one whose content was written, or noRevision.
-func (o *outcome) recordError(err error, revision int64, doing string) {
-	if err == nil {
-		return
+// check records a failed write that is no revision's fault, and reports whether err is nil.
+func (o *outcome) check(err error, doing string) bool {
+	if err != nil {
+		o.recordError(err, noRevision, doing)
 	}
+	return err == nil
+}
+
+// recordError records a failed write. revision is the one whose content was written, or noRevision.
+func (o *outcome) recordError(err error, revision int64, doing string) {
 	c := cause.New(v1alpha1.ReasonApplyFailed, "%s: %v", doing, err)
 	var collision apply.CollisionError
 	switch {

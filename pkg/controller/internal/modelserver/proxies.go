@@ -1,17 +1,18 @@
 package modelserver
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"maps"
+	"strings"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -28,43 +29,56 @@ type agentReports struct {
 	// byPod leaves out the pods that are being deleted, and withStopping has them too.
 	byPod, withStopping map[types.UID]agentapi.Report
 	// settled is false if a pod has just changed and its agent's answer is on its way.
-	settled bool
+	// awaited is true then for [gracePeriod]. Until the answer is there, the status could show a wrong reason.
+	settled, awaited bool
 }
 
-func (r *reconciler) askAgents(observed observe.State) (agents agentReports) {
-	pods := observed.AllPods()
-	agents.withStopping, agents.settled = r.agents.Reports(client.ObjectKeyFromObject(observed.Server), pods)
+func (p *pass) askAgents() (agents agentReports) {
+	name, pods := client.ObjectKeyFromObject(p.server), p.observed.AllPods()
+	agents.withStopping, agents.settled = p.agents(name, pods)
 	agents.byPod = maps.Clone(agents.withStopping)
 	for i := range pods {
 		if pods[i].DeletionTimestamp != nil {
 			delete(agents.byPod, pods[i].UID)
 		}
 	}
+	if agents.settled {
+		p.awaitingSince.Delete(name)
+		return agents
+	}
+	since := cmp.Or(p.awaitingSince.Get(name), p.clock.Now())
+	p.awaitingSince.Set(name, since)
+	left := gracePeriod - p.clock.Since(since)
+	p.requeueIn(left)
+	agents.awaited = left > 0
 	return agents
 }
 
 // configureProxies writes the plan's settings into the pods' annotations.
-func (r *reconciler) configureProxies(ctx context.Context, observed observe.State, plan rollout.Actions, agents agentReports) (out outcome) {
+func (p *pass) configureProxies(ctx context.Context) {
+	byPod := maps.Clone(p.planned.canary.Settings)
+	maps.Copy(byPod, p.planned.activator.Settings)
 	var errs []error
-	for _, pod := range observed.AllPods() {
-		text, planned := plan.Settings[pod.UID]
+	for _, pod := range p.observed.AllPods() {
+		settings, planned := byPod[pod.UID]
 		if !planned {
 			continue
 		}
+		data, _ := json.Marshal(settings) // It cannot fail for this type.
+		text := strings.TrimPrefix(string(data), "{}")
 		if text == pod.Annotations[v1alpha1.AnnotationProxySettings] {
-			if v := agents.byPod[pod.UID].Verdict; v == nil || v.IsFetchers() || v.Settings == agentapi.SettingsVersion(text) {
+			if v := p.reports.byPod[pod.UID].Verdict; v == nil || v.IsFetchers() || v.Settings == agentapi.SettingsVersion(text) {
 				continue
 			}
-			if wait := settingsPatience - r.clock.Since(annotatedTime(&pod, annotationSettingsSent)); wait > 0 {
-				out.requeueIn(wait)
+			if wait := settingsPatience - p.clock.Since(annotatedTime(&pod, annotationSettingsSent)); wait > 0 {
+				p.requeueIn(wait)
 				continue
 			}
 		}
 		updated := pod.DeepCopy()
-		annotateWithTime(&updated.ObjectMeta, annotationSettingsSent, r.clock.Now())
+		annotateWithTime(updated, annotationSettingsSent, p.clock.Now())
 		updated.Annotations[v1alpha1.AnnotationProxySettings] = text
-		errs = append(errs, client.IgnoreNotFound(r.client.Patch(ctx, updated, client.MergeFrom(&pod))))
+		errs = append(errs, client.IgnoreNotFound(p.client.Patch(ctx, updated, client.MergeFrom(&pod))))
 	}
-	out.recordError(errors.Join(errs...), noRevision, "giving the proxies their settings")
-	return out
+	p.check(errors.Join(errs...), "giving the proxies their settings")
 }

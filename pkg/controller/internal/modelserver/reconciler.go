@@ -1,19 +1,20 @@
 // Package modelserver reconciles ModelServers.
 //
-// A reconcile is a sequence of steps, each in a file of its own. A step takes values and returns values, and changes
-// nothing that an earlier step has returned. The decisions are pure functions in pkg/internal: a step reads what its
-// decision needs, calls it, and writes the result. A failed request does not end the reconcile; see [outcome].
+// A reconcile is one [pass] through a sequence of steps, each in a file of its own. The decisions are pure functions
+// below decide: a step reads what its decision needs, calls it, and writes the result. A failed request does not end the pass; see [outcome].
 package modelserver
 
 import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -21,14 +22,18 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/agentpoll"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/apply"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/remedy"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// transientGracePeriod is how long conflicts and failed reads are retried before the status reports them.
-const transientGracePeriod = 10 * time.Second
+// gracePeriod is how long the status may wait: for conflicts and failed reads to end, or for the agents of new pods to answer.
+const gracePeriod = 10 * time.Second
 
 // reconciler has the clients, and the little that is remembered between reconciles.
 type reconciler struct {
@@ -40,57 +45,84 @@ type reconciler struct {
 	applier   *apply.Applier
 	addons    *addonWatches
 	podEvents *observe.Events
-	agents    *agentpoll.Agents
-	events    kube.Recorder
-	clock     clock.PassiveClock
-	outage    func() outage
+	// agents is [agentpoll.Agents.Reports].
+	agents func(server types.NamespacedName, pods []corev1.Pod) (_ map[types.UID]agentapi.Report, settled bool)
+	events kube.Recorder
+	clock  clock.PassiveClock
+	outage func() outage
 
-	// retryingSince is set while a server's reconciles keep meeting conflicts or failed reads.
-	retryingSince kube.PerObject[time.Time]
-	replacements  kube.PerObject[rollout.ReplacementBackoff]
-	records       kube.PerObject[recordMemory]
+	// retryingSince is set while a server's reconciles keep meeting conflicts or failed reads, and awaitingSince while some agent has yet to answer.
+	retryingSince, awaitingSince kube.PerObject[time.Time]
+	replacements                 kube.PerObject[remedy.ReplacementBackoff]
+	records                      kube.PerObject[recordMemory]
 }
 
-// reconcile runs the steps, and returns their merged outcomes. It returns an error only if going on would be pointless or unsafe.
+// pass is one reconcile. Each step sets its own fields below, and reads only those above them.
+type pass struct {
+	*reconciler
+	outcome
+	// server is the stored object. Only a write of its status replaces it.
+	server   *v1alpha1.ModelServer
+	observed observe.State
+	// revisions begin as the observed ones, and follow each write of a revision.
+	revisions revision.State
+
+	// signers are the names of the chart's signers, or nil if they were not read.
+	signers  []string
+	refs     references
+	rendered rendered
+	findings refdata.Findings
+	reports  agentReports
+	planned  planned
+	applied  applied
+	// admissible are the workloads whose pods were refused earlier, but would be admitted now.
+	admissible workload.List
+	diagnosis  *diagnose.Diagnosis
+	later      diagnose.Later
+	// replacedFaults are the reasons that have had an Event when their pods were replaced.
+	replacedFaults sets.Set[string]
+}
+
+// run takes the steps in order. It returns an error only if going on would be pointless or unsafe.
 // While the outcome is transient, it writes the status only if reportTransient is true.
-func (r *reconciler) reconcile(ctx context.Context, server *v1alpha1.ModelServer, reportTransient bool) (outcome, error) {
-	observed, err := r.observer.Observe(ctx, server, r.addons.syncedKinds(ctx))
-	if err != nil {
-		return outcome{}, err
+func (p *pass) run(ctx context.Context, reportTransient bool) (err error) {
+	if p.observed, err = p.observer.Observe(ctx, p.server, p.addons.syncedKinds(ctx)); err != nil {
+		return err
 	}
-	signers, signersOutcome := r.syncSigners(ctx, observed) // This comes first, so that nothing can delay the withdrawal of a signer.
-	refs, refsOutcome := r.resolveReferences(ctx, observed)
-	restoreOutcome := r.restore(ctx, observed, refs)
+	p.revisions = p.observed.Revisions
+	p.signers = p.syncSigners(ctx) // This comes first, so that nothing can delay the withdrawal of a signer.
+	p.refs = p.readReferences(ctx)
+	p.rendered = p.render()
+	p.syncImports(ctx)
+	p.restore(ctx)
+	if rolledBack, err := p.revise(ctx); err != nil || rolledBack {
+		return err // A rollback's pods may refer to objects that have not been read. Its creation starts the next pass.
+	}
+	p.storePins(ctx)
+	p.findings = p.checkReferences(ctx)
+	p.reports = p.askAgents()
+	p.planned = p.plan(ctx)
+	if err := p.confirmHandover(ctx); err != nil {
+		return err
+	}
+	p.configureProxies(ctx)
+	p.applied = p.apply(ctx)
+	if wait := p.firstStatusDelay(); wait > 0 && len(p.causes) == 0 {
+		p.requeueAfter = wait
+		return nil
+	}
+	p.retire(ctx)
 
-	revisions, reviseOutcome, err := r.revise(ctx, observed, refs) // revision.Next
-	if err != nil {
-		return outcome{}, err
+	p.diagnosis = p.diagnose(ctx)
+	failures := p.advanceCanary()
+	p.later.Record = p.updateRecord(ctx) // This comes before any pod is deleted.
+	rolledBack := p.remediate(ctx, failures)
+	// A rollback is applied only once the status records it, so that status does not wait for an agent.
+	if rolledBack || p.reports.awaited && !p.revisions.RollbackUnrecorded() || p.transient && !reportTransient {
+		return nil // The status would be outdated in a moment, and another pass follows.
 	}
-	revisions, pinsOutcome := r.storePins(ctx, observed, revisions) // revision.ChoosePins
-	findings, checkOutcome := r.checkReferences(ctx, server, refs, revisions)
-	agents := r.askAgents(observed)
-	plan, planOutcome := r.plan(ctx, observed, refs, revisions, findings, agents) // rollout.Plan
-	if err := r.confirmHandover(ctx, observed, plan); err != nil {
-		return outcome{}, err
-	}
-	proxiesOutcome := r.configureProxies(ctx, observed, plan, agents)
-	applied, applyOutcome := r.apply(ctx, observed, plan)
-
-	result := merge(signersOutcome, refsOutcome, restoreOutcome, reviseOutcome, pinsOutcome, checkOutcome, planOutcome, proxiesOutcome, applyOutcome)
-	if wait := firstStatusDelay(server, revisions, applied, r.clock.Now()); wait > 0 && len(result.causes) == 0 {
-		return outcome{requeueAfter: wait}, nil
-	}
-	retired, retireOutcome := r.retire(ctx, observed, refs, revisions, applied)
-	diagnosed, result := r.diagnose(ctx, observed, signers, refs, findings, retired, agents, applied, merge(result, retireOutcome))
-
-	recorded := r.updateRecord(ctx, observed, agents, diagnosed) // This comes before any pod is deleted.
-	remedied, remediateOutcome := r.remediate(ctx, observed, refs, retired, diagnosed)
-	result = merge(result, remediateOutcome)
-	if remedied.rolledBack || diagnosed.awaitingAgents || result.transient && !reportTransient {
-		return result, nil // The status would be outdated in a moment, and another reconcile follows.
-	}
-	recordOutcome := r.recordServed(ctx, retired, diagnosed.Status.Models)
-	return merge(result, recordOutcome), r.writeStatus(ctx, diagnosed, recorded, remedied, slices.Concat(remediateOutcome.causes, recordOutcome.causes))
+	p.recordServed(ctx)
+	return p.writeStatus(ctx)
 }
 
 // Reconcile fetches the server, runs the steps, and decides when to run them again.
@@ -105,12 +137,15 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		return reconcile.Result{}, err
 	}
 	since := cmp.Or(r.retryingSince.Get(name), r.clock.Now())
-	quiet := r.clock.Since(since) < transientGracePeriod
-	result, err := r.reconcile(ctx, server, !quiet)
-	log.FromContext(ctx).V(-int(slog.LevelDebug)).Info("reconciled", "requeueAfter", result.requeueAfter, "causes", result.causes, "error", err)
+	quiet := r.clock.Since(since) < gracePeriod
+	p := &pass{reconciler: r, server: server}
+	err = p.run(ctx, !quiet)
+	log.FromContext(ctx).V(-int(slog.LevelDebug)).Info("reconciled", "requeueAfter", p.requeueAfter, "causes", p.causes,
+		"held", p.planned.Held, "awaitsAgents", p.reports.awaited, "transient", p.transient, "error", err)
 
-	if result.transient || kube.IsStale(err) {
-		if r.retryingSince.Set(name, since); quiet {
+	if p.transient || kube.IsStale(err) {
+		r.retryingSince.Set(name, since)
+		if quiet {
 			return reconcile.Result{RequeueAfter: kube.StaleRetry}, nil
 		}
 	} else {
@@ -119,15 +154,16 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	return reconcile.Result{RequeueAfter: result.requeueAfter}, nil
+	return reconcile.Result{RequeueAfter: p.requeueAfter}, nil
 }
 
 func (r *reconciler) forget(server types.NamespacedName) {
-	r.agents.Reports(server, nil)
+	r.agents(server, nil)
 	r.observer.Forget(server)
 	r.sources.Forget(server)
 	r.applier.Forget(server)
 	r.retryingSince.Delete(server)
+	r.awaitingSince.Delete(server)
 	r.replacements.Delete(server)
 	r.records.Delete(server)
 	lastReplacement.DeleteLabelValues(server.Namespace, server.Name)

@@ -22,7 +22,6 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
@@ -52,14 +51,14 @@ type recordMemory struct {
 }
 
 // updateRecord returns the server's record as of now. Unverified time is written at once and by itself, as the pod that
-// proves it is about to be deleted. After that write, observed.Server is the stored object.
-func (r *reconciler) updateRecord(ctx context.Context, observed observe.State, agents agentReports, d diagnosis) record.Record {
-	server, in := observed.Server, d.input
-	memory := r.records.Get(client.ObjectKeyFromObject(server))
+// proves it is about to be deleted.
+func (p *pass) updateRecord(ctx context.Context) record.Record {
+	server, in, agents := p.server, p.diagnosis.Input, p.reports
+	memory := p.records.Get(client.ObjectKeyFromObject(server))
 	if memory.server != server.UID {
 		memory = recordMemory{server: server.UID}
 	}
-	stored := record.Of(server, observed.Revisions.History, in.Now)
+	stored := record.Of(server, p.observed.Revisions.History, in.Now)
 	known := ptr.Deref(memory.unstored, stored)
 	if known.Since.Equal(&server.CreationTimestamp) && stored.Since.Before(&known.Since) {
 		known = stored // A backup tool has restored the status, a moment after it created the server.
@@ -71,7 +70,7 @@ func (r *reconciler) updateRecord(ctx context.Context, observed observe.State, a
 	}
 	var away time.Time
 	if !memory.caughtUp && agents.settled {
-		away, memory.caughtUp = record.LastWatched(server, known, r.outage().began), true
+		away, memory.caughtUp = record.LastWatched(server, known, p.outage().began), true
 	}
 	seen := diagnose.Sightings(in, known, away)
 	if !agents.settled {
@@ -83,13 +82,13 @@ func (r *reconciler) updateRecord(ctx context.Context, observed observe.State, a
 	if server.Status.RecordedSince != nil && equality.Semantic.DeepEqual(next, stored) {
 		memory.unstored = nil
 	}
-	r.records.Set(client.ObjectKeyFromObject(server), memory)
+	p.records.Set(client.ObjectKeyFromObject(server), memory)
 	if len(next.UnverifiedBeyond(server.Status.Record)) > 0 {
 		updated := server.DeepCopy()
 		updated.Status.Record, updated.Status.RecordedSince = next.Entries, &next.Since
-		if r.client.Status().Update(ctx, updated) == nil { // A failure must not keep a revoked pod running. The next write tries again.
-			r.recordUnverifiedEvents(server, next)
-			server.ResourceVersion, server.Status = updated.ResourceVersion, updated.Status
+		if p.client.Status().Update(ctx, updated) == nil { // A failure must not keep a revoked pod running. The next write tries again.
+			p.recordUnverifiedEvents(server, next)
+			p.server = updated
 		}
 	}
 	return next
@@ -104,16 +103,14 @@ func (r *reconciler) recordUnverifiedEvents(server *v1alpha1.ModelServer, after 
 }
 
 // recordServed writes the models that serve now into their revisions' statuses.
-func (r *reconciler) recordServed(ctx context.Context, revisions revision.State, models []v1alpha1.ModelStatus) (out outcome) {
-	for _, updated := range revision.RecordUpdates(revisions.History, models, r.clock.Now()) {
-		switch err := kube.StaleIfGone(r.client.Status().Update(ctx, updated)); {
-		case kube.IsStale(err):
-			out.requeueIn(kube.StaleRetry) // The cache is behind, which is no blocker.
-		case err != nil:
-			out.recordError(err, noRevision, "recording the served models in "+updated.Name)
+func (p *pass) recordServed(ctx context.Context) {
+	for _, updated := range revision.RecordUpdates(p.revisions.History, p.diagnosis.Models(), p.clock.Now()) {
+		if err := p.writeRevisionStatus(ctx, updated); kube.IsStale(err) {
+			p.requeueIn(kube.StaleRetry) // The cache is behind, which is no blocker.
+		} else {
+			p.check(err, "recording the served models in "+updated.Name)
 		}
 	}
-	return out
 }
 
 // recordModelEvents records an Event for each model that has begun or ceased to serve since the server's stored status.

@@ -5,84 +5,39 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
 // references is everything outside the spec that a new revision or its pods depend on.
 type references struct {
 	// resolved is false if something could not be read. The other fields are then empty,
-	// and the reconcile looks after what already runs, but decides nothing new.
+	// and the pass looks after what already runs, but decides nothing new.
 	resolved bool
 	sources  refdata.Sources
 	copies   refdata.Copies
-	switches render.Switches
-	// addons are the add-ons' objects, and invalidAddons says why the others could not be rendered.
-	addons        []manifest.Object
-	invalidAddons []cause.Cause
-	inputHash     string
 }
 
-// resolveReferences reads the objects that the server refers to, updates its imported copies, and computes the input hash.
-func (r *reconciler) resolveReferences(ctx context.Context, observed observe.State) (_ references, out outcome) {
-	server, latest := observed.Server, observed.Revisions.Latest()
-	sources, err := r.sources.Read(ctx, server, r.referencedIDs(observed))
+// readReferences reads the objects that the server refers to, and plans their copies.
+func (p *pass) readReferences(ctx context.Context) references {
+	sources, err := p.sources.Read(ctx, p.server, p.referencedIDs())
 	if err != nil {
-		out.recordReadError(err)
-		return references{}, out
+		p.recordReadError(err)
+		return references{}
 	}
-	refs := references{resolved: true, copies: refdata.PlanCopies(server, sources, latest.InputSnapshots(), r.Limits)}
-	if refs, err = r.withInputHash(observed, refs); err != nil {
-		out.recordError(err, noRevision, "rendering the add-ons")
-		return references{}, out
-	}
-	refs.sources, out = r.syncImports(ctx, observed, sources, refs.copies, observed.Revisions.UpToDate(refs.inputHash))
-	return refs, out
-}
-
-// withInputHash fills in the switches, the add-ons and the input hash.
-func (r *reconciler) withInputHash(observed observe.State, refs references) (references, error) {
-	// A rollback may bring back pods with other switches. That must not count as a change of the inputs, which would end it.
-	if rollback := observed.Revisions.Rollback(); rollback != nil {
-		for _, switches := range render.PossibleSwitches(observed.Server) {
-			if held, err := r.withSwitches(observed, refs, switches); err != nil || held.inputHash == rollback.InputHash {
-				return held, err
-			}
-		}
-	}
-	return r.withSwitches(observed, refs, render.SwitchesOf(observed.Server, runningDeployments(observed)))
-}
-
-func (r *reconciler) withSwitches(observed observe.State, refs references, switches render.Switches) (_ references, err error) {
-	server := switches.Set(observed.Server)
-	refs.switches = switches
-	if len(server.Spec.Addons) > 0 {
-		refs.addons, refs.invalidAddons = r.renderAddons(server, switches.Proxy, r.renderSpec(observed, refs).Phases)
-	}
-	inputs := revision.OtherInputs{Snapshots: refs.copies.Snapshots}
-	if r.RolloutOnUpgrade && (len(server.Spec.Models) > 0 || switches.Proxy) {
-		inputs.AgentImage = r.AgentImage
-	}
-	inputs.Addons, err = manifest.Marshal(refs.addons)
-	refs.inputHash = revision.InputHash(server, inputs)
-	return refs, err
+	return references{resolved: true, sources: sources, copies: refdata.PlanCopies(p.server, sources, p.revisions.Latest().InputSnapshots(), p.Limits)}
 }
 
 // referencedIDs lists what the spec, a rollback that holds, and the imports refer to.
-func (r *reconciler) referencedIDs(observed observe.State) (ids []refdata.ID) {
-	refs := append(refdata.OfTemplate(&observed.Server.Spec.Template), refdata.OfModels(observed.Server.Spec.Models)...)
-	if template := observed.Revisions.RollbackTemplate(); template != nil {
+func (p *pass) referencedIDs() (ids []refdata.ID) {
+	refs := append(refdata.OfTemplate(&p.server.Spec.Template), refdata.OfModels(p.server.Spec.Models)...)
+	if template := p.revisions.RollbackTemplate(); template != nil {
 		refs = append(refs, refdata.OfTemplate(template)...)
 	}
 	for _, ref := range refs {
 		ids = append(ids, ref.ID)
 	}
-	if r.Limits.ImportsEnabled {
-		for _, source := range slices.AppendSeq(refdata.Imports(observed.Server), maps.Keys(observed.Imported)) {
+	if p.Limits.ImportsEnabled {
+		for _, source := range slices.AppendSeq(refdata.Imports(p.server), maps.Keys(p.observed.Imported)) {
 			ids = append(ids, source, source.Local())
 		}
 	}
@@ -106,4 +61,33 @@ func (refs references) snapshotSources() map[string]string {
 		}
 	}
 	return sources
+}
+
+// checkReferences finds what the pods that are meant to run still lack. Those are the spec's pods, unless a rollback holds.
+func (p *pass) checkReferences(ctx context.Context) refdata.Findings {
+	if !p.refs.resolved {
+		return refdata.Findings{}
+	}
+	spec := &p.server.Spec
+	in := refdata.CheckInput{Server: p.server, Template: &spec.Template, Models: spec.Models, Sources: p.refs.sources, Limits: p.Limits, Now: p.clock.Now()}
+	if p.upToDate() {
+		in.Revision = p.revisions.Highest
+		if template := p.revisions.RollbackTemplate(); template != nil {
+			in.Template, in.Models = template, nil
+		}
+	}
+	findings := refdata.Check(in)
+	p.recordCauses(findings.Causes...) // No watch covers networks, resource claims, objects that only a rollback refers to, or a wait for the Karmada hub.
+	policies, err := p.observer.NetworkPolicies(ctx, p.server.Namespace)
+	if err != nil {
+		p.recordReadError(err)
+		findings.DataMissing = true
+	}
+	for _, w := range p.revisions.Latest().Workloads() {
+		for _, blocked := range refdata.BlockedPorts(w.Template, policies) {
+			blocked.Revision = p.revisions.Highest
+			p.causes, findings.DataMissing = append(p.causes, blocked), true
+		}
+	}
+	return findings
 }

@@ -1,86 +1,105 @@
 package modelserver
 
 import (
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
+	"sync"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// renderSpec renders the server's Deployments and Service, with snapshots in place of its ConfigMaps.
-func (r *reconciler) renderSpec(observed observe.State, refs references) render.Output {
-	server, revisions, running := observed.Server, observed.Revisions, runningDeployments(observed)
+// rendered is what the server's present inputs come to. It is zero while the references are not resolved.
+type rendered struct {
+	switches render.Switches
+	// input has the server with its switches set, and with snapshots in place of its ConfigMaps. output renders that.
+	// Each is computed at most once, and neither in a pass that finds a server without add-ons up to date.
+	input  func() render.Input
+	output func() render.Output
+	// addons are the add-ons' objects, and invalidAddons says why the others could not be rendered.
+	addons        []manifest.Object
+	invalidAddons []cause.Cause
+	inputHash     string
+}
+
+// upToDate reports whether the latest revision was made from the present inputs.
+func (p *pass) upToDate() bool { return p.revisions.UpToDate(p.rendered.inputHash) }
+
+// render chooses the switches, and renders the server with those.
+func (p *pass) render() (r rendered) {
+	if !p.refs.resolved {
+		return r
+	}
+	candidates := []render.Switches{render.SwitchesOf(p.server, p.running())}
+	// A rollback may bring back pods with other switches. That must not count as a change of the inputs, which would end it.
+	rollback := p.revisions.Rollback()
+	if rollback != nil {
+		candidates = append(render.PossibleSwitches(p.server), candidates...)
+	}
+	for _, switches := range candidates {
+		if r = p.renderWith(switches); rollback != nil && r.inputHash == rollback.InputHash {
+			break
+		}
+	}
+	p.causes = append(p.causes, r.switches.Check(p.server)...)
+	return r
+}
+
+// running returns the workloads of the latest revision that was observed or, if that is gone, the live ones.
+func (p *pass) running() workload.List {
+	if latest := p.observed.Revisions.Latest(); latest != nil {
+		return latest.Workloads()
+	}
+	return workload.In(p.observed.Objects)
+}
+
+func (p *pass) renderWith(switches render.Switches) rendered {
+	server := switches.Set(p.server)
+	input := sync.OnceValue(func() render.Input { return p.renderInput(server) })
+	r := rendered{switches: switches, input: input, output: sync.OnceValue(func() render.Output { return render.Render(input()) })}
+	if len(server.Spec.Addons) > 0 && len(r.output().Invalid) == 0 { // The ports of an invalid spec are not known.
+		r.addons, r.invalidAddons = p.Catalog.Render(server.Spec.Addons, p.addonView(switches, r.output()), manifest.IDs(manifest.InPhases(r.output().Objects())))
+	}
+	inputs := revision.OtherInputs{Snapshots: p.refs.copies.Snapshots, Addons: manifest.Marshal(r.addons)}
+	if p.RolloutOnUpgrade && (len(server.Spec.Models) > 0 || switches.Proxy) {
+		inputs.AgentImage = p.AgentImage
+	}
+	r.inputHash = revision.InputHash(server, inputs)
+	return r
+}
+
+func (p *pass) renderInput(server *v1alpha1.ModelServer) render.Input {
+	history, running := p.observed.Revisions, p.running()
 	in := render.Input{
-		Server: refs.switches.Set(server).DeepCopy(), AgentImage: r.AgentImage, Revision: revisions.Highest + 1,
-		FollowsDefaults: server.Spec.Proxy.Enabled == nil && render.FollowsDefaults(running),
+		Server: server.DeepCopy(), AgentImage: p.AgentImage, Revision: history.Highest + 1,
+		FollowsDefaults: p.server.Spec.Proxy.Enabled == nil && render.FollowsDefaults(running),
 	}
-	refdata.Rename(refdata.OfServer(in.Server), refs.copies.Snapshots)
-	if revisions.RefetchDue(server) {
-		return render.Render(in) // Neither a pin nor a pod stays.
+	refdata.Rename(refdata.OfServer(in.Server), p.refs.copies.Snapshots)
+	if !history.RefetchDue(server) {
+		in.Pins = history.HeldPins()
+		for _, w := range running {
+			in.Pins = append(in.Pins, manifest.Pins(w.Template)...)
+		}
 	}
-	in.Pins = revisions.HeldPins()
-	for _, d := range running {
-		in.Pins = append(in.Pins, manifest.Pins(&d.Spec.Template)...)
-	}
-	if !r.RolloutOnUpgrade { // Otherwise no pod keeps its agent's old image.
-		in.Running = running
-	}
-	return render.Render(in)
+	return in
 }
 
-// runningDeployments returns the latest revision's Deployments or, if that is gone, the live ones.
-func runningDeployments(observed observe.State) []*appsv1.Deployment {
-	if latest := observed.Revisions.Latest(); latest != nil {
-		return latest.Deployments()
-	}
-	return observed.Objects.Deployments()
-}
-
-// renderAddons renders the server's add-ons, given its rendered Deployments and Service.
-func (r *reconciler) renderAddons(server *v1alpha1.ModelServer, proxied bool, phases []manifest.Phase) (objects []manifest.Object, invalid []cause.Cause) {
-	if len(phases) == 0 {
-		return nil, nil // The spec is invalid, so its ports are not known.
-	}
-	view := addon.View{Name: server.Name, Namespace: server.Namespace, Selector: render.Selector(server), ControllerNamespace: r.Namespace, Proxy: proxied}
-	for _, port := range podstate.Agent(&manifest.All[*appsv1.Deployment](phases)[0].Spec.Template.Spec).Ports {
+// addonView is what the add-ons' templates see of a rendered server.
+func (p *pass) addonView(switches render.Switches, out render.Output) addon.View {
+	view := addon.View{Name: p.server.Name, Namespace: p.server.Namespace, Selector: render.Selector(p.server), ControllerNamespace: p.Namespace, Proxy: switches.Proxy}
+	for _, port := range podstate.Agent(&out.Workloads[0].Template.Spec).Ports {
 		view.AgentPort = port.ContainerPort
 	}
-	for _, service := range manifest.All[*corev1.Service](phases) {
-		view.Service = service.Name
-		for _, port := range service.Spec.Ports {
+	if out.Service != nil {
+		view.Service = out.Service.Name
+		for _, port := range out.Service.Spec.Ports {
 			view.Ports = append(view.Ports, addon.Port{Name: port.Name, Port: port.Port, TargetPort: port.TargetPort.StrVal, Protocol: string(port.Protocol)})
 		}
 	}
-	return r.Catalog.Render(server.Spec.Addons, view, manifest.IDs(phases))
-}
-
-// renderAuxiliary derives the objects that the activator and a canary would need from the latest revision.
-// While there is none, the activator is derived from the objects that run.
-func renderAuxiliary(observed observe.State, revisions revision.State) (objects manifest.Set) {
-	deployments, service := revisions.Latest().Deployments(), revisions.Latest().Service()
-	if live := observed.Objects.Services(); revisions.Latest() == nil && len(live) > 0 {
-		deployments, service = observed.Objects.Deployments(), live[0]
-	}
-	if len(deployments) == 0 || service == nil {
-		return nil
-	}
-	// During a canary, the Service and the pods that the activator stands in for are still the earlier ones.
-	stable, canary := revisions.Find(revisions.LastSuccess()), observed.Server.Status.Canary
-	if canary != nil && canary.Phase != v1alpha1.CanaryPhasePromoted && manifest.HasActivator(stable.Deployments()) {
-		objects = render.Activator(stable.Deployments()[0], stable.Service())
-	} else if manifest.HasActivator(deployments) {
-		objects = render.Activator(deployments[0], service)
-	}
-	if canary != nil {
-		objects = append(objects, render.Canary(deployments, service, revisions.Highest)...)
-	}
-	return objects
+	return view
 }

@@ -10,96 +10,119 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/service"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
-// revise creates a revision if one is due, and returns the revisions as they are afterwards.
+// revise creates a revision if one is due, and reports whether that is a rollback.
 // If none can be created, the previous revision stays the latest and goes on serving.
-// It returns [kube.ErrStale] if the reconcile must start again.
-func (r *reconciler) revise(ctx context.Context, observed observe.State, refs references) (_ revision.State, out outcome, _ error) {
-	revisions := observed.Revisions
-	if !refs.resolved {
-		return revisions, out, nil
+// It returns [kube.ErrStale] if the cache was behind.
+func (p *pass) revise(ctx context.Context) (rolledBack bool, _ error) {
+	if !p.refs.resolved {
+		return false, nil
 	}
-	request, _ := revision.PendingRequest(observed.Server, revisions) // Next reports a malformed request.
-	in, err := r.revisionInput(ctx, observed, refs, revisions, request != nil)
-	if err != nil {
-		out.recordReadError(err)
-		return revisions, out, nil
+	request, _ := revision.PendingRequest(p.server, p.revisions) // Next reports a malformed request.
+	in, ok := p.revisionInput(ctx, request != nil)
+	if !ok {
+		return false, nil
 	}
 	draft, refusals := revision.Next(in)
-	draft, out = r.withContent(ctx, observed, refs, draft)
-	if out.recordCauses(refusals...); draft.Source == revision.NotDue {
-		return revisions, out, nil
+	p.recordCauses(refusals...)
+	if draft.Source == revision.NotDue {
+		p.addMissingSpec(ctx)
+		return false, nil
 	}
-
+	if !p.fillIn(ctx, &draft) {
+		return false, nil
+	}
 	// A revision cannot be taken back, so the cache is not trusted for it. The first needs no
 	// check: there is nothing that it could supersede, and if it exists already, its name is taken.
-	if revisions.Highest > 0 {
-		switch err := r.confirmCache(ctx, observed.Server, revisions); {
+	if p.revisions.Highest > 0 {
+		switch err := p.confirmCache(ctx); {
 		case kube.IsStale(err):
-			return revisions, out, err
+			return false, err
 		case err != nil:
-			out.recordReadError(err)
-			return revisions, out, nil
+			p.recordReadError(err)
+			return false, nil
 		}
 	}
-	created, createOutcome := r.createRevision(ctx, observed, refs, in, draft)
-	switch out = merge(out, createOutcome); {
-	case created == nil:
-		return revisions, out, nil
-	case draft.Rollback != nil:
-		return revisions, out, kube.ErrStale // The rollback's pods may refer to objects that have not been read.
-	}
-	return revisions.With(created), out, nil
+	return p.createRevision(ctx, in, draft) && draft.Rollback != nil, nil
 }
 
 // revisionInput gathers what the decisions about a new revision need. Namespaces are not cached, so it reads one only for a rollback.
-func (r *reconciler) revisionInput(ctx context.Context, observed observe.State, refs references, revisions revision.State, forRollback bool) (revision.Input, error) {
+func (p *pass) revisionInput(ctx context.Context, forRollback bool) (_ revision.Input, ok bool) {
 	in := revision.Input{
-		Server: observed.Server, Revisions: revisions, Objects: observed.Objects,
-		InputHash: refs.inputHash, InputSnapshots: refs.copies.Snapshots,
-		AvailableSnapshots: sets.KeySet(observed.Snapshots).Union(sets.KeySet(refs.snapshotSources())),
+		Server: p.server, Revisions: p.revisions, Objects: p.observed.Objects,
+		InputHash: p.rendered.inputHash, InputSnapshots: p.refs.copies.Snapshots,
+		AvailableSnapshots: sets.KeySet(p.observed.Snapshots).Union(sets.KeySet(p.refs.snapshotSources())),
 	}
 	if forRollback {
 		namespace := kube.Metadata("Namespace")
-		if err := r.uncached.Get(ctx, client.ObjectKey{Name: observed.Server.Namespace}, namespace); err != nil {
-			return in, fmt.Errorf("reading the namespace's labels for a rollback: %w", err)
+		if err := p.uncached.Get(ctx, client.ObjectKey{Name: p.server.Namespace}, namespace); err != nil {
+			p.recordReadError(fmt.Errorf("reading the namespace's labels for a rollback: %w", err))
+			return in, false
 		}
 		in.Verification = namespace.Labels[v1alpha1.LabelVerification]
 	}
-	return in, nil
+	return in, true
 }
 
-// withContent returns the draft with its phases filled in, or the zero draft if that is not possible.
-func (r *reconciler) withContent(ctx context.Context, observed observe.State, refs references, draft revision.Draft) (_ revision.Draft, out outcome) {
+// addMissingSpec stores the present spec in a latest revision that was made from it and lacks it. The next edit then keeps the pods that it does not change.
+func (p *pass) addMissingSpec(ctx context.Context) {
+	latest := p.revisions.WithoutSpec(p.rendered.inputHash)
+	if latest == nil {
+		return
+	}
+	updated := latest.WithSpec(&p.rendered.input().Server.Spec)
+	if updated != nil && p.check(kube.StaleIfGone(p.client.Update(ctx, updated)), "storing the spec in "+updated.Name) {
+		p.revisions = p.revisions.With(updated)
+	}
+}
+
+// fillIn gives a draft its content, and reports whether that was possible.
+func (p *pass) fillIn(ctx context.Context, draft *revision.Draft) bool {
 	var objects []manifest.Object
 	switch draft.Source {
 	case revision.NotDue, revision.FromHistory:
-		return draft, out
+		return true
 	case revision.FromSpec:
-		rendered := r.renderSpec(observed, refs)
-		if out.causes = slices.Concat(rendered.Invalid, refs.invalidAddons); refs.copies.TooLarge != nil {
-			out.causes = append(out.causes, *refs.copies.TooLarge)
+		out := p.outputKeepingPods()
+		faults := slices.Concat(out.Invalid, out.Unsafe, p.rendered.invalidAddons)
+		if p.refs.copies.TooLarge != nil {
+			faults = append(faults, *p.refs.copies.TooLarge)
 		}
-		if len(out.causes) > 0 || refs.copies.Missing {
-			return revision.Draft{}, out
+		p.causes = append(p.causes, faults...)
+		if len(faults) > 0 || p.refs.copies.Missing {
+			return false
 		}
-		objects = append(manifest.All[manifest.Object](rendered.Phases), refs.addons...)
+		objects, draft.Server = append(out.Objects(), p.rendered.addons...), &p.rendered.input().Server.Spec
 	case revision.FromLiveObjects:
 		for _, live := range draft.LiveObjects {
-			object, err := r.applier.ExtractManifest(ctx, live)
-			if err != nil {
-				out.recordError(kube.StaleIfGone(err), noRevision, "reading back "+manifest.Describe(live))
-				return revision.Draft{}, out
+			object, err := p.applier.ExtractManifest(ctx, live)
+			if !p.check(kube.StaleIfGone(err), "reading back "+manifest.Describe(live)) {
+				return false
 			}
 			objects = append(objects, object)
 		}
-		rollout.UndoInterimTargets(objects)
+		service.UndoInterimTargets(objects)
 	}
 	draft.Phases = manifest.InPhases(objects)
-	return draft, out
+	return true
+}
+
+// outputKeepingPods returns the rendered spec, with the running templates wherever the pods need not change.
+func (p *pass) outputKeepingPods() render.Output {
+	in, out := p.rendered.input(), p.rendered.output()
+	if p.RolloutOnUpgrade || p.revisions.RefetchDue(p.server) {
+		return out
+	}
+	var madeFrom *v1alpha1.ModelServerSpec
+	if p.revisions.WithoutSpec(p.rendered.inputHash) != nil {
+		madeFrom = &in.Server.Spec
+	} else if latest := p.revisions.Latest(); latest != nil {
+		madeFrom = latest.Server
+	}
+	return render.KeepingPods(in, out, p.running(), madeFrom)
 }

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -30,6 +29,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Options are the controller's flags that concern ModelServers.
@@ -54,7 +54,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 
 	// By label and not by owner: pods are owned by a ReplicaSet, and restored objects have no owner.
 	for _, kind := range []client.Object{
-		&v1alpha1.ModelServerRevision{}, &appsv1.Deployment{}, &corev1.Service{}, &corev1.Pod{},
+		&v1alpha1.ModelServerRevision{}, workload.Empty(), &corev1.Service{}, &corev1.Pod{},
 		kube.Metadata(refdata.ConfigMap), kube.Metadata(refdata.Secret),
 	} {
 		if err := mgr.GetFieldIndexer().IndexField(ctx, kind, kube.ServerIndex, kube.IndexByServer); err != nil {
@@ -108,7 +108,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		sources:   kube.NewSourceReader(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
 		applier:   apply.New(mgr.GetClient(), mgr.GetAPIReader()),
 		podEvents: podEvents,
-		agents:    agentpoll.NewAgents(ctx, queue.Wake),
+		agents:    agentpoll.NewAgents(ctx, queue.Wake).Reports,
 		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
 		events:    kube.NewRecorder(mgr, "Reconcile"),
 		clock:     clock.RealClock{},

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"fmt"
 	"math"
+	"regexp"
 	"strings"
 )
 
@@ -82,3 +83,10 @@ func (c Cause) recency() int64 {
 	}
 	return c.Revision
 }
+
+// SingleLine drops line breaks and other control characters.
+func SingleLine(text string) string {
+	return strings.Join(strings.Fields(controlCharacters.ReplaceAllString(text, " ")), " ")
+}
+
+var controlCharacters = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]`)

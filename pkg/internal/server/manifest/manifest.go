@@ -1,4 +1,4 @@
-// Package manifest converts between objects and the manifests that a revision stores,
+// Package manifest has sets and phases of a server's objects,
 // and reads the labels and annotations that tie those objects to their server.
 package manifest
 
@@ -7,10 +7,7 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -56,75 +53,16 @@ func phaseOf(object Object) v1alpha1.PhaseName {
 func IsAddon(object metav1.Object) bool { return object.GetLabels()[v1alpha1.LabelAddon] != "" }
 
 // Marshal returns each object as JSON.
-func Marshal(objects []Object) ([]string, error) {
-	var texts []string
+func Marshal(objects []Object) (texts []string) {
 	for _, object := range objects {
-		data, err := json.Marshal(object)
-		if err != nil {
-			return nil, fmt.Errorf("encoding %s: %w", Describe(object), err)
-		}
+		data, _ := json.Marshal(object) // An API type always encodes, and an add-on's object was decoded from JSON.
 		texts = append(texts, string(data))
 	}
-	return texts, nil
+	return texts
 }
 
-// Encode returns phases as a revision stores them, and their size in bytes.
-func Encode(phases []Phase) (stored []v1alpha1.Phase, size int, err error) {
-	stored = make([]v1alpha1.Phase, len(phases))
-	for i, phase := range phases {
-		texts, err := Marshal(phase.Objects)
-		if err != nil {
-			return nil, 0, err
-		}
-		stored[i].Name = phase.Name
-		for _, text := range texts {
-			stored[i].Objects, size = append(stored[i].Objects, runtime.RawExtension{Raw: []byte(text)}), size+len(text)
-		}
-	}
-	return stored, size, nil
-}
-
-// Decode returns a revision's phases. Every object is put in the revision's namespace, whatever its manifest says.
-func Decode(revision *v1alpha1.ModelServerRevision) ([]Phase, error) {
-	phases := make([]Phase, len(revision.Spec.Phases))
-	for i, phase := range revision.Spec.Phases {
-		phases[i].Name = phase.Name
-		for _, stored := range phase.Objects {
-			object, err := decode(stored.Raw)
-			if err != nil {
-				return nil, fmt.Errorf("ModelServerRevision %q is damaged: %w", revision.Name, err)
-			}
-			object.SetNamespace(revision.Namespace)
-			phases[i].Objects = append(phases[i].Objects, object)
-		}
-	}
-	return phases, nil
-}
-
-func decode(raw []byte) (Object, error) {
-	var header metav1.PartialObjectMetadata
-	if err := json.Unmarshal(raw, &header); err != nil {
-		return nil, err
-	}
-	var object Object
-	switch {
-	case IsAddon(&header):
-		object = &unstructured.Unstructured{} // An add-on may be of any kind.
-	case header.TypeMeta == DeploymentKind:
-		object = &appsv1.Deployment{}
-	case header.TypeMeta == ServiceKind:
-		object = &corev1.Service{}
-	default:
-		return nil, fmt.Errorf("it contains an unexpected %s of %s", header.Kind, header.APIVersion)
-	}
-	return object, json.Unmarshal(raw, object)
-}
-
-// The kinds that a server has without add-ons.
-var (
-	DeploymentKind = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
-	ServiceKind    = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
-)
+// ServiceKind is the kind of a Service.
+var ServiceKind = metav1.TypeMeta{APIVersion: "v1", Kind: "Service"}
 
 // All returns the phases' objects of one Go type.
 func All[T Object](phases []Phase) (found []T) {

@@ -3,7 +3,6 @@ package manifest
 import (
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 )
 
@@ -39,13 +38,10 @@ func (s Set) With(object Object) Set {
 	return append(slices.Clip(s), object)
 }
 
-// Deployments returns the Deployments in the set.
-func (s Set) Deployments() []*appsv1.Deployment { return OfType[*appsv1.Deployment](s) }
-
 // Services returns the Services in the set.
 func (s Set) Services() []*corev1.Service { return OfType[*corev1.Service](s) }
 
-// WithRole returns the auxiliary objects of one role.
+// WithRole returns the extra objects of one role.
 func (s Set) WithRole(role string) Set {
 	return slices.DeleteFunc(slices.Clone(s), func(object Object) bool { return Role(object) != role })
 }

@@ -1,4 +1,4 @@
-// Package podstate answers the questions about a pod, or its Deployment, that several packages ask.
+// Package podstate answers the questions about a pod that several packages ask.
 package podstate
 
 import (
@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/utils/ptr"
 
@@ -32,6 +31,12 @@ func Stopping(pod *corev1.Pod, now time.Time) bool {
 	return pod.DeletionTimestamp != nil && pod.Spec.NodeName != "" && !Dead(pod) && now.Before(pod.DeletionTimestamp.Add(CleanupTime))
 }
 
+// MayRun reports whether a pod is live, or is still stopping.
+func MayRun(pod *corev1.Pod, now time.Time) bool { return Live(pod) || Stopping(pod, now) }
+
+// ServesAsStable reports whether a pod is ready, and is no canary's.
+func ServesAsStable(pod corev1.Pod) bool { return Ready(&pod) && !IsCanary(&pod) }
+
 // Ready reports whether the pod is live and in the Service.
 func Ready(pod *corev1.Pod) bool {
 	return Live(pod) && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
@@ -40,17 +45,6 @@ func Ready(pod *corev1.Pod) bool {
 // Condition returns one of the pod's conditions, or the zero value.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	return find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
-}
-
-// DeploymentCondition returns one of the Deployment's conditions, or the zero value.
-func DeploymentCondition(d *appsv1.Deployment, kind appsv1.DeploymentConditionType) appsv1.DeploymentCondition {
-	return find(d.Status.Conditions, func(c appsv1.DeploymentCondition) bool { return c.Type == kind })
-}
-
-// Refused reports whether the Deployment's last attempt to create a pod was refused.
-func Refused(d *appsv1.Deployment) bool {
-	failure := DeploymentCondition(d, appsv1.DeploymentReplicaFailure)
-	return failure.Status == corev1.ConditionTrue && failure.Reason == "FailedCreate"
 }
 
 // TemplateHash identifies the rendered template that the pod runs.

@@ -45,3 +45,15 @@ func ProxiedPort(service *corev1.Service, pod *corev1.PodSpec) (_ corev1.Service
 	}
 	return corev1.ServicePort{}, false
 }
+
+// PortName returns the name of a pod's TCP port, or "".
+func PortName(pod *corev1.PodSpec, number int32) string {
+	for _, c := range pod.Containers {
+		for _, p := range c.Ports {
+			if p.ContainerPort == number && Protocol(p) == corev1.ProtocolTCP {
+				return p.Name
+			}
+		}
+	}
+	return ""
+}

@@ -32,7 +32,7 @@ func BlockedPorts(template *corev1.PodTemplateSpec, policies []networkingv1.Netw
 		moved = append(moved, agentapi.Gate{Port: config.Proxy.Port, Target: config.Proxy.Target})
 	}
 	for _, m := range moved {
-		name := portName(&template.Spec, m.Port)
+		name := podstate.PortName(&template.Spec, m.Port)
 		byNumber := slices.IndexFunc(policies, admits(m.Target, ""))
 		if byNumber >= 0 && !slices.ContainsFunc(policies, admits(m.Port, name)) {
 			causes = append(causes, cause.New(v1alpha1.ReasonPortBlocked,
@@ -61,15 +61,4 @@ func admits(number int32, name string) func(networkingv1.NetworkPolicy) bool {
 			return len(rule.Ports) == 0 || slices.ContainsFunc(rule.Ports, matches)
 		})
 	}
-}
-
-func portName(pod *corev1.PodSpec, number int32) string {
-	for _, c := range pod.Containers {
-		for _, p := range c.Ports {
-			if p.ContainerPort == number && podstate.Protocol(p) == corev1.ProtocolTCP {
-				return p.Name
-			}
-		}
-	}
-	return ""
 }

@@ -86,7 +86,10 @@ func (s Source) IsSharedWith(namespace string) bool {
 }
 
 // Redact blanks out the Secrets' values in text that a container has written.
-func (sources Sources) Redact(text string) string {
+func (sources Sources) Redact(text string) string { return sources.RedactStart(text, len(text)) }
+
+// RedactStart is [Sources.Redact] for the first bytes of a text. It also blanks out a value that only begins in those.
+func (sources Sources) RedactStart(text string, bytes int) string {
 	hidden := make([]bool, len(text))
 	for _, source := range sources {
 		for _, s := range source.secrets {
@@ -98,7 +101,7 @@ func (sources Sources) Redact(text string) string {
 		}
 	}
 	var out strings.Builder
-	for i := range len(text) {
+	for i := range min(len(text), bytes) {
 		if !hidden[i] {
 			out.WriteByte(text[i])
 		} else if i == 0 || !hidden[i-1] {

@@ -42,10 +42,7 @@ type OtherInputs struct {
 
 // InputHash changes exactly when a new revision is due. The server has proxy.enabled and cutConnections filled in.
 func InputHash(server *v1alpha1.ModelServer, others OtherInputs) string {
-	// These fields tell the controller what to do, and are not part of any revision.
-	spec := server.Spec
-	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
-	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection, spec.Rollout.Canary = "", "", nil
+	spec := content(server.Spec)
 	if !ptr.Deref(spec.Proxy.Enabled, false) {
 		spec.Proxy = v1alpha1.Proxy{}
 	}
@@ -65,4 +62,11 @@ func InputHash(server *v1alpha1.ModelServer, others OtherInputs) string {
 		// Stored hashes leave out an interval of 5m, so it is the unset interval that adds to the hash.
 		AdaptiveInterval bool `json:"adaptiveInterval"`
 	}{others, spec, server.Annotations[v1alpha1.AnnotationRestartedAt], refetchedAt, len(spec.Models) > 0 && spec.ContinuousValidation.Interval == nil}, schemaDefaults...)
+}
+
+// content returns a spec without the fields that only tell the controller what to do, and are part of no revision.
+func content(spec v1alpha1.ModelServerSpec) v1alpha1.ModelServerSpec {
+	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
+	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection, spec.Rollout.Canary = "", "", nil
+	return spec
 }

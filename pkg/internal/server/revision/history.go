@@ -144,6 +144,27 @@ func (s State) UpToDate(inputHash string) bool {
 	return s.Latest() != nil && s.Latest().Spec.InputHash == inputHash
 }
 
+// WithoutSpec returns the latest revision if it stores no spec, and if its content was made from the inputs that have this hash.
+// The server's present spec is then the one that it lacks.
+func (s State) WithoutSpec(inputHash string) *Revision {
+	latest, origin := s.Latest(), s.Latest()
+	for origin != nil && origin.Spec.RollbackOf != 0 {
+		origin = s.Find(min(origin.Spec.RollbackOf, origin.Spec.Revision-1))
+	}
+	if origin == nil || origin.Spec.InputHash != inputHash || latest.Spec.Server != nil {
+		return nil
+	}
+	return latest
+}
+
+// WithSpec returns a copy of the stored revision that has the spec, or nil if that does not fit.
+func (r *Revision) WithSpec(spec *v1alpha1.ModelServerSpec) *v1alpha1.ModelServerRevision {
+	if updated := r.DeepCopy(); storeServer(updated, spec) {
+		return updated
+	}
+	return nil
+}
+
 // Rollback returns the rollback that holds, or nil.
 func (s State) Rollback() *v1alpha1.Rollback {
 	latest := s.Latest()
@@ -185,8 +206,8 @@ func (s State) RollbackUnrecorded() bool {
 
 // RollbackTemplate returns the pod template that runs in place of the spec's while a rollback holds, or nil.
 func (s State) RollbackTemplate() *corev1.PodTemplateSpec {
-	if deployments := s.Latest().Deployments(); len(deployments) > 0 && s.Latest().Spec.RollbackOf != 0 {
-		return &deployments[0].Spec.Template
+	if workloads := s.Latest().Workloads(); len(workloads) > 0 && s.Latest().Spec.RollbackOf != 0 {
+		return workloads[0].Template
 	}
 	return nil
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -50,6 +49,8 @@ type Draft struct {
 	Source      Source
 	Phases      []manifest.Phase
 	LiveObjects manifest.Set
+	// Server is the spec that the content was made from, if that is known.
+	Server *v1alpha1.ModelServerSpec
 	// Rollback is set if the content is not what the present inputs would render to.
 	Rollback *v1alpha1.Rollback
 }
@@ -78,10 +79,10 @@ func IsRequestRefusal(b v1alpha1.Blocker) bool {
 	return b.Reason == v1alpha1.ReasonInvalidSpec && strings.HasPrefix(b.Message, requestRefusalPrefix)
 }
 
-// Build returns the object to store for a draft whose Phases are filled in, and the size of its manifests in bytes.
-func Build(in Input, draft Draft) (stored *v1alpha1.ModelServerRevision, size int, err error) {
+// Build returns the object to store for a draft whose Phases are filled in.
+func Build(in Input, draft Draft) *v1alpha1.ModelServerRevision {
 	number := in.Revisions.Highest + 1
-	stored = &v1alpha1.ModelServerRevision{
+	stored := &v1alpha1.ModelServerRevision{
 		ObjectMeta: metav1.ObjectMeta{
 			Name: names.Revision(in.Server.Name, number), Namespace: in.Server.Namespace,
 			Labels:          map[string]string{v1alpha1.LabelServer: in.Server.Name},
@@ -105,13 +106,14 @@ func Build(in Input, draft Draft) (stored *v1alpha1.ModelServerRevision, size in
 		stored.Spec.RollbackOf = draft.Rollback.To
 		annotateWithJSON(stored, annotationRollback, draft.Rollback)
 	}
-	stored.Spec.Phases, size, err = manifest.Encode(draft.Phases)
-	return stored, size, err
+	stored.Spec.Phases = EncodePhases(draft.Phases)
+	storeServer(stored, draft.Server)
+	return stored
 }
 
 // SnapshotsOf returns the snapshots that the draft's pods use, sorted.
 func (in Input) SnapshotsOf(draft Draft) []string {
-	configMaps := sets.New(configMapsOf(manifest.All[*appsv1.Deployment](draft.Phases))...)
+	configMaps := sets.New(configMapsOf(WorkloadsIn(draft.Phases))...)
 	return sets.List(configMaps.Intersection(in.AvailableSnapshots))
 }
 

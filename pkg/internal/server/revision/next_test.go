@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -44,8 +43,8 @@ func annotated(stored *v1alpha1.ModelServerRevision, key, value string) *v1alpha
 func describe(draft revision.Draft, refusals []cause.Cause) string {
 	var text strings.Builder
 	text.WriteString(map[revision.Source]string{revision.NotDue: "nothing", revision.FromSpec: "the spec", revision.FromLiveObjects: "live"}[draft.Source])
-	for _, d := range manifest.All[*appsv1.Deployment](draft.Phases) {
-		text.WriteString(manifest.TemplateHash(d))
+	for _, w := range revision.WorkloadsIn(draft.Phases) {
+		text.WriteString(w.TemplateHash())
 	}
 	for _, object := range draft.LiveObjects {
 		text.WriteString(" " + object.GetName())
@@ -162,10 +161,9 @@ func TestWhatBuildStoresIsReadBack(t *testing.T) {
 		InputSnapshots: map[string]string{"config": "new"}, AvailableSnapshots: sets.New("old", "new"),
 	}
 	rollback := &v1alpha1.Rollback{To: 1, From: 4, InputHash: "hash", Reason: "Evicted", Message: "no room"}
-	stored, _, err := revision.Build(in, revision.Draft{Rollback: rollback, Phases: manifest.InPhases([]manifest.Object{
+	stored := revision.Build(in, revision.Draft{Rollback: rollback, Phases: manifest.InPhases([]manifest.Object{
 		fixture.Deployment("a", "", mounts("old")), fixture.Deployment("b", "", mounts("live")),
 	})})
-	require.NoError(t, err)
 	assert.Equal(t, "llm-5", stored.Name)
 	assert.Equal(t, map[string]string{
 		"kubernetes.io/change-cause":    "why",

@@ -3,33 +3,53 @@ package revision
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/modelvolume"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// policyViolation says why Deployments may not run in the server's namespace, or is empty.
-// It repeats the rules of the chart's admission policy, which cannot see into a revision.
-func policyViolation(in Input, deployments []*appsv1.Deployment) string {
+// policyViolation says why a revision's workloads may not run in a namespace with the given level of verification, or is empty.
+// It repeats the rules of the chart's admission policy, which cannot see into a revision. spec is the revision's own, and may be nil.
+func policyViolation(verification string, workloads workload.List, spec *v1alpha1.ModelServerSpec) string {
+	if verification != v1alpha1.VerificationRequired && verification != v1alpha1.VerificationStrict {
+		return ""
+	}
 	pod := &corev1.PodSpec{}
-	if len(deployments) > 0 { // All placements have the same agent and the same mounts.
-		pod = &deployments[0].Spec.Template.Spec
+	if len(workloads) > 0 { // All placements have the same agent and the same mounts.
+		pod = &workloads[0].Template.Spec
 	}
 	config := podstate.AgentConfig(pod)
-	switch in.Verification {
-	case v1alpha1.VerificationRequired:
-		return requiredViolation(config)
-	case v1alpha1.VerificationStrict:
-		return cmp.Or(requiredViolation(config), strictViolation(modelvolume.Of(pod, config.Models, in.Server.Spec.Container)))
+	violation := requiredViolation(config)
+	if verification == v1alpha1.VerificationStrict {
+		for _, server := range serverContainers(pod, spec, config) {
+			alone := &corev1.PodSpec{Containers: []corev1.Container{server}, Volumes: pod.Volumes}
+			violation = cmp.Or(violation, strictViolation(modelvolume.Of(alone, config.Models, server.Name)))
+		}
 	}
-	return ""
+	return violation
+}
+
+// serverContainers returns the container that is the server. If the revision has no spec to name it,
+// it returns each container that could be: the agent's settings list the server's writable mounts.
+func serverContainers(pod *corev1.PodSpec, spec *v1alpha1.ModelServerSpec, config agentapi.Config) []corev1.Container {
+	if spec != nil {
+		return slices.DeleteFunc(slices.Clone(pod.Containers), func(c corev1.Container) bool { return c.Name != cmp.Or(spec.Container, pod.Containers[0].Name) })
+	}
+	differs := func(c corev1.Container) bool {
+		return slices.ContainsFunc(config.Mounts, func(described agentapi.Mount) bool {
+			i := slices.IndexFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return path.Join("/", m.MountPath) == described.Path })
+			return i >= 0 && !described.Projected && !described.Hidden && described.Writable == c.VolumeMounts[i].ReadOnly
+		})
+	}
+	return slices.DeleteFunc(slices.Clone(pod.Containers), differs)
 }
 
 func strictViolation(view modelvolume.View) string {

@@ -9,6 +9,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Retire returns the revisions to archive and those to delete, the newest first.
@@ -30,7 +31,7 @@ func Retire(history History, objects manifest.Set, pods []corev1.Pod, limit int)
 	return archive, remove
 }
 
-// UnusedSnapshots returns those of the snapshots that no revision, Deployment or pod refers to.
+// UnusedSnapshots returns those of the snapshots that no revision, workload or pod refers to.
 func UnusedSnapshots(snapshots sets.Set[string], history History, objects manifest.Set, pods []corev1.Pod) []string {
 	unused := snapshots.Clone()
 	for _, r := range history {
@@ -39,7 +40,7 @@ func UnusedSnapshots(snapshots sets.Set[string], history History, objects manife
 	if len(unused) == 0 {
 		return nil // This is the usual case, and there may be many pods.
 	}
-	unused.Delete(configMapsOf(objects.Deployments())...)
+	unused.Delete(configMapsOf(workload.In(objects))...)
 	for i := range pods {
 		if !podstate.Dead(&pods[i]) {
 			unused.Delete(refdata.ConfigMaps(&pods[i].Spec)...)

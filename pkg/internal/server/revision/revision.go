@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 
@@ -15,6 +14,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // The annotations of a ModelServerRevision.
@@ -33,6 +33,8 @@ type Revision struct {
 	*v1alpha1.ModelServerRevision
 	// Phases is nil once the revision is archived, to save memory.
 	Phases []manifest.Phase
+	// Server is the spec that the manifests were made from. It is nil if the revision lacks one, or is archived.
+	Server *v1alpha1.ModelServerSpec
 	// DecodeErr is why the manifests could not be decoded.
 	DecodeErr error
 	// ConfigMaps are the ConfigMaps that the revision's pods refer to, and Snapshots are the snapshots among them.
@@ -48,23 +50,25 @@ type Revision struct {
 	// final is true once the revision is archived and its status says so. After that, its conditions no longer change.
 	final          bool
 	templateHashes []string
+	workloads      workload.List
 }
 
 // Decode decodes a stored revision.
 func Decode(stored *v1alpha1.ModelServerRevision) *Revision {
 	var r Revision
-	r.Phases, r.DecodeErr = manifest.Decode(stored)
-	r.ConfigMaps = configMapsOf(r.Deployments())
-	for _, d := range r.Deployments() {
-		r.templateHashes = append(r.templateHashes, manifest.TemplateHash(d))
-		r.Pins = manifest.Pins(&d.Spec.Template) // All placements have the same.
+	r.Phases, r.DecodeErr = DecodePhases(stored)
+	r.Server, r.workloads = decodeServer(stored), WorkloadsIn(r.Phases)
+	r.ConfigMaps = configMapsOf(r.workloads)
+	for _, w := range r.workloads {
+		r.templateHashes = append(r.templateHashes, w.TemplateHash())
+		r.Pins = manifest.Pins(w.Template) // All placements have the same.
 	}
 	return r.withState(stored)
 }
 
-func configMapsOf(deployments []*appsv1.Deployment) (configMaps []string) {
-	for _, d := range deployments {
-		configMaps = append(configMaps, refdata.ConfigMaps(&d.Spec.Template.Spec)...)
+func configMapsOf(workloads workload.List) (configMaps []string) {
+	for _, w := range workloads {
+		configMaps = append(configMaps, refdata.ConfigMaps(&w.Template.Spec)...)
 	}
 	return configMaps
 }
@@ -88,19 +92,21 @@ func (r *Revision) withState(stored *v1alpha1.ModelServerRevision) *Revision {
 	r.Snapshots = strings.Fields(stored.Annotations[annotationSnapshots])
 	r.Succeeded = meta.IsStatusConditionTrue(stored.Status.Conditions, v1alpha1.ConditionSucceeded)
 	r.Served = r.Succeeded && meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionSucceeded).Reason == v1alpha1.ReasonRolledOut
-	if r.Archived = stored.Spec.LifecycleState == v1alpha1.LifecycleArchived; r.Archived {
+	r.Archived = stored.Spec.LifecycleState == v1alpha1.LifecycleArchived
+	if r.Archived {
 		available := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionAvailable)
-		r.Phases, r.final = nil, available != nil && available.ObservedGeneration == stored.Generation
+		r.Phases, r.Server, r.workloads = nil, nil, nil
+		r.final = available != nil && available.ObservedGeneration == stored.Generation
 	}
 	return r
 }
 
-// Deployments returns the revision's Deployments. A nil or archived revision has none.
-func (r *Revision) Deployments() []*appsv1.Deployment {
+// Workloads returns the revision's workloads. A nil or archived revision has none.
+func (r *Revision) Workloads() workload.List {
 	if r == nil {
 		return nil
 	}
-	return manifest.All[*appsv1.Deployment](r.Phases)
+	return r.workloads
 }
 
 // Service returns the revision's own Service, or nil.

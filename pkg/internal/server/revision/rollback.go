@@ -5,11 +5,10 @@ import (
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // requestedRollback returns the draft that the server's annotation asks for, if any, or why it is refused.
@@ -63,20 +62,20 @@ func rollbackMayCure(failure cause.Cause, failed, target *Revision) bool {
 	if failure.Priority() >= cause.Fatal {
 		return true // One of the revision's objects could not be applied.
 	}
-	before, after := target.Deployments(), failed.Deployments()
-	newTemplate := slices.ContainsFunc(after, func(d *appsv1.Deployment) bool {
-		affected := failure.Placement == "" || failure.Placement == manifest.Placement(d)
-		return affected && !slices.Contains(target.templateHashes, manifest.TemplateHash(d))
+	before, after := target.Workloads(), failed.Workloads()
+	newTemplate := slices.ContainsFunc(after, func(w *workload.Workload) bool {
+		affected := failure.Placement == "" || failure.Placement == w.Placement
+		return affected && !slices.Contains(target.templateHashes, w.TemplateHash())
 	})
 	// Pods that merely wait, as for a node, may do so because the revision has moved replicas between placements.
-	newWeights := !maps.Equal(manifest.Weights(before), manifest.Weights(after))
+	newWeights := !maps.Equal(before.Weights(), after.Weights())
 	return newTemplate || newWeights && failure.Priority() < cause.Serious
 }
 
 // rollbackTo returns a draft with the target's content, or why the target cannot run again.
 func rollbackTo(in Input, target *Revision, reason, message string) (Draft, error) {
 	number := target.Spec.Revision
-	phases, err := manifest.Decode(target.ModelServerRevision)
+	phases, err := DecodePhases(target.ModelServerRevision)
 	if err != nil {
 		return Draft{}, err
 	}
@@ -85,10 +84,11 @@ func rollbackTo(in Input, target *Revision, reason, message string) (Draft, erro
 			return Draft{}, fmt.Errorf("revision %d needs the ConfigMap %q, a snapshot that has been deleted", number, name)
 		}
 	}
-	if violation := policyViolation(in, manifest.All[*appsv1.Deployment](phases)); violation != "" {
+	spec := decodeServer(target.ModelServerRevision)
+	if violation := policyViolation(in.Verification, WorkloadsIn(phases), spec); violation != "" {
 		return Draft{}, fmt.Errorf("this namespace requires verification, and revision %d %s", number, violation)
 	}
-	return Draft{Source: FromHistory, Phases: phases, Rollback: &v1alpha1.Rollback{
+	return Draft{Source: FromHistory, Phases: phases, Server: spec, Rollback: &v1alpha1.Rollback{
 		To: number, From: in.Revisions.Highest, InputHash: in.InputHash, Reason: reason, Message: message,
 	}}, nil
 }
@@ -97,13 +97,13 @@ func rollbackTo(in Input, target *Revision, reason, message string) (Draft, erro
 // The content comes from the rollback's target or, if that is gone too, from the objects that run.
 func restoreRollback(in Input, rollback *v1alpha1.Rollback) Draft {
 	if target := in.Revisions.Find(rollback.To); target != nil {
-		if phases, err := manifest.Decode(target.ModelServerRevision); err == nil {
-			return Draft{Source: FromHistory, Phases: phases, Rollback: rollback}
+		if phases, err := DecodePhases(target.ModelServerRevision); err == nil {
+			return Draft{Source: FromHistory, Phases: phases, Server: decodeServer(target.ModelServerRevision), Rollback: rollback}
 		}
 	}
 	rolledBack := func(object manifest.Object) bool { return manifest.AppliedRevision(object) > rollback.From }
-	if !slices.ContainsFunc(in.Objects.Deployments(), func(d *appsv1.Deployment) bool { return rolledBack(d) }) {
-		return Draft{} // The Deployments still have the content that the rollback was to undo.
+	if !slices.ContainsFunc(workload.In(in.Objects), func(w *workload.Workload) bool { return rolledBack(w.Object) }) {
+		return Draft{} // The workloads still have the content that the rollback was to undo.
 	}
 	live := slices.DeleteFunc(slices.Clone(in.Objects), func(object manifest.Object) bool { return manifest.IsAddon(object) && !rolledBack(object) })
 	return Draft{Source: FromLiveObjects, LiveObjects: live, Rollback: rollback}

@@ -101,7 +101,8 @@ func (a *Agents) Reports(server types.NamespacedName, pods []corev1.Pod) (report
 			p.stop()
 		}
 	}
-	if a.polls[server] = current; len(current) == 0 {
+	a.polls[server] = current
+	if len(current) == 0 {
 		delete(a.polls, server)
 	}
 	return reports, settled
@@ -140,7 +141,8 @@ func (a *Agents) start(server types.NamespacedName, uid types.UID, endpoint agen
 	go func() {
 		for failures := 0; ctx.Err() == nil; {
 			report := a.fetch(ctx, endpoint.address, uid)
-			if failures++; report.Verdict != nil {
+			failures++
+			if report.Verdict != nil {
 				failures = 0
 			}
 			if ctx.Err() == nil && a.record(p, report, failures) {
@@ -186,7 +188,7 @@ func (a *Agents) record(p *poll, report agentapi.Report, failures int) (changed 
 	return changed
 }
 
-// withEarlierModels fills in ModelVerdict.Earlier for an agent that leaves it out, as those of release 0.1 do.
+// withEarlierModels fills in ModelVerdict.Earlier for an agent that leaves it out.
 func (p *poll) withEarlierModels(v agentapi.Verdict) *agentapi.Verdict {
 	v.Models = slices.Clone(v.Models)
 	for i, model := range v.Models {

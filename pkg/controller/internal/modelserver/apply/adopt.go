@@ -36,7 +36,7 @@ func (a *Applier) CheckCollision(ctx context.Context, server *v1alpha1.ModelServ
 	case !ours && manifest.IsAddon(wanted):
 		return collision(live, "exists and is not this server's, and an add-on adopts nothing; delete it, or go without the add-on %q",
 			wanted.GetLabels()[v1alpha1.LabelAddon])
-	case !ours && manifest.IsAuxiliary(wanted):
+	case !ours && manifest.IsExtra(wanted):
 		return collision(live, "exists and is not this server's, but the %s needs that name; delete it, or set another service.name", manifest.Role(wanted))
 	case !ours:
 		if err := a.mayAdopt(ctx, server, wanted, live); err != nil {

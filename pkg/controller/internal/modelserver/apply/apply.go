@@ -14,12 +14,12 @@ import (
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Applier applies objects. It remembers what it sent and what the API server made of it, and sends nothing while both are unchanged.
@@ -110,13 +110,13 @@ func (a *Applier) write(ctx context.Context, server *v1alpha1.ModelServer, wante
 	return result, a.finishAdoption(ctx, result)
 }
 
-// Scale changes only a Deployment's count, for when its revision cannot be applied.
-func (a *Applier) Scale(ctx context.Context, d *appsv1.Deployment, replicas int32) error {
-	if ptr.Deref(d.Spec.Replicas, 1) == replicas {
+// Scale changes only a workload's count, for when its revision cannot be applied.
+func (a *Applier) Scale(ctx context.Context, w *workload.Workload, replicas int32) error {
+	if w.Replicas == replicas {
 		return nil
 	}
-	return a.client.SubResource("scale").Update(ctx, d.DeepCopy(), client.WithSubResourceBody(&autoscalingv1.Scale{
-		ObjectMeta: metav1.ObjectMeta{Name: d.Name, Namespace: d.Namespace, UID: d.UID},
+	return a.client.SubResource("scale").Update(ctx, w.Copy().Object, client.WithSubResourceBody(&autoscalingv1.Scale{
+		ObjectMeta: metav1.ObjectMeta{Name: w.Name, Namespace: w.Object.GetNamespace(), UID: w.Object.GetUID()},
 		Spec:       autoscalingv1.ScaleSpec{Replicas: replicas},
 	}))
 }

@@ -50,7 +50,8 @@ func (a *Applier) Import(ctx context.Context, server *v1alpha1.ModelServer, id r
 		return cmp.Or(a.Delete(ctx, server, secret), kube.ErrStale)
 	}
 	before := live.DeepCopyObject()
-	if copyData(live, source, server); equality.Semantic.DeepEqual(before, live) {
+	copyData(live, source, server)
+	if equality.Semantic.DeepEqual(before, live) {
 		return nil
 	}
 	return a.client.Update(ctx, live)

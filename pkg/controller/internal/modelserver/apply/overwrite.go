@@ -15,6 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // annotationOverwritten is set on a Deployment that was written with an update. A later apply would not remove its fields.
@@ -72,7 +73,7 @@ func isOurs(key string) bool { return strings.HasPrefix(key, "modelkeel.dev/") }
 func extractOverwritten(live *appsv1.Deployment) *appsv1.Deployment {
 	maps.DeleteFunc(live.Annotations, func(key, _ string) bool { return !isOurs(key) || key == annotationOverwritten })
 	return &appsv1.Deployment{
-		TypeMeta:   manifest.DeploymentKind,
+		TypeMeta:   workload.DeploymentKind,
 		ObjectMeta: metav1.ObjectMeta{Name: live.Name, Namespace: live.Namespace, Labels: live.Spec.Selector.MatchLabels, Annotations: live.Annotations},
 		Spec:       live.Spec,
 	}

@@ -106,7 +106,8 @@ func (e *Events) store(key podKey, event podstate.PodEvent) bool {
 	if event.Time.Before(events[event.Key()].Time) {
 		return false
 	}
-	if events[event.Key()] = event; len(events) > maxEventsPerPod {
+	events[event.Key()] = event
+	if len(events) > maxEventsPerPod {
 		oldest := slices.MinFunc(slices.Collect(maps.Values(events)), func(a, b podstate.PodEvent) int { return a.Time.Compare(b.Time) })
 		delete(events, oldest.Key())
 	}

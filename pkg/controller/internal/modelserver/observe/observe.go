@@ -3,12 +3,12 @@ package observe
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
 	"sync/atomic"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -21,6 +21,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Observer reads the state of servers. Calls about the same server must not run concurrently.
@@ -67,16 +68,17 @@ func (o *Observer) Forget(server types.NamespacedName) {
 // Observe reads a server's state from the cache, which must have the metadata of the add-ons' kinds.
 func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, addonKinds []schema.GroupVersionKind) (State, error) {
 	var (
-		deployments appsv1.DeploymentList
-		services    corev1.ServiceList
-		pods        corev1.PodList
-		configMaps  = metav1.PartialObjectMetadataList{TypeMeta: kube.Metadata(refdata.ConfigMap).TypeMeta}
-		secrets     = metav1.PartialObjectMetadataList{TypeMeta: kube.Metadata(refdata.Secret).TypeMeta}
+		services   corev1.ServiceList
+		pods       corev1.PodList
+		configMaps = metav1.PartialObjectMetadataList{TypeMeta: kube.Metadata(refdata.ConfigMap).TypeMeta}
+		secrets    = metav1.PartialObjectMetadataList{TypeMeta: kube.Metadata(refdata.Secret).TypeMeta}
 	)
-	for _, list := range []client.ObjectList{&deployments, &services, &pods, &configMaps, &secrets} {
-		if err := o.cache.List(ctx, list, client.InNamespace(server.Namespace), client.MatchingFields{kube.ServerIndex: server.Name}); err != nil {
-			return State{}, fmt.Errorf("listing %T: %w", list, err)
-		}
+	list := func(into workload.ObjectList) error {
+		return o.cache.List(ctx, into, client.InNamespace(server.Namespace), client.MatchingFields{kube.ServerIndex: server.Name})
+	}
+	workloads, err := workload.Read(list)
+	if err := errors.Join(err, list(&services), list(&pods), list(&configMaps), list(&secrets)); err != nil {
+		return State{}, fmt.Errorf("listing the server's objects: %w", err)
 	}
 	history, err := o.cachedHistory(ctx, server)
 	if err != nil {
@@ -90,8 +92,8 @@ func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, ad
 		}
 	}
 	state.Pods = slices.DeleteFunc(pods.Items, isActivator)
-	for i := range deployments.Items {
-		state.add(&deployments.Items[i])
+	for _, w := range workloads {
+		state.add(w.Object)
 	}
 	for i := range services.Items {
 		state.add(&services.Items[i])

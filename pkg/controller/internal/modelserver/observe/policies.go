@@ -1,6 +1,7 @@
 package observe
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -25,12 +26,11 @@ func (o *Observer) NetworkPolicies(ctx context.Context, namespace string) ([]net
 	o.mu.Lock()
 	known := o.policies[namespace]
 	o.mu.Unlock()
-	isUnknown := func(c metav1.PartialObjectMetadata) bool {
-		return !slices.ContainsFunc(known, func(p networkingv1.NetworkPolicy) bool {
-			return p.Name == c.Name && p.ResourceVersion == c.ResourceVersion
-		})
+	sameVersion := func(p networkingv1.NetworkPolicy, c metav1.PartialObjectMetadata) bool {
+		return p.ResourceVersion == c.ResourceVersion
 	}
-	if len(known) == len(cached.Items) && !slices.ContainsFunc(cached.Items, isUnknown) {
+	slices.SortFunc(cached.Items, func(a, b metav1.PartialObjectMetadata) int { return cmp.Compare(a.Name, b.Name) }) // As the API server lists them.
+	if slices.EqualFunc(known, cached.Items, sameVersion) {
 		return known, nil
 	}
 	var list networkingv1.NetworkPolicyList

@@ -3,7 +3,6 @@ package observe
 import (
 	"context"
 	"fmt"
-	"maps"
 	"sync/atomic"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,15 +14,9 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
-// Signers returns the chart's ConfigMap of signers, or nil. It leaves out the withdrawn signers, whose entries are empty.
+// Signers returns the chart's ConfigMap of signers, or nil. A withdrawn signer's entry is empty. The result is shared, so copy it before changing it.
 func (o *Observer) Signers(ctx context.Context, key client.ObjectKey) (*corev1.ConfigMap, error) {
-	shared, err := o.configMap(ctx, key, &o.signers)
-	if shared == nil {
-		return nil, err
-	}
-	trusted := shared.DeepCopy()
-	maps.DeleteFunc(trusted.Data, func(_, signer string) bool { return signer == "" })
-	return trusted, nil
+	return o.configMap(ctx, key, &o.signers)
 }
 
 // SignersCopy returns the copy of the signers that a server's pods mount, or nil. The result is shared, so copy it before changing it.

@@ -18,8 +18,8 @@ type State struct {
 	Revisions revision.State
 	// Objects were applied for the server, from any revision. For an add-on there is only the metadata.
 	Objects manifest.Set
-	// Auxiliary are the Deployments and Services of a canary and of the activator. They are not among Objects.
-	Auxiliary manifest.Set
+	// LiveExtras are the workloads and Services of a canary and of the activator. They are not among Objects.
+	LiveExtras manifest.Set
 	// Snapshots has the metadata of the server's snapshots, by name.
 	Snapshots map[string]manifest.Object
 	// Imported has the metadata of the imported copies that the server owns, by their sources.
@@ -31,14 +31,14 @@ type State struct {
 // AllPods returns the server's pods and the activator's. The result must not be changed.
 func (s *State) AllPods() []corev1.Pod { return append(slices.Clip(s.Pods), s.Activators...) }
 
-// add adds an object if it is the server's. If an add-on is a Service or a Deployment, those
+// add adds an object if it is the server's. If an add-on is a Service or a workload, those
 // kinds are listed twice: add-ons are taken from the metadata, and other objects from the typed list.
 func (s *State) add(object manifest.Object) {
 	_, listedAsAddon := object.(*metav1.PartialObjectMetadata)
 	switch {
 	case listedAsAddon != manifest.IsAddon(object), !manifest.BelongsTo(object, s.Server):
-	case manifest.IsAuxiliary(object) && !listedAsAddon:
-		s.Auxiliary = append(s.Auxiliary, object)
+	case manifest.IsExtra(object) && !listedAsAddon:
+		s.LiveExtras = append(s.LiveExtras, object)
 	default:
 		s.Objects = append(s.Objects, object)
 	}

@@ -14,11 +14,12 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Deployment returns the Deployment of a placement of the server "llm". template stands for the hash of its pod template.
 func Deployment(placement, template string, changes ...func(*appsv1.Deployment)) *appsv1.Deployment {
-	d := &appsv1.Deployment{TypeMeta: manifest.DeploymentKind, ObjectMeta: metav1.ObjectMeta{
+	d := &appsv1.Deployment{TypeMeta: workload.DeploymentKind, ObjectMeta: metav1.ObjectMeta{
 		Name: placement, Labels: map[string]string{v1alpha1.LabelServer: "llm", v1alpha1.LabelPlacement: placement},
 	}}
 	d.Spec.Template.Annotations = map[string]string{v1alpha1.AnnotationTemplateHash: template}
@@ -64,7 +65,7 @@ func Revision(number int64, traits string, objects ...manifest.Object) *v1alpha1
 		ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("llm-", number)},
 		Spec:       v1alpha1.ModelServerRevisionSpec{Revision: number, InputHash: fmt.Sprint("inputs-", number)},
 	}
-	stored.Spec.Phases, _, _ = manifest.Encode(manifest.InPhases(objects)) // Typed objects always encode.
+	stored.Spec.Phases = revision.EncodePhases(manifest.InPhases(objects))
 	for trait := range strings.FieldsSeq(traits) {
 		switch trait {
 		case "archived":

@@ -10,7 +10,7 @@ import (
 )
 
 // activatorCauses says why the activator is not ready, if the server waits for that.
-func (d *diagnosis) activatorCauses() (causes []cause.Cause) {
+func (d *Diagnosis) activatorCauses() (causes []cause.Cause) {
 	if !d.AwaitsActivator {
 		return nil
 	}
@@ -34,9 +34,9 @@ func ofActivator(c cause.Cause) cause.Cause {
 }
 
 // selector is for the scale subresource. The activator is no replica.
-func (d *diagnosis) selector() string {
+func (d *Diagnosis) selector() string {
 	selector := labels.Set{v1alpha1.LabelServer: d.Server.Name}.String()
-	if manifest.HasActivator(d.Latest) || manifest.HasActivator(d.Deployments) {
+	if d.Latest.HasActivator() || d.Workloads.HasActivator() {
 		selector += "," + manifest.NotActivator
 	}
 	return selector

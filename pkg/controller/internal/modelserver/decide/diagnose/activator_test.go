@@ -13,7 +13,7 @@ import (
 
 func TestTheSelectorSuitsTheScaleClientAndLeavesOutOnlyTheActivator(t *testing.T) {
 	in := input(t)
-	in.Deployments[0].Annotations = map[string]string{v1alpha1.AnnotationActivator: "{}"}
+	in.Workloads[0].Annotations = map[string]string{v1alpha1.AnnotationActivator: "{}"}
 	status, _ := statusOf(in)
 	parsed, err := metav1.ParseToLabelSelector(status.Selector) // As kubectl and the HPA do.
 	require.NoError(t, err)

@@ -28,7 +28,7 @@ const probeLag = 5 * time.Second
 const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
 
 // agentCauses returns why the agent keeps its pod from serving. A failed check that does not revoke is no cause.
-func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) agentCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
 	switch {
 	case pod.hasOnlyProxy():
@@ -64,7 +64,7 @@ func verifying() cause.Cause {
 }
 
 // failedChecks returns a cause for each model that failed its check. The pod must have a verdict.
-func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
+func (d *Diagnosis) failedChecks(pod Pod) []cause.Cause {
 	if pod.Agent.Verdict.IsFetchers() {
 		return nil
 	}
@@ -81,7 +81,7 @@ func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
 }
 
 // signersHint lists the chart's signers if a model needs one that is not among them. The agent knows only its own.
-func (d *diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
+func (d *Diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
 	if model.Fault != agentapi.FaultSignature || d.Signers == nil {
 		return ""
 	}
@@ -95,7 +95,7 @@ func (d *diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
 }
 
 // causesWithoutVerdict reads what it can from the pod's status when there is no verdict.
-func (d *diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
+func (d *Diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	agent := podstate.AgentStatus(pod.Pod)
 	if agent.Ready {
 		return nil
@@ -132,7 +132,7 @@ func (d *diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 const outOfMemoryNotice = 30 * time.Second
 
 // agentOutOfMemory reports a kill for memory until the agent has passed its startup probe again, and for outOfMemoryNotice at least.
-func (d *diagnosis) agentOutOfMemory(c container) *cause.Cause {
+func (d *Diagnosis) agentOutOfMemory(c container) *cause.Cause {
 	at, killed := d.agentKilledForMemory(c)
 	if !killed || ptr.Deref(c.Started, false) && d.elapsed(at, outOfMemoryNotice) {
 		return nil
@@ -142,7 +142,7 @@ func (d *diagnosis) agentOutOfMemory(c container) *cause.Cause {
 
 // agentKilledForMemory reports whether the agent's last run ended for lack of memory, and when.
 // The kubelet forgets that run if it collects garbage just as the next one is created. The server's previous status then stands in.
-func (d *diagnosis) agentKilledForMemory(c container) (at time.Time, killed bool) {
+func (d *Diagnosis) agentKilledForMemory(c container) (at time.Time, killed bool) {
 	if last := c.lastTermination(); last != nil {
 		return last.FinishedAt.Time, last.Reason == oomKilled
 	}

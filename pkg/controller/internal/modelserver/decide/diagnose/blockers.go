@@ -4,13 +4,10 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
 const maxPodNames = 5
@@ -21,12 +18,8 @@ type blocker struct {
 	first cause.Cause
 }
 
-// blockers returns every cause, the most actionable first. Pods with the same cause are grouped into one blocker.
-func (d *diagnosis) blockers() []blocker {
-	causes := slices.Concat(d.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate(), d.canaryCauses(), d.activatorCauses())
-	for _, pod := range d.live {
-		causes = append(causes, pod.attribute(d.podCauses(pod))...)
-	}
+// blockers returns the causes, the most actionable first. Pods with the same cause are grouped into one blocker.
+func (d *Diagnosis) blockers(causes []cause.Cause) []blocker {
 	if len(causes) == 0 && !d.RolledOut {
 		causes = d.provisioning()
 	}
@@ -41,7 +34,8 @@ func (d *diagnosis) blockers() []blocker {
 			}})
 		}
 		if b := &blockers[len(blockers)-1]; c.Pod != "" {
-			if b.Pods++; len(b.PodNames) < maxPodNames {
+			b.Pods++
+			if len(b.PodNames) < maxPodNames {
 				b.PodNames = append(b.PodNames, c.Pod)
 			}
 		}
@@ -50,9 +44,8 @@ func (d *diagnosis) blockers() []blocker {
 }
 
 // withoutSymptoms drops "the pod is starting" where something else says why it does not.
-func withoutSymptoms(causes []cause.Cause) []cause.Cause {
-	all := slices.Clone(causes)
-	return slices.DeleteFunc(causes, func(symptom cause.Cause) bool {
+func withoutSymptoms(all []cause.Cause) []cause.Cause {
+	return slices.DeleteFunc(slices.Clone(all), func(symptom cause.Cause) bool {
 		waiting := symptom.Reason == v1alpha1.ReasonInstancesProvisioning || symptom.Reason == v1alpha1.ReasonNetworkProvisioning
 		return waiting && slices.ContainsFunc(all, func(c cause.Cause) bool {
 			evicted := c.Reason == v1alpha1.ReasonEvicted && c.Placement == symptom.Placement
@@ -79,7 +72,7 @@ func sameReasonAndScope(b v1alpha1.Blocker, c cause.Cause) bool {
 
 // since returns when a cause began. A blocker keeps its time while only its message changes.
 // The exception is an object that is not ready yet: the message names the object, and each has its own wait.
-func (d *diagnosis) since(c cause.Cause) metav1.Time {
+func (d *Diagnosis) since(c cause.Cause) metav1.Time {
 	for _, old := range d.Server.Status.Blockers {
 		if sameReasonAndScope(old, c) && (c.Reason != v1alpha1.ReasonReferencedDataNotReady || old.Message == c.Message) {
 			return old.Since
@@ -89,24 +82,24 @@ func (d *diagnosis) since(c cause.Cause) metav1.Time {
 }
 
 // timestamp returns the present time in whole seconds, as a status stores it.
-func (d *diagnosis) timestamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(time.Second)) }
+func (d *Diagnosis) timestamp() metav1.Time { return metav1.NewTime(d.Now.Truncate(time.Second)) }
 
 // provisioning explains a rollout that nothing else explains.
-func (d *diagnosis) provisioning() []cause.Cause {
+func (d *Diagnosis) provisioning() []cause.Cause {
 	var causes []cause.Cause
-	for _, deployment := range d.Deployments {
+	for _, w := range d.Workloads {
 		var c cause.Cause
 		switch {
-		case deployment.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType && d.anyDrains(manifest.Placement(deployment), func(Pod) bool { return true }):
+		case w.Strategy.Recreate && d.anyDrains(w.Placement, func(Pod) bool { return true }):
 			c = draining()
-		case podstate.Refused(deployment):
+		case w.Status.Refused:
 			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod was refused earlier, and its ReplicaSet is about to try again")
-		case deployment.Spec.Paused:
-			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; continue with `kubectl rollout resume`", deployment.Name)
+		case w.Status.Paused:
+			c = cause.New(v1alpha1.ReasonInstancesProvisioning, "Deployment %q is paused; continue with `kubectl rollout resume`", w.Name)
 		default:
 			continue
 		}
-		c.Placement, c.Revision = manifest.Placement(deployment), d.LatestRevision
+		c.Placement, c.Revision = w.Placement, d.LatestRevision
 		causes = append(causes, c)
 	}
 	if len(causes) == 0 {

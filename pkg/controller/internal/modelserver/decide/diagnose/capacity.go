@@ -4,15 +4,12 @@ import (
 	"regexp"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/util/intstr"
 	helpers "k8s.io/component-helpers/resource"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
@@ -59,17 +56,13 @@ func hasDevicesOf(old, pod Pod) bool {
 }
 
 // oldPods returns a placement's pods of earlier revisions.
-func (d *diagnosis) oldPods(placement string) []Pod {
+func (d *Diagnosis) oldPods(placement string) []Pod {
 	return slices.DeleteFunc(slices.Clone(d.live), func(pod Pod) bool { return pod.placement() != placement || pod.Revision == d.LatestRevision })
 }
 
 // waitsForSurge reports whether an old pod would make room, but the strategy lets none go first.
-func (d *diagnosis) waitsForSurge(placement string, makesRoom func(old Pod) bool) bool {
-	i := slices.IndexFunc(d.Deployments, func(d *appsv1.Deployment) bool { return manifest.Placement(d) == placement })
-	if i < 0 || d.Deployments[i].Spec.Strategy.RollingUpdate == nil || d.canaryIs(v1alpha1.CanaryPhaseRunning) {
-		return false
-	}
-	spec := d.Deployments[i].Spec
-	maxUnavailable, err := intstr.GetScaledValueFromIntOrPercent(spec.Strategy.RollingUpdate.MaxUnavailable, int(ptr.Deref(spec.Replicas, 1)), false)
-	return err == nil && maxUnavailable == 0 && slices.ContainsFunc(d.oldPods(placement), func(old Pod) bool { return podstate.Ready(old.Pod) && makesRoom(old) })
+func (d *Diagnosis) waitsForSurge(placement string, makesRoom func(old Pod) bool) bool {
+	w := d.Workloads.InPlacement(placement)
+	return w != nil && w.Strategy.MaxUnavailable != nil && w.Strategy.Unavailable(w.Replicas) == 0 && !d.CanaryRuns &&
+		slices.ContainsFunc(d.oldPods(placement), func(old Pod) bool { return podstate.Ready(old.Pod) && makesRoom(old) })
 }

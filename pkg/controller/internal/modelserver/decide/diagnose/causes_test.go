@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"pgregory.net/rapid"
@@ -91,7 +90,7 @@ func rollingOut(t *testing.T, pods ...diagnose.Pod) diagnose.Input {
 	in := diagnose.Input{Server: &v1alpha1.ModelServer{}, Now: now, LatestRevision: 2, CurrentRevision: 1}
 	in.Pods = append(slices.Clone(pods), podOf(t, "old", "a", 1, signal{status: "conditions: [{type: Ready, status: 'True'}]"}))
 	for placement, available := range map[string]int{"a": 1, "b": 0} {
-		in.Deployments = append(in.Deployments, kube.Parse[appsv1.Deployment](t, fmt.Sprintf(
+		in.Workloads = append(in.Workloads, parseWorkload(t, fmt.Sprintf(
 			"{metadata: {labels: {modelkeel.dev/placement: %s}}, spec: {strategy: {rollingUpdate: {maxUnavailable: 25%%}}}, status: {availableReplicas: %d}}",
 			placement, available)))
 	}
@@ -100,7 +99,7 @@ func rollingOut(t *testing.T, pods ...diagnose.Pod) diagnose.Input {
 
 func TestEachSignalHasOneCause(t *testing.T) {
 	for name, s := range signals {
-		blockers := diagnose.Diagnose(rollingOut(t, podOf(t, "new", "a", 2, s))).Status.Blockers
+		blockers := diagnosed(rollingOut(t, podOf(t, "new", "a", 2, s))).Status.Blockers
 		require.Len(t, blockers, 1, name)
 		assert.Equal(t, s.reason, blockers[0].Reason, name)
 		assert.Contains(t, blockers[0].Message, s.says, name)
@@ -109,7 +108,7 @@ func TestEachSignalHasOneCause(t *testing.T) {
 
 func TestTheFirstPlacementWinsATieAndAHigherCauseBeatsTheName(t *testing.T) {
 	top := func(a, b string) string {
-		status := diagnose.Diagnose(rollingOut(t, podOf(t, "2", "a", 2, signals[a]), podOf(t, "1", "b", 2, signals[b]))).Status
+		status := diagnosed(rollingOut(t, podOf(t, "2", "a", 2, signals[a]), podOf(t, "1", "b", 2, signals[b]))).Status
 		assert.True(t, meta.IsStatusConditionTrue(status.Conditions, "Available"), "one placement serves")
 		assert.Equal(t, []string{signals[a].reason, signals[b].reason}, []string{status.Placements[0].Reason, status.Placements[1].Reason})
 		return status.Blockers[0].Placement
@@ -123,17 +122,17 @@ func TestTheFirstPlacementWinsATieAndAHigherCauseBeatsTheName(t *testing.T) {
 func TestADeadPodIsACauseOnlyUntilItsSuccessorIsReady(t *testing.T) {
 	dead := podOf(t, "dead", "a", 2, signals["device refused"])
 	reasons := func(successor string) []string {
-		return kube.Reasons(&v1alpha1.ModelServer{Status: diagnose.Diagnose(rollingOut(t, dead, podOf(t, "next", "a", 2, signal{status: successor}))).Status})
+		return kube.Reasons(&v1alpha1.ModelServer{Status: diagnosed(rollingOut(t, dead, podOf(t, "next", "a", 2, signal{status: successor}))).Status})
 	}
 	assert.Equal(t, []string{"Evicted"}, reasons(noSandbox))
 	assert.Equal(t, []string{"InstancesProvisioning"}, reasons("conditions: [{type: Ready, status: 'True'}]"))
 }
 
 // after diagnoses the same input again, later.
-func after(in diagnose.Input, d time.Duration) diagnose.Result {
-	in.Server = &v1alpha1.ModelServer{Spec: in.Server.Spec, Status: diagnose.Diagnose(in).Status}
+func after(in diagnose.Input, d time.Duration) result {
+	in.Server = &v1alpha1.ModelServer{Spec: in.Server.Spec, Status: diagnosed(in).Status}
 	in.Now = in.Now.Add(d)
-	return diagnose.Diagnose(in)
+	return diagnosed(in)
 }
 
 func TestOnlyARevisionsOwnSeriousCauseOrItsDeadlineIsAFailure(t *testing.T) {
@@ -147,10 +146,10 @@ func TestOnlyARevisionsOwnSeriousCauseOrItsDeadlineIsAFailure(t *testing.T) {
 	assert.Empty(t, result.Failures)
 	assert.Equal(t, "T:Unschedulable", condition(result.Status, "Reconciling"))
 
-	waits.Deployments[0].Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Reason: "ProgressDeadlineExceeded"}}
-	assert.Equal(t, "Unschedulable", diagnose.Diagnose(waits).Failures[0].Reason)
+	waits.Workloads[0].Status.PastDeadline = true
+	assert.Equal(t, "Unschedulable", diagnosed(waits).Failures[0].Reason)
 	waits.Pods[0].Spec.SchedulingGates = []corev1.PodSchedulingGate{{Name: "queue"}}
-	assert.Empty(t, diagnose.Diagnose(waits).Failures, "time in a queue does not count")
+	assert.Empty(t, diagnosed(waits).Failures, "time in a queue does not count")
 }
 
 func TestOverAllSignalsOrderNeverMattersAndConditionsNeverContradict(t *testing.T) {
@@ -179,7 +178,7 @@ func TestOverAllSignalsOrderNeverMattersAndConditionsNeverContradict(t *testing.
 		assert.Len(r, holding, 1)
 		assert.Equal(r, strings.Contains(fmt.Sprint(in.Refusals), "quota"), meta.IsStatusConditionFalse(result.Status.Conditions, "QuotaGranted"))
 
-		in.Pods, in.Deployments = rapid.Permutation(in.Pods).Draw(r, "order"), rapid.Permutation(in.Deployments).Draw(r, "order")
+		in.Pods, in.Workloads = rapid.Permutation(in.Pods).Draw(r, "order"), rapid.Permutation(in.Workloads).Draw(r, "order")
 		assert.Equal(r, result, after(in, later))
 	})
 }

@@ -5,18 +5,19 @@ import (
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
+func (d *Diagnosis) conditions(blockers []blocker, recorded record.Record) []metav1.Condition {
 	ready := d.ready(blockers)
 	stalled := d.stalled(blockers, ready)
 	reconciling := condition(metav1.ConditionFalse, stalled.Reason, "")
@@ -24,27 +25,26 @@ func (d *diagnosis) conditions(blockers []blocker) []metav1.Condition {
 		reconciling = condition(metav1.ConditionTrue, ready.Reason, ready.Message)
 	}
 
-	var conditions []metav1.Condition
+	conditions := slices.Clone(d.Server.Status.Conditions)
 	add := func(kind string, c metav1.Condition) {
 		c.Type, c.ObservedGeneration, c.LastTransitionTime = kind, d.Server.Generation, d.timestamp()
-		if old := meta.FindStatusCondition(d.Server.Status.Conditions, kind); old != nil && old.Status == c.Status {
-			c.LastTransitionTime = old.LastTransitionTime
-		}
-		conditions = append(conditions, c)
+		meta.SetStatusCondition(&conditions, c)
 	}
 	add(v1alpha1.ConditionReady, ready)
 	add(v1alpha1.ConditionAvailable, d.available(blockers))
 	add(v1alpha1.ConditionReconciling, reconciling)
 	add(v1alpha1.ConditionStalled, stalled)
 	if len(d.Server.Spec.Models) > 0 {
-		add(v1alpha1.ConditionModelVerified, d.modelVerified())
+		add(v1alpha1.ConditionModelVerified, d.modelVerified(recorded))
+	} else {
+		meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionModelVerified)
 	}
 	add(v1alpha1.ConditionReferencedDataReady, referencedDataReady(blockers))
 	add(v1alpha1.ConditionQuotaGranted, quotaGranted(blockers))
 	return conditions
 }
 
-func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
+func (d *Diagnosis) ready(blockers []blocker) metav1.Condition {
 	// A server that is rolled out stays ready, even if a Secret that its next pod would need has been deleted.
 	if d.RolledOut {
 		blockers = without(blockers, func(b blocker) bool { return b.Pods == 0 && isReferenceReason(b.Reason) })
@@ -68,7 +68,7 @@ func (d *diagnosis) ready(blockers []blocker) metav1.Condition {
 		fmt.Sprintf("revision %d has %s available", d.LatestRevision, formatReplicas(d.desiredReplicas())))
 }
 
-func (d *diagnosis) available(blockers []blocker) metav1.Condition {
+func (d *Diagnosis) available(blockers []blocker) metav1.Condition {
 	switch {
 	case d.replicas.available > 0:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
@@ -80,7 +80,7 @@ func (d *diagnosis) available(blockers []blocker) metav1.Condition {
 	return condition(metav1.ConditionFalse, v1alpha1.ReasonNoAvailablePlacements, "no replica serves")
 }
 
-func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
+func (d *Diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
 	stalls := slices.IndexFunc(blockers, func(b blocker) bool {
 		return b.first.Priority() >= cause.Fatal && !b.first.Retryable || d.isLasting(b)
 	})
@@ -90,7 +90,7 @@ func (d *diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.C
 		return blockers[stalls].as(metav1.ConditionTrue)
 	case d.Rollback != nil:
 		return rolledBack(metav1.ConditionTrue, d.Rollback)
-	case d.pastDeadline():
+	case d.pastDeadline(blockers):
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded, cause.Cut(noProgress+ready.Message))
 	}
 	return condition(metav1.ConditionFalse, ready.Reason, "")
@@ -107,42 +107,41 @@ func rolledBack(status metav1.ConditionStatus, r *v1alpha1.Rollback) metav1.Cond
 
 const noProgress = "the rollout made no progress within progressDeadlineSeconds: "
 
-func (d *diagnosis) isLasting(b blocker) bool {
+func (d *Diagnosis) isLasting(b blocker) bool {
 	return b.first.Priority() >= cause.Serious && d.elapsed(b.Since.Time, cause.StallDelay)
 }
 
-// pastDeadline reports whether a Deployment has exceeded its progress deadline.
+// pastDeadline reports whether a workload has exceeded its progress deadline.
 // The time that a pod waits in a queue or for a drain does not count, and nor does a download that makes progress.
-func (d *diagnosis) pastDeadline() bool {
-	deployments := d.Deployments
-	if d.canaryIs(v1alpha1.CanaryPhaseRunning) {
-		deployments = d.CanaryDeployments // These have met their deadline once their pods are ready.
+func (d *Diagnosis) pastDeadline(blockers []blocker) bool {
+	workloads := d.Workloads
+	if d.CanaryRuns {
+		workloads = d.CanaryWorkloads // These have met their deadline once their pods are ready.
 	}
-	exceeded := slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
-		return d.Status.ObservedGeneration >= d.Generation &&
-			podstate.DeploymentCondition(d, appsv1.DeploymentProgressing).Reason == v1alpha1.ReasonProgressDeadlineExceeded
-	})
+	exceeded := slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return w.Status.PastDeadline })
 	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
-	return exceeded && !d.awaitsDrain(d.found) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
+	return exceeded && !d.awaitsDrain(blockers) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
 		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, d.lastFetchProgress(pod)}, time.Time.Compare)
-		// A new pod that has just become ready counts too, as its Deployment may not have seen that yet.
+		// A new pod that has just become ready counts too, as its workload may not have seen that yet.
 		rollingOut := !podstate.Ready(pod.Pod) || pod.Revision == d.LatestRevision
 		return len(pod.Spec.SchedulingGates) > 0 || rollingOut && scheduled.Status == corev1.ConditionTrue && !d.elapsed(since, deadline)
 	})
 }
 
 // failures looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.
-func (d *diagnosis) failures(blockers []blocker) []cause.Cause {
-	if d.canaryIs(v1alpha1.CanaryPhaseFailed) {
-		return d.canaryCauses()
+func (d *Diagnosis) failures(blockers []blocker) []cause.Cause {
+	// In a placement that a canary's revision leaves as it is, the stable pods have that revision too.
+	ofStablePod := func(b blocker) bool {
+		return d.CanaryRuns && slices.ContainsFunc(d.Pods, func(pod Pod) bool { return pod.Name == b.first.Pod && !podstate.IsCanary(pod.Pod) })
 	}
 	var lasting, overdue []cause.Cause
-	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision || d.blocksStableSide(b) }) {
+	for _, b := range without(blockers, func(b blocker) bool { return b.Revision != d.LatestRevision || ofStablePod(b) }) {
 		failure := b.first
-		if failure.Message, failure.Detail = b.Message, ""; d.isLasting(b) {
+		failure.Message, failure.Detail = b.Message, ""
+		if d.isLasting(b) {
 			lasting = append(lasting, failure)
-		} else if d.pastDeadline() {
+		} else if d.pastDeadline(blockers) {
 			failure.Message = cause.Cut(noProgress + b.Message)
 			overdue = append(overdue, failure)
 		}

@@ -35,7 +35,7 @@ func (p Pod) containers() (containers []container) {
 	return containers
 }
 
-func (d *diagnosis) containerCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) containerCauses(pod Pod) []cause.Cause {
 	if disruption := podstate.Condition(pod.Pod, corev1.DisruptionTarget); disruption.Status == corev1.ConditionTrue && !podstate.Ready(pod.Pod) {
 		// Its containers are being killed, which is no fault of theirs.
 		return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning,
@@ -71,7 +71,7 @@ func (d *diagnosis) containerCauses(pod Pod) []cause.Cause {
 // startErrorReasons are the reasons of a container that the runtime could not create or start.
 var startErrorReasons = []string{"CreateContainerConfigError", "CreateContainerError", "RunContainerError", "StartError", "ContainerCannotRun"}
 
-func (d *diagnosis) cannotStart(c container) *cause.Cause {
+func (d *Diagnosis) cannotStart(c container) *cause.Cause {
 	waiting := c.waiting()
 	// A container that cannot be started cycles through waiting, terminated and backing off.
 	if last := c.lastTermination(); last != nil && c.State.Running == nil && slices.Contains(startErrorReasons, last.Reason) {

@@ -31,7 +31,7 @@ func endIsUnknown(end *corev1.ContainerStateTerminated) bool {
 
 // unrecoveredTermination returns the container's last termination, or nil if the container has recovered from it.
 // A container in a crash loop runs now and then, and may even be ready. It has recovered once a run outlasts the one before.
-func (d *diagnosis) unrecoveredTermination(c container) *corev1.ContainerStateTerminated {
+func (d *Diagnosis) unrecoveredTermination(c container) *corev1.ContainerStateTerminated {
 	last := c.lastTermination()
 	if last == nil || c.runsOnce && last.ExitCode == 0 || c.endedBlamelessly(last) {
 		return nil
@@ -53,7 +53,7 @@ func (c container) endedBlamelessly(last *corev1.ContainerStateTerminated) bool 
 		planned.Reason != "" && !planned.Time.Before(last.StartedAt.Time) && !planned.Time.After(last.FinishedAt.Time)
 }
 
-func (d *diagnosis) crashing(c container) *cause.Cause {
+func (d *Diagnosis) crashing(c container) *cause.Cause {
 	last := d.unrecoveredTermination(c)
 	switch {
 	case c.waiting().Reason == crashLoopBackOff && (c.lastTermination() == nil || endIsUnknown(last)):
@@ -114,7 +114,7 @@ func memoryLimit(resources *corev1.ResourceRequirements) (limit string, limited 
 }
 
 // describeLog gives the command for the log of a run that has ended, and that log's end.
-func (d *diagnosis) describeLog(c container, last *corev1.ContainerStateTerminated) string {
+func (d *Diagnosis) describeLog(c container, last *corev1.ContainerStateTerminated) string {
 	text := c.logCommand("--previous") + " prints its whole log"
 	if tail := d.logTail(last.Message); tail != "" {
 		text += ", which ends: " + tail
@@ -126,7 +126,7 @@ var errorLine = regexp.MustCompile(`(?i)error|fatal|panic|exception`)
 
 // logTail returns a log's last lines. A server often names its error and then logs more while
 // it shuts down, so the first line that looks like an error is kept too.
-func (d *diagnosis) logTail(log string) string {
+func (d *Diagnosis) logTail(log string) string {
 	const lastLines, lineLength = 3, 160
 	if d.Redact != nil {
 		log = d.Redact(log) // A value may span lines.

@@ -1,23 +1,22 @@
 // Package diagnose turns what was observed about a server into its status. It first collects
-// every cause and then ranks them, so that one fault never hides another. It is pure: it has no client and no clock.
+// every cause and then ranks them, so that one fault never hides another.
 package diagnose
 
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"slices"
-	"strings"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Input is everything that a status depends on. The order of its lists does not matter.
@@ -31,8 +30,8 @@ type Input struct {
 	Causes []cause.Cause
 	// Refusals says, by placement, why the API server would not admit a pod.
 	Refusals map[string]string
-	// WantedDeployments are those whose pods the refusals are about. They need not exist yet.
-	WantedDeployments []*appsv1.Deployment
+	// Starting are the workloads whose pods the refusals are about. They need not exist yet.
+	Starting workload.List
 	// AbsentPullSecrets are named by the template and do not exist.
 	AbsentPullSecrets []string
 	// Redact removes Secrets' values from text that a container may have written.
@@ -54,15 +53,14 @@ type Input struct {
 	// Rollback is the rollback that holds, if any.
 	Rollback *v1alpha1.Rollback
 
-	// Latest are the Deployments as the latest revision has them.
-	Latest      []*appsv1.Deployment
-	Deployments []*appsv1.Deployment
+	// Latest are the workloads as the latest revision has them, and Workloads are those that run the stable pods.
+	Latest, Workloads workload.List
 	// Pods run the server, as stable pods or as a canary.
 	Pods []Pod
 
-	// Canary is the next status.canary, and CanaryDeployments are its Deployments.
-	Canary            *v1alpha1.CanaryStatus
-	CanaryDeployments []*appsv1.Deployment
+	// CanaryRuns is true while the latest revision is tried on CanaryWorkloads, beside the stable pods.
+	CanaryRuns      bool
+	CanaryWorkloads workload.List
 	// AwaitsActivator is true if the server is not as it should be until one of Activators is ready.
 	AwaitsActivator bool
 	Activators      []Pod
@@ -83,93 +81,101 @@ type Pod struct {
 
 func (p Pod) placement() string { return manifest.Placement(p) }
 
-// Result is a diagnosis.
-type Result struct {
-	Status v1alpha1.ModelServerStatus
-	// Recheck is how soon the passing of time alone would change the result, or 0 if it would not.
-	Recheck time.Duration
+// Diagnosis is one evaluation of an [Input].
+type Diagnosis struct {
+	Input
 	// Failures are the latest revision's own blockers that have lasted too long, the most actionable first.
 	Failures []cause.Cause
-}
+	// Recheck is how soon the passing of time alone would change the diagnosis, or 0 if it would not. [Diagnosis.Status] may bring it forward.
+	Recheck time.Duration
 
-// diagnosis is one evaluation of an Input.
-type diagnosis struct {
-	Input
 	// live are the pods that are meant to serve.
 	live        []Pod
 	replicas    replicaCounts
 	modelStatus []v1alpha1.ModelStatus
-	recheck     time.Duration
-	// found are the blockers, once they are known.
-	found []blocker
+	found       []cause.Cause
 }
 
-// Diagnose is a pure function of its input.
-func Diagnose(in Input) Result {
-	d := &diagnosis{Input: in}
+// Diagnose finds every cause.
+func Diagnose(in Input) *Diagnosis {
+	d := &Diagnosis{Input: in}
 	d.Pods = slices.SortedFunc(slices.Values(in.Pods), func(a, b Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pod := range d.Pods {
 		if podstate.Live(pod.Pod) {
 			d.live = append(d.live, pod)
 		}
 	}
-	d.replicas = d.countReplicas(in.Deployments...)
-	// The caller goes by the Deployments' statuses, which may still count a pod that has stopped serving.
+	d.replicas = d.countReplicas(in.Workloads...)
+	// The caller goes by the workloads' statuses, which may still count a pod that has stopped serving.
 	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
 	d.modelStatus = d.models()
-	blockers := d.blockers()
-	d.found = blockers
-	failures := d.failures(blockers)
-	if d.canaryIs(v1alpha1.CanaryPhaseRunning) && len(failures) > 0 {
-		in.Canary = failedCanary(in.Canary, failures[0])
-		return Diagnose(in)
+	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate(), d.activatorCauses())
+	for _, pod := range d.live {
+		d.found = append(d.found, pod.attribute(d.podCauses(pod))...)
 	}
+	if len(d.found) > 0 || !in.CanaryRuns { // A canary explains its own wait.
+		d.Failures = d.failures(d.blockers(d.found))
+	}
+	return d
+}
+
+// Found returns the causes that the diagnosis has found.
+func (d *Diagnosis) Found() []cause.Cause { return d.found }
+
+// Models returns status.models.
+func (d *Diagnosis) Models() []v1alpha1.ModelStatus { return d.modelStatus }
+
+// Later is what the steps after the diagnosis add to the status.
+type Later struct {
+	Causes []cause.Cause
+	Canary *v1alpha1.CanaryStatus
+	Record record.Record
+}
+
+// Status returns the server's next status.
+func (d *Diagnosis) Status(later Later) v1alpha1.ModelServerStatus {
+	blockers := d.blockers(slices.Concat(d.found, later.Causes))
 	status := v1alpha1.ModelServerStatus{
-		ObservedGeneration: in.Server.Generation,
-		Conditions:         d.conditions(blockers),
+		ObservedGeneration: d.Server.Generation,
+		Conditions:         d.conditions(blockers, later.Record),
 		Warnings:           d.warnings(),
 		Placements:         d.placements(blockers),
 		Models:             d.modelStatus,
-		Rollback:           in.Rollback,
+		Rollback:           d.Rollback,
 		ReadyReplicas:      d.replicas.ready,
-		Canary:             d.redactedCanary(),
+		ReplicaSummary:     fmt.Sprintf("%d/%d", d.replicas.ready, d.desiredReplicas()),
+		Canary:             later.Canary,
 		Selector:           d.selector(),
-		URL:                in.URL,
-		LatestRevision:     in.LatestRevision,
-		CurrentRevision:    in.CurrentRevision,
+		URL:                d.URL,
+		LatestRevision:     d.LatestRevision,
+		CurrentRevision:    d.CurrentRevision,
+		Record:             later.Record.Entries,
+		RecordedSince:      &later.Record.Since,
 	}
 	for _, b := range blockers[:min(len(blockers), cause.MaxBlockers)] {
 		status.Blockers = append(status.Blockers, b.Blocker)
 	}
-	for _, deployment := range in.Deployments {
-		status.Replicas += deployment.Status.Replicas
+	for _, w := range d.Workloads {
+		status.Replicas += w.Status.Pods
 	}
-	status.ReplicaSummary = fmt.Sprintf("%d/%d", status.ReadyReplicas, d.desiredReplicas())
-	return Result{Status: status, Recheck: d.recheck, Failures: failures}
+	return status
 }
 
-func (d *diagnosis) desiredReplicas() int32 { return manifest.Replicas(d.Server) }
+func (d *Diagnosis) desiredReplicas() int32 { return manifest.Replicas(d.Server) }
 
 // elapsed reports whether the duration has passed since a time. If it has not, elapsed schedules a recheck for when it will have.
-func (d *diagnosis) elapsed(since time.Time, duration time.Duration) bool {
+func (d *Diagnosis) elapsed(since time.Time, duration time.Duration) bool {
 	left := since.Add(duration).Sub(d.Now)
-	if left > 0 && (d.recheck == 0 || left < d.recheck) {
-		d.recheck = left
+	if left > 0 && (d.Recheck == 0 || left < d.Recheck) {
+		d.Recheck = left
 	}
 	return left <= 0
 }
 
 // quote turns text from a container into one line for a message, without secrets or control characters.
-func (d *diagnosis) quote(text string) string {
+func (d *Diagnosis) quote(text string) string {
 	if d.Redact != nil {
 		text = d.Redact(text)
 	}
-	return singleLine(text)
+	return cause.SingleLine(text)
 }
-
-// singleLine drops line breaks and other control characters.
-func singleLine(text string) string {
-	return strings.Join(strings.Fields(controlCharacters.ReplaceAllString(text, " ")), " ")
-}
-
-var controlCharacters = regexp.MustCompile(`\x1b\[[0-9;]*[A-Za-z]|[\x00-\x1f\x7f]`)

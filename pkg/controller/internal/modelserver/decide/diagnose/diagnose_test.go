@@ -20,8 +20,10 @@ import (
 	_ "github.com/modelkeel/modelkeel/internal/test/property"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 var now = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
@@ -74,10 +76,10 @@ func input(t *testing.T, kinds ...string) diagnose.Input {
 	t.Helper()
 	in := diagnose.Input{
 		Server: &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Name: "llm", Generation: 7}},
-		Now:    now, LatestRevision: 1, Deployments: []*appsv1.Deployment{{}},
+		Now:    now, LatestRevision: 1, Workloads: workload.List{workload.Of(&appsv1.Deployment{})},
 	}
-	deployment := in.Deployments[0]
-	deployment.Labels = map[string]string{v1alpha1.LabelPlacement: "default"}
+	deployment := in.Workloads[0]
+	deployment.Placement = "default"
 	in.Server.Spec.Models = []v1alpha1.Model{{Path: "/m/"}}
 	var wanted int32
 	for i, name := range kinds {
@@ -89,19 +91,36 @@ func input(t *testing.T, kinds ...string) diagnose.Input {
 			wanted++
 		}
 		if kube.IsReady(pod) {
-			deployment.Status.ReadyReplicas++
-			deployment.Status.AvailableReplicas++
+			deployment.Status.Ready++
+			deployment.Status.Available++
 		}
 		if name == "deleted" { // The Deployment still counts it.
 			pod.DeletionTimestamp = &metav1.Time{Time: now}
 		}
 	}
-	in.Server.Spec.Replicas, in.RolledOut = &wanted, deployment.Status.AvailableReplicas == wanted
+	in.Server.Spec.Replicas, in.RolledOut = &wanted, deployment.Status.Available == wanted
 	return in
 }
 
+type result struct {
+	Status   v1alpha1.ModelServerStatus
+	Recheck  time.Duration
+	Failures []cause.Cause
+}
+
+func diagnosed(in diagnose.Input) result {
+	d := diagnose.Diagnose(in)
+	status := d.Status(diagnose.Later{Record: record.Record{Entries: in.Server.Status.Record}})
+	return result{status, d.Recheck, d.Failures}
+}
+
+func parseWorkload(t *testing.T, text string) *workload.Workload {
+	t.Helper()
+	return workload.Of(kube.Parse[appsv1.Deployment](t, text))
+}
+
 func statusOf(in diagnose.Input) (v1alpha1.ModelServerStatus, time.Duration) {
-	result := diagnose.Diagnose(in)
+	result := diagnosed(in)
 	return result.Status, result.Recheck
 }
 

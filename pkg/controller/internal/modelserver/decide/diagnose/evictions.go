@@ -11,7 +11,7 @@ import (
 
 // evictions explains the last pod of each placement that has ended for good, unless a pod has become ready since.
 // A dead pod may stay in the API for days, and its replacement looks as if it were merely starting.
-func (d *diagnosis) evictions() []cause.Cause {
+func (d *Diagnosis) evictions() []cause.Cause {
 	last := map[string]Pod{}
 	for _, pod := range d.Pods {
 		if podstate.Dead(pod.Pod) && pod.Revision == d.LatestRevision && d.causeOfDeath(pod) != nil {
@@ -30,7 +30,7 @@ func (d *diagnosis) evictions() []cause.Cause {
 }
 
 // causeOfDeath returns nil for a pod that was simply deleted.
-func (d *diagnosis) causeOfDeath(pod Pod) *cause.Cause {
+func (d *Diagnosis) causeOfDeath(pod Pod) *cause.Cause {
 	switch reason, text := pod.Status.Reason, d.quote(pod.Status.Message); reason {
 	case "":
 	case "Terminated", "NodeShutdown", "Preempting":
@@ -54,7 +54,7 @@ func (d *diagnosis) causeOfDeath(pod Pod) *cause.Cause {
 }
 
 // isSuperseded reports whether a dead pod no longer matters: its successor is ready, or the pods that start now came much later.
-func (d *diagnosis) isSuperseded(dead Pod) bool {
+func (d *Diagnosis) isSuperseded(dead Pod) bool {
 	died := dead.lastTransition()
 	successors := slices.DeleteFunc(slices.Clone(d.live), func(pod Pod) bool {
 		return pod.placement() != dead.placement() || pod.Revision != dead.Revision || pod.CreationTimestamp.Before(&dead.CreationTimestamp)

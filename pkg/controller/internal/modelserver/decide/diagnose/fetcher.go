@@ -15,7 +15,7 @@ import (
 )
 
 // fetcherCauses says what a running fetcher is doing, or why it has failed. The pod's verdict, if it has one, must be the fetcher's.
-func (d *diagnosis) fetcherCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) fetcherCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
 	if v == nil {
 		c := cause.New(v1alpha1.ReasonModelFetching, "the pod is fetching its models")
@@ -63,7 +63,7 @@ func (p Pod) hasFetched(path string) bool {
 }
 
 // lastFetchProgress returns when the pod's fetch last made progress or ended, or the zero time.
-func (d *diagnosis) lastFetchProgress(pod Pod) time.Time {
+func (d *Diagnosis) lastFetchProgress(pod Pod) time.Time {
 	switch state, v := podstate.FetcherStatus(pod.Pod).State, pod.Agent.Verdict; {
 	case state.Terminated != nil && state.Terminated.ExitCode == 0:
 		return state.Terminated.FinishedAt.Time
@@ -76,7 +76,7 @@ func (d *diagnosis) lastFetchProgress(pod Pod) time.Time {
 }
 
 // fetcherOutOfMemory names the field to raise, which is not the container's own.
-func (d *diagnosis) fetcherOutOfMemory(c container) *cause.Cause {
+func (d *Diagnosis) fetcherOutOfMemory(c container) *cause.Cause {
 	if last := d.unrecoveredTermination(c); last == nil || last.Reason != oomKilled {
 		return nil
 	}

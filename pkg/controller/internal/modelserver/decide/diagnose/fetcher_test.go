@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -75,7 +74,7 @@ func TestADownloadThatMakesProgressIsWithinTheDeadline(t *testing.T) {
 		"it has finished": {fetchingPod(t, "state: {terminated: {exitCode: 0, finishedAt: "+ago(60)+"}}", agentapi.Report{}), "F:InstancesProvisioning"},
 	} {
 		row.in.Server.Spec.ProgressDeadlineSeconds = new(int32(600))
-		row.in.Deployments[0].Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Reason: "ProgressDeadlineExceeded"}}
+		row.in.Workloads[0].Status.PastDeadline = true
 		status, _ := statusOf(row.in)
 		assert.Equal(t, row.stalled, condition(status, "Stalled"), name)
 	}

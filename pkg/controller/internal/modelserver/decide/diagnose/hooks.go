@@ -22,7 +22,7 @@ func (c container) hookStart() time.Time {
 }
 
 // failingHook comes before crashing, since the kubelet kills a container whose hook has failed.
-func (d *diagnosis) failingHook(c container) *cause.Cause {
+func (d *Diagnosis) failingHook(c container) *cause.Cause {
 	failure, last, detail := c.latestEvent(podstate.FailedPostStartHook, ""), c.lastTermination(), ""
 	switch {
 	case last != nil && last.Reason == oomKilled:

@@ -19,7 +19,7 @@ var imageErrorReasons = []string{
 }
 
 // imageUnavailable covers the container's own image and its image volumes. The kubelet gives both the same reasons.
-func (d *diagnosis) imageUnavailable(c container) *cause.Cause {
+func (d *Diagnosis) imageUnavailable(c container) *cause.Cause {
 	waiting := c.waiting()
 	if !slices.Contains(imageErrorReasons, waiting.Reason) {
 		return nil

@@ -24,7 +24,7 @@ const (
 
 // models returns the models that the live pods have verified, once for each revision, digest and signer.
 // Those that serve come first, then those of newer revisions, and otherwise they are in the order of the spec.
-func (d *diagnosis) models() (models []v1alpha1.ModelStatus) {
+func (d *Diagnosis) models() (models []v1alpha1.ModelStatus) {
 	for _, pod := range d.live {
 		for _, model := range d.modelsOf(pod) {
 			i := slices.IndexFunc(models, func(m v1alpha1.ModelStatus) bool {
@@ -56,7 +56,7 @@ func (d *diagnosis) models() (models []v1alpha1.ModelStatus) {
 }
 
 // modelsOf returns the models that passed a pod's last check, each followed by those that its server may have loaded before. It counts no pods.
-func (d *diagnosis) modelsOf(pod Pod) (models []v1alpha1.ModelStatus) {
+func (d *Diagnosis) modelsOf(pod Pod) (models []v1alpha1.ModelStatus) {
 	if pod.Agent.Verdict == nil {
 		return d.modelsLastKnown(pod)
 	}
@@ -78,9 +78,9 @@ func (d *diagnosis) modelsOf(pod Pod) (models []v1alpha1.ModelStatus) {
 	return models
 }
 
-// loadedUnseen is for the agents of release 0.1, which report only the present model. The poller remembers their earlier answers, but
+// loadedUnseen is for an agent that reports only the present model. The poller remembers their earlier answers, but
 // not from before its own start or the agent's. Such a pod may have any model that the status lists for its template.
-func (d *diagnosis) loadedUnseen(pod Pod, modelPath string) (models []agentapi.SignedModel) {
+func (d *Diagnosis) loadedUnseen(pod Pod, modelPath string) (models []agentapi.SignedModel) {
 	if !pod.CreationTimestamp.Time.Before(d.WatchedSince) && podstate.AgentStatus(pod.Pod).RestartCount == 0 {
 		return nil
 	}
@@ -97,16 +97,16 @@ func (d *diagnosis) loadedUnseen(pod Pod, modelPath string) (models []agentapi.S
 	return models
 }
 
-// signerOf returns the signer that an agent has reported. The agents of the first release report none.
+// signerOf returns the signer that an agent has reported. If that is empty, it returns the name in the agent's settings.
 func (p Pod) signerOf(modelPath, reported string) string {
 	if reported == "" {
 		reported = p.signerName(modelPath)
 	}
-	return fmt.Sprintf("%.200s", singleLine(reported))
+	return fmt.Sprintf("%.200s", cause.SingleLine(reported))
 }
 
 // modelsLastKnown is for a pod whose agent is ready but cannot be asked. It keeps what the status says of the pod's template.
-func (d *diagnosis) modelsLastKnown(pod Pod) (models []v1alpha1.ModelStatus) {
+func (d *Diagnosis) modelsLastKnown(pod Pod) (models []v1alpha1.ModelStatus) {
 	for _, known := range d.Server.Status.Models {
 		same := func(m v1alpha1.ModelStatus) bool { return m.Path == known.Path && m.Digest == known.Digest }
 		if pod.passedCheck() && slices.Contains(pod.SameTemplate, known.Revision) && !slices.ContainsFunc(models, same) {
@@ -118,7 +118,7 @@ func (d *diagnosis) modelsLastKnown(pod Pod) (models []v1alpha1.ModelStatus) {
 }
 
 // pathInSpec spells a model's path as the spec does. An earlier revision's pods may have a model that the spec no longer lists.
-func (d *diagnosis) pathInSpec(clean string) string {
+func (d *Diagnosis) pathInSpec(clean string) string {
 	for _, model := range d.Server.Spec.Models {
 		if path.Clean(model.Path) == clean {
 			return model.Path

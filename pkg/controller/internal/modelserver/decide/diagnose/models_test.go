@@ -7,12 +7,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 const agentOfNamedSigner = `initContainers: [{name: modelkeel-agent, env: [{name: MODELKEEL_CONFIG,
@@ -51,7 +51,7 @@ func TestAnAgentThatCannotBeAskedKeepsItsModelOnlyWhileItIsReady(t *testing.T) {
 
 func TestAnUnverifiedPathIsWarnedOfUntilTheLastPodThatNamesItHasGone(t *testing.T) {
 	in := input(t, "serving")
-	in.LatestRevision, in.Latest = 2, []*appsv1.Deployment{{}}
+	in.LatestRevision, in.Latest = 2, workload.List{parseWorkload(t, "{}")}
 	in.Pods[0].Spec = *kube.Parse[corev1.PodSpec](t, "{"+agentOfNamedSigner+", containers: [{name: a, args: [/v4], volumeMounts: [{name: m, mountPath: /}]}]}")
 	status, _ := statusOf(in)
 	require.Len(t, status.Warnings, 1)
@@ -87,7 +87,7 @@ func TestWarningsBlockNothing(t *testing.T) {
 		{"/m/a", pinned, "example.com/signatures", "UnpinnedImageVolume"},
 	} {
 		in := input(t, "serving")
-		in.Latest = []*appsv1.Deployment{kube.Parse[appsv1.Deployment](t, fmt.Sprintf(`spec: {template: {spec: {%s,
+		in.Latest = workload.List{parseWorkload(t, fmt.Sprintf(`spec: {template: {spec: {%s,
 			volumes: [{name: m, image: {reference: %q}}, {name: sig, image: {reference: %q}}, {name: tools, image: {reference: tools}}],
 			containers: [{name: a, args: [%s], volumeMounts: [
 				{name: m, mountPath: /m}, {name: m, mountPath: /also}, {name: sig, mountPath: /sig}, {name: tools, mountPath: /tools}]}]}}}`,

@@ -1,7 +1,6 @@
 package diagnose
 
 import (
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -26,8 +25,8 @@ func lostNode(pod Pod) cause.Cause {
 
 // lostNodesInRecreate finds the deleted pods that the strategy Recreate waits for in vain. Only a pod's
 // kubelet confirms that it has stopped. With a rolling update such a pod holds up nothing.
-func (d *diagnosis) lostNodesInRecreate() (causes []cause.Cause) {
-	if d.Server.Spec.Strategy.Type != appsv1.RecreateDeploymentStrategyType || d.RolledOut {
+func (d *Diagnosis) lostNodesInRecreate() (causes []cause.Cause) {
+	if len(d.Latest) == 0 || !d.Latest[0].Strategy.Recreate || d.RolledOut {
 		return nil
 	}
 	for _, pod := range d.Pods {

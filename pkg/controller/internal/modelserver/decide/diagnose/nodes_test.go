@@ -12,6 +12,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // markedNotReady are a serving pod's conditions once the node lifecycle controller has given up on its node.
@@ -69,7 +70,8 @@ func TestADeletedPodOnALostNodeBlocksOnlyARecreateOfItsRevision(t *testing.T) {
 		{appsv1.RollingUpdateDeploymentStrategyType, 2, "F:InstancesProvisioning"},
 	} {
 		in := withConditions(t, markedNotReady, "unheard")
-		in.Pods[0].DeletionTimestamp, in.Server.Spec.Strategy.Type, in.LatestRevision = &metav1.Time{Time: now}, c.strategy, c.latest
+		in.Pods[0].DeletionTimestamp, in.LatestRevision = &metav1.Time{Time: now}, c.latest
+		in.Latest = workload.List{parseWorkload(t, "spec: {strategy: {type: "+string(c.strategy)+"}}")}
 		status, _ := statusOf(in)
 		assert.Equal(t, c.ready, condition(status, "Ready"), c)
 	}

@@ -4,21 +4,15 @@ import (
 	"cmp"
 	"slices"
 
-	"k8s.io/utils/ptr"
-
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 // placements gives each placement its own top blocker or, if it does not serve, the whole server's.
-func (d *diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
+func (d *Diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 	var placements []v1alpha1.PlacementStatus
-	for _, deployment := range d.Deployments {
-		counts := d.countReplicas(deployment)
-		p := v1alpha1.PlacementStatus{
-			Name: manifest.Placement(deployment), Replicas: ptr.Deref(deployment.Spec.Replicas, 1),
-			ReadyReplicas: counts.ready, Available: counts.available > 0,
-		}
+	for _, w := range d.Workloads {
+		counts := d.countReplicas(w)
+		p := v1alpha1.PlacementStatus{Name: w.Placement, Replicas: w.Replicas, ReadyReplicas: counts.ready, Available: counts.available > 0}
 		top := slices.IndexFunc(blockers, func(b blocker) bool {
 			return b.Placement == p.Name || b.Placement == "" && !p.Available && p.Replicas > 0
 		})

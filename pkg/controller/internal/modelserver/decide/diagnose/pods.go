@@ -11,7 +11,7 @@ import (
 )
 
 // podCauses returns what keeps a live pod from serving. It follows the order in which a pod starts.
-func (d *diagnosis) podCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) podCauses(pod Pod) []cause.Cause {
 	if pod.onLostNode() {
 		return []cause.Cause{lostNode(pod)} // The rest of its status is out of date.
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 // killedByProbe comes before crashing, as the exit code is then only how the server took the signal.
-func (d *diagnosis) killedByProbe(c container) *cause.Cause {
+func (d *Diagnosis) killedByProbe(c container) *cause.Cause {
 	kill := c.pod.latestEvent(func(event podstate.PodEvent) bool {
 		return event.Reason == podstate.Killing && event.Container == c.Name && event.Probe != ""
 	})
@@ -63,7 +63,7 @@ var (
 // loadingGrace is how long a new container is taken to be loading while its probe fails without an HTTP status, as by a timeout.
 const loadingGrace = 15 * time.Second
 
-func (d *diagnosis) failingProbe(c container) *cause.Cause {
+func (d *Diagnosis) failingProbe(c container) *cause.Cause {
 	if c.Ready || c.runsOnce || c.State.Running == nil {
 		return nil
 	}

@@ -22,7 +22,7 @@ func (p Pod) hasOnlyProxy() bool {
 }
 
 // proxyCauses returns why the proxy keeps its pod from serving.
-func (d *diagnosis) proxyCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) proxyCauses(pod Pod) []cause.Cause {
 	switch v := pod.Agent.Verdict; {
 	case v != nil && v.Hung:
 		return []cause.Cause{cause.New(v1alpha1.ReasonServerHung, "the server has sent no byte of any reply for proxy.hangTimeout, so the pod is replaced; "+
@@ -43,7 +43,7 @@ func drains(pod *corev1.PodSpec) bool {
 }
 
 // anyDrains reports whether one of a placement's pods is draining and matches.
-func (d *diagnosis) anyDrains(placement string, match func(Pod) bool) bool {
+func (d *Diagnosis) anyDrains(placement string, match func(Pod) bool) bool {
 	return slices.ContainsFunc(d.Pods, func(pod Pod) bool {
 		return pod.placement() == placement && d.isStopping(pod) && drains(&pod.Spec) && match(pod)
 	})
@@ -51,7 +51,7 @@ func (d *diagnosis) anyDrains(placement string, match func(Pod) bool) bool {
 
 // awaitsDrain reports whether the rollout waits for a pod to drain, or may have until a moment ago.
 // Kubernetes takes that long to use the room, or to see a pod that was refused until now.
-func (d *diagnosis) awaitsDrain(blockers []blocker) bool {
+func (d *Diagnosis) awaitsDrain(blockers []blocker) bool {
 	const reactionTime = 15 * time.Second
 	mayHaveDrained := slices.ContainsFunc(d.live, func(pod Pod) bool { return manifest.Role(pod) != "" })
 	return slices.ContainsFunc(blockers, func(b blocker) bool {
@@ -61,7 +61,7 @@ func (d *diagnosis) awaitsDrain(blockers []blocker) bool {
 }
 
 // proxyWarnings takes the pod of the latest revision.
-func (d *diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.Warning) {
+func (d *Diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.Warning) {
 	if d.KeepsOldPorts {
 		warnings = append(warnings, v1alpha1.Warning{
 			Reason: v1alpha1.WarningNotProxied,
@@ -75,7 +75,7 @@ func (d *diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.W
 			Message: "the server has a preStop hook of its own, so a stopping pod does not wait for its requests; remove the hook to have it drained",
 		})
 	}
-	if manifest.HasActivator(d.Latest) && d.desiredReplicas() == 0 && !d.Wakeable {
+	if d.Latest.HasActivator() && d.desiredReplicas() == 0 && !d.Wakeable {
 		warnings = append(warnings, v1alpha1.Warning{
 			Reason:  v1alpha1.WarningNothingWakesIt,
 			Message: "requests wait at the activator, but no Autoscaler would start a pod for them; add one with minReplicas 0 and a policy that reads the load",

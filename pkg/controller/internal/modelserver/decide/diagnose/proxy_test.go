@@ -7,9 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -49,9 +47,9 @@ func TestAPodThatNeedsADrainingPodsGPUWaitsPastTheDeadline(t *testing.T) {
 	}
 	in.Pods[0].Spec.NodeName = "node"
 	in.Pods[1].Status.Conditions = []corev1.PodCondition{{Type: corev1.PodScheduled, Status: corev1.ConditionFalse, Message: "1 Insufficient nvidia.com/gpu."}}
-	in.Deployments[0].Status.Conditions = []appsv1.DeploymentCondition{{Type: appsv1.DeploymentProgressing, Reason: v1alpha1.ReasonProgressDeadlineExceeded}}
+	in.Workloads[0].Status.PastDeadline = true
 	stalled := func() string {
-		result := diagnose.Diagnose(in)
+		result := diagnosed(in)
 		in.Server.Status = result.Status
 		return fmt.Sprint(condition(result.Status, v1alpha1.ConditionStalled), " ", len(result.Failures))
 	}
@@ -66,20 +64,18 @@ func TestACanaryIsNoReplicaAndFailsOnceItsOwnBlockerHasLasted(t *testing.T) {
 	in := input(t, "serving", "revoked")
 	in.Server.Spec.Replicas, in.LatestRevision, in.Pods[1].Revision = new(int32(1)), 2, 2
 	in.Pods[1].Labels[v1alpha1.LabelRole] = v1alpha1.RoleCanary
-	in.Server.Spec.Rollout.Canary = &v1alpha1.Canary{Steps: []v1alpha1.CanaryStep{{Weight: 10}}}
-	in.Canary = &v1alpha1.CanaryStatus{Revision: 2, Phase: v1alpha1.CanaryPhaseRunning, Step: 1, Weight: 10, StepStartedAt: &metav1.Time{Time: now}}
-	in.Server.Status, _ = statusOf(in)
+	in.CanaryRuns = true
+	in.Server.Status = diagnose.Diagnose(in).Status(diagnose.Later{Causes: []cause.Cause{{Reason: v1alpha1.ReasonCanaryPaused}}})
 	assert.Equal(t, []string{v1alpha1.ReasonModelTampered, v1alpha1.ReasonCanaryPaused}, kube.Reasons(in.Server))
 	assert.Equal(t, "1/1", in.Server.Status.ReplicaSummary)
 
 	in.Now = now.Add(cause.StallDelay)
-	result := diagnose.Diagnose(in)
+	result := diagnosed(in)
 	require.Len(t, result.Failures, 1)
-	assert.Equal(t, "CanaryFailed ModelTampered: weights.bin differs", result.Failures[0].Reason+" "+result.Failures[0].Message)
-	assert.Zero(t, result.Status.Canary.Weight)
+	assert.Equal(t, "ModelTampered weights.bin differs", result.Failures[0].Reason+" "+result.Failures[0].Message)
 
 	in.Pods[1].Labels[v1alpha1.LabelRole] = v1alpha1.RoleStable
-	assert.Empty(t, diagnose.Diagnose(in).Failures, "a stable pod's blocker")
+	assert.Empty(t, diagnosed(in).Failures, "a stable pod's blocker")
 }
 
 func TestAFaultOfTheActivatorIsNamedAsItsOwnAndFailsNoRevision(t *testing.T) {

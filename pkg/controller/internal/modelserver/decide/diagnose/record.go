@@ -27,7 +27,7 @@ const (
 // the status, it needs the reports of the pods that are being deleted.
 // away is when a controller last watched the server, if this is the first look since then. Otherwise it is zero.
 func Sightings(in Input, known record.Record, away time.Time) (seen []record.Entry) {
-	s := sightings{diagnosis: &diagnosis{Input: in}, known: known, lastLook: in.Now.Add(-pollPeriod)}
+	s := sightings{Diagnosis: &Diagnosis{Input: in}, known: known, lastLook: in.Now.Add(-pollPeriod)}
 	if !away.IsZero() {
 		s.lastLook = away.Add(-pollPeriod)
 	}
@@ -49,7 +49,7 @@ func Sightings(in Input, known record.Record, away time.Time) (seen []record.Ent
 }
 
 type sightings struct {
-	*diagnosis
+	*Diagnosis
 	known record.Record
 	// lastLook is the earliest time at which something that is new to the record may have begun.
 	lastLook time.Time

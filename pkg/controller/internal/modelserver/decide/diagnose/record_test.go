@@ -159,13 +159,13 @@ func TestAReleasedAgentsPodKeepsTheModelsThatItMayHaveLoadedUnseen(t *testing.T)
 	both := []v1alpha1.ModelStatus{{Path: "/m/", Digest: "sha256:2", Revision: 1, ReadyPods: 1}, {Path: "/m/", Digest: "sha256:1", Revision: 1, ReadyPods: 1}}
 	in := recordedInput(t, releasedAgent, "serving", reports(agentapi.ModelVerdict{Digest: "sha256:2"}))
 	in.Server.Status.Models = both[1:]
-	assert.Equal(t, both, diagnose.Diagnose(in).Status.Models)
+	assert.Equal(t, both, diagnosed(in).Status.Models)
 	assert.Equal(t, "1@3600 2@10", recorded(in, time.Time{}))
 
 	in.Server.Status.Models = both
-	assert.Equal(t, both, diagnose.Diagnose(in).Status.Models, "at rest")
+	assert.Equal(t, both, diagnosed(in).Status.Models, "at rest")
 	in.WatchedSince = now.Add(-2 * time.Hour)
-	assert.Equal(t, both[:1], diagnose.Diagnose(in).Status.Models, "its successor")
+	assert.Equal(t, both[:1], diagnosed(in).Status.Models, "its successor")
 }
 
 func TestEarlierModelsNeverCrowdOutAPresentOne(t *testing.T) {
@@ -175,7 +175,7 @@ func TestEarlierModelsNeverCrowdOutAPresentOne(t *testing.T) {
 	}
 	in := input(t, "serving")
 	in.Pods[0].Agent.Verdict = &agentapi.Verdict{Ready: true, Models: []agentapi.ModelVerdict{switched, {Path: "/n", Digest: "sha256:2"}}}
-	models := diagnose.Diagnose(in).Status.Models
+	models := diagnosed(in).Status.Models
 	assert.Len(t, models, 32)
 	assert.Equal(t, "sha256:2", models[31].Digest)
 }
@@ -183,11 +183,11 @@ func TestEarlierModelsNeverCrowdOutAPresentOne(t *testing.T) {
 func TestNothingIsVerifiedWhileADeletedPodCanAnswerUnverified(t *testing.T) {
 	in := input(t, "serving")
 	in.Server.Status.Record = []record.Entry{{Path: "/m", Unverified: true}}
-	assert.Equal(t, "U:UnverifiedPods", condition(diagnose.Diagnose(in).Status, v1alpha1.ConditionModelVerified))
+	assert.Equal(t, "U:UnverifiedPods", condition(diagnosed(in).Status, v1alpha1.ConditionModelVerified))
 }
 
 func TestNothingIsVerifiedWhileAPodWaitsToBeRetired(t *testing.T) {
-	status := diagnose.Diagnose(recordedInput(t, cut, "serving", retiring)).Status
+	status := diagnosed(recordedInput(t, cut, "serving", retiring)).Status
 	assert.Equal(t, "U:UnverifiedPods", condition(status, v1alpha1.ConditionModelVerified))
 	assert.Contains(t, fmt.Sprint(status.Conditions), "pod pod-0 is being replaced: a file cannot be watched")
 }

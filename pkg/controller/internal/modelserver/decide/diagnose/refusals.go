@@ -5,14 +5,12 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
 	helpers "k8s.io/component-helpers/resource"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
@@ -24,12 +22,13 @@ var (
 )
 
 // refusals classifies why pods were not admitted. Only the API server's message distinguishes a quota from other refusals.
-func (d *diagnosis) refusals() []cause.Cause {
+func (d *Diagnosis) refusals() []cause.Cause {
 	var causes []cause.Cause
 	for placement, text := range d.Refusals {
 		var c cause.Cause
 		malformed := strings.HasSuffix(forbidden.FindString(text), "invalid: ")
-		switch text = forbidden.ReplaceAllString(text, ""); {
+		text = forbidden.ReplaceAllString(text, "")
+		switch {
 		case malformed && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }):
 			continue // Its Deployment was refused for the same reason.
 		case quota.MatchString(text) && strings.Contains(text, "must specify") && strings.Contains(text, v1alpha1.AgentName):
@@ -51,7 +50,8 @@ func (d *diagnosis) refusals() []cause.Cause {
 		default:
 			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses the pod; raise it, or ask for less").With(text)
 		}
-		if c.Placement, c.Revision = placement, d.LatestRevision; placement == "" {
+		c.Placement, c.Revision = placement, d.LatestRevision
+		if placement == "" {
 			c = ofActivator(c)
 		}
 		causes = append(causes, c)
@@ -63,17 +63,16 @@ func (d *diagnosis) refusals() []cause.Cause {
 var outageMessage = regexp.MustCompile(`^(Internal error occurred: |Timeout: |etcdserver: |the server (is currently unable|was unable|has received too many))`)
 
 // admissionOutages explains the ReplicaSets that have met an outage which the dry run has not met. It is no revision's fault.
-func (d *diagnosis) admissionOutages() (causes []cause.Cause) {
+func (d *Diagnosis) admissionOutages() (causes []cause.Cause) {
 	if slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }) {
 		return nil
 	}
-	for _, deployment := range slices.Concat(d.Deployments, d.CanaryDeployments) {
-		placement, text := manifest.Placement(deployment), podstate.DeploymentCondition(deployment, appsv1.DeploymentReplicaFailure).Message
-		if _, refused := d.Refusals[placement]; refused || d.RolledOut || !podstate.Refused(deployment) || !outageMessage.MatchString(text) {
+	for _, w := range slices.Concat(d.Workloads, d.CanaryWorkloads) {
+		if _, refused := d.Refusals[w.Placement]; refused || d.RolledOut || !outageMessage.MatchString(w.Status.Refusal) {
 			continue
 		}
-		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod could not be created during an outage, and its ReplicaSet is about to try again").With(text)
-		c.Placement = placement
+		c := cause.New(v1alpha1.ReasonInstancesProvisioning, "a pod could not be created during an outage, and its ReplicaSet is about to try again").With(w.Status.Refusal)
+		c.Placement = w.Placement
 		causes = append(causes, c)
 	}
 	return causes
@@ -85,12 +84,12 @@ var (
 )
 
 // limitRangeRefusesAgent reports whether the agent breaks a rule that a refusal quotes. The refusal itself names no container.
-func (d *diagnosis) limitRangeRefusesAgent(placement, refusal string) bool {
-	i := slices.IndexFunc(d.WantedDeployments, func(d *appsv1.Deployment) bool { return manifest.Placement(d) == placement })
-	if i < 0 {
+func (d *Diagnosis) limitRangeRefusesAgent(placement, refusal string) bool {
+	w := d.Starting.InPlacement(placement)
+	if w == nil {
 		return false
 	}
-	agent := podstate.Agent(&d.WantedDeployments[i].Spec.Template.Spec).Resources
+	agent := podstate.Agent(&w.Template.Spec).Resources
 	for _, match := range limitRangeBound.FindAllStringSubmatch(refusal, -1) {
 		for _, figures := range []corev1.ResourceList{agent.Requests, agent.Limits} {
 			figure, declared := figures[corev1.ResourceName(match[2])]
@@ -126,7 +125,8 @@ func freesQuota(old Pod, refusal string) bool {
 	used, limited := amounts(match[2]), amounts(match[3])
 	for name, total := range amounts(match[1]) {
 		total.Add(used[name])
-		if total.Sub(frees[name]); total.Cmp(limited[name]) > 0 {
+		total.Sub(frees[name])
+		if total.Cmp(limited[name]) > 0 {
 			return false
 		}
 	}

@@ -1,10 +1,8 @@
 package diagnose
 
 import (
-	appsv1 "k8s.io/api/apps/v1"
-
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // serves reports whether the pod is ready, not being deleted, and not revoked.
@@ -16,18 +14,18 @@ func (p Pod) serves() bool {
 // replicaCounts are the ready pods, and those of them that have been ready for minReadySeconds.
 type replicaCounts struct{ ready, available int32 }
 
-// countReplicas adds up the Deployments' counts. A Deployment's status lags
+// countReplicas adds up the workloads' counts. A workload's status lags
 // behind its pods, so each count is capped at the number of its pods that serve now.
-func (d *diagnosis) countReplicas(deployments ...*appsv1.Deployment) (counts replicaCounts) {
-	for _, deployment := range deployments {
+func (d *Diagnosis) countReplicas(workloads ...*workload.Workload) (counts replicaCounts) {
+	for _, w := range workloads {
 		var serving int32
 		for _, pod := range d.live {
-			if pod.placement() == manifest.Placement(deployment) && pod.serves() && !podstate.IsCanary(pod.Pod) {
+			if pod.placement() == w.Placement && pod.serves() && !podstate.IsCanary(pod.Pod) {
 				serving++
 			}
 		}
-		counts.ready += min(serving, deployment.Status.ReadyReplicas)
-		counts.available += min(serving, deployment.Status.AvailableReplicas)
+		counts.ready += min(serving, w.Status.Ready)
+		counts.available += min(serving, w.Status.Available)
 	}
 	return counts
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // sandboxCauses covers a pod whose node fails to give it its volumes, devices or network. Only Events tell these apart.
-func (d *diagnosis) sandboxCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) sandboxCauses(pod Pod) []cause.Cause {
 	// Kubernetes 1.30 leaves a pod pending if the node cannot enforce its AppArmor profile. Later releases fail the pod.
 	if slices.ContainsFunc(pod.containers(), func(c container) bool { return c.waiting().Reason == "Blocked" }) {
 		return []cause.Cause{cause.New(v1alpha1.ReasonPodRejected,
@@ -80,7 +80,7 @@ var missingSource = regexp.MustCompile(
 
 // repeatsMissingSource reports whether a message is about a missing Secret, ConfigMap or ResourceClaimTemplate.
 // The check of the references reports those sooner and more precisely.
-func (d *diagnosis) repeatsMissingSource(pod Pod, text string) bool {
+func (d *Diagnosis) repeatsMissingSource(pod Pod, text string) bool {
 	return pod.Revision == d.LatestRevision && missingSource.MatchString(text)
 }
 

@@ -19,7 +19,7 @@ var schedulerSuffix = regexp.MustCompile(`(?s) (no new claims to deallocate|pree
 var claimWithoutVolume = regexp.MustCompile(`unbound immediate PersistentVolumeClaims|waiting for ephemeral volume controller`)
 
 // schedulingCauses covers a pod that has no node yet.
-func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
 	text := schedulerSuffix.ReplaceAllString(scheduled.Message, "")
 	var c cause.Cause
@@ -57,7 +57,7 @@ func (d *diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 }
 
 // namesMissingSource reports whether the scheduler waits for a kind of claim that the check of the references has found at fault.
-func (d *diagnosis) namesMissingSource(text string) bool {
+func (d *Diagnosis) namesMissingSource(text string) bool {
 	return slices.ContainsFunc(d.Causes, func(c cause.Cause) bool {
 		kind := strings.TrimSuffix(c.SourceKind, "Template")
 		return strings.HasSuffix(kind, "Claim") && strings.Contains(strings.ToLower(text), strings.ToLower(kind))
@@ -65,7 +65,7 @@ func (d *diagnosis) namesMissingSource(text string) bool {
 }
 
 // isStopping is [podstate.Stopping], with a recheck for when that ends.
-func (d *diagnosis) isStopping(pod Pod) bool {
+func (d *Diagnosis) isStopping(pod Pod) bool {
 	return podstate.Stopping(pod.Pod, d.Now) && !d.elapsed(pod.DeletionTimestamp.Time, podstate.CleanupTime)
 }
 
@@ -82,7 +82,7 @@ func (p Pod) claimCreationFailure() string {
 	return p.latestEventOf(podstate.FailedClaimCreation).Message
 }
 
-func (d *diagnosis) claimNotCreated(pod Pod, text string) cause.Cause {
+func (d *Diagnosis) claimNotCreated(pod Pod, text string) cause.Cause {
 	switch {
 	case d.repeatsMissingSource(pod, text):
 		return waitsForSource()

@@ -65,7 +65,7 @@ func (s podState) pod(t *testing.T) diagnose.Pod {
 
 func (s podState) assertBlocker(t *testing.T, in diagnose.Input) {
 	t.Helper()
-	blockers := diagnose.Diagnose(in).Status.Blockers
+	blockers := diagnosed(in).Status.Blockers
 	require.Len(t, blockers, 1)
 	assert.Equal(t, s.reason, blockers[0].Reason)
 	assert.Contains(t, blockers[0].Message, s.says)
@@ -131,7 +131,7 @@ func TestASlowStepIsNamed(t *testing.T) { assertStates(t, slowSteps) }
 func TestTheStatusStaysTheSameWhileASlowStepRuns(t *testing.T) {
 	for name, s := range slowSteps {
 		in := rollingOut(t, s.pod(t))
-		first, later := diagnose.Diagnose(in), after(in, time.Hour)
+		first, later := diagnosed(in), after(in, time.Hour)
 		assert.Equal(t, first.Status, later.Status, name)
 		assert.Zero(t, later.Recheck, name)
 		assert.Empty(t, later.Failures, name)
@@ -142,7 +142,7 @@ func TestAStepIsNamedOnlyOnceItIsSlow(t *testing.T) {
 	s := podState{hooked, creating, events(normal(1, "server", "Started", "Container started")), provisioning, "the pod is starting"}
 	in := rollingOut(t, s.pod(t))
 	s.assertBlocker(t, in)
-	assert.Contains(t, after(in, diagnose.Diagnose(in).Recheck).Status.Blockers[0].Message, "postStart hook")
+	assert.Contains(t, after(in, diagnosed(in).Recheck).Status.Blockers[0].Message, "postStart hook")
 }
 
 func TestEachStateOfSchedulingHasItsOwnCause(t *testing.T) {
@@ -199,7 +199,7 @@ func TestAPodWaitsForAnOldPodOnlyWhileThatMayStillStop(t *testing.T) {
 	in := rollingOut(t, podOf(t, "new", "a", 2, signals["the old pod's GPU"]))
 	in.Pods[1].Spec.NodeName, in.Pods[1].DeletionTimestamp = "n1", new(metav1.NewTime(now.Add(time.Minute)))
 	podState{reason: provisioning, says: "waits for an old pod to stop"}.assertBlocker(t, in)
-	assert.Equal(t, "Unschedulable", after(in, diagnose.Diagnose(in).Recheck).Status.Blockers[0].Reason)
+	assert.Equal(t, "Unschedulable", after(in, diagnosed(in).Recheck).Status.Blockers[0].Reason)
 }
 
 func TestEachStateOfTheSandboxHasItsOwnCause(t *testing.T) {
@@ -339,7 +339,7 @@ func TestAReadyPodHasNoBlockerWhateverElseItsStatusHas(t *testing.T) {
 			events: events(normal(310, "server", "Pulling", `Pulling image "vllm"`), normal(300, "server", "Started", ""), event(1, "", "FailedMount", "a remount")),
 		}.pod(t))
 		in.RolledOut = true
-		assert.Equal(t, "T:RolledOut", condition(diagnose.Diagnose(in).Status, "Ready"), name)
+		assert.Equal(t, "T:RolledOut", condition(diagnosed(in).Status, "Ready"), name)
 	}
 }
 
@@ -359,7 +359,7 @@ func TestAnInitContainerThatLeavesNoModelIsNamed(t *testing.T) {
 			status: "initContainerStatuses: [{name: fetch, state: " + ended(9, 5, "exitCode: 0") + "}, {" + agentRuns + "}], " + c.status,
 		}.pod(t)
 		pod.Agent.Verdict = &agentapi.Verdict{Models: []agentapi.ModelVerdict{{Path: "/models/llm", Fault: agentapi.FaultNotFound, Finding: finding, Message: finding + "; advice"}}}
-		blockers := diagnose.Diagnose(rollingOut(t, pod)).Status.Blockers
+		blockers := diagnosed(rollingOut(t, pod)).Status.Blockers
 		require.Len(t, blockers, 1, name)
 		assert.Equal(t, []string{v1alpha1.ReasonModelNotFound, c.says}, []string{blockers[0].Reason, blockers[0].Message}, name)
 	}
@@ -380,12 +380,12 @@ func TestARefusalNamesTheAgentOnlyIfTheAgentIsAtFault(t *testing.T) {
 		"minimum cpu usage per Container is 1e999999999, but request is 10m":                                                          false,
 	} {
 		in := rollingOut(t)
-		in.Refusals, in.WantedDeployments = map[string]string{"a": `pods "llm-x" is forbidden: ` + refusal}, in.Deployments
-		for _, d := range in.WantedDeployments {
-			d.Spec.Template.Spec = *kube.Parse[corev1.PodSpec](t,
+		in.Refusals, in.Starting = map[string]string{"a": `pods "llm-x" is forbidden: ` + refusal}, in.Workloads
+		for _, d := range in.Starting {
+			d.Template.Spec = *kube.Parse[corev1.PodSpec](t,
 				"initContainers: [{name: modelkeel-agent, resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 256Mi}}}]")
 		}
-		message := diagnose.Diagnose(in).Status.Blockers[0].Message
+		message := diagnosed(in).Status.Blockers[0].Message
 		assert.Equal(t, isAgents, strings.Contains(message, "spec.agent.resources"), message)
 		assert.Contains(t, message, refusal)
 	}

@@ -10,6 +10,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
@@ -17,7 +18,7 @@ import (
 
 // modelVerified is true only if every pod behind the Service has an agent whose last check passed.
 // It shows a failed check whether or not that check revokes the pod.
-func (d *diagnosis) modelVerified() metav1.Condition {
+func (d *Diagnosis) modelVerified(recorded record.Record) metav1.Condition {
 	if failures := d.verificationFailures(); len(failures) > 0 {
 		top := slices.MinFunc(failures, cause.Compare)
 		return condition(metav1.ConditionFalse, top.Reason, top.Message)
@@ -29,7 +30,7 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 	}
 	if i := slices.IndexFunc(d.live, Pod.isRetiring); i >= 0 {
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods,
-			cause.Cut(fmt.Sprintf("pod %s is being replaced: %s", d.live[i].Name, singleLine(d.live[i].Agent.Verdict.Retire))))
+			cause.Cut(fmt.Sprintf("pod %s is being replaced: %s", d.live[i].Name, cause.SingleLine(d.live[i].Agent.Verdict.Retire))))
 	}
 	// With a threshold of 1, an agent that is ready has passed its last check.
 	toleratesFailures := ptr.Deref(d.Server.Spec.ContinuousValidation.FailureThreshold, 1) != 1
@@ -49,7 +50,7 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 	case d.awaitsServiceAdoption():
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods, fmt.Sprintf(
 			"Service %q has not been taken over yet, and nothing verifies the pods that it selects until then", names.Service(d.Server)))
-	case slices.ContainsFunc(d.Server.Status.Record, func(e v1alpha1.RecordEntry) bool { return e.Unverified && e.Until == nil }):
+	case slices.ContainsFunc(recorded.Open(), func(e record.Entry) bool { return e.Unverified }):
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods,
 			"a pod that is out of the Service can still answer on its open connections, and its check has failed or is unknown")
 	}
@@ -61,7 +62,7 @@ func (d *diagnosis) modelVerified() metav1.Condition {
 }
 
 // verificationFailures returns the failed checks of all live pods, and the failures of their agents.
-func (d *diagnosis) verificationFailures() (failures []cause.Cause) {
+func (d *Diagnosis) verificationFailures() (failures []cause.Cause) {
 	for _, pod := range d.live {
 		causes := d.agentCauses(pod)
 		if pod.Agent.Verdict != nil {
@@ -77,7 +78,7 @@ func (d *diagnosis) verificationFailures() (failures []cause.Cause) {
 
 // servingWithoutAgent names the first few pods whose models no agent verifies, and that may get requests. That includes a
 // ready pod that is being deleted: it keeps its connections, and gets new ones while no other pod is ready.
-func (d *diagnosis) servingWithoutAgent() (podNames []string) {
+func (d *Diagnosis) servingWithoutAgent() (podNames []string) {
 	for _, pod := range d.Pods {
 		hasAgent := podstate.Agent(&pod.Spec).Name != "" || podstate.AgentStatus(pod.Pod).Name != ""
 		if (!hasAgent || pod.hasOnlyProxy()) && !podstate.Dead(pod.Pod) && podstate.Condition(pod.Pod, corev1.PodReady).Status == corev1.ConditionTrue {
@@ -89,7 +90,7 @@ func (d *diagnosis) servingWithoutAgent() (podNames []string) {
 
 // awaitsServiceAdoption reports whether the Service is still someone else's. Such a Service keeps its own
 // selector until one of our pods is available, and the controller does not watch the pods that it selects.
-func (d *diagnosis) awaitsServiceAdoption() bool {
+func (d *Diagnosis) awaitsServiceAdoption() bool {
 	protection := d.Server.Spec.Rollout.CollisionProtection
 	adopts := protection == v1alpha1.CollisionIfNoController || protection == v1alpha1.CollisionNone
 	return adopts && d.Server.Spec.Service.Type != v1alpha1.ServiceNone && d.URL == ""

@@ -24,7 +24,7 @@ const (
 const noWarning = "It has no recent warning Event"
 
 // waitingCause explains a pod that is not ready although nothing is known to have failed.
-func (d *diagnosis) waitingCause(pod Pod) cause.Cause {
+func (d *Diagnosis) waitingCause(pod Pod) cause.Cause {
 	sandbox := podstate.Condition(pod.Pod, corev1.PodReadyToStartContainers)
 	warning := d.latestWarning(pod)
 	if pull := pod.pullInProgress(""); pull.Reason != "" && d.elapsed(pull.Time, slowStep) {
@@ -58,7 +58,7 @@ func (d *diagnosis) waitingCause(pod Pod) cause.Cause {
 }
 
 // latestWarning quotes the pod's latest warning Event, or returns "" if it has none.
-func (d *diagnosis) latestWarning(pod Pod) string {
+func (d *Diagnosis) latestWarning(pod Pod) string {
 	warning := pod.latestEvent(func(e podstate.PodEvent) bool {
 		scheduledSince := pod.Spec.NodeName != "" && strings.HasPrefix(e.String(), "FailedScheduling")
 		return e.IsWarning() && !scheduledSince
@@ -108,7 +108,7 @@ func (p Pod) closedReadinessGate() (_ corev1.PodCondition, closed bool) {
 }
 
 // slowToStart names what a container has been waiting for or doing for some time, though nothing has failed.
-func (d *diagnosis) slowToStart(c container) *cause.Cause {
+func (d *Diagnosis) slowToStart(c container) *cause.Cause {
 	pull, hookStart, waiting := c.pod.pullInProgress(c.Name), c.hookStart(), c.waiting()
 	switch {
 	case !hookStart.IsZero() && d.elapsed(hookStart, slowStep):

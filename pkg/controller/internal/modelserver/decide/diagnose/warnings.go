@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -12,23 +11,24 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/modelvolume"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 const maxWarnings = 20
 
 // warnings returns what deserves a look and blocks nothing, the most serious first.
-func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
+func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	add := func(reason, message string) {
 		if w := (v1alpha1.Warning{Reason: reason, Message: cause.Cut(message)}); len(warnings) < maxWarnings && !slices.Contains(warnings, w) {
 			warnings = append(warnings, w)
 		}
 	}
-	latest := &appsv1.Deployment{}
+	latest := &workload.Workload{Template: &corev1.PodTemplateSpec{}}
 	if len(d.Latest) > 0 {
 		latest = d.Latest[0] // Placements differ in nothing that a warning is about.
 	}
 	// The pods of earlier revisions count too, since they may serve for long after the spec was corrected.
-	specs, seen := []*corev1.PodSpec{&latest.Spec.Template.Spec}, sets.New(d.LatestRevision)
+	specs, seen := []*corev1.PodSpec{&latest.Template.Spec}, sets.New(d.LatestRevision)
 	for _, pod := range d.live {
 		if !seen.Has(pod.Revision) {
 			specs = append(specs, &pod.Spec)
@@ -54,10 +54,10 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 			add(v1alpha1.WarningCertificateExpiring, message)
 		}
 	}
-	for _, w := range d.proxyWarnings(&latest.Spec.Template.Spec) {
+	for _, w := range d.proxyWarnings(&latest.Template.Spec) {
 		add(w.Reason, w.Message)
 	}
-	if image := podstate.Agent(&latest.Spec.Template.Spec).Image; image != "" && d.AgentImage != "" && image != d.AgentImage {
+	if image := podstate.Agent(&latest.Template.Spec).Image; image != "" && d.AgentImage != "" && image != d.AgentImage {
 		add(v1alpha1.WarningAgentOutdated, fmt.Sprintf("the pods run the agent %s, and the chart has %s; they get it with the next change to "+
 			"their template, or now with `kubectl modelkeel restart %s`", image, d.AgentImage, d.Server.Name))
 	}
@@ -73,7 +73,7 @@ func (d *diagnosis) warnings() (warnings []v1alpha1.Warning) {
 }
 
 // unreachableAgent says what is lost because a serving pod's agent cannot be asked, or is empty.
-func (d *diagnosis) unreachableAgent() string {
+func (d *Diagnosis) unreachableAgent() string {
 	switch i := slices.IndexFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Unreachable != "" }); {
 	case i < 0:
 		return ""

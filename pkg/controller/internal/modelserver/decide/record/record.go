@@ -30,7 +30,7 @@ func Of(server *v1alpha1.ModelServer, history revision.History, now time.Time) R
 	}
 	r := Record{Since: server.CreationTimestamp}
 	if len(server.Status.Conditions) > 0 {
-		r.Since = Start(now) // The controllers of release 0.1 noted neither unverified time nor a model that stayed loaded after a switch.
+		r.Since = Start(now) // The revisions' periods have neither unverified time nor a model that stayed loaded after a switch.
 	}
 	var periods []Entry
 	for _, stored := range history {
@@ -46,7 +46,7 @@ func Of(server *v1alpha1.ModelServer, history revision.History, now time.Time) R
 }
 
 // Update returns the record after a look at all pods. seen has an open entry for each thing that a pod
-// can answer with now, and a closed one for each time in the past that is now known to be unverified.
+// can answer with now, and a closed one for each time in the past that no earlier look has seen.
 func (r Record) Update(seen []Entry, now time.Time) Record {
 	next := Record{Entries: slices.Clone(r.Entries), Since: r.Since}
 	seen = fit(seen)

@@ -18,6 +18,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // spareConnections are for the requests beyond maxWaiting, which need a connection to get their 503.
@@ -47,18 +48,18 @@ func (r *renderer) activatorSettings() string {
 }
 
 // Activator derives the activator's Deployment, and the Service that it forwards to, from one of a revision's
-// Deployments and its Service. It returns nil if the revision has no activator. The Deployment has no count yet.
-func Activator(stable *appsv1.Deployment, service *corev1.Service) manifest.Set {
+// workloads and its Service. It returns nil if the revision has no activator. The Deployment has no count yet.
+func Activator(stable *workload.Workload, service *corev1.Service) manifest.Set {
 	var settings activatorSettings
-	port, proxied := podstate.ProxiedPort(service, &stable.Spec.Template.Spec)
+	port, proxied := podstate.ProxiedPort(service, &stable.Template.Spec)
 	if json.Unmarshal([]byte(stable.Annotations[v1alpha1.AnnotationActivator]), &settings) != nil || !proxied {
 		return nil
 	}
-	server := stable.Labels[v1alpha1.LabelServer]
+	server := stable.Object.GetLabels()[v1alpha1.LabelServer]
 	selector := map[string]string{v1alpha1.LabelServer: server, v1alpha1.LabelRole: v1alpha1.RoleActivator}
 	template := corev1.PodTemplateSpec{
-		ObjectMeta: metav1.ObjectMeta{Labels: merged(stable.Spec.Template.Labels, selector), Annotations: merged(stable.Spec.Template.Annotations)},
-		Spec:       activatorPod(&stable.Spec.Template.Spec, settings, port.TargetPort.StrVal),
+		ObjectMeta: metav1.ObjectMeta{Labels: merged(stable.Template.Labels, selector), Annotations: merged(stable.Template.Annotations)},
+		Spec:       activatorPod(&stable.Template.Spec, settings, port.TargetPort.StrVal),
 	}
 	delete(template.Labels, v1alpha1.LabelPlacement)
 	maps.DeleteFunc(template.Annotations, func(key, _ string) bool {
@@ -66,15 +67,15 @@ func Activator(stable *appsv1.Deployment, service *corev1.Service) manifest.Set 
 		return !slices.ContainsFunc(meshDomains, func(domain string) bool { return strings.HasSuffix(prefix, domain) })
 	})
 	deployment := &appsv1.Deployment{
-		TypeMeta:   manifest.DeploymentKind,
-		ObjectMeta: metav1.ObjectMeta{Name: names.Activator(server), Namespace: stable.Namespace, Labels: selector},
+		TypeMeta:   workload.DeploymentKind,
+		ObjectMeta: metav1.ObjectMeta{Name: names.Activator(server), Namespace: stable.Object.GetNamespace(), Labels: selector},
 		Spec: appsv1.DeploymentSpec{
 			Selector: &metav1.LabelSelector{MatchLabels: selector}, Template: template,
 			Strategy: explicitStrategy(appsv1.DeploymentStrategy{}), RevisionHistoryLimit: new(int32(0)),
 		},
 	}
 	port.Name = "" // A rename would refuse connections for a moment.
-	return manifest.Set{auxiliaryService(names.DirectService(service.Name), deployment, v1alpha1.RoleStable, port), deployment}
+	return manifest.Set{extraService(names.DirectService(service.Name), deployment, v1alpha1.RoleStable, port), deployment}
 }
 
 // activatorPod has the same ports as the server's pods, so that the same network policies fit. It leaves out what would tie it to their nodes.
@@ -120,8 +121,8 @@ func withoutDeviceTolerations(server *corev1.PodSpec) []corev1.Toleration {
 	})
 }
 
-// auxiliaryService returns a Service inside the cluster that goes with a Deployment, and selects the server's pods of one role.
-func auxiliaryService(name string, deployment manifest.Object, selectedRole string, ports ...corev1.ServicePort) *corev1.Service {
+// extraService returns a Service inside the cluster that goes with a Deployment, and selects the server's pods of one role.
+func extraService(name string, deployment manifest.Object, selectedRole string, ports ...corev1.ServicePort) *corev1.Service {
 	server := deployment.GetLabels()[v1alpha1.LabelServer]
 	service := &corev1.Service{
 		TypeMeta: manifest.ServiceKind,

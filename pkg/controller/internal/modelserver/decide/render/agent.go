@@ -2,7 +2,9 @@ package render
 
 import (
 	"encoding/json"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -43,11 +45,10 @@ var (
 )
 
 // addAgent adds the sidecar after the user's init containers, so that a downloader runs first.
-// The parts that depend on the agent's release are added later, by [agentRelease.complete].
 func (r *renderer) addAgent(routes []route) {
 	pod := &r.template.Spec
 	for _, c := range slices.Concat(pod.InitContainers, pod.Containers) {
-		// A pod that fetches nothing may have a container of the fetcher's name, as it could before there was one.
+		// A pod that fetches nothing may have a container of the fetcher's name.
 		if slices.Contains(ourContainers, c.Name) && (c.Name != v1alpha1.FetcherName || r.hasSource()) {
 			r.invalid("the container name %q is reserved; rename that container", c.Name)
 		}
@@ -66,7 +67,7 @@ func (r *renderer) addAgent(routes []route) {
 	config.Proxy = r.addProxy(routes, port)
 	config.Gates = r.addGates(routes, port, config.Proxy)
 	base := corev1.Container{
-		Command:         []string{agentProgram},
+		Image: r.agentImage, Command: []string{agentProgram},
 		Resources:       agentResources(pod, r.main, r.server.Spec.Agent.Resources, r.agentSizes()),
 		SecurityContext: agentSecurity(pod, r.main, r.server.Spec.Agent.SecurityContext),
 	}
@@ -91,6 +92,7 @@ func (r *renderer) addAgent(routes []route) {
 	if config.Proxy != nil {
 		r.equipForProxy(&agent, config)
 	}
+	agent.Env = append(agent.Env, memoryLimitEnv())
 	pod.InitContainers = append(pod.InitContainers, agent)
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: stateVolume, VolumeSource: corev1.VolumeSource{
 		// In memory, since a full disk must not lose a marker file, and since the cluster autoscaler does not remove nodes with local data.
@@ -103,6 +105,12 @@ func asSidecar(c corev1.Container, port int32) corev1.Container {
 	c.Ports = []corev1.ContainerPort{{Name: v1alpha1.AgentName, ContainerPort: port, Protocol: corev1.ProtocolTCP}}
 	// The readiness probe is the revocation. Its timeout allows for a throttled agent on a busy node.
 	c.ReadinessProbe = &corev1.Probe{ProbeHandler: httpGet(agentapi.PathReady, port), PeriodSeconds: 1, TimeoutSeconds: 5, FailureThreshold: 1}
+	// The startup probe keeps the server from starting until its models verify, and never gives up. It runs a command because Istio
+	// rewrites every other kind of probe to go through its proxy, and a classic sidecar starts only after this probe has passed.
+	c.StartupProbe = &corev1.Probe{
+		ProbeHandler:  corev1.ProbeHandler{Exec: &corev1.ExecAction{Command: []string{agentProgram, agentapi.ArgStartupProbe, strconv.Itoa(int(port))}}},
+		PeriodSeconds: 1, TimeoutSeconds: agentapi.StartupWaitSeconds, FailureThreshold: math.MaxInt32,
+	}
 	return c
 }
 
@@ -146,7 +154,7 @@ func (r *renderer) addSignersVolume() (dir string) {
 func (r *renderer) agentConfig(m modelMounts, port int32) agentapi.Config {
 	checks := r.server.Spec.ContinuousValidation
 	config := agentapi.Config{
-		Version: r.release.version, Port: port, StateDir: stateDir, Models: m.models, Mounts: m.described,
+		Version: agentapi.Version2, Port: port, StateDir: stateDir, Models: m.models, Mounts: m.described,
 		Continuous:       ptr.Deref(checks.Enabled, true),
 		Watch:            ptr.Deref(checks.Watch, true),
 		FailureThreshold: ptr.Deref(checks.FailureThreshold, 1),
@@ -178,4 +186,10 @@ func configEnv[C agentapi.Config | agentapi.FetchConfig](r *renderer, config C) 
 		{Name: agentapi.EnvConfig, Value: text},
 		{Name: agentapi.EnvPodUID, ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "metadata.uid"}}},
 	}
+}
+
+func memoryLimitEnv() corev1.EnvVar {
+	return corev1.EnvVar{Name: agentapi.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
+	}}
 }

@@ -8,8 +8,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/resource"
-
-	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 type sizes map[corev1.ResourceName]struct{ request, limit, guaranteed resource.Quantity }
@@ -32,11 +30,8 @@ var (
 const proxyCPUShare = 5
 
 func (r *renderer) agentSizes() sizes {
-	switch {
-	case !r.switches.Proxy:
+	if !r.switches.Proxy {
 		return agentSizes
-	case r.release.version < agentapi.Version2:
-		return agentSizes.withMemoryLimit(proxyMemory)
 	}
 	// A LimitRange that admits the server's limit then admits the agent's too.
 	s := agentSizes.withMemoryLimit(clampQuantity(*r.main.Resources.Limits.Memory(), leastProxyMemory, proxyMemory))

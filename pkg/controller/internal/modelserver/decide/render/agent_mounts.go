@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/modelvolume"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -62,10 +63,8 @@ func (r *renderer) mountsForModels(fetched map[int]fetchedModel) modelMounts {
 		needed = append(append(needed, model.Path), signatures...)
 	}
 	r.copyServerMounts(&m, needed)
-	if r.release.version >= agentapi.Version2 {
-		r.describeWays(&m)
-		r.refuseUnpinnedImages(m.models)
-	}
+	r.describeWays(&m)
+	r.refuseUnpinnedImages(m.models)
 	return m
 }
 
@@ -106,8 +105,8 @@ func (m *modelMounts) showsOnlySignature(mount agentapi.Mount) bool {
 
 func (r *renderer) refuseUnpinnedImages(models []agentapi.Model) {
 	for _, volume := range modelvolume.Of(&r.template.Spec, models, r.main.Name).UnpinnedImages() {
-		r.invalid("the image volume %q holds a model or its signature, and names %.300q by tag, so the server could get other files "+
-			"than the agent verifies; name the image by digest, as in NAME@sha256:DIGEST", volume.Name, volume.Image.Reference)
+		r.unsafe = append(r.unsafe, cause.New(v1alpha1.ReasonInvalidSpec, "the image volume %q holds a model or its signature, and names %.300q by tag, so the server could get other files "+
+			"than the agent verifies; name the image by digest, as in NAME@sha256:DIGEST", volume.Name, volume.Image.Reference))
 	}
 }
 

@@ -31,7 +31,7 @@ func TestAnImageVolumeWithAModelOrASignatureMustBeNamedByDigest(t *testing.T) {
 	for _, c := range []struct{ model, signature, refused string }{{pinned, pinned, ""}, {tagged, pinned, "m"}, {pinned, tagged, "sig"}} {
 		pod := fmt.Sprintf(`volumes: [{name: m, image: {reference: %q}}, {name: sig, image: {reference: %q}}, {name: tools, image: {reference: tools}}],
 			containers: [{name: a, volumeMounts: [{name: m, mountPath: /m}, {name: sig, mountPath: /sig}, {name: tools, mountPath: /tools}]}]`, c.model, c.signature)
-		invalid := render.Render(render.Input{Server: server(t, pod, "models: [{path: /m, signature: /sig/m.sig, KEY}]")}).Invalid
+		invalid := render.Render(render.Input{Server: server(t, pod, "models: [{path: /m, signature: /sig/m.sig, KEY}]")}).Unsafe
 		if c.refused == "" {
 			assert.Empty(t, invalid)
 			continue

@@ -8,14 +8,10 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/yaml"
 
-	"github.com/modelkeel/modelkeel/internal/test/kube"
-	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -128,40 +124,7 @@ func TestTheAgentIsToldToAllowAnExpiredCertificate(t *testing.T) {
 	assert.True(t, r.config(t).Models[0].AllowExpiredCertificate)
 }
 
-func TestANewAgentComesWholeAndOnlyWithANewTemplate(t *testing.T) {
-	const pod = "containers: [{name: a, image: v1, " + mounted + "}]"
-	// The first release rendered this from the same server. Its pods carry the hash.
-	released := kube.Parse[appsv1.Deployment](t, model.Read(t, "testdata/first-release.yaml"))
-	require.Equal(t, "7a10970994bf50ae", released.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
-	withDefaults := released.DeepCopy()
-	withDefaults.Spec.Template.Spec.InitContainers[0].StartupProbe.HTTPGet.Scheme = corev1.URISchemeHTTP
-	const stored = direct + oneModel
-	current := mustRender(t, pod, stored).Deployment
-	second := kube.Parse[appsv1.Deployment](t, model.Read(t, "testdata/second-release.yaml"))
-	require.Equal(t, "9d1f0965f0d4839b", second.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])
-
-	for name, c := range map[string]struct{ running, want *appsv1.Deployment }{
-		"the first release":                     {released, released},
-		"the same, as the API server stores it": {withDefaults, released},
-		"the second release":                    {second, second},
-		"this release":                          {current, current},
-	} {
-		in := render.Input{Server: server(t, pod, stored+", service: {name: other}"), AgentImage: "agent:2", Running: []*appsv1.Deployment{c.running}}
-		want, err := json.Marshal(c.want.Spec.Template)
-		require.NoError(t, err)
-		got, err := json.Marshal(renderInput(t, in).Spec.Template)
-		require.NoError(t, err)
-		assert.JSONEq(t, string(want), string(got), name)
-
-		in.Server.Spec.Template.Spec.Containers[0].Image = "v2"
-		changed := renderInput(t, in)
-		in.Running = nil
-		assert.Equal(t, renderInput(t, in).Deployment, changed.Deployment, name)
-		assert.Equal(t, "agent:2", changed.agent().Image, name)
-	}
-}
-
-// Pods carry this hash. If it moves, add the difference to agentRelease, or a change to a Service restarts them after an upgrade.
+// Pods carry this hash. If it moves, a server whose revisions have been deleted gets new pods after an upgrade.
 func TestTheTemplateOfThisReleaseIsPinned(t *testing.T) {
 	r := mustRender(t, "containers: [{name: a, image: v1, "+mounted+"}]", oneModel)
 	assert.Equal(t, "f0536cf6c049e5a8", r.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash])

@@ -11,14 +11,15 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// Canary derives a canary's objects from a revision's Deployments and Service: a Deployment for each, without a count, and a Service.
-func Canary(deployments []*appsv1.Deployment, service *corev1.Service, revision int64) (objects manifest.Set) {
-	for _, stable := range deployments {
-		objects = append(objects, canaryDeployment(stable, revision))
+// Canary derives a canary's objects from a revision's workloads and Service: a Deployment for each, without a count, and a Service.
+func Canary(workloads workload.List, service *corev1.Service, revision int64) (objects manifest.Set) {
+	for _, stable := range workloads {
+		objects = append(objects, canaryDeployment(stable.Object.(*appsv1.Deployment), revision))
 	}
-	return append(objects, auxiliaryService(names.CanaryService(service.Name), objects[0], v1alpha1.RoleCanary, service.Spec.Ports...))
+	return append(objects, extraService(names.CanaryService(service.Name), objects[0], v1alpha1.RoleCanary, service.Spec.Ports...))
 }
 
 // canaryDeployment leaves the pods the hash of their template, which ties them to their revision.

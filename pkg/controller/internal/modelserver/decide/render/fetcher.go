@@ -146,7 +146,8 @@ func (r *renderer) addFetcher(fetched map[int]fetchedModel, base corev1.Containe
 		return
 	}
 	c := corev1.Container{
-		Name: v1alpha1.FetcherName, Command: []string{agentapi.FetcherProgram}, Resources: *base.Resources.DeepCopy(), SecurityContext: base.SecurityContext.DeepCopy(),
+		Name: v1alpha1.FetcherName, Image: base.Image, Command: []string{agentapi.FetcherProgram},
+		Resources: *base.Resources.DeepCopy(), SecurityContext: base.SecurityContext.DeepCopy(),
 		VolumeMounts: append([]corev1.VolumeMount{maskToken}, pinMounts...),
 	}
 	config := agentapi.FetchConfig{Port: agent.Port, SignersDir: agent.SignersDir}

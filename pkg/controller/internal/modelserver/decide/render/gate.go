@@ -25,7 +25,8 @@ func (r *renderer) addGates(routes []route, agentPort int32, proxy *agentapi.Pro
 		if podstate.Protocol(target) != corev1.ProtocolTCP || proxied || slices.ContainsFunc(gates, func(g agentapi.Gate) bool { return g.Target == target.ContainerPort }) {
 			continue
 		}
-		if port = r.freePort(port + 1); port > math.MaxUint16 {
+		port = r.freePort(port + 1)
+		if port > math.MaxUint16 {
 			r.invalid("spec.agent.port is %d, which leaves no ports after it for cutConnections; choose a lower one", agentPort)
 			return nil
 		}
@@ -45,7 +46,8 @@ func (r *renderer) leadThroughAgent(target corev1.ContainerPort, port int32) {
 		if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return samePort(p, target) && p.Name == target.Name }); i >= 0 {
 			movePortName(c, i, port)
 			// A client of the node's port must not bypass the agent either. On the host's network the two numbers must be equal.
-			if own, moved := &c.Ports[i], &c.Ports[len(c.Ports)-1]; r.release.version >= agentapi.Version2 && !r.template.Spec.HostNetwork {
+			if !r.template.Spec.HostNetwork {
+				own, moved := &c.Ports[i], &c.Ports[len(c.Ports)-1]
 				moved.HostIP, moved.HostPort, own.HostIP, own.HostPort = own.HostIP, own.HostPort, "", 0
 			}
 		}

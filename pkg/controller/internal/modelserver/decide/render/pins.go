@@ -7,12 +7,10 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
@@ -52,16 +50,9 @@ func pinNames(in Input) map[int]string {
 	return pins
 }
 
-// hasPinsInPart reports whether only some of the Deployments need pins.
-func hasPinsInPart(deployments []*appsv1.Deployment) bool {
-	return slices.ContainsFunc(deployments, func(d *appsv1.Deployment) bool {
-		return len(manifest.Pins(&d.Spec.Template)) != len(manifest.Pins(&deployments[0].Spec.Template))
-	})
-}
-
 // pinFile returns the path of a model's pin, or "" if it has none.
 func (r *renderer) pinFile(index int) string {
-	if r.pins[index] == "" || r.release.version < agentapi.Version2 {
+	if r.pins[index] == "" {
 		return ""
 	}
 	return path.Join(pinsDir, r.pins[index])
@@ -69,7 +60,7 @@ func (r *renderer) pinFile(index int) string {
 
 // addPinsVolume gives the pod its server's pins if it needs any, and returns the mount for the fetcher and the agent.
 func (r *renderer) addPinsVolume() []corev1.VolumeMount {
-	if len(r.pins) == 0 || r.release.version < agentapi.Version2 {
+	if len(r.pins) == 0 {
 		return nil
 	}
 	metav1.SetMetaDataAnnotation(&r.template.ObjectMeta, v1alpha1.AnnotationPins, strings.Join(slices.Sorted(maps.Values(r.pins)), " "))

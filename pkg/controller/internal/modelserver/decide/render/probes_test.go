@@ -26,7 +26,7 @@ func TestAPlacementAddsToTheTemplateAndReplacesTheServersResources(t *testing.T)
 	out := render.Render(render.Input{Server: server(t,
 		"nodeSelector: {os: linux, gpu: any}, tolerations: [{key: a}], containers: [{name: a, resources: {limits: {cpu: 1}}}]",
 		"placements: [{name: big, nodeSelector: {gpu: h100}, tolerations: [{key: b}], resources: {limits: {memory: 1Gi}}}, {name: plain}]")})
-	deployments := manifest.All[*appsv1.Deployment](out.Phases)
+	deployments := manifest.OfType[*appsv1.Deployment](out.Objects())
 	big, plain := deployments[0].Spec.Template.Spec, deployments[1].Spec.Template.Spec
 	assertYAML(t, "[{os: linux, gpu: h100}, [{key: a}, {key: b}], {limits: {memory: 1Gi}}]", []any{big.NodeSelector, big.Tolerations, big.Containers[0].Resources})
 	assertYAML(t, "[{os: linux, gpu: any}, [{key: a}], {limits: {cpu: '1'}}]", []any{plain.NodeSelector, plain.Tolerations, plain.Containers[0].Resources})

@@ -73,7 +73,7 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 	}
 	r.leadThroughAgent(route.target, port)
 	// A guessed port is probed too, or the server would be ready while the proxy answered every request with 502.
-	if (r.defaultProbe != "" || route.container.ReadinessProbe == nil) && samePort(route.target, routes[0].target) && r.release.version >= agentapi.Version2 {
+	if (r.defaultProbe != "" || route.container.ReadinessProbe == nil) && samePort(route.target, routes[0].target) {
 		route.container.ReadinessProbe = &corev1.Probe{ProbeHandler: httpGet(agentapi.PathLoaded, agentPort), PeriodSeconds: 2, TimeoutSeconds: 5}
 	}
 	config := &agentapi.Proxy{

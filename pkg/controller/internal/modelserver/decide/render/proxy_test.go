@@ -7,7 +7,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,6 +16,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 const proxied = "proxy: {enabled: true, drainTimeout: 10m}"
@@ -91,16 +91,16 @@ func TestTheActivatorHasTheServersLabelsAndPortsButNeitherItsNodesNorItsGPU(t *t
 	s := server(t, pod, "proxy: {enabled: true, drainTimeout: 1m, activator: {enabled: true, timeout: 2m, maxWaiting: 1000}}")
 	s.Spec.Template.Labels, s.Spec.Template.Annotations = map[string]string{"app": "llm"}, map[string]string{"linkerd.io/inject": "enabled", "k8s.v1.cni.cncf.io/networks": "rdma"}
 	r := renderInput(t, render.Input{Server: s, AgentImage: "agent:1"})
-	objects := render.Activator(r.Deployment, r.service)
-	template, direct := objects.Deployments()[0].Spec.Template, objects.Services()[0]
+	objects := render.Activator(workload.Of(r.Deployment), r.service)
+	template, direct := *workload.In(objects)[0].Template, objects.Services()[0]
 	byNumber := r.service.DeepCopy()
 	byNumber.Spec.Ports[0].TargetPort = intstr.FromInt32(r.config(t).Proxy.Port)
-	assert.Equal(t, objects, render.Activator(r.Deployment, byNumber), "a Service in the middle of a rename gives the same")
+	assert.Equal(t, objects, render.Activator(workload.Of(r.Deployment), byNumber), "a Service in the middle of a rename gives the same")
 
 	selects := func(selector map[string]string, pod corev1.PodTemplateSpec) bool {
 		return labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels))
 	}
-	canary := render.Canary([]*appsv1.Deployment{r.Deployment}, r.service, 2).Deployments()[0].Spec.Template
+	canary := *workload.In(render.Canary(workload.List{workload.Of(r.Deployment)}, r.service, 2))[0].Template
 	for i, pod := range []corev1.PodTemplateSpec{r.Spec.Template, template, canary} {
 		assert.Equal(t, "llm", pod.Labels["app"])
 		assert.Equal(t, []bool{i < 2, i < 1}, []bool{selects(r.service.Spec.Selector, pod), selects(direct.Spec.Selector, pod)}, manifest.Role(&pod))
@@ -119,5 +119,5 @@ func TestTheActivatorHasTheServersLabelsAndPortsButNeitherItsNodesNorItsGPU(t *t
 	assert.JSONEq(t, `{"requests": {"cpu": "10m", "memory": "32Mi"}, "limits": {"cpu": "2", "memory": "346Mi"}}`, string(resources))
 
 	s.Spec.Proxy.Activator.Enabled = false
-	assert.Equal(t, manifest.TemplateHash(r.Deployment), manifest.TemplateHash(renderInput(t, render.Input{Server: s, AgentImage: "agent:1"}).Deployment))
+	assert.Equal(t, r.Spec.Template, renderInput(t, render.Input{Server: s, AgentImage: "agent:1"}).Spec.Template)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Input is everything that a revision's objects depend on.
@@ -25,9 +26,6 @@ type Input struct {
 	// Server has the schema's defaults filled in. A switch that it leaves unset has the default for a new server.
 	Server     *v1alpha1.ModelServer
 	AgentImage string
-	// Running are the Deployments of the previous revision. A template that would differ from
-	// one of theirs only in the agent's release keeps that release, so that its pods stay.
-	Running []*appsv1.Deployment
 	// FollowsDefaults is true if the manifest leaves proxy.enabled unset, and [FollowsDefaults] holds.
 	FollowsDefaults bool
 	// Pins are the names of the pins that still hold, the newest first. Revision is the number of the revision that is rendered.
@@ -37,17 +35,31 @@ type Input struct {
 
 // Output is a revision's content, or why there can be none.
 type Output struct {
-	// Phases have no replica count, owner or revision annotation: those are added when they are applied.
-	Phases []manifest.Phase
-	// Invalid lists every fault of the spec. If there is one, there are no phases.
+	// Workloads and Service have no replica count, owner or revision annotation: those are added when they are applied. Service may be nil.
+	Workloads workload.List
+	Service   *corev1.Service
+	// Invalid lists every fault of the spec. If there is one, the other fields are empty.
 	Invalid []cause.Cause
+	// Unsafe lists the faults that rule out new pods, though pods that run with them may stay.
+	Unsafe []cause.Cause
+}
+
+// Objects returns the workloads and the Service.
+func (o Output) Objects() (objects manifest.Set) {
+	for _, w := range o.Workloads {
+		objects = append(objects, w.Object)
+	}
+	if o.Service != nil {
+		objects = append(objects, o.Service)
+	}
+	return objects
 }
 
 // renderer completes the pod template of one placement.
 type renderer struct {
-	server   *v1alpha1.ModelServer
-	switches Switches
-	release  agentRelease
+	server     *v1alpha1.ModelServer
+	switches   Switches
+	agentImage string
 	// pins has the name of each pin, by the index of its model.
 	pins     map[int]string
 	template corev1.PodTemplateSpec
@@ -60,55 +72,40 @@ type renderer struct {
 	drains bool
 	// stopDelay is how long a stopping pod with a proxy takes new requests.
 	stopDelay time.Duration
-	faults    []cause.Cause
+	// faults and unsafe become [Output.Invalid] and [Output.Unsafe].
+	faults, unsafe []cause.Cause
 }
 
 // Render is a pure function of its input.
-func Render(in Input) Output {
+func Render(in Input) (out Output) {
 	placements := in.Server.Spec.Placements
 	if len(placements) == 0 {
 		placements = []v1alpha1.Placement{{Name: v1alpha1.DefaultPlacement}}
 	}
-	base := renderer{server: in.Server, switches: DefaultSwitches(in.Server), pins: pinNames(in)}
-	if invalid := base.switches.Check(in.Server); len(invalid) > 0 {
+	switches, pins := DefaultSwitches(in.Server), pinNames(in)
+	if invalid := switches.Check(in.Server); len(invalid) > 0 {
 		return Output{Invalid: invalid}
 	}
-	var objects []manifest.Object
-	var service *corev1.Service
 	// A placement changes only where and with what a pod runs, so each gives the same Service and the same faults.
 	for _, placement := range placements {
-		rendered := base.keepingRelease(placement, currentRelease(in.AgentImage), in.Running)
-		if len(rendered.faults) > 0 {
-			return Output{Invalid: rendered.faults}
+		r := &renderer{server: in.Server, switches: switches, agentImage: in.AgentImage, pins: pins, template: *in.Server.Spec.Template.DeepCopy()}
+		out.Service = r.completePod(placement)
+		if len(r.faults) > 0 {
+			return Output{Invalid: append(r.faults, r.unsafe...)}
 		}
-		if in.FollowsDefaults && !base.switches.Proxy {
-			rendered.deployment.Annotations[v1alpha1.AnnotationFollowsDefaults] = "true"
+		deployment := r.deployment(placement)
+		if in.FollowsDefaults && !switches.Proxy {
+			deployment.Annotations[v1alpha1.AnnotationFollowsDefaults] = "true"
 		}
-		objects, service = append(objects, rendered.deployment), rendered.service
+		out.Workloads, out.Unsafe = append(out.Workloads, workload.Of(deployment)), r.unsafe
 	}
-	if hasPinsInPart(manifest.Set(objects).Deployments()) { // The pods of an earlier release know no pin, so they might fetch another model.
-		in.Running = nil
-		return Render(in)
-	}
-	if service != nil {
-		objects = append(objects, service)
-	}
-	return Output{Phases: []manifest.Phase{{Name: v1alpha1.PhaseDeploy, Objects: objects}}}
+	return out
 }
 
-// placed is what one placement renders to.
-type placed struct {
-	deployment *appsv1.Deployment
-	service    *corev1.Service
-	faults     []cause.Cause
-}
-
-// place renders one placement as a release does. It works on a copy of r.
-func (r *renderer) place(placement v1alpha1.Placement, release agentRelease) placed {
-	r = new(*r)
-	r.release, r.template = release, *r.server.Spec.Template.DeepCopy()
+// completePod adds all that Modelkeel adds to the template, and returns the Service that leads to it.
+func (r *renderer) completePod(placement v1alpha1.Placement) *corev1.Service {
 	if !r.findMain() {
-		return placed{faults: r.faults}
+		return nil
 	}
 	r.applyPlacement(placement)
 	routes := r.routes()
@@ -117,10 +114,7 @@ func (r *renderer) place(placement v1alpha1.Placement, release agentRelease) pla
 	r.planStop(routes)
 	r.addRolloutDefaults(routes)
 	r.addAgent(routes)
-	if len(r.faults) > 0 {
-		return placed{faults: r.faults}
-	}
-	return placed{deployment: r.deployment(placement), service: service}
+	return service
 }
 
 func (r *renderer) applyPlacement(placement v1alpha1.Placement) {
@@ -172,6 +166,9 @@ func (r *renderer) deployment(placement v1alpha1.Placement) *appsv1.Deployment {
 			containers[i].TerminationMessagePolicy = cmp.Or(containers[i].TerminationMessagePolicy, corev1.TerminationMessageFallbackToLogsOnError)
 		}
 	}
+	delete(template.Annotations, v1alpha1.AnnotationTemplateHash)
+	template.Annotations[v1alpha1.AnnotationTemplateHash] = fingerprint.Of(template)
+
 	annotations := map[string]string{}
 	if placement.Weight > 1 {
 		annotations[v1alpha1.AnnotationWeight] = strconv.Itoa(int(placement.Weight))
@@ -184,24 +181,19 @@ func (r *renderer) deployment(placement v1alpha1.Placement) *appsv1.Deployment {
 		annotations[v1alpha1.AnnotationActivator] = r.activatorSettings()
 	}
 	return &appsv1.Deployment{
-		TypeMeta: manifest.DeploymentKind,
+		TypeMeta: workload.DeploymentKind,
 		ObjectMeta: metav1.ObjectMeta{
 			Name: names.Deployment(r.server.Name, placement.Name), Namespace: r.server.Namespace, Labels: selector, Annotations: annotations,
 		},
 		Spec: appsv1.DeploymentSpec{
 			Selector:        &metav1.LabelSelector{MatchLabels: selector},
-			Template:        r.release.complete(&template),
+			Template:        template,
 			Strategy:        explicitStrategy(r.server.Spec.Strategy),
 			MinReadySeconds: r.server.Spec.MinReadySeconds,
 			// The history is in our revisions.
 			RevisionHistoryLimit: new(int32(0)),
 		},
 	}
-}
-
-func setTemplateHash(template *corev1.PodTemplateSpec) {
-	delete(template.Annotations, v1alpha1.AnnotationTemplateHash)
-	metav1.SetMetaDataAnnotation(&template.ObjectMeta, v1alpha1.AnnotationTemplateHash, fingerprint.Of(*template))
 }
 
 // explicitStrategy spells out the defaults. Left to the API server they would have

@@ -47,9 +47,9 @@ func renderInput(t *testing.T, in render.Input) rendered {
 	out := render.Render(in)
 	require.Empty(t, out.Invalid)
 	require.Equal(t, before, in.Server, "the server is only read")
-	r := rendered{Deployment: manifest.All[*appsv1.Deployment](out.Phases)[0]}
+	r := rendered{Deployment: manifest.OfType[*appsv1.Deployment](out.Objects())[0]}
 	r.pod = &r.Spec.Template.Spec
-	if services := manifest.All[*corev1.Service](out.Phases); len(services) > 0 {
+	if services := out.Objects().Services(); len(services) > 0 {
 		r.service = services[0]
 	}
 	return r
@@ -206,7 +206,7 @@ func TestEveryFaultOfASpecIsNamed(t *testing.T) {
 		{"containers: [{name: a, volumeMounts: [{name: m, mountPath: /modelkeel}]}]", "models: [{path: /modelkeel, KEY}]", []string{"would cover the agent's own files"}},
 	} {
 		out := render.Render(render.Input{Server: server(t, c.pod, c.more)})
-		assert.Empty(t, out.Phases)
+		assert.Empty(t, out.Objects())
 		require.Len(t, out.Invalid, len(c.says), out.Invalid)
 		for i, says := range c.says {
 			assert.Equal(t, v1alpha1.ReasonInvalidSpec, out.Invalid[i].Reason)

@@ -25,7 +25,7 @@ func (r *renderer) planStop(routes []route) {
 			continue
 		}
 		sleep, onlySleeps := sleepOf(c.Lifecycle.PreStop)
-		if !onlySleeps || r.release.version < agentapi.Version2 {
+		if !onlySleeps {
 			return
 		}
 		delay = max(delay, sleep)

@@ -3,13 +3,13 @@ package render
 import (
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Switches are the two settings that put the agent in front of the server, with their defaults filled in.
@@ -27,20 +27,20 @@ func DefaultSwitches(server *v1alpha1.ModelServer) Switches {
 	}
 }
 
-// SwitchesOf returns the switches of a server that has the given Deployments.
+// SwitchesOf returns the switches of a server that has the given workloads.
 //
 // Each switch moves a port, which a client's egress rule or a mesh's policy may not allow. So a server
 // that runs without the proxy keeps its ports until its manifest sets proxy.enabled either way.
-func SwitchesOf(server *v1alpha1.ModelServer, running []*appsv1.Deployment) Switches {
+func SwitchesOf(server *v1alpha1.ModelServer, running workload.List) Switches {
 	if FollowsDefaults(running) {
 		return DefaultSwitches(server)
 	}
-	return withoutProxy(server, podstate.AgentConfig(&running[0].Spec.Template.Spec).CutsConnections())
+	return withoutProxy(server, podstate.AgentConfig(&running[0].Template.Spec).CutsConnections())
 }
 
-// FollowsDefaults reports whether a server with the given Deployments gets the defaults of a new server.
-func FollowsDefaults(running []*appsv1.Deployment) bool {
-	return len(running) == 0 || manifest.Role(&running[0].Spec.Template) != "" || running[0].Annotations[v1alpha1.AnnotationFollowsDefaults] != ""
+// FollowsDefaults reports whether a server with the given workloads gets the defaults of a new server.
+func FollowsDefaults(running workload.List) bool {
+	return len(running) == 0 || manifest.Role(running[0].Template) != "" || running[0].Annotations[v1alpha1.AnnotationFollowsDefaults] != ""
 }
 
 // PossibleSwitches returns all that [SwitchesOf] may return for a spec.

@@ -5,9 +5,9 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	appsv1 "k8s.io/api/apps/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 const plainPod = "containers: [{name: a, ports: [{containerPort: 8000}], " + mounted + "}]"
@@ -59,7 +59,7 @@ func TestAServerThatRunsWithoutTheProxyKeepsItsPortsUntilItsManifestDecides(t *t
 		{"", "", both},
 	} {
 		given := server(t, plainPod, c.more+oneModel)
-		got := render.SwitchesOf(given, []*appsv1.Deployment{mustRender(t, plainPod, c.running+oneModel).Deployment})
+		got := render.SwitchesOf(given, workload.List{workload.Of(mustRender(t, plainPod, c.running+oneModel).Deployment)})
 		assert.Equal(t, c.want, got, c)
 		assert.Contains(t, render.PossibleSwitches(given), got, c)
 	}
@@ -67,7 +67,7 @@ func TestAServerThatRunsWithoutTheProxyKeepsItsPortsUntilItsManifestDecides(t *t
 
 func TestANewServerGetsTheProxyOnceItsSpecAllowsOne(t *testing.T) {
 	headless := renderInput(t, render.Input{Server: server(t, plainPod, "service: {type: Headless}, "+oneModel), FollowsDefaults: true})
-	assert.Equal(t, both, render.SwitchesOf(server(t, plainPod, oneModel), []*appsv1.Deployment{headless.Deployment}))
+	assert.Equal(t, both, render.SwitchesOf(server(t, plainPod, oneModel), workload.List{workload.Of(headless.Deployment)}))
 }
 
 func TestACanaryIsNotSkippedForLackOfAProxy(t *testing.T) {

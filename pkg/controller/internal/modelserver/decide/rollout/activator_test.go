@@ -52,13 +52,13 @@ func TestTheActivatorAndTheLastPodNeverStopTogether(t *testing.T) {
 			return w
 		}
 		sleeping := bothReady()
-		c.change(sleeping.Auxiliary.Deployments()[0])
+		c.change(firstDeployment(sleeping.LiveExtras))
 		assert.Equal(t, map[bool]string{true: "2x0 activatorx1", false: "1x1 activatorx1"}[c.handsOver], summary(sleeping.plan()), name)
 		assert.Equal(t, c.handsOver, sleeping.plan().HandsOver, name)
 
 		waking := bothReady()
 		waking.Server.Spec.Replicas = new(int32(1))
-		c.change(waking.Objects.Deployments()[0])
+		c.change(firstDeployment(waking.Objects))
 		assert.Equal(t, map[bool]string{true: "2x1 activatorx0", false: "2x1 activatorx1"}[c.handsOver], summary(waking.plan()), name)
 		assert.Equal(t, c.handsOver, waking.plan().HandsOver, name)
 	}
@@ -67,7 +67,7 @@ func TestTheActivatorAndTheLastPodNeverStopTogether(t *testing.T) {
 func TestScalingAServerThatServesStartsNoActivator(t *testing.T) {
 	w := newWorld(t, withActivator, nil)
 	w.settle()
-	w.Objects.Deployments()[0].Generation++
+	firstDeployment(w.Objects).Generation++
 	assert.Equal(t, "2x1 activatorx0", summary(w.plan()))
 	assert.False(t, w.plan().HandsOver)
 }

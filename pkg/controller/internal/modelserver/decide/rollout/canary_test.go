@@ -2,8 +2,12 @@ package rollout_test
 
 import (
 	"maps"
+	"strings"
 	"testing"
 	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -11,7 +15,9 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	fixture "github.com/modelkeel/modelkeel/pkg/internal/server/revision/revisiontest"
 )
 
@@ -43,7 +49,7 @@ func TestWhenACanaryRuns(t *testing.T) {
 		}
 		actions := w.plan()
 		assert.Equal(t, []bool{c.want, c.want}, []bool{actions.Held, actions.Canary != nil}, name)
-		assert.Empty(t, actions.Auxiliary, "%s: nothing is made before the status has it", name)
+		assert.Empty(t, actions.Extras, "%s: nothing is made before the status has it", name)
 	}
 }
 
@@ -63,7 +69,7 @@ func TestACanaryTakesItsSteps(t *testing.T) {
 	actions := w.settle()
 	assert.Equal(t, "1x5 canaryx1", summary(actions))
 	assert.Equal(t, agentapi.Settings{ForwardTo: "192.0.2.1:80", Weight: 10, Tally: "2/1/10"}, w.settings(actions, "stable"))
-	assert.Equal(t, 5*time.Minute, actions.Recheck)
+	assert.Equal(t, 5*time.Minute, actions.next.Recheck)
 	assert.True(t, actions.Phases[0].Updates[1].Deferred, "the Service")
 
 	w.Now = w.Now.Add(time.Hour)
@@ -87,14 +93,14 @@ func TestACanaryTakesItsSteps(t *testing.T) {
 	w.Server.Status.Canary = w.plan().Canary
 	actions = w.plan()
 	assert.Equal(t, "1x2", summary(actions))
-	assert.Empty(t, actions.Settings["stable"])
-	require.Len(t, actions.Unneeded, 1, "the Service stays for the pods that drain")
+	assert.Equal(t, map[types.UID]agentapi.Settings{"stable": {}}, actions.byCanary.Settings)
+	require.Len(t, actions.DeleteNow, 1, "the Service stays for the pods that drain")
 
-	w.Auxiliary, w.Pods[1].DeletionTimestamp = w.Auxiliary[1:], &metav1.Time{Time: w.Now}
+	w.LiveExtras, w.Pods[1].DeletionTimestamp = w.LiveExtras[1:], &metav1.Time{Time: w.Now}
 	assert.Equal(t, "1x2", summary(w.plan()), "the canary drains first")
 	w.Pods = w.Pods[:1]
 	assert.Equal(t, "2x2", summary(w.plan()))
-	assert.Len(t, w.plan().Unneeded, 1)
+	assert.Len(t, w.plan().DeleteNow, 1)
 }
 
 func TestAPromotionThatIsOlderThanItsRevisionDoesNothing(t *testing.T) {
@@ -124,7 +130,7 @@ func TestAFailedCanaryGetsNoRequestAndNeverReachesTheStablePods(t *testing.T) {
 		assert.Equal(t, v1alpha1.CanaryPhaseFailed, actions.Canary.Phase)
 		assert.Contains(t, actions.Canary.Message, want)
 		assert.Equal(t, "1x5", summary(actions))
-		assert.Empty(t, actions.Settings["stable"])
+		assert.Equal(t, map[types.UID]agentapi.Settings{"stable": {}}, actions.byCanary.Settings)
 	}
 }
 
@@ -151,7 +157,7 @@ func TestAStableObjectThatIsDeletedDuringACanaryComesBackAsItWas(t *testing.T) {
 func TestACanaryRunsOnlyInThePlacementsThatChange(t *testing.T) {
 	w := newWorld(t, twoSteps+", placements: [{name: a}, {name: b}]", func(s *v1alpha1.ModelServer) { s.Spec.Placements[1].NodeSelector = map[string]string{"gpu": "l4"} })
 	assert.Equal(t, "1x3 1x2 canaryx1", summary(w.settle()))
-	assert.Equal(t, "b", manifest.Placement(w.Auxiliary[0]))
+	assert.Equal(t, "b", manifest.Placement(w.LiveExtras[0]))
 }
 
 func TestACanarysPodGetsItsChecksOnceItsServerIsReadyAndTheyAreValid(t *testing.T) {
@@ -192,4 +198,40 @@ func TestAStuckPlacementOfAnEarlierRevisionTakesNoReplicaFromTheStablePods(t *te
 	w := newWorld(t, "replicas: 4, rollout: {canary: {steps: [{weight: 10}]}}", nil)
 	w.Objects = append(w.Objects, fixture.Applied(1, fixture.Deployment("stuck", "other")))
 	assert.Equal(t, "1x4 1x2 canaryx1", summary(w.settle()))
+}
+
+func TestACanaryFailsOnceABlockerOfItsPodsHasLasted(t *testing.T) {
+	w := newWorld(t, "rollout: {canary: {steps: [{weight: 10}]}}", nil)
+	assert.Equal(t, v1alpha1.ReasonCanaryPaused, w.settle().next.Causes[0].Reason)
+	w.evidence.Failures = []cause.Cause{cause.New(v1alpha1.ReasonModelTampered, "weights.bin differs")}
+	next := w.plan().next
+	assert.Equal(t, []cause.Cause{{Reason: v1alpha1.ReasonCanaryFailed, Message: "ModelTampered: weights.bin differs", Revision: 2}}, next.Causes)
+	assert.Zero(t, next.Status.Weight)
+}
+
+func TestNoPartOfASecretInAFailedChecksReplyReachesTheStatus(t *testing.T) {
+	long, quoted := strings.Repeat("Z", 2040), `Z"Z\ZZZZ`+strings.Repeat("Z", 100)
+	for name, reply := range map[string]string{
+		"across the end of the quote":      strings.Repeat("-", 75) + long,
+		"with characters that are escaped": "key " + quoted,
+		"cut by the agent, after another":  long + " " + quoted,
+	} {
+		w := newWorld(t, twoSteps, nil)
+		w.evidence.Secrets[refdata.ID{}] = refdata.OfSecret(&corev1.Secret{Data: map[string][]byte{"a": []byte(long), "b": []byte(quoted)}})
+		w.settle()
+		w.Agents["canary"] = agentapi.Report{Verdict: &agentapi.Verdict{FailedCheck: "wrong", FailedCheckReply: reply[:min(len(reply), agentapi.MaxCheckReplyBytes)]}}
+		assert.Regexp(t, `^wrong, and begins with "[^Z]*\[secret\]"$`, w.plan().Canary.Message, name)
+		w.evidence.Secrets = nil
+		assert.Regexp(t, `^a check has failed[^Z]*$`, w.plan().Canary.Message, "%s, while the values are not known", name)
+	}
+}
+
+func TestAFailedCanaryKeepsItsMessageWhileTheSecretsAreUnreadable(t *testing.T) {
+	w := newWorld(t, twoSteps, nil)
+	w.settle()
+	w.Agents["canary"] = agentapi.Report{Verdict: &agentapi.Verdict{FailedCheck: "a wrong answer"}}
+	require.Equal(t, "a wrong answer", w.settle().Canary.Message)
+	w.evidence.Secrets = nil
+	assert.Equal(t, "a wrong answer", w.settle().Canary.Message)
+	assert.Equal(t, "a wrong answer", w.plan().next.Causes[0].Message)
 }

@@ -1,22 +1,22 @@
 // Package rollout plans how a server's objects get to its latest revision: what to apply and at which
-// replica count, what to defer, and what to delete. It is pure: it has no client and no clock.
+// replica count, what to defer, and what to delete.
 package rollout
 
 import (
 	"cmp"
-	"maps"
 	"slices"
 	"time"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/canary"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/service"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // Input is what a plan depends on.
@@ -27,48 +27,34 @@ type Input struct {
 	Objects manifest.Set
 	// Unowned are existing objects that have the name of one in the latest revision, but are not among Objects.
 	Unowned manifest.Set
+	// LiveExtras are the existing objects of a canary and of the activator.
+	LiveExtras manifest.Set
 	// Pods run the server, as stable pods or as a canary. Activators are the activator's.
 	Pods, Activators []corev1.Pod
-	// Agents are by pod.
-	Agents map[types.UID]agentapi.Report
-	// Auxiliary are the existing objects of a canary and of the activator. Candidates are those that the plan may ask for.
-	Auxiliary, Candidates manifest.Set
-	Now                   time.Time
 	// DataMissing is true if new pods could not start, because something that they refer to does not exist.
 	DataMissing bool
 	// DataUnknown is true if that could not be checked.
 	DataUnknown bool
+	Canary      canary.Plan
+	Now         time.Time
 }
 
 // Actions lists the writes, counts and deletions of one reconcile.
 type Actions struct {
 	// Phases are applied in order. There are none while the latest revision cannot be applied.
 	Phases []Phase
-	// Workloads has the replica count of every Deployment, including those that Phases do not update.
-	Workloads []Workload
-	// Transitional is true while a workload's count differs from what the latest revision gives it in the end.
+	// Counts has the replica count of every placement, including those that Phases do not update.
+	Counts map[string]int32
+	// Transitional is true while a count differs from what the latest revision gives its placement in the end.
 	Transitional bool
-	// Obsolete are the objects to delete once the latest revision has succeeded, in the order of deletion.
-	Obsolete []manifest.Object
-
-	// Auxiliary are the objects of a canary and of the activator to apply, whatever becomes of Phases. Unneeded are those to delete now.
-	Auxiliary []Update
-	Unneeded  []manifest.Object
-	// Settings has the text of each live proxy's [agentapi.Settings], by pod.
-	Settings map[types.UID]string
+	// Extras are the objects of a canary and of the activator to apply, whatever becomes of Phases.
+	Extras []Update
+	// DeleteNow are the other extras. DeleteAfterSuccess are the objects that the latest revision does not have, in the order of deletion.
+	DeleteNow, DeleteAfterSuccess []manifest.Object
 	// Held is true while the stable pods stay as they are, for a canary or for the activator.
 	Held bool
 	// SettledStable is the revision that the stable pods have finished rolling out while they are held for a canary, or 0.
 	SettledStable int64
-	// AwaitsActivator is true if the activator is not ready, and the last pod cannot stop or has stopped.
-	AwaitsActivator bool
-	// HandsOver is true if the plan stops the last pod because the activator serves, or the other way round.
-	// It must then not be carried out if a Deployment has changed since it was read, or both could stop.
-	HandsOver bool
-	// Canary is the next status.canary. The other fields follow the stored one, so that nothing is done that a restart would forget.
-	Canary *v1alpha1.CanaryStatus
-	// Recheck is how soon the passing of time alone would change the plan, or 0.
-	Recheck time.Duration
 }
 
 // Phase is a group of objects that are applied together.
@@ -91,103 +77,107 @@ type Update struct {
 	StandsIn bool
 }
 
-// Workload is the Deployment that runs one revision in one placement.
-type Workload struct {
-	Placement  string
-	Revision   int64
-	Deployment string
-	Replicas   int32
-}
+// Plan decides what to do with the server's objects now. It takes the activator's decision, which depends on [ActivatorInput].
+func Plan(in Input, standby activator.Plan) Actions {
+	live := workload.In(in.Objects)
+	actions := Actions{Held: in.Canary.Holds || standby.HoldsLastPod}
+	actions.Counts, actions.Transitional = replicaCounts(in, live)
+	actions.Transitional = actions.Transitional || actions.Held
+	if standby.HoldsLastPod {
+		keepLastPods(actions.Counts, live)
+	}
+	if in.Canary.Holds {
+		actions.SettledStable = settledRevision(live)
+	}
+	actions.Extras, actions.DeleteNow = planExtras(in, slices.Concat(standby.Objects, in.Canary.Objects))
 
-// Plan decides what to do with the server's objects now.
-func Plan(in Input) Actions {
-	counts, transitional := replicaCounts(in)
-	forCanary := heldForCanary(in)
-	if forCanary {
-		counts = stableCounts(in)
-	}
-	activator := planActivator(in, counts, forCanary)
-	if activator.holdsLastPod {
-		counts = withLastPods(in, counts)
-	}
-	actions := Actions{Held: forCanary || activator.holdsLastPod, AwaitsActivator: activator.awaited, HandsOver: activator.handsOver}
-	actions.Settings = proxySettings(in)
-	actions.Transitional = transitional || actions.Held
-	if forCanary {
-		actions.SettledStable = settledStable(in)
-	}
-	actions.Auxiliary, actions.Unneeded = planAuxiliary(in, slices.Concat(activator.objects, canaryObjects(in)))
-	actions.Canary, actions.Recheck = nextCanary(in)
 	// A rollback is applied only once the status records it. If its revision
 	// were deleted before that, the spec that it undid would be rolled out again.
-	if latest := in.Revisions.Latest(); latest != nil && !in.Revisions.RollbackUnrecorded() {
-		for _, stored := range latest.Phases {
-			// After the revision has succeeded, a pod that is down must not keep drift in a later phase from being repaired.
-			phase := Phase{BlocksNext: !latest.Succeeded}
-			for _, object := range stored.Objects {
-				update := planUpdate(in, object, counts)
-				if forCanary {
-					update = holdForCanary(in, update, counts)
-				}
-				_, isDeployment := update.Live.(*appsv1.Deployment)
-				update.Deferred = update.Deferred || isDeployment && activator.holdsLastPod
-				phase.Updates = append(phase.Updates, update)
-			}
-			actions.Phases = append(actions.Phases, phase)
-		}
-		actions.Obsolete = obsolete(in.Objects, latest)
+	latest := in.Revisions.Latest()
+	if latest == nil || in.Revisions.RollbackUnrecorded() {
+		return actions
 	}
-	actions.Workloads = workloads(in.Objects, actions.Phases, counts)
+	for _, stored := range latest.Phases {
+		// After the revision has succeeded, a pod that is down must not keep drift in a later phase from being repaired.
+		phase := Phase{BlocksNext: !latest.Succeeded}
+		for _, object := range stored.Objects {
+			update := Update{Revision: latest.Spec.Revision, Desired: object, Live: cmp.Or(in.Objects.FindSameOrigin(object), in.Unowned.Find(object))}
+			if wanted := workload.Of(object); wanted != nil {
+				update = planWorkload(in, update, wanted, actions.Counts[wanted.Placement])
+				update.Deferred = update.Deferred || update.Live != nil && standby.HoldsLastPod
+			} else if wanted, isService := object.(*corev1.Service); isService {
+				update = planService(in, update, wanted, live)
+			}
+			phase.Updates = append(phase.Updates, update)
+		}
+		actions.Phases = append(actions.Phases, phase)
+	}
+	actions.DeleteAfterSuccess = obsolete(in.Objects, latest)
 	return actions
 }
 
-// planUpdate has the rules for one object of the latest revision.
-func planUpdate(in Input, stored manifest.Object, counts map[string]int32) Update {
-	update := Update{Revision: in.Revisions.Highest, Desired: stored, Live: cmp.Or(in.Objects.FindSameOrigin(stored), in.Unowned.Find(stored))}
-	switch stored := stored.(type) {
-	case *appsv1.Deployment:
-		update.Desired = withScaleFields(in.Server, stored, counts[manifest.Placement(stored)])
-		if live, exists := update.Live.(*appsv1.Deployment); exists {
-			update.Deferred = shouldDeferDeployment(in, live, stored)
-		}
-	case *corev1.Service:
-		wanted := withSelectorForPods(in, stored)
-		update.Desired = wanted
-		if live, exists := update.Live.(*corev1.Service); exists {
-			wanted = withInterimTargets(in, live, wanted)
-			update.Desired = keepPortNames(live, wanted, in.Server.Spec.Service.Ports)
-			update.Deferred = shouldDeferService(in, live, wanted)
-			if !update.Deferred {
-				break
-			}
-			if earlier := standInService(in, live); earlier != nil {
-				return Update{Revision: manifest.AppliedRevision(live), Desired: earlier, Live: live, StandsIn: true}
-			}
-		}
+// planWorkload completes the update of one of the latest revision's workloads.
+func planWorkload(in Input, update Update, wanted *workload.Workload, replicas int32) Update {
+	update.Desired = wanted.Scaled(in.Server, replicas)
+	if !in.Canary.Holds {
+		update.Deferred = (in.DataMissing || in.DataUnknown) && replacesPods(workload.Of(update.Live), wanted)
+		return update
+	}
+	stable := stableWorkloads(in.Revisions, workload.In(in.Objects))
+	if earlier := stable.Named(wanted.Name); earlier != nil && update.Live == nil {
+		return Update{Revision: in.Revisions.LastSuccess(), Desired: earlier.Scaled(in.Server, replicas)}
+	}
+	update.Deferred = len(stable) > 0 // With no stable side left, there is nothing to protect.
+	return update
+}
+
+// replacesPods reports whether a workload, which may be nil, has pods that the wanted template would replace.
+func replacesPods(live, wanted *workload.Workload) bool {
+	return live != nil && live.Status.Pods > 0 && live.TemplateHash() != wanted.TemplateHash()
+}
+
+// planService completes the update of the latest revision's Service.
+func planService(in Input, update Update, wanted *corev1.Service, workloads workload.List) Update {
+	live, _ := update.Live.(*corev1.Service)
+	if stable := in.Revisions.Find(in.Revisions.LastSuccess()); in.Canary.Holds && live == nil && stable.Service() != nil && stable.Service().Name == wanted.Name {
+		return Update{Revision: stable.Spec.Revision, Desired: stable.Service()}
+	}
+	planned := service.Plan(service.Input{
+		Server: in.Server, Revisions: in.Revisions, Workloads: workloads, Pods: in.Pods, Activators: in.Activators, HasCanary: in.Canary.Holds, Now: in.Now,
+	}, wanted, live)
+	update.Desired, update.StandsIn = planned.Desired, planned.StandsIn
+	update.Deferred = planned.Deferred || in.Canary.Holds && live != nil
+	if planned.StandsIn {
+		update.Revision = manifest.AppliedRevision(live)
 	}
 	return update
 }
 
-// workloads lists the Deployments as they will be after the phases.
-func workloads(live manifest.Set, phases []Phase, counts map[string]int32) []Workload {
-	byName := map[string]Workload{}
-	add := func(d *appsv1.Deployment, number int64) {
-		placement := manifest.Placement(d)
-		byName[d.Name] = Workload{Placement: placement, Revision: number, Deployment: d.Name, Replicas: counts[placement]}
+// planExtras returns the writes that make the extra objects the wanted ones, and the others to delete.
+func planExtras(in Input, wanted manifest.Set) (updates []Update, unwanted []manifest.Object) {
+	for _, object := range wanted {
+		updates = append(updates, Update{Revision: in.Revisions.Highest, Desired: object, Live: in.LiveExtras.Find(object)})
 	}
-	for _, d := range live.Deployments() {
-		add(d, manifest.AppliedRevision(d))
-	}
-	for _, phase := range phases {
-		for _, update := range phase.Updates {
-			if d, ok := update.Desired.(*appsv1.Deployment); ok && !update.Deferred {
-				add(d, update.Revision)
-			}
+	for _, live := range in.LiveExtras {
+		// Requests may be on their way through a Service until the last pod that it is for has drained.
+		_, isService := live.(*corev1.Service)
+		mayRun := func(pod corev1.Pod) bool {
+			return manifest.Role(&pod) == manifest.Role(live) && podstate.MayRun(&pod, in.Now)
+		}
+		inUse := isService && len(wanted.WithRole(manifest.Role(live))) == 0 && (slices.ContainsFunc(in.Pods, mayRun) || slices.ContainsFunc(in.Activators, mayRun))
+		if wanted.Find(live) == nil && !inUse && live.GetDeletionTimestamp() == nil {
+			unwanted = append(unwanted, live)
 		}
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b Workload) int {
-		return cmp.Or(cmp.Compare(a.Placement, b.Placement), cmp.Compare(a.Revision, b.Revision))
-	})
+	return updates, unwanted
+}
+
+// settledRevision returns the revision that all workloads have finished rolling out, or 0.
+func settledRevision(workloads workload.List) int64 {
+	if len(workloads) == 0 || slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return !w.RolledOut() || w.Revision != workloads[0].Revision }) {
+		return 0
+	}
+	return workloads[0].Revision
 }
 
 // obsolete returns the objects that the latest revision does not have, in reverse order of phases.
@@ -202,13 +192,9 @@ func obsolete(live manifest.Set, latest *revision.Revision) []manifest.Object {
 }
 
 // Ready reports whether an object that has been applied lets the rollout go on.
-// A Deployment must have exactly the pods that it wants, all of them new and available.
 func Ready(object manifest.Object) bool {
-	d, isDeployment := object.(*appsv1.Deployment)
-	if deleted := object.GetDeletionTimestamp() != nil; deleted || !isDeployment {
-		return !deleted
+	if w := workload.Of(object); w != nil {
+		return w.RolledOut()
 	}
-	wanted, status := ptr.Deref(d.Spec.Replicas, 1), d.Status
-	return status.ObservedGeneration >= d.Generation &&
-		status.Replicas == wanted && status.UpdatedReplicas == wanted && status.AvailableReplicas == wanted
+	return object.GetDeletionTimestamp() == nil
 }

@@ -14,10 +14,12 @@ import (
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	fixture "github.com/modelkeel/modelkeel/pkg/internal/server/revision/revisiontest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 func recreate(d *appsv1.Deployment) { d.Spec.Strategy.Type = appsv1.RecreateDeploymentStrategyType }
@@ -34,7 +36,7 @@ func running(placement string, replicas int32, changes ...func(*appsv1.Deploymen
 	}}, changes...)...))
 }
 
-func service(targetPort string) *corev1.Service {
+func newService(targetPort string) *corev1.Service {
 	return &corev1.Service{
 		TypeMeta: manifest.ServiceKind, ObjectMeta: metav1.ObjectMeta{Name: "service", Labels: map[string]string{v1alpha1.LabelServer: "llm"}},
 		Spec: corev1.ServiceSpec{Ports: []corev1.ServicePort{{Port: 80, TargetPort: intstr.FromString(targetPort)}}},
@@ -46,7 +48,7 @@ func plan(in rollout.Input, replicas int32, latest *v1alpha1.ModelServerRevision
 	in.Server = &v1alpha1.ModelServer{ObjectMeta: kube.Named("llm"), Spec: v1alpha1.ModelServerSpec{Replicas: &replicas}}
 	history := fixture.History(fixture.Revision(1, "succeeded", fixture.Deployment("a", "old")), latest)
 	in.Revisions = revision.NewState(in.Server, history, in.Objects)
-	return rollout.Plan(in)
+	return rollout.Plan(in, activator.Plan{})
 }
 
 func TestWorkloads(t *testing.T) {
@@ -81,7 +83,7 @@ func TestWorkloads(t *testing.T) {
 	} {
 		actions := plan(c.in, 4, c.latest)
 		var got []string
-		for _, w := range actions.Workloads {
+		for _, w := range afterwards(actions, workload.In(c.in.Objects)) {
 			got = append(got, fmt.Sprintf("%s@%d=%d", w.Placement, w.Revision, w.Replicas))
 		}
 		if actions.Transitional {
@@ -92,7 +94,7 @@ func TestWorkloads(t *testing.T) {
 }
 
 func TestAServiceIsReroutedOnlyOnceANewPodIsReady(t *testing.T) {
-	ours := manifest.Set{running("a", 1), fixture.Applied(1, service("old"))}
+	ours := manifest.Set{running("a", 1), fixture.Applied(1, newService("old"))}
 	oldPod, starting, ready := fixture.Pod("old", corev1.ConditionTrue), fixture.Pod("new", corev1.ConditionFalse), fixture.Pod("new", corev1.ConditionTrue)
 	for name, c := range map[string]struct {
 		in       rollout.Input
@@ -105,10 +107,10 @@ func TestAServiceIsReroutedOnlyOnceANewPodIsReady(t *testing.T) {
 		"the port is the same":          {rollout.Input{Objects: ours}, 1, "old", false},
 		"no pod is wanted":              {rollout.Input{Objects: ours}, 0, "new", false},
 		"no pod serves":                 {rollout.Input{Objects: ours[1:]}, 1, "new", false},
-		"someone else's pods may serve": {rollout.Input{Unowned: manifest.Set{service("old")}}, 1, "new", true},
+		"someone else's pods may serve": {rollout.Input{Unowned: manifest.Set{newService("old")}}, 1, "new", true},
 		"there is no Service yet":       {rollout.Input{Objects: ours[:1]}, 1, "new", false},
 	} {
-		actions := plan(c.in, c.replicas, fixture.Revision(2, "", fixture.Deployment("a", "new"), service(c.port)))
+		actions := plan(c.in, c.replicas, fixture.Revision(2, "", fixture.Deployment("a", "new"), newService(c.port)))
 		assert.Equal(t, c.deferred, actions.Phases[0].Updates[1].Deferred, name)
 	}
 }
@@ -120,7 +122,7 @@ func TestPhasesWaitOnlyUntilTheRevisionHasSucceededAndObsoleteObjectsGoInReverse
 		require.Len(t, actions.Phases, 2)
 		assert.Equal(t, "account", actions.Phases[0].Updates[0].Desired.GetName())
 		assert.Equal(t, blocks, actions.Phases[0].BlocksNext)
-		assert.Equal(t, []manifest.Object{live[1], live[3], live[0]}, actions.Obsolete)
+		assert.Equal(t, []manifest.Object{live[1], live[3], live[0]}, actions.DeleteAfterSuccess)
 	}
 }
 

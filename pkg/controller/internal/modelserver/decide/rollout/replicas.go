@@ -4,86 +4,112 @@ import (
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
-	"k8s.io/utils/ptr"
-
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // replicaCounts returns each placement's count for now, and whether any differs from its final count.
-func replicaCounts(in Input) (counts map[string]int32, transitional bool) {
-	replicas, latest := manifest.Replicas(in.Server), in.Revisions.Latest()
-	if latest == nil {
-		return Distribute(replicas, manifest.Weights(in.Objects.Deployments())), true
+func replicaCounts(in Input, live workload.List) (counts map[string]int32, transitional bool) {
+	replicas, target := manifest.Replicas(in.Server), in.Revisions.Latest().Workloads()
+	if in.Revisions.Latest() == nil {
+		return live.Distribute(replicas), true
 	}
-	final := Distribute(replicas, manifest.Weights(latest.Deployments()))
-	counts = countsOnTheWay(in, final, latest.Deployments())
-	return counts, !maps.Equal(counts, final)
-}
-
-// countsOnTheWay returns the counts that can be set now, given the final ones and the Deployments that are to have them.
-func countsOnTheWay(in Input, final map[string]int32, deployments []*appsv1.Deployment) map[string]int32 {
-	counts := maps.Clone(final)
-	for placement, kept := range countsToKeep(in) {
+	final := target.Distribute(replicas)
+	if in.Canary.Holds { // The stable pods stay at full size.
+		final, target = stableWorkloads(in.Revisions, live).Distribute(replicas), live
+	}
+	counts = maps.Clone(final)
+	for placement, kept := range countsToKeep(in, live) {
 		if kept > counts[placement] {
 			counts[placement] = kept
 		}
 	}
-	for _, wanted := range deployments {
-		if live, exists := in.Objects.Find(wanted).(*appsv1.Deployment); exists && shouldDeferScaling(live, wanted) {
-			counts[manifest.Placement(wanted)] = ptr.Deref(live.Spec.Replicas, 1)
+	for _, wanted := range target {
+		if running := live.Named(wanted.Name); running != nil && mustKeepCount(running, wanted) {
+			counts[wanted.Placement] = running.Replicas
 		}
 	}
-	return counts
+	return counts, !maps.Equal(counts, final)
+}
+
+// stableWorkloads returns the workloads that a canary is compared with. One that has been deleted is taken from the last success.
+func stableWorkloads(revisions revision.State, live workload.List) workload.List {
+	stable := slices.Clone(live)
+	for _, w := range revisions.Find(revisions.LastSuccess()).Workloads() {
+		if live.Named(w.Name) == nil {
+			stable = append(stable, w)
+		}
+	}
+	return stable
 }
 
 // countsToKeep returns the counts below which no placement goes until the latest revision has succeeded.
 // They keep the old pods serving while the revision moves replicas between placements.
-func countsToKeep(in Input) map[string]int32 {
+func countsToKeep(in Input, live workload.List) map[string]int32 {
 	latest := in.Revisions.Latest()
-	if latest.Succeeded || len(latest.Deployments()) == 0 {
+	if latest.Succeeded || len(latest.Workloads()) == 0 {
 		return nil
 	}
-	previous := in.Objects.Deployments()
+	previous := live
 	if current := in.Revisions.Find(in.Revisions.LastSuccess()); current != nil && !current.Archived {
-		previous = current.Deployments()
+		previous = current.Workloads()
 	}
-	old := Distribute(manifest.Replicas(in.Server), manifest.Weights(previous))
+	old := previous.Distribute(manifest.Replicas(in.Server))
 	switch {
-	case allowsSurge(latest.Deployments()[0].Spec.Strategy), in.DataMissing:
+	case latest.Workloads()[0].Strategy.AllowsSurge(), in.DataMissing:
 		return old
 	case in.DataUnknown:
 		// No further old pod is stopped, but those that have already made room are not started again.
 		running := map[string]int32{}
-		for _, d := range in.Objects.Deployments() {
-			running[manifest.Placement(d)] = min(old[manifest.Placement(d)], ptr.Deref(d.Spec.Replicas, 1))
+		for _, w := range live {
+			running[w.Placement] = min(old[w.Placement], w.Replicas)
 		}
 		return running
 	}
 	return nil // The old pods must make room for the new ones.
 }
 
-// Distribute divides replicas among placements by their weights, each of which is at least 1.
-// It uses D'Hondt's method, with ties going to the first name, so that adding a replica never moves another.
-func Distribute(replicas int32, weights map[string]int64) map[string]int32 {
-	var total int64
-	for _, weight := range weights {
-		total += weight
+// mustKeepCount reports whether a workload cannot be scaled now. Kubernetes stops working
+// on a Deployment for good if its count changes while it has the strategy Recreate and two sets of pods.
+func mustKeepCount(live, wanted *workload.Workload) bool {
+	// A ReplicaSet whose pods are refused does not show in the counts.
+	mixed := live.Status.Updated != live.Status.Pods || live.Status.Refused && !live.Strategy.Recreate
+	return wanted.Strategy.Recreate && (mixed || !live.Status.Current)
+}
+
+// keepLastPods raises the counts that would take a workload's last pod away.
+func keepLastPods(counts map[string]int32, live workload.List) {
+	for _, w := range live {
+		counts[w.Placement] = max(counts[w.Placement], min(w.Replicas, 1))
 	}
-	// The method gives each placement at least its quota rounded down, so only a few replicas are left to assign one by one.
-	counts, left := map[string]int32{}, replicas
-	for name, weight := range weights {
-		counts[name] = int32(int64(replicas) * weight / total) //nolint:gosec // It is at most replicas.
-		left -= counts[name]
+}
+
+// ActivatorInput tells the activator what the rollout is about to do to the stable pods.
+func ActivatorInput(in Input) activator.Input {
+	out := activator.Input{
+		Server: in.Server, Objects: in.Objects, LiveExtras: in.LiveExtras.WithRole(v1alpha1.RoleActivator), Revision: in.Revisions.Latest(),
+		Pods: in.Pods, Activators: in.Activators, Now: in.Now,
 	}
-	for names := slices.Sorted(maps.Keys(weights)); left > 0 && len(names) > 0; left-- {
-		best := names[0]
-		for _, name := range names {
-			if weights[name]*(int64(counts[best])+1) > weights[best]*(int64(counts[name])+1) {
-				best = name
-			}
+	if stable := in.Revisions.Find(in.Revisions.LastSuccess()); in.Canary.Holds && stable.Workloads().HasActivator() {
+		out.Revision = stable
+	}
+	live := workload.In(in.Objects)
+	counts, _ := replicaCounts(in, live)
+	for _, pod := range in.Pods {
+		placement := manifest.Placement(&pod)
+		if slices.Contains(out.WillServe, placement) || !podstate.ServesAsStable(pod) || counts[placement] == 0 {
+			continue
 		}
-		counts[best]++
+		wanted := in.Revisions.Latest().Workloads().InPlacement(placement)
+		stays := in.Canary.Holds || wanted == nil || wanted.TemplateHash() == podstate.TemplateHash(&pod) ||
+			(in.DataMissing || in.DataUnknown) && replacesPods(live.Named(wanted.Name), wanted)
+		if stays || wanted.Strategy.Unavailable(counts[placement]) < int(counts[placement]) {
+			out.WillServe = append(out.WillServe, placement)
+		}
 	}
-	return counts
+	return out
 }

@@ -12,7 +12,9 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/service"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	fixture "github.com/modelkeel/modelkeel/pkg/internal/server/revision/revisiontest"
@@ -30,7 +32,7 @@ func withPorts(ports string) corev1.PodSpec {
 
 // serviceTo returns a Service with a port for each target in the list. "@x" at its end selects the ReplicaSet x.
 func serviceTo(targets string) *corev1.Service {
-	s := service("")
+	s := newService("")
 	s.Spec.Ports, s.Spec.Selector = nil, map[string]string{v1alpha1.LabelServer: "llm"}
 	targets, replicaSet, narrowed := strings.Cut(targets, "@")
 	for target := range strings.FieldsSeq(targets) {
@@ -104,7 +106,7 @@ func TestAServiceGivesUpItsInterimTargetsBeforeItWaitsForALaterRevision(t *testi
 	planned := func(live string, history ...*v1alpha1.ModelServerRevision) rollout.Update {
 		in := rollout.Input{Server: server, Objects: manifest.Set{running("a", 1), fixture.Applied(1, serviceTo(live))}}
 		in.Revisions = revision.NewState(server, fixture.History(history...), in.Objects)
-		return rollout.Plan(in).Phases[0].Updates[1]
+		return rollout.Plan(in, activator.Plan{}).Phases[0].Updates[1]
 	}
 	for _, live := range []string{"8", "b @old"} {
 		update := planned(live, between, latest)
@@ -117,7 +119,7 @@ func TestAServiceGivesUpItsInterimTargetsBeforeItWaitsForALaterRevision(t *testi
 
 func TestInterimTargetsAreUndoneInObjectsThatWereReadBack(t *testing.T) {
 	objects := manifest.Set{serviceTo("8 m @new"), fixture.Deployment("a", "new", func(d *appsv1.Deployment) { d.Spec.Template.Spec = withPorts("m:1 :8 b:8") })}
-	rollout.UndoInterimTargets(objects)
+	service.UndoInterimTargets(objects)
 	assert.Equal(t, serviceTo("b m"), objects[0])
 }
 
@@ -135,7 +137,7 @@ func TestARenamedTargetPortKeepsTheActivatorInTheService(t *testing.T) {
 
 	w = newWorld(t, fields, func(s *v1alpha1.ModelServer) { rename(s); s.Spec.Agent.Port = 9100 })
 	w.plan()
-	w.Pods = append(w.Pods, podOf(w.Revisions.Latest().Deployments()[0], "new"))
+	w.Pods = append(w.Pods, podOf(w.Revisions.Latest().Workloads()[0].Object.(*appsv1.Deployment), "new"))
 	w.Pods[1].Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "new"
 	assert.Equal(t, w.Revisions.Latest().Service().Spec.Selector, planned(w).Selector)
 }
@@ -146,7 +148,7 @@ func TestAHeadlessServiceKeepsItsOldPodsWhenTheTargetPortChanges(t *testing.T) {
 		s.Spec.Template.Spec.Containers[0].Ports[0].Name = "http"
 	})
 	w.plan()
-	w.Pods = append(w.Pods, podOf(w.Revisions.Latest().Deployments()[0], "new"))
+	w.Pods = append(w.Pods, podOf(w.Revisions.Latest().Workloads()[0].Object.(*appsv1.Deployment), "new"))
 	w.Pods[1].Labels[appsv1.DefaultDeploymentUniqueLabelKey] = "new"
 	assert.Equal(t, w.Revisions.Latest().Service().Spec.Selector, w.plan().Phases[0].Updates[1].Desired.(*corev1.Service).Spec.Selector)
 }

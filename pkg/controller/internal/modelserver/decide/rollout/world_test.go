@@ -2,44 +2,51 @@ package rollout_test
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/canary"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	fixture "github.com/modelkeel/modelkeel/pkg/internal/server/revision/revisiontest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // world is a server with a proxy, whose revision 1 has succeeded and runs, and whose revision 2 is the latest. Both are really rendered.
 type world struct {
 	*testing.T
 	rollout.Input
-	stored [2]*v1alpha1.ModelServerRevision
+	Agents map[types.UID]agentapi.Report
+	// evidence is for the canary's next step.
+	evidence canary.Evidence
+	stored   [2]*v1alpha1.ModelServerRevision
 }
 
 // newWorld takes fields of the spec. Revision 2 has the image v2, unless change makes it differ in another way.
 func newWorld(t *testing.T, fields string, change func(*v1alpha1.ModelServer)) *world {
 	t.Helper()
-	w := &world{T: t, Input: rollout.Input{Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC), Agents: map[types.UID]agentapi.Report{}}}
+	w := &world{T: t, Input: rollout.Input{Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}, Agents: map[types.UID]agentapi.Report{}}
+	w.evidence.Secrets = refdata.Sources{}
 	w.Server = kube.Parse[v1alpha1.ModelServer](t, `{metadata: {name: llm}, spec: {template: {spec: {containers: [{name: a, image: v1, ports: [{containerPort: 80}]}]}}, `+fields+`}}`)
 	w.Server.Spec.Proxy.Enabled = new(true)
 	objects := func() []manifest.Object {
-		return manifest.All[manifest.Object](render.Render(render.Input{Server: w.Server, AgentImage: "agent"}).Phases)
+		return render.Render(render.Input{Server: w.Server, AgentImage: "agent"}).Objects()
 	}
 	w.stored[0] = fixture.Revision(1, "succeeded", objects()...)
 	for _, object := range objects() {
@@ -65,21 +72,35 @@ func podOf(d *appsv1.Deployment, uid types.UID) corev1.Pod {
 	return pod
 }
 
-func (w *world) plan() rollout.Actions {
+// decided has all decisions of one reconcile.
+type decided struct {
+	rollout.Actions
+	activator.Plan
+	// Canary is the next status.canary.
+	Canary   *v1alpha1.CanaryStatus
+	next     canary.Next
+	byCanary canary.Plan
+	live     workload.List
+}
+
+func (w *world) plan() decided {
 	w.Revisions = revision.NewState(w.Server, fixture.History(w.stored[:]...), w.Objects)
-	latest := w.Revisions.Latest()
-	w.Candidates = slices.Concat(render.Activator(latest.Deployments()[0], latest.Service()), render.Canary(latest.Deployments(), latest.Service(), 2))
-	return rollout.Plan(w.Input)
+	in := canary.Input{
+		Server: w.Server, Revisions: w.Revisions, Objects: w.Objects, LiveExtras: w.LiveExtras.WithRole(v1alpha1.RoleCanary), Pods: w.Pods, Agents: w.Agents, Now: w.Now,
+	}
+	w.Canary = canary.Decide(in)
+	standby, next := activator.Decide(rollout.ActivatorInput(w.Input)), canary.Advance(in, w.evidence)
+	return decided{Actions: rollout.Plan(w.Input, standby), Plan: standby, Canary: next.Status, next: next, byCanary: w.Canary, live: workload.In(w.Objects)}
 }
 
 // settle stores the plan's status and auxiliary objects, with a ready pod for each Deployment that has a count, until the plan stays the same.
-func (w *world) settle() (actions rollout.Actions) {
+func (w *world) settle() (actions decided) {
 	for range 6 {
 		actions = w.plan()
-		w.Server.Status.Canary, w.Auxiliary, w.Activators = actions.Canary, nil, nil
+		w.Server.Status.Canary, w.LiveExtras, w.Activators = actions.Canary, nil, nil
 		w.Pods = slices.DeleteFunc(w.Pods, func(pod corev1.Pod) bool { return podstate.IsCanary(&pod) })
-		for _, update := range actions.Auxiliary {
-			w.Auxiliary = append(w.Auxiliary, update.Desired)
+		for _, update := range actions.Extras {
+			w.LiveExtras = append(w.LiveExtras, update.Desired)
 			switch object := update.Desired.(type) {
 			case *corev1.Service:
 				object.Spec.ClusterIP = "192.0.2.1"
@@ -97,12 +118,12 @@ func (w *world) settle() (actions rollout.Actions) {
 }
 
 // summary has "<revision>x<count>" for the stable Deployments, and "<role>x<count>" for the others.
-func summary(actions rollout.Actions) string {
+func summary(actions decided) string {
 	var parts []string
-	for _, w := range actions.Workloads {
+	for _, w := range afterwards(actions.Actions, actions.live) {
 		parts = append(parts, fmt.Sprintf("%dx%d", w.Revision, w.Replicas))
 	}
-	for _, update := range actions.Auxiliary {
+	for _, update := range actions.Extras {
 		if d, ok := update.Desired.(*appsv1.Deployment); ok {
 			parts = append(parts, fmt.Sprintf("%sx%d", manifest.Role(d), *d.Spec.Replicas))
 		}
@@ -110,9 +131,31 @@ func summary(actions rollout.Actions) string {
 	return strings.Join(parts, " ")
 }
 
-func (w *world) settings(actions rollout.Actions, pod types.UID) (settings agentapi.Settings) {
-	require.NoError(w, json.Unmarshal([]byte(cmp.Or(actions.Settings[pod], "{}")), &settings))
-	return settings
+// afterwards returns the stable workloads as a plan leaves them, by placement.
+func afterwards(actions rollout.Actions, live workload.List) (list []workload.Workload) {
+	byPlacement := map[string]workload.Workload{}
+	for _, w := range live {
+		byPlacement[w.Placement] = workload.Workload{Placement: w.Placement, Revision: w.Revision, Replicas: actions.Counts[w.Placement]}
+	}
+	for _, phase := range actions.Phases {
+		for _, update := range phase.Updates {
+			if w := workload.Of(update.Desired); w != nil && !update.Deferred {
+				byPlacement[w.Placement] = workload.Workload{Placement: w.Placement, Revision: update.Revision, Replicas: w.Replicas}
+			}
+		}
+	}
+	return slices.SortedFunc(maps.Values(byPlacement), func(a, b workload.Workload) int { return cmp.Compare(a.Placement, b.Placement) })
+}
+
+func (w *world) settings(actions decided, pod types.UID) agentapi.Settings {
+	if settings, found := actions.Settings[pod]; found {
+		return settings
+	}
+	return actions.byCanary.Settings[pod]
+}
+
+func firstDeployment(objects manifest.Set) *appsv1.Deployment {
+	return manifest.OfType[*appsv1.Deployment](objects)[0]
 }
 
 // count has a pod's proxy report requests in the tally that it was last told to keep.

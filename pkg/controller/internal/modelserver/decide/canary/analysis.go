@@ -1,4 +1,4 @@
-package rollout
+package canary
 
 import (
 	"fmt"

@@ -1,4 +1,5 @@
-package rollout
+// Package remedy decides which pods are to be replaced, and how soon.
+package remedy
 
 import (
 	"cmp"
@@ -12,7 +13,9 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 const (
@@ -119,4 +122,15 @@ func (b ReplacementBackoff) After(replaced *corev1.Pod, all []corev1.Pod, now ti
 		next.pods.Insert(all[i].UID)
 	}
 	return next
+}
+
+// AnnotationReplaced is on a workload's template, where a change replaces the pods as its strategy says.
+const AnnotationReplaced = "modelkeel.dev/replaced-at"
+
+// NeedsRollout reports whether a workload must replace its pods in an orderly way, because the agent of this one asks for that.
+// Unlike a deletion, this lets a pod serve until its successor does. The verdict may be nil.
+func NeedsRollout(w *workload.Workload, pod *corev1.Pod, verdict *agentapi.Verdict) bool {
+	// A pod of an earlier template is being replaced already.
+	isCurrent := podstate.TemplateHash(pod) == w.TemplateHash() && pod.Annotations[AnnotationReplaced] == w.Template.Annotations[AnnotationReplaced]
+	return verdict != nil && verdict.Retire != "" && !verdict.NeedsReplacement && manifest.Role(pod) == manifest.Role(w.Template) && isCurrent
 }

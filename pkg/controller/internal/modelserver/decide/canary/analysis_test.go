@@ -1,4 +1,4 @@
-package rollout_test
+package canary
 
 import (
 	"math"
@@ -9,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -34,7 +33,7 @@ func countFailures(spec v1alpha1.CanaryAnalysis, canarySide, stableSide side, we
 		for canary, stable := (agentapi.Tally{}), (agentapi.Tally{}); canary.Requests < int64(requests); {
 			if random.IntN(100) >= weight {
 				stableSide.answer(random, &stable)
-			} else if canarySide.answer(random, &canary); canary.Requests%int64(period) == 0 && rollout.Analyze(spec, canary, stable) != "" {
+			} else if canarySide.answer(random, &canary); canary.Requests%int64(period) == 0 && Analyze(spec, canary, stable) != "" {
 				failures++
 				break
 			}
@@ -80,8 +79,8 @@ func TestACanaryThatIsTwiceAsSlowAsAllowedIsCaughtWithinTwoHundredRequests(t *te
 func TestTheAnalysisGivesItsFiguresAndNeedsEvidenceFromBothSides(t *testing.T) {
 	failing, good := agentapi.Tally{Requests: 40, Errors: 30}, agentapi.Tally{Requests: 400, Errors: 4}
 	assert.Equal(t, "the canary failed 30 of 40 requests (75.0%), and the stable pods 4 of 400 requests (1.0%); maxErrorPercent allows 2 points more",
-		rollout.Analyze(v1alpha1.CanaryAnalysis{}, failing, good))
-	assert.Empty(t, rollout.Analyze(v1alpha1.CanaryAnalysis{MaxLatencyRatio: 1}, failing, agentapi.Tally{}))
-	assert.Empty(t, rollout.Analyze(v1alpha1.CanaryAnalysis{MaxErrorPercent: new(100.0)}, failing, good))
-	assert.Empty(t, rollout.Analyze(v1alpha1.CanaryAnalysis{}, agentapi.Tally{Requests: 10, Errors: 10, InFlight: 990}, good), "its successes take longer")
+		Analyze(v1alpha1.CanaryAnalysis{}, failing, good))
+	assert.Empty(t, Analyze(v1alpha1.CanaryAnalysis{MaxLatencyRatio: 1}, failing, agentapi.Tally{}))
+	assert.Empty(t, Analyze(v1alpha1.CanaryAnalysis{MaxErrorPercent: new(100.0)}, failing, good))
+	assert.Empty(t, Analyze(v1alpha1.CanaryAnalysis{}, agentapi.Tally{Requests: 10, Errors: 10, InFlight: 990}, good), "its successes take longer")
 }

@@ -1,17 +1,18 @@
-package rollout
+package service
 
 import (
 	"cmp"
 	"maps"
 	"slices"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // withInterimTargets returns the Service as it must be while some pods lack the name of a target port.
@@ -23,23 +24,23 @@ func withInterimTargets(in Input, live, wanted *corev1.Service) *corev1.Service 
 	lacksATarget := func(pod corev1.Pod) bool {
 		return slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool { return podstate.TargetNumber(port, &pod.Spec) == 0 })
 	}
-	deployments := in.Revisions.Latest().Deployments()
-	if len(deployments) == 0 || !slices.ContainsFunc(in.Pods, lacksATarget) && !slices.ContainsFunc(in.Activators, lacksATarget) {
+	latest := in.Revisions.Latest()
+	if len(latest.Workloads()) == 0 || !slices.ContainsFunc(in.Pods, lacksATarget) && !slices.ContainsFunc(in.Activators, lacksATarget) {
 		return wanted
 	}
 	selector := labels.SelectorFromSet(wanted.Spec.Selector)
 	pods := slices.DeleteFunc(slices.Concat(in.Pods, in.Activators), func(pod corev1.Pod) bool {
-		return !mayRun(in, &pod) || !selector.Matches(labels.Set(pod.Labels))
+		return !podstate.MayRun(&pod, in.Now) || !selector.Matches(labels.Set(pod.Labels))
 	})
 	service := wanted.DeepCopy()
 	for i, port := range service.Spec.Ports {
-		number, before := podstate.TargetNumber(port, &deployments[0].Spec.Template.Spec), manifest.FindPort(live, port)
+		number, before := podstate.TargetNumber(port, &latest.Workloads()[0].Template.Spec), manifest.FindPort(live, port)
 		if before != nil && isOnlyRenamed(*before, port, number, pods) {
 			service.Spec.Ports[i].TargetPort = intstr.FromInt32(number)
 		}
 	}
-	if hash := replicaSetToSelect(in, live, service, pods); hash != "" {
-		service.Spec.Selector[appsv1.DefaultDeploymentUniqueLabelKey] = hash
+	if hash := replicaSetToSelect(latest, live, service, pods); hash != "" {
+		service.Spec.Selector[workload.LabelPodSet] = hash
 	}
 	return service
 }
@@ -54,57 +55,56 @@ func isOnlyRenamed(before, after corev1.ServicePort, number int32, pods []corev1
 }
 
 // replicaSetToSelect returns the pod-template-hash of ready new pods, while there are old pods that no port of the Service reaches.
-// A selector cannot name two ReplicaSets. So once the ports have changed, it returns "" if that would leave out a pod that can serve.
-func replicaSetToSelect(in Input, live, wanted *corev1.Service, pods []corev1.Pod) string {
+// Once the Service has its new ports, it returns "" if selecting only those pods would leave out a pod that still serves.
+func replicaSetToSelect(latest *revision.Revision, live, wanted *corev1.Service, pods []corev1.Pod) string {
 	// Clients of a headless Service dial the pods themselves. A proxy's port keeps its number, and the activator must stay selected.
-	if wanted.Spec.ClusterIP == corev1.ClusterIPNone || leavesOutCanary(wanted) {
+	if wanted.Spec.ClusterIP == corev1.ClusterIPNone || SelectsProxiedPods(wanted) {
 		return ""
 	}
 	var hasUnreached bool
-	var serving, latest []string
+	var serving, updated []string
 	for _, pod := range pods {
-		hash := pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey]
+		hash := pod.Labels[workload.LabelPodSet]
 		switch {
 		case !slices.ContainsFunc(wanted.Spec.Ports, func(port corev1.ServicePort) bool { return podstate.TargetNumber(port, &pod.Spec) != 0 }):
 			hasUnreached = true
 		case podstate.Ready(&pod):
 			serving = append(serving, hash)
-			if in.Revisions.Latest().HasTemplateOf(&pod) {
-				latest = append(latest, hash)
+			if latest.HasTemplateOf(&pod) {
+				updated = append(updated, hash)
 			}
 		}
 	}
-	if !hasUnreached || len(latest) == 0 || slices.Min(serving) != slices.Max(serving) && !hasNewTarget(live, wanted) {
+	if !hasUnreached || len(updated) == 0 || slices.Min(serving) != slices.Max(serving) && !hasNewTarget(live, wanted) {
 		return ""
 	}
-	return slices.Min(latest)
+	return slices.Min(updated)
 }
 
-// standInService returns the live Service as its own revision has it, or nil if it has no interim targets or that revision is gone.
+// withoutInterimTargets returns the live Service as its own revision stores it, or nil if it has no interim targets or stored is nil.
 // A Service must not wait for a later revision with them: a number would also lead to that revision's pods, which may not listen there or may have a gate.
-func standInService(in Input, live *corev1.Service) *corev1.Service {
-	_, narrowed := live.Spec.Selector[appsv1.DefaultDeploymentUniqueLabelKey]
+func withoutInterimTargets(live, stored *corev1.Service) *corev1.Service {
+	_, narrowed := live.Spec.Selector[workload.LabelPodSet]
 	byNumber := slices.ContainsFunc(live.Spec.Ports, func(port corev1.ServicePort) bool { return port.TargetPort.Type == intstr.Int })
-	stored := in.Revisions.Find(manifest.AppliedRevision(live)).Service()
-	if !narrowed && !byNumber || stored == nil || !manifest.BelongsTo(live, in.Server) {
+	if !narrowed && !byNumber || stored == nil {
 		return nil
 	}
 	service := keepPortNames(live, stored, nil)
 	service.Spec.Selector = maps.Clone(live.Spec.Selector)
-	delete(service.Spec.Selector, appsv1.DefaultDeploymentUniqueLabelKey)
+	delete(service.Spec.Selector, workload.LabelPodSet)
 	return service
 }
 
 // UndoInterimTargets changes the Services among objects that were read back from the cluster, so that no revision stores interim targets.
 func UndoInterimTargets(objects manifest.Set) {
 	var declared []corev1.ContainerPort
-	for _, d := range objects.Deployments() {
-		for _, c := range d.Spec.Template.Spec.Containers {
+	for _, w := range workload.In(objects) {
+		for _, c := range w.Template.Spec.Containers {
 			declared = append(declared, c.Ports...)
 		}
 	}
 	for _, service := range objects.Services() {
-		delete(service.Spec.Selector, appsv1.DefaultDeploymentUniqueLabelKey)
+		delete(service.Spec.Selector, workload.LabelPodSet)
 		for i, port := range service.Spec.Ports {
 			isTarget := func(p corev1.ContainerPort) bool {
 				return p.Name != "" && p.ContainerPort == port.TargetPort.IntVal && podstate.Protocol(p) == port.Protocol

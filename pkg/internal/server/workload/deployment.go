@@ -1,0 +1,77 @@
+package workload
+
+import (
+	"strconv"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/utils/ptr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+)
+
+// DeploymentKind is the kind of the workloads that are rendered.
+var DeploymentKind = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
+
+// LabelPodSet has one value on all pods that a workload has made from one template.
+const LabelPodSet = appsv1.DefaultDeploymentUniqueLabelKey
+
+// Empty returns an object to read or watch a workload with.
+func Empty() manifest.Object { return &appsv1.Deployment{} }
+
+// ObjectList is a Kubernetes list.
+type ObjectList interface {
+	metav1.ListInterface
+	runtime.Object
+}
+
+// Read returns the workloads that a function lists.
+func Read(list func(into ObjectList) error) (found List, err error) {
+	var deployments appsv1.DeploymentList
+	err = list(&deployments)
+	for i := range deployments.Items {
+		found = append(found, Of(&deployments.Items[i]))
+	}
+	return found, err
+}
+
+// Of returns the workload that an object is, or nil if it is nil or of another kind.
+func Of(object manifest.Object) *Workload {
+	d, ok := object.(*appsv1.Deployment)
+	if !ok {
+		return nil
+	}
+	weight, _ := strconv.ParseInt(d.Annotations[v1alpha1.AnnotationWeight], 10, 32) // The default, 1, is not written.
+	w := &Workload{
+		Object: d, Name: d.Name, Placement: manifest.Placement(d), Role: manifest.Role(d), Revision: manifest.AppliedRevision(d),
+		Weight: max(weight, 1), Annotations: d.Annotations, Template: &d.Spec.Template, Replicas: ptr.Deref(d.Spec.Replicas, 1),
+		Strategy: Strategy{Recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType},
+		Status: Status{
+			Current: d.Status.ObservedGeneration >= d.Generation, Paused: d.Spec.Paused,
+			Pods: d.Status.Replicas, Updated: d.Status.UpdatedReplicas, Ready: d.Status.ReadyReplicas, Available: d.Status.AvailableReplicas,
+		},
+	}
+	if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil {
+		w.Strategy.MaxSurge, w.Strategy.MaxUnavailable = rolling.MaxSurge, rolling.MaxUnavailable
+	}
+	for _, c := range d.Status.Conditions {
+		switch {
+		case c.Type == appsv1.DeploymentProgressing:
+			w.Status.PastDeadline = w.Status.Current && c.Reason == v1alpha1.ReasonProgressDeadlineExceeded
+		case c.Type == appsv1.DeploymentReplicaFailure && c.Status == corev1.ConditionTrue && c.Reason == "FailedCreate":
+			w.Status.Refused, w.Status.Refusal = true, c.Message
+		}
+	}
+	return w
+}
+
+// Scaled returns a copy of the object with the fields that come from the server as it is now, and that no revision stores.
+func (w *Workload) Scaled(server *v1alpha1.ModelServer, replicas int32) manifest.Object {
+	d := w.Object.(*appsv1.Deployment).DeepCopy()
+	d.Spec.Replicas = &replicas
+	d.Spec.ProgressDeadlineSeconds = new(max(ptr.Deref(server.Spec.ProgressDeadlineSeconds, 0), d.Spec.MinReadySeconds+1))
+	return d
+}

@@ -1,0 +1,80 @@
+// Package workload describes the objects that run a server's pods, whatever their kind. Each kind has an adapter in a file of its own.
+package workload
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+)
+
+// Workload is what a decision needs to know of an object that runs pods. Nothing may change it, or its Object.
+type Workload struct {
+	// Object is the one that the other fields were read from.
+	Object          manifest.Object
+	Name, Placement string
+	// Role is that of a canary's or the activator's workload, and empty for the stable pods'.
+	Role string
+	// Revision is the one that the workload was last applied from, or 0.
+	Revision int64
+	// Weight is the placement's, and at least 1.
+	Weight      int64
+	Annotations map[string]string
+	Template    *corev1.PodTemplateSpec
+	Strategy    Strategy
+	// Replicas is how many pods it wants.
+	Replicas int32
+	Status   Status
+}
+
+// Status is what a workload reports.
+type Status struct {
+	// Current is false until the workload's controller has seen its last change.
+	Current bool
+	// Pods counts all pods. Updated counts those with the present template.
+	Pods, Updated, Ready, Available int32
+	Paused, PastDeadline            bool
+	// Refused is true if the last attempt to create a pod was refused, and Refusal is the API server's message.
+	Refused bool
+	Refusal string
+}
+
+// Strategy is how a workload replaces its pods.
+type Strategy struct {
+	// Recreate is true if all old pods stop before a new one starts. The other fields are then nil.
+	Recreate                 bool
+	MaxSurge, MaxUnavailable *intstr.IntOrString
+}
+
+// AllowsSurge reports whether there may be extra pods. Users rule them out where there is no spare GPU.
+func (s Strategy) AllowsSurge() bool {
+	surge, _ := intstr.GetScaledValueFromIntOrPercent(s.MaxSurge, 100, true) // The schema has validated it.
+	return !s.Recreate && (s.MaxSurge == nil || surge > 0)
+}
+
+// Unavailable returns how many of so many pods a rollout may stop before their successors are ready.
+func (s Strategy) Unavailable(replicas int32) int {
+	if s.Recreate {
+		return int(replicas)
+	}
+	unavailable, _ := intstr.GetScaledValueFromIntOrPercent(s.MaxUnavailable, int(replicas), false) // The schema has validated it.
+	if !s.AllowsSurge() {
+		return max(unavailable, 1) // Kubernetes does the same, or it could not begin.
+	}
+	return unavailable
+}
+
+// TemplateHash identifies the pod template that the workload was rendered with.
+func (w *Workload) TemplateHash() string {
+	return w.Template.Annotations[v1alpha1.AnnotationTemplateHash]
+}
+
+// RolledOut reports whether the workload has exactly the pods that it wants, all of them new and available.
+func (w *Workload) RolledOut() bool {
+	s := w.Status
+	return w.Object.GetDeletionTimestamp() == nil && s.Current && s.Pods == w.Replicas && s.Updated == w.Replicas && s.Available == w.Replicas
+}
+
+// Copy returns a workload whose Object may be changed. Its Template is part of that Object.
+func (w *Workload) Copy() *Workload { return Of(w.Object.DeepCopyObject().(manifest.Object)) }
