@@ -20,10 +20,10 @@ const (
 	exitCouldNotRun = 2
 )
 
-// noError is a command's answer when it ran well and the answer is no.
-type noError struct{ error }
+// negativeResult is a command's answer when it ran well and the answer is no.
+type negativeResult struct{ error }
 
-func (e noError) Unwrap() error { return e.error }
+func (e negativeResult) Unwrap() error { return e.error }
 
 // Run runs the plugin with the arguments after the program's name. It returns
 // the exit code: 0 is fine, 1 means that the answer is no, 2 that it could not run.
@@ -60,7 +60,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	if !errors.Is(err, errNotReady) {
 		fmt.Fprintln(stderr, "error:", err)
 	}
-	if errors.As(err, new(noError)) {
+	if errors.As(err, new(negativeResult)) {
 		return exitNo
 	}
 	return exitCouldNotRun

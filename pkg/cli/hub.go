@@ -13,7 +13,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
-var errRevisionsInMembers = noError{errors.New("this is a Karmada hub, and revisions belong to its member clusters; " +
+var errRevisionsInMembers = negativeResult{errors.New("this is a Karmada hub, and revisions belong to its member clusters; " +
 	"run this command against a member, or undo a change for all of them by applying the earlier spec here")}
 
 // isHub reports whether the client's API server is a Karmada hub's.

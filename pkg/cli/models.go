@@ -23,7 +23,7 @@ import (
 const deletedServersNote = "A deleted server leaves no record here, and one that was restored from a backup may have lost its record. " +
 	"For those, see the controller's log or the metric modelkeel_server_model_info."
 
-var errRecordInMembers = noError{errors.New("this is a Karmada hub, and the record and the revisions belong to its member clusters; run this command against each member")}
+var errRecordInMembers = negativeResult{errors.New("this is a Karmada hub, and the record and the revisions belong to its member clusters; run this command against each member")}
 
 // modelsReport is what `models` prints.
 type modelsReport struct {

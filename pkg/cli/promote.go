@@ -35,11 +35,11 @@ func promoteCommand(out *output) *cobra.Command {
 		canary := s.server.Status.Canary
 		switch {
 		case canary == nil || history.Newest() == nil || history.Newest().Spec.Revision != canary.Revision:
-			return noError{fmt.Errorf("modelserver/%s has no canary to promote; see `kubectl modelkeel why %[1]s`", s.server.Name)}
+			return negativeResult{fmt.Errorf("modelserver/%s has no canary to promote; see `kubectl modelkeel why %[1]s`", s.server.Name)}
 		case canary.Phase != v1alpha1.CanaryPhaseRunning:
-			return noError{fmt.Errorf("the canary of revision %d has ended as %s: %s", canary.Revision, canary.Phase, oneLine(canary.Message))}
+			return negativeResult{fmt.Errorf("the canary of revision %d has ended as %s: %s", canary.Revision, canary.Phase, oneLine(canary.Message))}
 		case canary.StepStartedAt == nil && !full:
-			return noError{fmt.Errorf("%s; wait for that, or end all steps with --full", oneLine(canary.Message))}
+			return negativeResult{fmt.Errorf("%s; wait for that, or end all steps with --full", oneLine(canary.Message))}
 		}
 		promotion := revision.Promotion{Revision: canary.Revision, Step: canary.Step}
 		if full {

@@ -123,11 +123,11 @@ func explainPull(ctx context.Context, uri, dir string, err error) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w; run the same command to resume", err)
 	case errors.Is(err, fetch.ErrNoSignature):
-		return noError{fmt.Errorf("%w; check that the URI is the model's folder, or give a signature with --signature. `kubectl modelkeel sign URI` makes one", err)}
+		return negativeResult{fmt.Errorf("%w; check that the URI is the model's folder, or give a signature with --signature. `kubectl modelkeel sign URI` makes one", err)}
 	case errors.Is(err, fetch.ErrNotEmpty):
 		return fmt.Errorf("%w; choose another folder, or list that file in --ignore-paths", err)
 	case errors.Is(err, oms.ErrTampered), errors.Is(err, oms.ErrSignatureInvalid):
-		return noError{err}
+		return negativeResult{err}
 	}
 	return err
 }

@@ -78,7 +78,7 @@ func (r verifyReport) err() error {
 		err = errors.New(strings.Join(lines, "\n  "))
 	}
 	if errors.Is(r.firstError, oms.ErrTampered) || errors.Is(r.firstError, oms.ErrSignatureInvalid) {
-		return noError{err}
+		return negativeResult{err}
 	}
 	return err
 }

@@ -25,7 +25,7 @@ func restartCommand(out *output) *cobra.Command {
 	return onServer(cmd, func(s *session, _ []string) error {
 		// A restart changes the server's inputs, which would bring back what the rollback undid.
 		if held := s.server.Status.Rollback; held != nil {
-			return noError{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
+			return negativeResult{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
 				"correct the spec first, or delete the pods", held.To)}
 		}
 		now, err := s.rollOutAgain(cmd.Context(), "restart", v1alpha1.AnnotationRestartedAt)
@@ -55,7 +55,7 @@ func refetchCommand(out *output) *cobra.Command {
 	cmd := &cobra.Command{Use: "refetch NAME", Short: "Roll out the models that a ModelServer's sources have now", Args: oneArgument(serverArgument)}
 	return onServer(cmd, func(s *session, _ []string) error {
 		if !slices.ContainsFunc(s.server.Spec.Models, manifest.NeedsPin) {
-			return noError{fmt.Errorf("modelserver/%s has no source without a digest, so a refetch would change nothing; "+
+			return negativeResult{fmt.Errorf("modelserver/%s has no source without a digest, so a refetch would change nothing; "+
 				"to take another model, change its digest or its path", s.server.Name)}
 		}
 		endsRollback := s.server.Status.Rollback != nil
@@ -74,7 +74,7 @@ const revisionWait = 30 * time.Second
 func (s *session) rollOutAgain(ctx context.Context, command, annotation string) (string, error) {
 	for _, b := range s.server.Status.Blockers {
 		if b.Reason == v1alpha1.ReasonInvalidSpec && isCurrent(s.server) {
-			return "", noError{fmt.Errorf("a %s cannot roll out while the spec is invalid: %s", command, oneLine(b.Message))}
+			return "", negativeResult{fmt.Errorf("a %s cannot roll out while the spec is invalid: %s", command, oneLine(b.Message))}
 		}
 	}
 	now := time.Now().UTC().Format(time.RFC3339Nano)

@@ -36,19 +36,19 @@ func rollbackCommand(out *output) *cobra.Command {
 			return err
 		}
 		if len(history) == 0 {
-			return noError{fmt.Errorf("modelserver/%s has no revisions", s.server.Name)}
+			return negativeResult{fmt.Errorf("modelserver/%s has no revisions", s.server.Name)}
 		}
 		request := revision.Request{To: to, Latest: max(s.server.Status.LatestRevision, history.Newest().Spec.Revision)}
 		if !cmd.Flags().Changed("to") {
 			if held := s.server.Status.Rollback; held != nil {
-				return noError{fmt.Errorf("a rollback to revision %d holds already; choose one of %v with --to", held.To, history.Numbers())}
+				return negativeResult{fmt.Errorf("a rollback to revision %d holds already; choose one of %v with --to", held.To, history.Numbers())}
 			}
 			if request.To = history[:len(history)-1].LastSuccess(); request.To == 0 {
-				return noError{fmt.Errorf("no earlier revision has succeeded; choose one of %v with --to", history.Numbers())}
+				return negativeResult{fmt.Errorf("no earlier revision has succeeded; choose one of %v with --to", history.Numbers())}
 			}
 		}
 		if err := request.Check(history.Numbers()); err != nil {
-			return noError{err}
+			return negativeResult{err}
 		}
 		annotation := request.String()
 		// The controller ignores a value that is older than the latest revision, as a leftover. Spelt differently, it is new.

@@ -36,9 +36,9 @@ func (s *session) requestRollback(ctx context.Context, annotation string, target
 	if refusal := rollbackRefusal(s.server); refusal != "" {
 		// Left in place, the request would keep the server Stalled, and could act long after the user has given up.
 		if err := s.removeAnnotation(ctx, v1alpha1.AnnotationRollbackTo); err != nil {
-			return noError{fmt.Errorf("the controller refused the rollback (%s), and removing the annotation failed: %w", refusal, err)}
+			return negativeResult{fmt.Errorf("the controller refused the rollback (%s), and removing the annotation failed: %w", refusal, err)}
 		}
-		return noError{fmt.Errorf("the controller refused the rollback, so the request is withdrawn: %s", refusal)}
+		return negativeResult{fmt.Errorf("the controller refused the rollback, so the request is withdrawn: %s", refusal)}
 	}
 	return s.checkRolledBack(ctx, target, latest)
 }
@@ -66,7 +66,7 @@ func (s *session) checkRolledBack(ctx context.Context, target *v1alpha1.ModelSer
 			return nil
 		}
 	}
-	return noError{fmt.Errorf("there was no rollback, because another change made revision %d first; see `kubectl modelkeel history %s`, and try again",
+	return negativeResult{fmt.Errorf("there was no rollback, because another change made revision %d first; see `kubectl modelkeel history %s`, and try again",
 		s.server.Status.LatestRevision, s.server.Name)}
 }
 

@@ -23,7 +23,7 @@ import (
 )
 
 // errNotReady only sets the exit code. It is not printed, since the report gives the reasons.
-var errNotReady = noError{errors.New("not ready")}
+var errNotReady = negativeResult{errors.New("not ready")}
 
 // readinessReport is what `why` prints, for one server or for many.
 type readinessReport interface {
