@@ -39,7 +39,7 @@ func (r *modelsReport) addClusterGaps(server *v1alpha1.ModelServer) {
 	for _, c := range server.Status.Clusters {
 		listed := 0
 		for _, m := range server.Status.Models {
-			if slices.Contains(karmada.ClustersOf(m), c.Name) {
+			if slices.Contains(m.ClusterNames, c.Name) {
 				listed++
 			}
 		}

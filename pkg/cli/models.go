@@ -16,7 +16,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
 )
 
@@ -133,7 +132,7 @@ func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
 		if m.ReadyPods > 0 || uncounted && m.Revision == 0 {
 			r.Models = append(r.Models, modelRow{
 				Namespace: server.Namespace, Server: server.Name, Revision: m.Revision, Path: m.Path, Digest: m.Digest, Signer: m.Signer,
-				Clusters: karmada.ClustersOf(m), ReadyPods: m.ReadyPods,
+				Clusters: m.ClusterNames, ReadyPods: m.ReadyPods,
 			})
 		}
 	}

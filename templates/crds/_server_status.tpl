@@ -129,9 +129,11 @@ properties:
         readyPods:
           description: How many of those pods serve.
           {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
-        clusters:
-          description: The member clusters that serve the model, separated by commas. Only a Karmada hub sets them, and it sets no revision.
-          type: string
+        clusterNames:
+          description: The member clusters that serve the model. Only a Karmada hub sets them, and it sets no revision.
+          type: array
+          items:
+            type: string
         certificate:
           description: The certificate in the signature's chain that expires first. The model stops verifying when it expires.
           type: object

@@ -12,6 +12,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -85,6 +87,34 @@ func TestTheStatusFollowsClustersAndEditsAndIsNotWrittenAtRest(t *testing.T) {
 	s.Edit(server, func() { server.Spec.MinReadySeconds++ })
 	s.AwaitBlocked(server, v1alpha1.ReasonPropagating, `cluster "member1"`, fmt.Sprint("generation ", server.Generation))
 	assert.Equal(t, metav1.ConditionTrue, kube.Condition(server, v1alpha1.ConditionAvailable).Status)
+}
+
+func TestAStatusThatWasStoredWithItsClustersAsAStringOpensAndIsRewritten(t *testing.T) {
+	s := newSpace(t, "")
+	server := load(t, "serving").replay(s)
+	patchSchema := func(step string) {
+		const field = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties/models/items/properties/clusters"
+		crd := kube.Parse[unstructured.Unstructured](t, "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: modelservers.modelkeel.dev}}")
+		require.NoError(t, admin.Patch(t.Context(), crd, client.RawPatch(types.JSONPatchType, fmt.Appendf(nil, `[{"path": %q, %s}]`, field, step))))
+	}
+	raw := kube.Parse[unstructured.Unstructured](t, "{apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, metadata: {name: vllm}}")
+	hasString := func() bool { return strings.Contains(fmt.Sprint(raw.Object["status"]), "clusters:member1,member2") }
+
+	patchSchema(`"op": "add", "value": {"type": "string"}`)
+	s.Await("the schema to take the string", func(c *assert.CollectT) {
+		const status = `{"status": {"models": [{"path": "/models/llm", "digest": "sha256:a", "readyPods": 3, "clusters": "member1,member2"}]}}`
+		require.NoError(c, s.Client.Status().Patch(t.Context(), raw, client.RawPatch(types.MergePatchType, []byte(status))))
+		assert.True(c, hasString())
+	})
+	require.NoError(t, s.Refresh(server), "the Go type opens a status that has the string")
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/models/llm", Digest: "sha256:a", ReadyPods: 3}}, server.Status.Models)
+
+	patchSchema(`"op": "remove"`)
+	s.AwaitObject(raw, func(c *assert.CollectT) { assert.False(c, hasString()) })
+	startController(t)
+	s.AwaitReady(server)
+	require.Len(t, server.Status.Models, 1)
+	assert.Equal(t, []string{"member1", "member2"}, server.Status.Models[0].ClusterNames)
 }
 
 func TestAHundredMembersAndOtherKindsBindingsAreNoTrouble(t *testing.T) {

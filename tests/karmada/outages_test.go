@@ -42,7 +42,7 @@ func TestAMemberThatIsCutOffNoLongerCounts(t *testing.T) {
 		assert.Equal(t, []string{"member1 2/2 RolledOut", "member2 0/1 ClusterUnreachable"}, kube.Clusters(s.server))
 		assert.Equal(t, "2/3", s.server.Status.ReplicaSummary)
 		assert.Equal(t, metav1.ConditionUnknown, kube.Condition(s.server, v1alpha1.ConditionModelVerified).Status)
-		assert.Equal(t, "member1", s.server.Status.Models[0].Clusters)
+		assert.Equal(t, []string{"member1"}, s.server.Status.Models[0].ClusterNames)
 		s.record("unreachable")
 		models, _ := s.plugin("models")
 		assert.Contains(t, models, `the hub does not know what the cluster "member2" serves`)

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -217,6 +218,28 @@ func dropDefaults(found features) {
 	}
 }
 
+// replacedFields are the fields of a ModelServer that were given up on purpose, each with the field that replaces it.
+var replacedFields = map[string]string{"status.models[].clusters": "status.models[].clusterNames"}
+
+func dropReplacedFields(found features) {
+	for field := range replacedFields {
+		maps.DeleteFunc(found, func(feature string, _ sets.Empty) bool {
+			return strings.HasPrefix(feature, "v1alpha1/ModelServer."+field+" ")
+		})
+	}
+}
+
+func TestTheChangelogNamesEachReplacedField(t *testing.T) {
+	t.Parallel()
+	changelog, today := model.Read(t, repo.Path("CHANGELOG.md")), chartFeatures(t, loadChart(t, repo.Path(".")))
+	for field, replacement := range replacedFields {
+		assert.Contains(t, changelog, "`"+field+"`")
+		assert.Contains(t, changelog, "`"+replacement+"`")
+		assert.False(t, today.Has("v1alpha1/ModelServer."+field+" exists"), "the list has %s, which is still there", field)
+		assert.True(t, today.Has("v1alpha1/ModelServer."+replacement+" exists"), "there is no %s", replacement)
+	}
+}
+
 func TestTheChangelogNamesEachDroppedDefault(t *testing.T) {
 	t.Parallel()
 	changelog, today := model.Read(t, repo.Path("CHANGELOG.md")), chartFeatures(t, loadChart(t, repo.Path(".")))
@@ -234,6 +257,7 @@ func TestNoCRDFieldEnumValueOrChartValueOfAReleaseIsGone(t *testing.T) {
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
 		released := chartFeatures(t, loadChart(t, tree))
 		dropDefaults(released)
+		dropReplacedFields(released)
 		lostIn := func(loaded *helmchart.Chart) []string {
 			return sets.List(released.Difference(chartFeatures(t, loaded)))
 		}

@@ -124,9 +124,8 @@ type ModelStatus struct {
 	Signer string `json:"signer,omitempty"`
 	// ReadyPods is how many of those pods serve.
 	ReadyPods int32 `json:"readyPods,omitempty"`
-	// Clusters are the member clusters that serve the model, separated by commas. Only a Karmada hub sets them, and it sets no Revision.
-	// It is not a slice, so that programs can go on comparing a ModelStatus with ==.
-	Clusters string `json:"clusters,omitempty"`
+	// ClusterNames are the member clusters that serve the model. Only a Karmada hub sets them, and it sets no Revision.
+	ClusterNames []string `json:"clusterNames,omitempty"`
 	// Certificate is set if the model stops verifying when a certificate expires.
 	Certificate *CertificateStatus `json:"certificate,omitempty"`
 }

@@ -51,11 +51,6 @@ func IsClaimed(server *v1alpha1.ModelServer) bool {
 		metav1.HasAnnotation(server.ObjectMeta, "clusterpropagationpolicy.karmada.io/name")
 }
 
-// ClustersOf returns the member clusters that serve a model of a hub's status.
-func ClustersOf(model v1alpha1.ModelStatus) []string {
-	return strings.FieldsFunc(model.Clusters, func(r rune) bool { return r == ',' })
-}
-
 // ResourceBinding says to which clusters Karmada sends one object, and what each of them reports.
 //
 // +kubebuilder:object:root=true
@@ -113,6 +108,8 @@ type MemberStatus struct {
 }
 
 // Report is what files/karmada/status.lua makes of a member's ModelServer.
+//
+// +kubebuilder:object:generate=false
 type Report struct {
 	// HubGeneration is the hub's generation that the member's copy was made from.
 	HubGeneration int64 `json:"hubGeneration"`

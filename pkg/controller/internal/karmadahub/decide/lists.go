@@ -3,12 +3,10 @@ package decide
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/karmada"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 )
 
@@ -22,7 +20,7 @@ const (
 func (r *rollUp) models() (models []v1alpha1.ModelStatus) {
 	for _, m := range r.hosts {
 		for _, model := range m.status.Models {
-			// The controller of the first release gives a model neither a revision nor a count of pods.
+			// If a member gives a model neither a revision nor a count of pods, all of its ready pods serve that model.
 			if model.Revision == 0 && model.ReadyPods == 0 {
 				model.ReadyPods = m.status.ReadyReplicas
 			}
@@ -38,7 +36,7 @@ func (r *rollUp) models() (models []v1alpha1.ModelStatus) {
 				})
 			}
 			models[i].ReadyPods += model.ReadyPods
-			models[i].Clusters = strings.Join(slices.Compact(append(karmada.ClustersOf(models[i]), m.name)), ",")
+			models[i].ClusterNames = slices.Compact(append(models[i].ClusterNames, m.name))
 		}
 	}
 	return models[:min(len(models), maxModels)]

@@ -235,7 +235,7 @@ func TestAnEvictedMemberCountsForAsLongAsItRunsTheServer(t *testing.T) {
 	}
 	server := failOver(serving("a"), serving("b", blocked("ModelVerifying")))
 	assert.Equal(t, "True StableInstanceFound", state(server, "Available"))
-	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:a", Signer: "release", ReadyPods: 1, Clusters: "a"}}, server.Status.Models)
+	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:a", Signer: "release", ReadyPods: 1, ClusterNames: []string{"a"}}}, server.Status.Models)
 
 	server = failOver(serving("a", is("ModelVerified=False ModelTampered"), is("Ready=False ModelTampered")), serving("b"))
 	assert.Equal(t, "False ModelTampered", state(server, "ModelVerified"))
@@ -290,8 +290,8 @@ func TestModelsAndWarningsAreMerged(t *testing.T) {
 		serving("b", warns("all"), warns("one")),
 		serving("released", warns("all"), func(m *member) { m.Status.Models = []v1alpha1.ModelStatus{{Path: "/m", Digest: "sha256:b"}} })))
 	assert.Equal(t, []v1alpha1.ModelStatus{
-		{Path: "/m", Digest: "sha256:a", Signer: "release", ReadyPods: 2, Clusters: "a,b"},
-		{Path: "/m", Digest: "sha256:b", ReadyPods: 1, Clusters: "released"},
+		{Path: "/m", Digest: "sha256:a", Signer: "release", ReadyPods: 2, ClusterNames: []string{"a", "b"}},
+		{Path: "/m", Digest: "sha256:b", ReadyPods: 1, ClusterNames: []string{"released"}},
 	}, server.Status.Models)
 	assert.Equal(t, v1alpha1.WarningDigestsDiffer, server.Status.Warnings[0].Reason)
 	assert.Equal(t, []v1alpha1.Warning{{Reason: "W", Message: "all"}, {Reason: "W", Message: `cluster "b": one`}}, server.Status.Warnings[1:])
