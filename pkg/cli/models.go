@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 
@@ -125,11 +124,9 @@ func (s scope) listRevisions(ctx context.Context) (map[client.ObjectKey][]*v1alp
 // addCurrent adds the models that a server serves now.
 func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
 	status := &server.Status
-	counted := slices.ContainsFunc(status.Models, func(m v1alpha1.ModelStatus) bool { return m.ReadyPods > 0 })
-	// The controller of the first release does not say which pods have a model.
-	uncounted := status.ReadyReplicas > 0 && !counted
+	uncounted := status.ReadyReplicas > 0 && !slices.ContainsFunc(status.Models, func(m v1alpha1.ModelStatus) bool { return m.ReadyPods > 0 })
 	for _, m := range status.Models {
-		if m.ReadyPods > 0 || uncounted && m.Revision == 0 {
+		if m.ReadyPods > 0 {
 			r.Models = append(r.Models, modelRow{
 				Namespace: server.Namespace, Server: server.Name, Revision: m.Revision, Path: m.Path, Digest: m.Digest, Signer: m.Signer,
 				Clusters: m.ClusterNames, ReadyPods: m.ReadyPods,
@@ -144,7 +141,7 @@ func (r *modelsReport) addCurrent(server *v1alpha1.ModelServer) {
 	case len(status.Clusters) > 0:
 		r.addClusterGaps(server)
 	case uncounted:
-		r.addGap(server, "it has ready pods, but its status does not say which models they serve; the controller may be of the first release")
+		r.addGap(server, "it has ready pods, but its status does not say which models they serve")
 	case slices.ContainsFunc(status.Record, func(e v1alpha1.RecordEntry) bool { return e.Unverified && e.Until == nil }):
 		r.addGap(server, "a pod can answer though its check has failed or is unknown")
 	}
@@ -188,15 +185,8 @@ func (r modelsReport) String() string {
 }
 
 func (r modelsReport) table() string {
-	number := func(n int64) string {
-		if n == 0 {
-			return "unknown"
-		}
-		return strconv.FormatInt(n, 10)
-	}
 	header := []string{"NAMESPACE", "SERVER", "REVISION", "PATH", "DIGEST", "SIGNER"}
-	onHub := len(r.Models[0].Clusters) > 0
-	if onHub {
+	if len(r.Models[0].Clusters) > 0 {
 		header[2] = "CLUSTERS"
 	}
 	rows := [][]string{append(header, "READY PODS")}
@@ -204,16 +194,16 @@ func (r modelsReport) table() string {
 		rows[0] = append(header, "FROM", "UNTIL")
 	}
 	for _, m := range r.Models {
-		row := []string{m.Namespace, m.Server, number(m.Revision), cmp.Or(m.Path, "none"), cmp.Or(m.Digest, "unknown"), cmp.Or(m.Signer, "unknown")}
+		row := []string{m.Namespace, m.Server, fmt.Sprint(m.Revision), cmp.Or(m.Path, "none"), cmp.Or(m.Digest, "unknown"), cmp.Or(m.Signer, "unknown")}
 		if m.Unverified {
 			row[4] = "UNVERIFIED"
 		}
-		if onHub {
-			row[2] = strings.Join(m.Clusters, ",")
+		if m.Revision == 0 {
+			row[2] = cmp.Or(strings.Join(m.Clusters, ","), "unknown")
 		}
 		switch {
 		case r.At == nil:
-			row = append(row, number(int64(m.ReadyPods)))
+			row = append(row, fmt.Sprint(m.ReadyPods))
 		case m.ServedUntil == nil:
 			row = append(row, utc(m.ServedFrom.Time), "now")
 		default:

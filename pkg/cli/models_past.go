@@ -42,7 +42,7 @@ func (r *modelsReport) addPast(server *v1alpha1.ModelServer, revisions []*v1alph
 	case created.After(*r.At):
 		r.addGap(server, "it was created at "+utc(created.Time)+"; an earlier server of this name may have served then")
 	case since == nil:
-		r.addGap(server, "it has no status.record; the controller is of release 0.1, or has not seen the server")
+		r.addGap(server, "it has no status.record; check that the controller runs and is up to date")
 	case incomplete:
 		r.addGap(server, "its record is complete only from "+utc(since.Time))
 	}

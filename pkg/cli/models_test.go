@@ -106,7 +106,7 @@ func TestWhatServesNowIsListedAndReadyPodsAreNeverPassedOver(t *testing.T) {
 	}
 	assert.Equal(t, "SERVER   REVISION   PATH   DIGEST   SIGNER    READY PODS\nllm      1          /m     a        release   2",
 		now(1, v1alpha1.ModelStatus{Path: "/m", Digest: "a", Revision: 1, Signer: "release", ReadyPods: 2}, v1alpha1.ModelStatus{Path: "/m", Digest: "b", Revision: 2}))
-	assert.Regexp(t, `(?s)llm +unknown +/m +a +unknown +unknown\n.*first release`, now(1, v1alpha1.ModelStatus{Path: "/m", Digest: "a"}))
+	assert.Contains(t, now(1, v1alpha1.ModelStatus{Path: "/m", Digest: "a"}), "llm: it has ready pods, but its status does not say which models they serve")
 	assert.Contains(t, now(0), "llm: it has ready pods but lists no models")
 }
 

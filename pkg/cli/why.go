@@ -39,8 +39,6 @@ type serverReport struct {
 	Current bool                       `json:"current"`
 	Status  v1alpha1.ModelServerStatus `json:"status"`
 	Pods    []podReport                `json:"pods"`
-	// DefaultProbe names the container that was given a readiness probe.
-	DefaultProbe string `json:"defaultProbe,omitempty"`
 	// Activator is "asleep" or "waking" while the activator stands in for the server.
 	Activator string `json:"activator,omitempty"`
 	// Autoscalers are those that target the server. AutoscalersError says why they could not be listed.
@@ -169,7 +167,6 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 		}
 	}
 	for _, d := range deployments.Items {
-		r.DefaultProbe = cmp.Or(r.DefaultProbe, d.Annotations[v1alpha1.AnnotationDefaultProbe])
 		if manifest.Role(&d) == v1alpha1.RoleActivator && server.Status.ReadyReplicas == 0 {
 			r.Activator = map[bool]string{true: asleep, false: waking}[manifest.Replicas(server) == 0]
 		}

@@ -101,11 +101,6 @@ func (r serverReport) tree() treeNode {
 	for _, w := range r.Status.Warnings {
 		add(styleWarning, w.Reason, w.Message)
 	}
-	// The controller of the first release writes no warnings.
-	if r.DefaultProbe != "" && !slices.ContainsFunc(r.Status.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == v1alpha1.WarningDefaultProbe }) {
-		add(styleWarning, v1alpha1.WarningDefaultProbe, fmt.Sprintf("container %q has only a default probe, which may not see a model that is still loading; "+
-			"see `kubectl modelkeel probe set`", r.DefaultProbe))
-	}
 	return root
 }
 

@@ -18,9 +18,8 @@ func TestTheTreeIsColouredOnATerminalAndAMessageCannotSteerIt(t *testing.T) {
 	assert.Equal(t, "\x1b[31m✗ modelserver/llm\x1b[0m\n├─ \x1b[31m✗ ModelTampered\x1b[0m  a ^[[2Jb\n└─ \x1b[33m… ModelVerifying\x1b[0m", r.String())
 }
 
-func TestTheDefaultProbeIsShownOnceWithOrWithoutWarningsInTheStatus(t *testing.T) {
-	r := serverReport{Name: "llm", Ready: true, Current: true, DefaultProbe: "server"}
-	assert.Regexp(t, `^✓ modelserver/llm\n└─ ! DefaultProbe  container "server".*$`, r.String())
+func TestEachWarningIsShown(t *testing.T) {
+	r := serverReport{Name: "llm", Ready: true, Current: true}
 	r.Status.Warnings = []v1alpha1.Warning{{Reason: v1alpha1.WarningGuessedPort, Message: "a"}, {Reason: v1alpha1.WarningDefaultProbe, Message: "b"}}
 	assert.Equal(t, "✓ modelserver/llm\n├─ ! GuessedPort  a\n└─ ! DefaultProbe  b", r.String())
 }

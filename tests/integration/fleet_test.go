@@ -73,7 +73,7 @@ func TestWhyShowsTheAutoscalerAndWorksForAUserWhoMayNotListThem(t *testing.T) {
 	assert.Contains(t, out, "✓ autoscaler/llm  PolicyApplied, 1 desired")
 	assert.NotContains(t, out, other.Name)
 	assert.Equal(t, 1, strings.Count(out, "DefaultProbe"), out)
-	assert.Contains(t, mustPlugin(s, "why", "llm", "-o", "json"), `"defaultProbe": "server"`)
+	assert.Regexp(t, `"reason": "DefaultProbe",\s+"message": "container \\"server\\"`, mustPlugin(s, "why", "llm", "-o", "json"))
 	assert.Regexp(t, `! autoscaler unknown .*forbidden`, mustPlugin(s, "why", "llm", "--as", "ada"))
 }
 
