@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/rand"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -45,11 +46,7 @@ func promoteCommand(out *output) *cobra.Command {
 		if full {
 			promotion.Step = 0
 		}
-		annotation := promotion.String()
-		// The controller ignores a value that is older than the revision, as a leftover. Spelt differently, it is new.
-		if history.Newest().Annotations[v1alpha1.AnnotationPromote] == annotation {
-			annotation = "0" + annotation
-		}
+		annotation := revision.UnlikeLeftover(history.Newest(), v1alpha1.AnnotationPromote, promotion.String(), rand.Text())
 		if err := s.annotate(cmd.Context(), v1alpha1.AnnotationPromote, annotation); err != nil {
 			return err
 		}

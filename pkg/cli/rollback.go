@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"crypto/rand"
 	"fmt"
 	"time"
 
@@ -50,11 +51,7 @@ func rollbackCommand(out *output) *cobra.Command {
 		if err := request.Check(history.Numbers()); err != nil {
 			return negativeResult{err}
 		}
-		annotation := request.String()
-		// The controller ignores a value that is older than the latest revision, as a leftover. Spelt differently, it is new.
-		if history.Newest().Annotations[v1alpha1.AnnotationRollbackTo] == annotation {
-			annotation = "0" + annotation
-		}
+		annotation := revision.UnlikeLeftover(history.Newest(), v1alpha1.AnnotationRollbackTo, request.String(), rand.Text())
 		if err := s.requestRollback(cmd.Context(), annotation, history.Find(request.To).ModelServerRevision, request.Latest, timeout); err != nil {
 			return err
 		}

@@ -39,10 +39,10 @@ const (
 	// AnnotationRefetchedAt on a ModelServer ends the pins of its sources when it changes, so that new pods fetch what the sources have now.
 	AnnotationRefetchedAt = "modelkeel.dev/refetched-at"
 	// AnnotationRollbackTo on a ModelServer asks for a rollback, as "<revision>@<latest revision>".
-	// The controller obeys it only while the second number is that of the latest revision.
+	// The controller obeys it only while the second number is that of the latest revision. It may end in "#<nonce>".
 	AnnotationRollbackTo = "modelkeel.dev/rollback-to"
 	// AnnotationPromote on a ModelServer ends a canary's step, as "<revision>/<step>", or all of its steps, as "<revision>/full".
-	// The controller obeys it only while the canary is at that revision and step.
+	// The controller obeys it only while the canary is at that revision and step. It may end in "#<nonce>".
 	AnnotationPromote = "modelkeel.dev/promote"
 	// AnnotationChangeCause is copied from a ModelServer to each new revision, as it is for a Deployment.
 	AnnotationChangeCause = "kubernetes.io/change-cause"

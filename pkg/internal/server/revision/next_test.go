@@ -89,6 +89,12 @@ func TestNext(t *testing.T) {
 		"a request that is older than the latest": {
 			server: request("1@2"), history: fixture.History(first, annotated(withTemplate(2, ""), v1alpha1.AnnotationRollbackTo, "1@2")), want: "nothing$",
 		},
+		"a leftover with a nonce added": {
+			server: request("1@2#abc"), history: fixture.History(first, annotated(withTemplate(2, ""), v1alpha1.AnnotationRollbackTo, "1@2")), want: "template-1 from 2 to 1 for Requested$",
+		},
+		"a leftover with a zero in front": {
+			server: request("01@2"), history: fixture.History(first, annotated(withTemplate(2, ""), v1alpha1.AnnotationRollbackTo, "1@2")), want: "template-1 from 2 to 1 for Requested$",
+		},
 		"a malformed request delays nothing": {server: request("1"), history: both, in: revision.Input{InputHash: "other"}, want: "the spec" + refused + `"1" is not`},
 		"a request for no revision":          {server: request("7@2"), history: both, want: "nothing" + refused + "revision 7 does not exist"},
 		"a request for a damaged revision":   {server: request("1@2"), history: fixture.History(withTemplate(1, "damaged"), second), want: "nothing" + refused + ".* is damaged"},

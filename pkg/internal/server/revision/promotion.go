@@ -23,7 +23,8 @@ func (p Promotion) String() string {
 
 // AskedOf reports whether the server's annotation asks for this promotion of its latest revision.
 // A value that was there when that revision was made is a leftover, such as that of an earlier server of the same name.
+// The revision may have leading zeros.
 func (p Promotion) AskedOf(server *v1alpha1.ModelServer, latest *Revision) bool {
 	text := server.Annotations[v1alpha1.AnnotationPromote]
-	return strings.TrimLeft(strings.TrimSpace(text), "0") == p.String() && text != latest.Annotations[v1alpha1.AnnotationPromote]
+	return strings.TrimLeft(withoutNonce(text), "0") == p.String() && text != latest.Annotations[v1alpha1.AnnotationPromote]
 }

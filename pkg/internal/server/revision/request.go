@@ -33,7 +33,7 @@ func PendingRequest(server *v1alpha1.ModelServer, revisions State) (*Request, er
 }
 
 func parseRequest(text string) (Request, error) {
-	to, latest, _ := strings.Cut(strings.TrimSpace(text), "@")
+	to, latest, _ := strings.Cut(withoutNonce(text), "@")
 	var r Request
 	var errTo, errLatest error
 	r.To, errTo = strconv.ParseInt(to, 10, 64)
@@ -42,6 +42,20 @@ func parseRequest(text string) (Request, error) {
 		return r, fmt.Errorf(`%.40q is not "<revision>@<latest revision>"`, text)
 	}
 	return r, nil
+}
+
+// UnlikeLeftover returns the value to write for a rollback or a promotion. The controller ignores a value that the annotation
+// already had when the latest revision was made, so such a value gets "#<nonce>" appended.
+func UnlikeLeftover(latest *Revision, annotation, value, nonce string) string {
+	if latest.Annotations[annotation] == value {
+		return value + "#" + nonce
+	}
+	return value
+}
+
+func withoutNonce(text string) string {
+	value, _, _ := strings.Cut(text, "#")
+	return strings.TrimSpace(value)
 }
 
 // Check returns why the request cannot be met, given the numbers of the revisions that exist.
