@@ -52,7 +52,7 @@ func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Ta
 	// At a count of 0, a ModelServer keeps its last pod for as long as its activator cannot start.
 	hasLoad := !inputs.AwaitsFirstPod && (inputs.Current > 0 || hasReadyPod(scale, listPods))
 	var waitingFailure string
-	inputs.Waiting, waitingFailure = countWaiting(ctx, t, scale)
+	inputs.Waiting, waitingFailure = countWaiting(ctx, t)
 
 	var estimate *decide.Load
 	var pods []podLoad

@@ -7,7 +7,6 @@ import (
 	"math"
 	"time"
 
-	autoscalingv1 "k8s.io/api/autoscaling/v1"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler/target"
@@ -35,8 +34,8 @@ func readProxy(ctx context.Context, pod *corev1.Pod, path string, timeout time.D
 }
 
 // countWaiting returns how many requests wait at the target's activator, and why some of its pods could not be asked.
-func countWaiting(ctx context.Context, t target.Target, scale *autoscalingv1.Scale) (waiting int64, failure string) {
-	activators, err := t.Activators(ctx, scale)
+func countWaiting(ctx context.Context, t target.Target) (waiting int64, failure string) {
+	activators, err := t.Activators(ctx)
 	if err != nil {
 		return 0, "listing the activator's pods: " + err.Error()
 	}

@@ -80,8 +80,8 @@ func (w *waker) call(ctx context.Context, autoscaler types.NamespacedName, watch
 // hasWaitingRequest reports whether a request has waited for the Autoscaler's target since the last call.
 func (r *reconciler) hasWaitingRequest(ctx context.Context, a *v1alpha1.Autoscaler) bool {
 	var activators []corev1.Pod
-	if server := kube.ServerScaledToZeroBy(a); server != "" && r.enabled {
-		activators, _ = r.targets.Activators(ctx, client.ObjectKey{Namespace: a.Namespace, Name: server}) // The next round reports an error.
+	if t, err := r.targets.Of(a); err == nil && r.enabled && kube.ServerScaledToZeroBy(a) != "" {
+		activators, _ = t.Activators(ctx) // The next round reports an error.
 	}
 	return r.waker.watch(client.ObjectKeyFromObject(a), activators)
 }

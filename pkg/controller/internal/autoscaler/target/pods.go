@@ -19,7 +19,6 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
@@ -90,22 +89,17 @@ func (t Target) Pods(ctx context.Context, scale *autoscalingv1.Scale, earlier Po
 	return pods, nil
 }
 
-// Activators returns the pods of a ModelServer's activator that answer, including those that are draining.
-func (c *Client) Activators(ctx context.Context, server client.ObjectKey) ([]corev1.Pod, error) {
+// Activators returns the pods of the target's activator that answer, including those that are draining. Only a ModelServer can have any.
+func (t Target) Activators(ctx context.Context) ([]corev1.Pod, error) {
+	if t.kind.Group != v1alpha1.GroupVersion.Group || t.kind.Kind != v1alpha1.KindModelServer {
+		return nil, nil
+	}
 	var list corev1.PodList
-	err := c.Cache.List(ctx, &list, client.InNamespace(server.Namespace), client.MatchingFields{kube.ServerIndex: server.Name},
+	err := t.client.Cache.List(ctx, &list, client.InNamespace(t.key.Namespace), client.MatchingFields{kube.ServerIndex: t.key.Name},
 		client.MatchingLabels{v1alpha1.LabelRole: v1alpha1.RoleActivator})
 	return slices.DeleteFunc(list.Items, func(pod corev1.Pod) bool {
 		return podstate.AgentAddress(&pod) == "" || podstate.AgentStatus(&pod).State.Running == nil
 	}), err
-}
-
-// Activators is [Client.Activators] for any target. One that is no ModelServer with an activator has none.
-func (t Target) Activators(ctx context.Context, scale *autoscalingv1.Scale) ([]corev1.Pod, error) {
-	if !strings.HasSuffix(scale.Status.Selector, manifest.NotActivator) {
-		return nil, nil
-	}
-	return t.client.Activators(ctx, t.key)
 }
 
 // ObeysDeletionCost is false for a StatefulSet, which always stops its last pod.

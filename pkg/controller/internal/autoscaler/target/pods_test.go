@@ -13,6 +13,10 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/client/fake"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 )
 
 // ownerChain is a cluster with one pod. Each entry, like "apps/v1 ReplicaSet a", controls the one before it, and the first controls the pod.
@@ -70,5 +74,31 @@ func TestACustomTargetsPodsAreFoundThroughTheirOwnersWhichAreReadOnce(t *testing
 			assert.Len(t, pods.Live, 1, owners)
 			assert.Zero(t, cluster.gets, owners)
 		}
+	}
+}
+
+func TestOnlyAModelServerHasActivators(t *testing.T) {
+	pod := func(name, server, role string) *corev1.Pod {
+		return &corev1.Pod{
+			ObjectMeta: metav1.ObjectMeta{Namespace: "ml", Name: name, Labels: map[string]string{v1alpha1.LabelServer: server, v1alpha1.LabelRole: role}},
+			Spec: corev1.PodSpec{InitContainers: []corev1.Container{{
+				Name: v1alpha1.AgentName, Ports: []corev1.ContainerPort{{Name: v1alpha1.AgentName, ContainerPort: 9913}},
+			}}},
+			Status: corev1.PodStatus{PodIP: "127.0.0.1", InitContainerStatuses: []corev1.ContainerStatus{{
+				Name: v1alpha1.AgentName, State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}},
+			}}},
+		}
+	}
+	cache := fake.NewClientBuilder().WithIndex(&corev1.Pod{}, kube.ServerIndex, kube.IndexByServer).WithObjects(
+		pod("activator", "llm", v1alpha1.RoleActivator), pod("stable", "llm", v1alpha1.RoleStable), pod("another's", "other", v1alpha1.RoleActivator)).Build()
+	for kind, want := range map[string][]string{"ModelServer.modelkeel.dev": {"activator"}, "ModelServer.a.example": nil, "Deployment.apps": nil} {
+		target := Target{client: &Client{Cache: cache}, key: client.ObjectKey{Namespace: "ml", Name: "llm"}, kind: schema.ParseGroupKind(kind).WithVersion("v1")}
+		pods, err := target.Activators(t.Context())
+		require.NoError(t, err)
+		var names []string
+		for _, pod := range pods {
+			names = append(names, pod.Name)
+		}
+		assert.Equal(t, want, names, kind)
 	}
 }
