@@ -13,13 +13,11 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 )
 
-func (r *rollUp) conditions() (conditions []metav1.Condition) {
-	add := func(kind string, c metav1.Condition) {
+func (r *rollUp) conditions() []metav1.Condition {
+	conditions := slices.Clone(r.Server.Status.Conditions)
+	set := func(kind string, c metav1.Condition) {
 		c.Type, c.ObservedGeneration, c.LastTransitionTime = kind, r.Server.Generation, r.timestamp()
-		if old := meta.FindStatusCondition(r.Server.Status.Conditions, kind); old != nil && old.Status == c.Status {
-			c.LastTransitionTime = old.LastTransitionTime
-		}
-		conditions = append(conditions, c)
+		meta.SetStatusCondition(&conditions, c)
 	}
 	ready := r.ready()
 	stalled := r.stalled(ready)
@@ -27,16 +25,18 @@ func (r *rollUp) conditions() (conditions []metav1.Condition) {
 	if ready.Status != metav1.ConditionTrue && stalled.Status != metav1.ConditionTrue {
 		reconciling = condition(metav1.ConditionTrue, ready.Reason, ready.Message)
 	}
-	add(v1alpha1.ConditionReady, ready)
-	add(v1alpha1.ConditionAvailable, r.available(ready))
-	add(v1alpha1.ConditionReconciling, reconciling)
-	add(v1alpha1.ConditionStalled, stalled)
+	set(v1alpha1.ConditionReady, ready)
+	set(v1alpha1.ConditionAvailable, r.available(ready))
+	set(v1alpha1.ConditionReconciling, reconciling)
+	set(v1alpha1.ConditionStalled, stalled)
 	// An OverridePolicy can give one member models that the hub's spec does not have.
 	if len(r.Server.Spec.Models) > 0 || slices.ContainsFunc(r.hosts, func(m member) bool { return m.condition(v1alpha1.ConditionModelVerified) != nil }) {
-		add(v1alpha1.ConditionModelVerified, r.modelVerified(ready))
+		set(v1alpha1.ConditionModelVerified, r.modelVerified(ready))
+	} else {
+		meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionModelVerified)
 	}
-	add(v1alpha1.ConditionReferencedDataReady, r.trueUnlessFalse(v1alpha1.ConditionReferencedDataReady, v1alpha1.ReasonResolved, "no cluster reports missing data"))
-	add(v1alpha1.ConditionQuotaGranted, r.trueUnlessFalse(v1alpha1.ConditionQuotaGranted, v1alpha1.ReasonGranted, "no cluster reports a pod that is refused for quota"))
+	set(v1alpha1.ConditionReferencedDataReady, r.trueUnlessFalse(v1alpha1.ConditionReferencedDataReady, v1alpha1.ReasonResolved, "no cluster reports missing data"))
+	set(v1alpha1.ConditionQuotaGranted, r.trueUnlessFalse(v1alpha1.ConditionQuotaGranted, v1alpha1.ReasonGranted, "no cluster reports a pod that is refused for quota"))
 	return conditions
 }
 
