@@ -1,6 +1,6 @@
 // Package autoscaler reconciles Autoscalers. At each interval an Autoscaler has one round:
 //
-//	find the target → observe → scaling.Evaluate → scaling.Decide → set the replicas → write the status
+//	find the target → observe → decide.Evaluate → decide.Decide → set the replicas → write the status
 //
 // Observing means scraping pods and calling webhooks, which a reconcile must not wait for. So a round
 // takes two reconciles: the first starts observing in the background, and the second acts on the result.
@@ -32,24 +32,24 @@ type reconciler struct {
 	caller  *caller
 	events  kube.Recorder
 	clock   clock.PassiveClock
-	states  stateStore
-	waker   *waker
-	// inBackground runs work in a goroutine, and has the Autoscaler reconciled when the work ends.
-	inBackground func(autoscaler types.NamespacedName, work func(context.Context)) context.CancelFunc
+	states  kube.PerObject[state]
+	// inBackground runs work in a goroutine, which outlives the reconcile that starts it.
+	inBackground func(work func(context.Context)) context.CancelFunc
+	// enqueue has an Autoscaler reconciled.
+	enqueue func(types.NamespacedName)
 }
 
 func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
 	a := &v1alpha1.Autoscaler{}
 	err := r.client.Get(ctx, request.NamespacedName, a)
 	if apierrors.IsNotFound(err) || a.DeletionTimestamp != nil {
-		r.states.forget(request.NamespacedName)
-		r.waker.watch(request.NamespacedName, nil)
+		r.forget(request.NamespacedName)
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
 		return reconcile.Result{}, err
 	}
-	s := r.states.get(a)
+	s := r.stateOf(a)
 	switch {
 	case s.round == nil && !r.clock.Now().Before(s.nextRound):
 		s, err = r.startRound(ctx, a, s)
@@ -63,10 +63,10 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 		log.FromContext(ctx).Error(err, "reconciling an Autoscaler")
 	}
 	// The status does not tell whether the target is asleep, as someone may have scaled it since the last round.
-	if s.round == nil && r.hasWaitingRequest(ctx, a) && !meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionStalled) {
+	if s.round == nil && r.hasWaitingRequest(ctx, a, s.activators) && !meta.IsStatusConditionTrue(a.Status.Conditions, v1alpha1.ConditionStalled) {
 		s.nextRound = r.clock.Now()
 	}
-	r.states.put(request.NamespacedName, s)
+	r.states.Set(request.NamespacedName, s)
 	if s.round != nil {
 		return reconcile.Result{}, nil
 	}
@@ -85,8 +85,9 @@ func (r *reconciler) startRound(ctx context.Context, a *v1alpha1.Autoscaler, s s
 		return r.report(ctx, a, s, scaleResult{blocker: blocker})
 	}
 	started, previous := &round{}, s.history
-	started.cancel = r.inBackground(client.ObjectKeyFromObject(a), func(ctx context.Context) {
+	started.cancel = r.inBackground(func(ctx context.Context) {
 		started.result.Store(new(observe(ctx, r.caller, a, t, previous, now)))
+		r.enqueue(client.ObjectKeyFromObject(a))
 	})
 	s.round = started
 	return s, nil

@@ -1,8 +1,8 @@
 package autoscaler
 
 import (
+	"cmp"
 	"context"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -30,6 +30,8 @@ type state struct {
 	// round is nil between rounds.
 	round     *round
 	nextRound time.Time
+	// activators has an open call to each pod of the target's activator, if the Autoscaler may take the target to zero.
+	activators *activatorCalls
 
 	history history
 	window  decide.Window
@@ -84,7 +86,7 @@ func (s state) after(result scaleResult, now time.Time) state {
 
 // afterEdit returns the state for a new or edited Autoscaler. It keeps what the edit leaves valid, and is due for a round.
 func (s state) afterEdit(a *v1alpha1.Autoscaler) state {
-	next := state{uid: a.UID, generation: a.Generation, spec: *a.Spec.DeepCopy()}
+	next := state{uid: a.UID, generation: a.Generation, spec: *a.Spec.DeepCopy(), activators: cmp.Or(s.activators, &activatorCalls{cancels: map[types.UID]context.CancelFunc{}})}
 	if s.uid != a.UID || s.spec.ScaleTargetRef != a.Spec.ScaleTargetRef {
 		return next
 	}
@@ -104,38 +106,26 @@ func (s state) cancelRound() {
 	}
 }
 
-// stateStore holds the state of every Autoscaler.
-type stateStore struct {
-	mu     sync.Mutex
-	byName map[types.NamespacedName]state
-}
-
-// get returns an Autoscaler's state. If the Autoscaler was edited, it cancels the round that is under way.
-func (store *stateStore) get(a *v1alpha1.Autoscaler) state {
-	store.mu.Lock()
-	defer store.mu.Unlock()
-	name := client.ObjectKeyFromObject(a)
-	s, known := store.byName[name]
-	if s.uid == a.UID && s.generation == a.Generation {
-		return s
+// stateOf returns an Autoscaler's state. If the Autoscaler was edited, it cancels the round that is under way.
+func (r *reconciler) stateOf(a *v1alpha1.Autoscaler) state {
+	stored := r.states.Get(client.ObjectKeyFromObject(a))
+	if stored.uid == a.UID && stored.generation == a.Generation {
+		return stored
 	}
-	s.cancelRound()
-	if s = s.afterEdit(a); known && s.history.webhookFailures == nil {
-		forgetMetrics(name) // The policies' ids, which label a metric, may have changed.
+	stored.cancelRound()
+	next := stored.afterEdit(a)
+	if stored.uid != "" && next.history.webhookFailures == nil {
+		forgetMetrics(client.ObjectKeyFromObject(a)) // The policies' ids, which label a metric, may have changed.
 	}
-	return s
+	return next
 }
 
-func (store *stateStore) put(name types.NamespacedName, s state) {
-	store.mu.Lock()
-	defer store.mu.Unlock()
-	store.byName[name] = s
-}
-
-func (store *stateStore) forget(name types.NamespacedName) {
-	store.mu.Lock()
-	defer store.mu.Unlock()
-	store.byName[name].cancelRound()
-	delete(store.byName, name)
+// forget ends all that is kept or runs for an Autoscaler that is gone.
+func (r *reconciler) forget(name types.NamespacedName) {
+	if s := r.states.Get(name); s.uid != "" {
+		s.cancelRound()
+		s.activators.keepOnly(nil)
+	}
+	r.states.Delete(name)
 	forgetMetrics(name)
 }

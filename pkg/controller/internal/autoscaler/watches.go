@@ -8,7 +8,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"k8s.io/apimachinery/pkg/types"
 	typedautoscalingv1 "k8s.io/client-go/kubernetes/typed/autoscaling/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/utils/clock"
@@ -45,12 +44,11 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return err
 	}
 	queue := fairqueue.New()
-	inBackground := func(autoscaler types.NamespacedName, work func(context.Context)) context.CancelFunc {
+	inBackground := func(work func(context.Context)) context.CancelFunc {
 		ctx, cancel := context.WithCancel(ctx)
 		go func() {
 			defer cancel()
 			work(ctx)
-			queue.Wake(autoscaler)
 		}()
 		return cancel
 	}
@@ -58,7 +56,6 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		Watches(&v1alpha1.Autoscaler{}, fairqueue.EditsFirst(func(a *v1alpha1.Autoscaler) int64 { return a.Status.ObservedGeneration })).
 		Watches(&corev1.Pod{}, autoscalersOfActivator(mgr.GetCache())).
 		Complete(&reconciler{
-			waker:        &waker{ctx: ctx, notify: queue.Wake, autoscalers: map[types.NamespacedName]*wakeWatch{}},
 			enabled:      opts.Enabled,
 			client:       mgr.GetClient(),
 			targets:      &target.Client{Kinds: opts.Kinds, REST: scales.RESTClient(), Cache: mgr.GetCache(), Uncached: mgr.GetAPIReader()},
@@ -66,7 +63,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 			events:       kube.NewRecorder(mgr, "Scale"),
 			clock:        clock.RealClock{},
 			inBackground: inBackground,
-			states:       stateStore{byName: map[types.NamespacedName]state{}},
+			enqueue:      queue.Wake,
 		})
 }
 
