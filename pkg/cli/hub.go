@@ -22,9 +22,14 @@ func isHub(c client.Client) bool {
 	return err == nil
 }
 
+// isOnHub is [isHub] for a server that has been read. A status with a revision is not a hub's, which saves asking.
+func isOnHub(c client.Client, server *v1alpha1.ModelServer) bool {
+	return server.Status.LatestRevision == 0 && isHub(c)
+}
+
 // readHistory returns the server's revisions. On a hub, it says where they are.
 func (s *session) readHistory(ctx context.Context) (revision.History, error) {
-	if s.server.Status.LatestRevision == 0 && isHub(s.client) {
+	if isOnHub(s.client, s.server) {
 		return nil, errRevisionsInMembers
 	}
 	var list v1alpha1.ModelServerRevisionList

@@ -127,9 +127,10 @@ func findContainer(pod *corev1.PodSpec, name string) (path string, found corev1.
 	for i, c := range slices.Concat(pod.Containers, pod.InitContainers) {
 		path = fmt.Sprint("/spec/template/spec/containers/", i)
 		if i >= len(pod.Containers) {
-			if path = fmt.Sprint("/spec/template/spec/initContainers/", i-len(pod.Containers)); c.RestartPolicy == nil {
+			if c.RestartPolicy == nil {
 				continue
 			}
+			path = fmt.Sprint("/spec/template/spec/initContainers/", i-len(pod.Containers))
 		}
 		if name == "" || c.Name == name {
 			return path, c, nil

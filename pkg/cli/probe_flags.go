@@ -65,7 +65,8 @@ func (f *probeFlags) build() (*corev1.Probe, error) {
 		if !f.set.Changed(timing.flag) {
 			continue
 		}
-		if *timing.field(probe) = *timing.field(&f.numbers); *timing.field(probe) < timing.minimum {
+		*timing.field(probe) = *timing.field(&f.numbers)
+		if *timing.field(probe) < timing.minimum {
 			return nil, fmt.Errorf("--%s must be at least %d", timing.flag, timing.minimum)
 		}
 	}

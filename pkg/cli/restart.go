@@ -78,14 +78,14 @@ func (s *session) rollOutAgain(ctx context.Context, command, annotation string) 
 		}
 	}
 	now := time.Now().UTC().Format(time.RFC3339Nano)
-	before := s.server.Status.LatestRevision
+	before, onHub := s.server.Status.LatestRevision, isOnHub(s.client, s.server)
 	if err := s.annotate(ctx, annotation, now); err != nil {
 		return "", err
 	}
 	// An annotation leaves the generation as it is, so nothing else would keep a script from taking the old Ready for the new one.
 	err := s.await(ctx, revisionWait, func() bool {
 		status := s.server.Status
-		return status.LatestRevision > before || len(status.Clusters) > 0 || !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
+		return onHub || status.LatestRevision > before || !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
 	})
 	if err != nil {
 		return "", fmt.Errorf("the %s is requested and may still happen, but the controller has not acted on it; check that the controller runs: %w", command, err)

@@ -96,10 +96,12 @@ func whyCommand(out *output) *cobra.Command {
 			case err != nil: // A long wait outlasts a restart of the API server.
 				fmt.Fprintln(cmd.ErrOrStderr(), "trying again:", err)
 			default:
-				if result = errNotReady; r.isReady() {
+				result = errNotReady
+				if r.isReady() {
 					result = nil
 				}
-				if last, err = printIfChanged(cmd.OutOrStdout(), out, r, last); err != nil || lastTry || r.isReady() && !watch {
+				last, err = printIfChanged(cmd.OutOrStdout(), out, r, last)
+				if err != nil || lastTry || r.isReady() && !watch {
 					return cmp.Or(err, result)
 				}
 			}
@@ -147,8 +149,7 @@ func isReady(server *v1alpha1.ModelServer) bool {
 
 func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServer) (serverReport, error) {
 	r := serverReport{Name: server.Name, Status: server.Status, Current: isCurrent(server), Ready: isReady(server), Pods: []podReport{}}
-	// A status with a revision is not a hub's, which saves asking.
-	r.onHub = server.Status.LatestRevision == 0 && isHub(s.client)
+	r.onHub = isOnHub(s.client, server)
 	var pods corev1.PodList
 	var deployments appsv1.DeploymentList
 	if !r.onHub {

@@ -63,7 +63,8 @@ func keepOnlyTarget(object any) (any, error) {
 }
 
 func slim(o *metav1.PartialObjectMetadata) {
-	if o.ManagedFields = nil; len(kube.IndexByServer(o)) == 0 {
+	o.ManagedFields = nil
+	if len(kube.IndexByServer(o)) == 0 {
 		o.ObjectMeta = metav1.ObjectMeta{Namespace: o.Namespace, Name: o.Name, ResourceVersion: o.ResourceVersion}
 	}
 }
@@ -94,7 +95,8 @@ func listSlim(ctx context.Context, api toolscache.ListerWithContext) (*metav1.Pa
 		for i := range page.Items {
 			slim(&page.Items[i])
 		}
-		if all.ListMeta, all.Items = page.ListMeta, append(all.Items, page.Items...); all.Continue == "" {
+		all.ListMeta, all.Items = page.ListMeta, append(all.Items, page.Items...)
+		if all.Continue == "" {
 			return all, nil
 		}
 	}

@@ -109,7 +109,8 @@ func (f fleet) launch(s *node.Space, first, end int) time.Duration {
 		timeout := time.AfterFunc(fleetPatience, changes.Stop)
 		for change := range changes.ResultChan() {
 			if object, ok := change.Object.(client.Object); ok && f.ready(object) {
-				if ready[object.GetName()] = true; len(ready) == end {
+				ready[object.GetName()] = true
+				if len(ready) == end {
 					break
 				}
 			}

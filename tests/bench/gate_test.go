@@ -31,7 +31,8 @@ func lastReplyAfter(s *node.Space, url string, tamper func()) (lastByte, reset f
 	go func() {
 		var last time.Time
 		for replies := 1; conn.Get("/", io.Discard) == nil; replies++ {
-			if last = time.Now(); replies == 100 {
+			last = time.Now()
+			if replies == 100 {
 				close(flowing)
 			}
 		}

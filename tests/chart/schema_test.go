@@ -60,7 +60,8 @@ func TestTheGoTypesAndTheSchemasHaveTheSameFields(t *testing.T) {
 		inGo, inSchema := map[string]string{}, map[string]string{}
 		goFields("", kind, inGo)
 		chart.Walk("", chart.Schema(t, plural), func(path string, schema *apiextensionsv1.JSONSchemaProps) {
-			if inSchema[path] = schema.Type; schema.Type == "integer" {
+			inSchema[path] = schema.Type
+			if schema.Type == "integer" {
 				inSchema[path] += " " + schema.Format
 			}
 		})

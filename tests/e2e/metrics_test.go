@@ -125,7 +125,7 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	repo.ForEachRelease(t, func(t *testing.T, tree string) {
 		page := tree + "/docs/reference/observability.md"
 		if _, err := os.Stat(page); err != nil {
-			page = tree + "/docs/observability.md" // As in the first release.
+			page = tree + "/docs/observability.md" // A release without docs/reference has it there.
 		}
 		released := documentedMetric.FindAllStringSubmatch(model.Read(t, page), -1)
 		require.NotEmpty(t, released)

@@ -45,8 +45,8 @@ type installation struct {
 	plainModel *model.Model
 	// idle have no replicas.
 	idle []*v1alpha1.ModelServer
-	// second is nil for the first release.
-	second *secondRelease
+	// newer is nil for [releaseWithoutProxy].
+	newer *proxyAndSourceServers
 }
 
 // check is a part of the test that changes only servers which no other part looks at.
@@ -83,7 +83,7 @@ func TestAnUpgradeFromEachReleaseRestartsNoPodAndKeepsWhatWasStored(t *testing.T
 		in.AwaitAnswer(in.URL("rolled-back"), model.Answer+" one")
 		in.AwaitCondition(in.updated, v1alpha1.ConditionModelVerified, metav1.ConditionTrue, v1alpha1.ReasonVerified)
 		assert.Equal(t, in.model.Digest, in.updated.Status.Models[0].Digest)
-		if in.second != nil {
+		if in.newer != nil {
 			in.assertCanaryIsAsItWas()
 		}
 
@@ -106,8 +106,8 @@ func TestAnUpgradeFromEachReleaseRestartsNoPodAndKeepsWhatWasStored(t *testing.T
 			"a new image moves no port": (*installation).checkImageBump,
 			"the changelog's step":      (*installation).checkStepToTheNewDefaults,
 		}
-		if in.second != nil {
-			maps.Copy(checks, secondReleaseChecks)
+		if in.newer != nil {
+			maps.Copy(checks, proxyAndSourceChecks)
 		}
 		in.together(t, checks)
 		stop()
@@ -129,11 +129,11 @@ func installRelease(t *testing.T, tree string) *installation {
 	in.awaitLeader(in.image)
 
 	in.createIdleServers(tree)
-	if tag != firstRelease {
-		in.createSecondReleaseServers()
+	if tag != releaseWithoutProxy {
+		in.createProxyAndSourceServers()
 	}
 	in.createRunningServers()
-	if in.second != nil {
+	if in.newer != nil {
 		in.startCanary()
 	}
 	for _, name := range []string{"updated", "rolled-back"} {
@@ -145,8 +145,8 @@ func installRelease(t *testing.T, tree string) *installation {
 	require.NoError(t, err)
 	awaitCurrent(s, in.rolledBack, 3)
 	s.AwaitPolicies(in.autoscaler, 1, "forecast=Failed", "1=Applied")
-	if in.second != nil {
-		in.awaitSecondReleaseServers()
+	if in.newer != nil {
+		in.awaitProxyAndSourceServers()
 	}
 	in.editAll(func(*v1alpha1.ModelServer) {})
 	s.AwaitDrained()
@@ -251,7 +251,7 @@ func (in *installation) editEach(servers []*v1alpha1.ModelServer, change func(*v
 	for _, server := range servers {
 		in.AwaitObject(server, func(c *assert.CollectT) {
 			assert.Equal(c, server.Generation, server.Status.ObservedGeneration)
-			if in.second != nil && server.Name == in.second.canary.Name {
+			if in.newer != nil && server.Name == in.newer.canary.Name {
 				assert.Equal(c, []string{v1alpha1.ReasonCanaryPaused}, kube.Reasons(server))
 				return
 			}

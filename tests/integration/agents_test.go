@@ -23,7 +23,7 @@ import (
 )
 
 // serveWithAgent makes a server whose one pod has a mock agent on loopback. say sets the
-// verdict's fields, as JSON that the first release's agent writes; with none, the mock hangs.
+// verdict's fields, as raw JSON, so that a test can leave out those that an older agent lacks; with none, the mock hangs.
 func serveWithAgent(s *kube.Space, changes ...func(*v1alpha1.ModelServer)) (server *v1alpha1.ModelServer, pod *corev1.Pod, say func(fields string)) {
 	s.Helper()
 	var body atomic.Value

@@ -36,7 +36,8 @@ func tokens(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/event-stream")
 	for tick := time.Tick(period); count > 0 && r.Context().Err() == nil; count-- {
 		fmt.Fprintln(w, time.Now().UnixNano())
-		if _ = http.NewResponseController(w).Flush(); count > 1 {
+		_ = http.NewResponseController(w).Flush()
+		if count > 1 {
 			<-tick
 		}
 	}

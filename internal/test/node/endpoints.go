@@ -34,7 +34,8 @@ func (s *Space) WatchEndpoints(service string) (stop func()) {
 		for write := range writes.ResultChan() {
 			if slice, ok := write.Object.(*discoveryv1.EndpointSlice); ok {
 				seen++
-				if ready[slice.Name] = write.Type != watch.Deleted && hasReadyEndpoint(slice); !slices.Contains(slices.Collect(maps.Values(ready)), true) {
+				ready[slice.Name] = write.Type != watch.Deleted && hasReadyEndpoint(slice)
+				if !slices.Contains(slices.Collect(maps.Values(ready)), true) {
 					gaps++
 				}
 			}

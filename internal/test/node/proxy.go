@@ -63,7 +63,8 @@ func (s *Space) Stream(url, body string) *Stream {
 // Rest reads on at full speed, and returns the whole reply, or the error that cut it.
 func (s *Stream) Rest() (string, error) {
 	close(s.hurry)
-	if <-s.ended; !errors.Is(s.err, io.EOF) {
+	<-s.ended
+	if !errors.Is(s.err, io.EOF) {
 		return s.content.String(), s.err
 	}
 	return s.content.String(), nil

@@ -45,7 +45,8 @@ func (l *namespaceLimiters) acquire(namespace string) (_ *namespaceLimiter, rele
 	return limiter, func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
-		if limiter.users--; limiter.users == 0 {
+		limiter.users--
+		if limiter.users == 0 {
 			delete(l.byNamespace, namespace)
 		}
 	}
@@ -63,7 +64,8 @@ func (l *namespaceLimiter) limitBody(ctx context.Context, body io.Reader, maxByt
 			hasSlot = true
 		}
 		n, err := body.Read(p)
-		if read += n; read > maxBytes {
+		read += n
+		if read > maxBytes {
 			return 0, safehttp.TooLargeError(maxBytes)
 		}
 		return n, err

@@ -41,7 +41,8 @@ func countWaiting(ctx context.Context, t target.Target) (waiting int64, failure 
 	}
 	for i := range activators {
 		load, err := readProxy(ctx, &activators[i], agentapi.PathLoad, activatorTimeout)
-		if waiting += load.InFlight; err != nil && podstate.Ready(&activators[i]) {
+		waiting += load.InFlight
+		if err != nil && podstate.Ready(&activators[i]) {
 			failure = fmt.Sprintf("asking the activator %s for its waiting requests: %v", activators[i].Name, err)
 		}
 	}

@@ -37,7 +37,8 @@ func filterSamples(page io.Reader, names []string) ([]byte, error) {
 		if errors.Is(err, io.EOF) {
 			return append(bytes.ReplaceAll(kept, []byte("\r\n"), []byte("\n")), '\n'), nil
 		}
-		if continued = errors.Is(err, bufio.ErrBufferFull); err != nil && !continued {
+		continued = errors.Is(err, bufio.ErrBufferFull)
+		if err != nil && !continued {
 			return nil, err
 		}
 	}

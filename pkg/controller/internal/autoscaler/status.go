@@ -27,11 +27,14 @@ const (
 func statusOf(a *v1alpha1.Autoscaler, result scaleResult, lastScaleTime *metav1.Time, now time.Time) (status v1alpha1.AutoscalerStatus) {
 	if result.blocker == nil {
 		status = decide.Status(a, result.outcome, result.decision, result.err, now)
-	} else if status = decide.BlockedStatus(a, *result.blocker, now); result.scale != nil {
-		status.DesiredReplicas = result.scale.Spec.Replicas
+	} else {
+		status = decide.BlockedStatus(a, *result.blocker, now)
 	}
 	if result.scale != nil {
 		status.CurrentReplicas = result.scale.Status.Replicas
+		if result.blocker != nil {
+			status.DesiredReplicas = result.scale.Spec.Replicas
+		}
 	}
 	status.LastScaleTime = cmp.Or(lastScaleTime, status.LastScaleTime)
 	return status

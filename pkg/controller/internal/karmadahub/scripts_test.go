@@ -145,7 +145,8 @@ func TestACopyInAListedNamespaceNeverArrivesWithoutTheHubsAnnotation(t *testing.
 		{"team", "", string(noFault)}, {"123", "", string(noFault)}, {"team", "the hub's", "the hub's"}, {"unlisted", "", ""},
 	} {
 		server, revised := newServer(t, plainPod), v1alpha1.ModelServer{}
-		if server.Namespace = row.namespace; row.onHub != "" {
+		server.Namespace = row.namespace
+		if row.onHub != "" {
 			server.Annotations = map[string]string{v1alpha1.AnnotationHubReferences: row.onHub}
 		}
 		newInterpreter(t).call("replicaRevision", "ReviseReplica", []any{server, 1}, &revised)

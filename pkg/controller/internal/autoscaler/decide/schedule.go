@@ -27,7 +27,8 @@ func schedule(policy *v1alpha1.Policy, path string, in Inputs) Answer {
 // activeAt reports whether the schedule is active, and the earliest time at which that may change. The zero time means never.
 func activeAt(s *v1alpha1.SchedulePolicy, now time.Time) (active bool, until time.Time, err error) {
 	if end := s.Between.End; end != nil {
-		if until = end.Time; !now.Before(until) {
+		until = end.Time
+		if !now.Before(until) {
 			return false, time.Time{}, nil
 		}
 	}

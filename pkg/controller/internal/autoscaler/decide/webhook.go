@@ -50,7 +50,8 @@ func webhook(policy *v1alpha1.Policy, path string, in Inputs) Answer {
 	if fallback.Failure != "" {
 		fallback.Failure = "in the fallback, " + fallback.Failure
 	}
-	if fallback.Failure = joinClauses(reply.Failure, fallback.Failure); fallback.Result == v1alpha1.ResultApplied {
+	fallback.Failure = joinClauses(reply.Failure, fallback.Failure)
+	if fallback.Result == v1alpha1.ResultApplied {
 		fallback.Result, fallback.Message = v1alpha1.ResultFellBack, "the fallback decides: "+fallback.Message
 	}
 	return fallback

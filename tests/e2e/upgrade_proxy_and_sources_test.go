@@ -15,11 +15,11 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-// firstRelease had no proxy and no sources.
-const firstRelease = "610f94e"
+// releaseWithoutProxy has no proxy and no sources.
+const releaseWithoutProxy = "610f94e"
 
-// secondRelease is the part of an [installation] that the first release could not store.
-type secondRelease struct {
+// proxyAndSourceServers are the servers of an [installation] that [releaseWithoutProxy] cannot store.
+type proxyAndSourceServers struct {
 	// canary is paused at its first step, and sleeper has only its activator.
 	canary, sleeper *v1alpha1.ModelServer
 	pausedAt        *v1alpha1.CanaryStatus
@@ -29,48 +29,48 @@ type secondRelease struct {
 	hubRequests      int64
 }
 
-var secondReleaseChecks = map[string]check{
+var proxyAndSourceChecks = map[string]check{
 	"a paused canary":           (*installation).checkCanary,
 	"a sleeping server":         (*installation).checkSleeper,
 	"a filled cache":            (*installation).checkCache,
 	"a source without a digest": (*installation).checkUnpinnedSource,
 }
 
-func (in *installation) createSecondReleaseServers() {
-	second := &secondRelease{
+func (in *installation) createProxyAndSourceServers() {
+	newer := &proxyAndSourceServers{
 		canary:  withCanary(in.Space, in.Server("canary", in.model), "steps: [{weight: 50}]"),
 		sleeper: node.WithActivator(in.Server("sleeper", in.model)),
 		cached:  in.Server("cached", in.model), cachedFrom: in.NewHub(in.model),
 		unpinned: in.Server("unpinned", in.model),
 	}
 	// The released schema has no default for the proxy.
-	second.canary.Spec.Proxy.Enabled, second.sleeper.Spec.Proxy.Enabled = new(true), new(true)
-	second.sleeper.Spec.Replicas = new(int32(0))
-	in.FetchFrom(second.cached, hubURI, second.cachedFrom.Env())
-	in.UseCache(second.cached, in.model)
-	in.FetchFrom(second.unpinned, hubURI, in.NewHub(in.model).Env())
-	in.Create(second.canary, second.sleeper, in.Waker(second.sleeper, "1s", "1h"), second.cached, second.unpinned)
-	in.second = second
+	newer.canary.Spec.Proxy.Enabled, newer.sleeper.Spec.Proxy.Enabled = new(true), new(true)
+	newer.sleeper.Spec.Replicas = new(int32(0))
+	in.FetchFrom(newer.cached, hubURI, newer.cachedFrom.Env())
+	in.UseCache(newer.cached, in.model)
+	in.FetchFrom(newer.unpinned, hubURI, in.NewHub(in.model).Env())
+	in.Create(newer.canary, newer.sleeper, in.Waker(newer.sleeper, "1s", "1h"), newer.cached, newer.unpinned)
+	in.newer = newer
 }
 
 func (in *installation) startCanary() {
-	in.AwaitReady(in.second.canary)
-	setEnv(in.Space, in.second.canary, "SUFFIX", "?")
+	in.AwaitReady(in.newer.canary)
+	setEnv(in.Space, in.newer.canary, "SUFFIX", "?")
 }
 
-func (in *installation) awaitSecondReleaseServers() {
-	second := in.second
-	in.AwaitBlocked(second.canary, v1alpha1.ReasonCanaryPaused)
-	in.AwaitAsleep(second.sleeper)
-	in.AwaitReady(second.cached)
-	in.AwaitReady(second.unpinned)
-	second.pausedAt, second.hubRequests = second.canary.Status.Canary.DeepCopy(), second.cachedFrom.Requests.Load()
-	require.Positive(in, second.hubRequests)
+func (in *installation) awaitProxyAndSourceServers() {
+	newer := in.newer
+	in.AwaitBlocked(newer.canary, v1alpha1.ReasonCanaryPaused)
+	in.AwaitAsleep(newer.sleeper)
+	in.AwaitReady(newer.cached)
+	in.AwaitReady(newer.unpinned)
+	newer.pausedAt, newer.hubRequests = newer.canary.Status.Canary.DeepCopy(), newer.cachedFrom.Requests.Load()
+	require.Positive(in, newer.hubRequests)
 }
 
 func (in *installation) assertCanaryIsAsItWas() {
-	in.AwaitBlocked(in.second.canary, v1alpha1.ReasonCanaryPaused)
-	was, is := in.second.pausedAt, in.second.canary.Status.Canary
+	in.AwaitBlocked(in.newer.canary, v1alpha1.ReasonCanaryPaused)
+	was, is := in.newer.pausedAt, in.newer.canary.Status.Canary
 	assert.Equal(in, was.Revision, is.Revision)
 	assert.Equal(in, was.StepStartedAt, is.StepStartedAt)
 	awaitShare(in.Space, in.Dial(in.URL("canary")), 50)
@@ -79,16 +79,16 @@ func (in *installation) assertCanaryIsAsItWas() {
 func (in *installation) checkCanary() {
 	url := in.URL("canary")
 	awaitShare(in.Space, in.Dial(url), 50)
-	stable, stop := &in.PodsWithRole(in.second.canary, v1alpha1.RoleStable)[0], in.Traffic(url)
+	stable, stop := &in.PodsWithRole(in.newer.canary, v1alpha1.RoleStable)[0], in.Traffic(url)
 	promote(in.Space, "canary")
-	in.AwaitReady(in.second.canary)
+	in.AwaitReady(in.newer.canary)
 	in.AwaitGone(stable)
 	stop()
 	in.AwaitAnswer(url, model.Answer+"?")
 }
 
 func (in *installation) checkSleeper() {
-	require.Empty(in, in.PodsWithRole(in.second.sleeper, v1alpha1.RoleStable))
+	require.Empty(in, in.PodsWithRole(in.newer.sleeper, v1alpha1.RoleStable))
 	answer, err := node.RequestWith(node.Patient, http.MethodGet, in.URL("sleeper"), "")
 	require.NoError(in, err)
 	assert.Equal(in, model.Answer, answer)
@@ -107,8 +107,8 @@ func (in *installation) takeNewFetcher(server *v1alpha1.ModelServer) {
 }
 
 func (in *installation) checkCache() {
-	in.takeNewFetcher(in.second.cached)
-	assert.Equal(in, in.second.hubRequests, in.second.cachedFrom.Requests.Load())
+	in.takeNewFetcher(in.newer.cached)
+	assert.Equal(in, in.newer.hubRequests, in.newer.cachedFrom.Requests.Load())
 }
 
-func (in *installation) checkUnpinnedSource() { in.takeNewFetcher(in.second.unpinned) }
+func (in *installation) checkUnpinnedSource() { in.takeNewFetcher(in.newer.unpinned) }
