@@ -110,7 +110,10 @@ func TestAStatusThatWasStoredWithItsClustersAsAStringOpensAndIsRewritten(t *test
 	assert.Equal(t, []v1alpha1.ModelStatus{{Path: "/models/llm", Digest: "sha256:a", ReadyPods: 3}}, server.Status.Models)
 
 	patchSchema(`"op": "remove"`)
-	s.AwaitObject(raw, func(c *assert.CollectT) { assert.False(c, hasString()) })
+	s.Await("the schema to drop the string", func(c *assert.CollectT) {
+		require.NoError(c, s.Client.Get(t.Context(), client.ObjectKeyFromObject(raw), raw))
+		assert.False(c, hasString())
+	})
 	startController(t)
 	s.AwaitReady(server)
 	require.Len(t, server.Status.Models, 1)
