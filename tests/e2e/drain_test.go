@@ -37,6 +37,13 @@ func awaitLongPastGrace(s *node.Space, pod *corev1.Pod) {
 	assert.NotNil(s, pod.Status.ContainerStatuses[0].State.Running, "the server has had no SIGTERM")
 }
 
+// streamingServer returns a server whose replies to /stream go on until endStreams is called.
+func streamingServer(s *node.Space) (server *v1alpha1.ModelServer, endStreams func()) {
+	server = s.Server("llm", s.NewModel())
+	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
+	return server, func() { require.NoError(s, os.WriteFile(s.Dir+"/done", nil, 0o644)) }
+}
+
 func setEnv(s *node.Space, server *v1alpha1.ModelServer, name, value string) {
 	s.Helper()
 	s.Edit(server, func() {
@@ -118,8 +125,7 @@ func TestKeepAliveClientsLoseNoRequestWhilePodsComeAndGo(t *testing.T) {
 func TestANewPodSaysThatItWaitsForADrainWhichOutlastsTheDeadline(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
-	server := s.Server("llm", s.NewModel())
-	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
+	server, endStreams := streamingServer(s)
 	node.Main(server).Resources.Limits = corev1.ResourceList{s.Devices(1): resource.MustParse("1")}
 	server.Spec.Rollout.OnFailure = v1alpha1.OnFailureRollback
 	server.Spec.Strategy = *kube.Parse[appsv1.DeploymentStrategy](t, "rollingUpdate: {maxSurge: 0, maxUnavailable: 1}")
@@ -130,7 +136,7 @@ func TestANewPodSaysThatItWaitsForADrainWhichOutlastsTheDeadline(t *testing.T) {
 		assert.Contains(c, s.Kubectl("get", "deployments", "-o", "jsonpath={..reason}"), "ProgressDeadlineExceeded")
 	})
 	s.AwaitCondition(server, v1alpha1.ConditionStalled, metav1.ConditionFalse, v1alpha1.ReasonDraining)
-	require.NoError(t, os.WriteFile(s.Dir+"/done", nil, 0o644))
+	endStreams()
 	stream.AssertEndsWith("[DONE]")
 	s.AwaitReady(server)
 	assert.EqualValues(t, 2, server.Status.LatestRevision)

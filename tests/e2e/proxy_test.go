@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"strings"
 	"syscall"
 	"testing"
@@ -28,8 +27,7 @@ import (
 func TestWithNoSwitchARestartFailsNoStreamAndNoKeepAliveClient(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
-	server := s.Server("llm", s.NewModel())
-	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
+	server, endStreams := streamingServer(s)
 	url := s.Serve(server, model.Answer)
 	pod, stream := s.Pod(server), s.Stream(url+"/stream", "")
 	stopOne, stopOther := s.KeepAliveTraffic(url), s.KeepAliveTraffic(url)
@@ -37,7 +35,7 @@ func TestWithNoSwitchARestartFailsNoStreamAndNoKeepAliveClient(t *testing.T) {
 		metav1.SetMetaDataAnnotation(&server.ObjectMeta, v1alpha1.AnnotationRestartedAt, time.Now().Format(time.RFC3339))
 	})
 	awaitLongPastGrace(s, pod)
-	require.NoError(t, os.WriteFile(s.Dir+"/done", nil, 0o644))
+	endStreams()
 	stream.AssertEndsWith("[DONE]")
 	s.AwaitGone(pod)
 	stopOne()
@@ -47,8 +45,7 @@ func TestWithNoSwitchARestartFailsNoStreamAndNoKeepAliveClient(t *testing.T) {
 func TestWithNoSwitchAStreamOnASecondPortOutlastsItsPodsDeletion(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
-	server := s.Server("llm", s.NewModel())
-	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/done")
+	server, endStreams := streamingServer(s)
 	server.Spec.Service.Ports = *kube.Parse[[]v1alpha1.ServicePort](t, "[{name: metrics, port: 9000, targetPort: 9000}, {name: http, port: 8000}]")
 	s.Create(server)
 	s.AwaitReady(server)
@@ -58,7 +55,7 @@ func TestWithNoSwitchAStreamOnASecondPortOutlastsItsPodsDeletion(t *testing.T) {
 
 	s.Delete(pod)
 	awaitLongPastGrace(s, pod)
-	require.NoError(t, os.WriteFile(s.Dir+"/done", nil, 0o644))
+	endStreams()
 	stream.AssertEndsWith("[DONE]")
 }
 

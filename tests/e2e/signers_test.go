@@ -109,5 +109,8 @@ func TestAKeylessSignatureVerifiesInAPodWithNoNetwork(t *testing.T) {
 	server := s.Server("llm", nil)
 	node.Main(server).Env = []corev1.EnvVar{{Name: "ANSWER", Value: model.Answer}}
 	server.Spec.Models = []v1alpha1.Model{{Path: "/models/" + v.Model, Signature: "/models/" + v.Signature, Signer: named}}
-	s.Serve(server, model.Answer)
+	s.CreateWithoutEgress(server)
+	s.AwaitReady(server)
+	s.AwaitCondition(server, v1alpha1.ConditionModelVerified, "True", v1alpha1.ReasonVerified)
+	s.AwaitAnswer(s.URL(server.Name), model.Answer)
 }
