@@ -13,7 +13,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
-var errRevisionsInMembers = noError{errors.New("this is a Karmada hub, and revisions belong to its member clusters; " +
+var errRevisionsInMembers = negativeResult{errors.New("this is a Karmada hub, and revisions belong to its member clusters; " +
 	"run this command against a member, or undo a change for all of them by applying the earlier spec here")}
 
 // isHub reports whether the client's API server is a Karmada hub's.
@@ -22,9 +22,14 @@ func isHub(c client.Client) bool {
 	return err == nil
 }
 
+// isOnHub is [isHub] for a server that has been read. A status with a revision is not a hub's, which saves asking.
+func isOnHub(c client.Client, server *v1alpha1.ModelServer) bool {
+	return server.Status.LatestRevision == 0 && isHub(c)
+}
+
 // readHistory returns the server's revisions. On a hub, it says where they are.
 func (s *session) readHistory(ctx context.Context) (revision.History, error) {
-	if s.server.Status.LatestRevision == 0 && isHub(s.client) {
+	if isOnHub(s.client, s.server) {
 		return nil, errRevisionsInMembers
 	}
 	var list v1alpha1.ModelServerRevisionList
@@ -39,7 +44,7 @@ func (r *modelsReport) addClusterGaps(server *v1alpha1.ModelServer) {
 	for _, c := range server.Status.Clusters {
 		listed := 0
 		for _, m := range server.Status.Models {
-			if slices.Contains(karmada.ClustersOf(m), c.Name) {
+			if slices.Contains(m.ClusterNames, c.Name) {
 				listed++
 			}
 		}

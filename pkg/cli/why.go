@@ -23,7 +23,7 @@ import (
 )
 
 // errNotReady only sets the exit code. It is not printed, since the report gives the reasons.
-var errNotReady = noError{errors.New("not ready")}
+var errNotReady = negativeResult{errors.New("not ready")}
 
 // readinessReport is what `why` prints, for one server or for many.
 type readinessReport interface {
@@ -39,8 +39,6 @@ type serverReport struct {
 	Current bool                       `json:"current"`
 	Status  v1alpha1.ModelServerStatus `json:"status"`
 	Pods    []podReport                `json:"pods"`
-	// DefaultProbe names the container that was given a readiness probe.
-	DefaultProbe string `json:"defaultProbe,omitempty"`
 	// Activator is "asleep" or "waking" while the activator stands in for the server.
 	Activator string `json:"activator,omitempty"`
 	// Autoscalers are those that target the server. AutoscalersError says why they could not be listed.
@@ -98,10 +96,12 @@ func whyCommand(out *output) *cobra.Command {
 			case err != nil: // A long wait outlasts a restart of the API server.
 				fmt.Fprintln(cmd.ErrOrStderr(), "trying again:", err)
 			default:
-				if result = errNotReady; r.isReady() {
+				result = errNotReady
+				if r.isReady() {
 					result = nil
 				}
-				if last, err = printIfChanged(cmd.OutOrStdout(), out, r, last); err != nil || lastTry || r.isReady() && !watch {
+				last, err = printIfChanged(cmd.OutOrStdout(), out, r, last)
+				if err != nil || lastTry || r.isReady() && !watch {
 					return cmp.Or(err, result)
 				}
 			}
@@ -149,8 +149,7 @@ func isReady(server *v1alpha1.ModelServer) bool {
 
 func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServer) (serverReport, error) {
 	r := serverReport{Name: server.Name, Status: server.Status, Current: isCurrent(server), Ready: isReady(server), Pods: []podReport{}}
-	// A status with a revision is not a hub's, which saves asking.
-	r.onHub = server.Status.LatestRevision == 0 && isHub(s.client)
+	r.onHub = isOnHub(s.client, server)
 	var pods corev1.PodList
 	var workloads workload.List
 	if !r.onHub {
@@ -171,7 +170,6 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 		}
 	}
 	for _, w := range workloads {
-		r.DefaultProbe = cmp.Or(r.DefaultProbe, w.Annotations[v1alpha1.AnnotationDefaultProbe])
 		if w.Role == v1alpha1.RoleActivator && server.Status.ReadyReplicas == 0 {
 			r.Activator = map[bool]string{true: asleep, false: waking}[manifest.Replicas(server) == 0]
 		}
