@@ -24,6 +24,9 @@ properties:
         message:
           description: What is wrong, and what to do about it.
           type: string
+        subject:
+          description: What is at fault, where the reason can have several causes that must be told apart.
+          type: string
         cluster:
           description: The member cluster that has the cause. Only a Karmada hub sets it.
           type: string

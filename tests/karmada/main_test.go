@@ -40,7 +40,7 @@ var (
 	hubDir                = os.Getenv("MODELKEEL_TEST_HUB")
 	hub, member1, member2 cluster
 	// listedNamespaces are in karmada.namespaces, and have not been used by a test.
-	listedNamespaces = make(chan string, 16)
+	listedNamespaces = make(chan string, 18)
 )
 
 func TestMain(m *testing.M) {

@@ -4,12 +4,14 @@ package karmada
 
 import (
 	"maps"
+	"os"
 	"slices"
 	"testing"
 
-	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+
+	"github.com/stretchr/testify/assert"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 
@@ -81,13 +83,38 @@ func TestTamperingInOneMemberShowsOnTheHubWhileTheOtherServes(t *testing.T) {
 	s.one.awaitAnswer(model.Answer)
 	s.AwaitEvent(v1alpha1.ReasonModelTampered, "member2")
 	s.record("tampered")
-	why, ok := s.plugin("why", serverName)
-	assert.False(t, ok)
-	assert.Regexp(t, `✗ cluster/member2  0/1 ready\n +└─ ✗ ModelTampered .*weights.bin`, why)
+	s.Await("the cause in the revoked pod's successor", func(c *assert.CollectT) {
+		why, ok := s.plugin("why", serverName)
+		assert.False(c, ok)
+		assert.Regexp(c, `✗ cluster/member2  0/1 ready\n +└─ ✗ ModelTampered .*weights.bin`, why)
+	})
 
 	s.two.flipWeights()
 	s.AwaitReady(s.server)
 	s.two.awaitAnswer(model.Answer)
+}
+
+func TestTheHubWarnsWhileItsMembersServeDifferentModels(t *testing.T) {
+	t.Parallel()
+	s := newTeam(t)
+	other := model.Of(t, s.two.dir+"/other", map[string]string{model.Weights: "other weights"})
+	other.Key = s.signed.Key
+	other.Sign()
+	require.NoError(t, os.Rename(s.two.dir+"/llm", s.two.dir+"/same"))
+	require.NoError(t, os.Symlink("other", s.two.dir+"/llm"))
+	s.serve()
+	differs := func(w v1alpha1.Warning) bool { return w.Reason == v1alpha1.WarningDigestsDiffer }
+	s.AwaitObject(s.server, func(c *assert.CollectT) {
+		i := slices.IndexFunc(s.server.Status.Warnings, differs)
+		require.GreaterOrEqual(c, i, 0)
+		assert.Regexp(c, "member1.*member2|member2.*member1", s.server.Status.Warnings[i].Message)
+	})
+
+	require.NoError(t, os.Symlink("same", s.two.dir+"/next"))
+	require.NoError(t, os.Rename(s.two.dir+"/next", s.two.dir+"/llm"))
+	s.Edit(s.server, func() { node.Main(s.server).Env = []corev1.EnvVar{{Name: "RESTART", Value: "1"}} })
+	s.AwaitReady(s.server)
+	s.AwaitObject(s.server, func(c *assert.CollectT) { assert.False(c, slices.ContainsFunc(s.server.Status.Warnings, differs)) })
 }
 
 func TestAServerSaysWhyKarmadaSendsItNowhere(t *testing.T) {

@@ -33,6 +33,7 @@ type team struct {
 	one, two memberSpace
 	// server is the hub's. It has three replicas of a signed model, and has not been created.
 	server *v1alpha1.ModelServer
+	signed *model.Model
 }
 
 type memberSpace struct {
@@ -59,9 +60,9 @@ func newTeamIn(tb testing.TB, namespace string) *team {
 		return m
 	}
 	s := &team{Space: space(hub), one: join(member1), two: join(member2)}
-	signed := model.New(tb, s.one.dir+"/llm")
+	s.signed = model.New(tb, s.one.dir+"/llm")
 	require.NoError(tb, os.CopyFS(s.two.dir, os.DirFS(s.one.dir)))
-	s.server = (&node.Space{Dir: node.SharedDir + "/" + namespace}).Server(serverName, signed)
+	s.server = (&node.Space{Dir: node.SharedDir + "/" + namespace}).Server(serverName, s.signed)
 	s.server.Spec.Replicas = new(int32(3))
 	tb.Cleanup(func() {
 		ctx := context.WithoutCancel(tb.Context())

@@ -49,6 +49,8 @@ type Blocker struct {
 	Reason string `json:"reason"`
 	// Message says what is wrong, and what to do about it.
 	Message string `json:"message"`
+	// Subject names what is at fault, where the reason can have several causes that must be told apart.
+	Subject string `json:"subject,omitempty"`
 	// Cluster is the member cluster that has the cause. Only a Karmada hub sets it.
 	Cluster string `json:"cluster,omitempty"`
 	// Placement is the placement that is blocked, if the cause affects only one.

@@ -56,8 +56,8 @@ type Verdict struct {
 	Tally Tally `json:"tally,omitzero"`
 }
 
-// IsFetchers reports whether the verdict is the fetcher's, and not the agent's.
-func (v Verdict) IsFetchers() bool { return v.Fetch.Path != "" }
+// FromFetcher reports whether the verdict is the fetcher's, and not the agent's.
+func (v Verdict) FromFetcher() bool { return v.Fetch.Path != "" }
 
 // ModelVerdict is the last check of one model. Before the first check, only Path is set.
 // While the pod waits out of service for new files to be hashed, it has a Message, and neither a Digest nor a Fault.

@@ -67,7 +67,7 @@ func (p *pass) configureProxies(ctx context.Context) {
 		data, _ := json.Marshal(settings) // It cannot fail for this type.
 		text := strings.TrimPrefix(string(data), "{}")
 		if text == pod.Annotations[v1alpha1.AnnotationProxySettings] {
-			if v := p.reports.byPod[pod.UID].Verdict; v == nil || v.IsFetchers() || v.Settings == agentapi.SettingsVersion(text) {
+			if v := p.reports.byPod[pod.UID].Verdict; v == nil || v.FromFetcher() || v.Settings == agentapi.SettingsVersion(text) {
 				continue
 			}
 			if wait := settingsPatience - p.clock.Since(annotatedTime(&pod, annotationSettingsSent)); wait > 0 {

@@ -21,6 +21,8 @@ type Cause struct {
 	Reason string
 	// Message names what is at fault and what to do. It names no pod, so that pods with the same cause become one blocker.
 	Message string
+	// Subject tells this cause from others of its reason in a later reconcile, which must not go by the message. Most causes need none.
+	Subject string
 	// Detail follows the message. It may differ between pods with the same cause, as their logs do.
 	Detail string
 	// Kills is true for a failing probe that kills its container, which makes it as serious as a crash.
@@ -40,6 +42,12 @@ type Cause struct {
 // New makes a Cause. A long message is cut at its end, so put what matters first.
 func New(reason, format string, args ...any) Cause {
 	return Cause{Reason: reason, Message: Cut(fmt.Sprintf(format, args...))}
+}
+
+// About returns the cause with a subject.
+func (c Cause) About(subject string) Cause {
+	c.Subject = Cut(subject)
+	return c
 }
 
 // With returns the cause with a detail, which is text from Kubernetes or a container and may be empty.

@@ -26,10 +26,6 @@ func IsExtra(object metav1.Object) bool {
 	return Role(object) == v1alpha1.RoleCanary || Role(object) == v1alpha1.RoleActivator
 }
 
-// NotActivator ends the selector in the status of a server with an activator.
-// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
-const NotActivator = v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + ")"
-
 // NeedsPin reports whether a model is pinned at its first fetch.
 func NeedsPin(model v1alpha1.Model) bool { return model.Source != nil && model.Digest == "" }
 

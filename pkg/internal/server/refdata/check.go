@@ -55,13 +55,14 @@ func Check(in CheckInput) Findings {
 		case ref.Optional, reported[ref.ID], !source.Found && hasCSI && idle && ref.Kind == Secret:
 		case !source.Found:
 			// For an import, the refusal or the failed copy is the better explanation.
-			if reported[ref.ID], f.DataMissing = true, true; !isImported(in.Server, ref.ID) {
+			reported[ref.ID], f.DataMissing = true, true
+			if !isImported(in.Server, ref.ID) {
 				report(ref, hub.explain(in, ref, "", notFound(ref)))
 			}
 		case source.Pending && !idle:
 			reported[ref.ID] = true
 			report(ref, cause.New(v1alpha1.ReasonReferencedDataNotReady,
-				"%s (%s) has no volume yet; if that lasts, see `kubectl describe pvc %s`", ref.ID, ref.Use, ref.Name))
+				"%s (%s) has no volume yet; if that lasts, see `kubectl describe pvc %s`", ref.ID, ref.Use, ref.Name).About(ref.String()))
 		default:
 			for _, key := range missingKeys(ref, source) {
 				f.DataMissing = true

@@ -117,13 +117,13 @@ func (hub *HubReferences) explain(in CheckInput, ref Ref, key string, local caus
 	if key != "" {
 		subject = fmt.Sprintf("key %q of %s", key, ref.ID)
 	}
-	waiting := cause.New(v1alpha1.ReasonReferencedDataNotReady, "%s (%s) is on its way from the hub", subject, ref.Use)
+	waiting := cause.New(v1alpha1.ReasonReferencedDataNotReady, "%s (%s) is on its way from the hub", subject, ref.Use).About(subject + " from the hub")
 	overdue := cause.New(local.Reason, "%s (%s) has not come from the hub in %.0f s; check that the PropagationPolicy has propagateDeps: true",
-		subject, ref.Use, propagationTimeout.Seconds())
+		subject, ref.Use, propagationTimeout.Seconds()).About(waiting.Subject)
 
 	// The status remembers the wait, so that a restart of the controller does not begin it again.
 	if slices.ContainsFunc(in.Server.Status.Blockers, func(b v1alpha1.Blocker) bool {
-		return b.Message == overdue.Message || b.Message == waiting.Message && in.Now.Sub(b.Since.Time) >= propagationTimeout
+		return b.Subject == waiting.Subject && (b.Reason == overdue.Reason || in.Now.Sub(b.Since.Time) >= propagationTimeout)
 	}) {
 		return overdue
 	}

@@ -61,7 +61,7 @@ func Next(in Input) (draft Draft, refusals []cause.Cause) {
 	draft, err := requestedRollback(in)
 	if err != nil {
 		// The cause has no revision: a bad request is no reason to roll the latest revision back.
-		refusals = []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec, "%s%v. Correct or remove it", requestRefusalPrefix, err)}
+		refusals = []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec, "%s: %v. Correct or remove it", requestSubject, err).About(requestSubject)}
 	}
 	switch rollback := in.Revisions.Rollback(); {
 	case draft.Source != NotDue, in.Revisions.UpToDate(in.InputHash):
@@ -72,12 +72,10 @@ func Next(in Input) (draft Draft, refusals []cause.Cause) {
 	return Draft{Source: FromSpec}, refusals
 }
 
-const requestRefusalPrefix = "the annotation " + v1alpha1.AnnotationRollbackTo + ": "
+const requestSubject = "the annotation " + v1alpha1.AnnotationRollbackTo
 
 // IsRequestRefusal reports whether a blocker is the refusal of a requested rollback by [Next].
-func IsRequestRefusal(b v1alpha1.Blocker) bool {
-	return b.Reason == v1alpha1.ReasonInvalidSpec && strings.HasPrefix(b.Message, requestRefusalPrefix)
-}
+func IsRequestRefusal(b v1alpha1.Blocker) bool { return b.Subject == requestSubject }
 
 // Build returns the object to store for a draft whose Phases are filled in.
 func Build(in Input, draft Draft) *v1alpha1.ModelServerRevision {

@@ -174,7 +174,7 @@ func (a *Agents) record(p *poll, report agentapi.Report, failures int) (changed 
 	defer a.mu.Unlock()
 	old := p.report
 	if old.Verdict != nil && report.Verdict == nil {
-		ends := old.Verdict.IsFetchers() || p.endpoint.stopping
+		ends := old.Verdict.FromFetcher() || p.endpoint.stopping
 		if failures <= toleratedFailures || ends && failures <= toleratedFailuresAtEnd {
 			return false
 		}

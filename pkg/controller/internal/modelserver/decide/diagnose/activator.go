@@ -5,7 +5,6 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
@@ -37,7 +36,8 @@ func ofActivator(c cause.Cause) cause.Cause {
 func (d *Diagnosis) selector() string {
 	selector := labels.Set{v1alpha1.LabelServer: d.Server.Name}.String()
 	if d.Latest.HasActivator() || d.Workloads.HasActivator() {
-		selector += "," + manifest.NotActivator
+		// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
+		selector += "," + v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + ")"
 	}
 	return selector
 }

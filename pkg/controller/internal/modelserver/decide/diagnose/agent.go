@@ -33,9 +33,9 @@ func (d *Diagnosis) agentCauses(pod Pod) []cause.Cause {
 	switch {
 	case pod.hasOnlyProxy():
 		return nil
-	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.IsFetchers()):
+	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.FromFetcher()):
 		return d.fetcherCauses(pod)
-	case v == nil || v.IsFetchers():
+	case v == nil || v.FromFetcher():
 		return d.causesWithoutVerdict(pod)
 	}
 	if v.Ready {
@@ -65,7 +65,7 @@ func verifying() cause.Cause {
 
 // failedChecks returns a cause for each model that failed its check. The pod must have a verdict.
 func (d *Diagnosis) failedChecks(pod Pod) []cause.Cause {
-	if pod.Agent.Verdict.IsFetchers() {
+	if pod.Agent.Verdict.FromFetcher() {
 		return nil
 	}
 	var causes []cause.Cause
@@ -104,7 +104,7 @@ func (d *Diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
 	if crash != nil && !endIsUnknown(crash) && crash.Reason != restartingAll && !ptr.Deref(agent.Started, false) {
 		if crash.Reason == oomKilled {
-			return []cause.Cause{outOfMemory(pod)}
+			return []cause.Cause{outOfMemory(pod).About(agentSubject)}
 		}
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelVerificationFailed,
 			"the agent stopped (%s, exit code %d), so the pod is out of service; read %s, and raise spec.agent.resources if it ran out of memory",
@@ -127,6 +127,8 @@ func (d *Diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	return []cause.Cause{c}
 }
 
+const agentSubject = "container " + v1alpha1.AgentName
+
 // outOfMemoryNotice is how long a kill for memory stays a blocker though the agent is back.
 // The kubelet may restart the agent before the controller looks, and then no status or Event would tell of the kill.
 const outOfMemoryNotice = 30 * time.Second
@@ -137,7 +139,7 @@ func (d *Diagnosis) agentOutOfMemory(c container) *cause.Cause {
 	if !killed || ptr.Deref(c.Started, false) && d.elapsed(at, outOfMemoryNotice) {
 		return nil
 	}
-	return new(outOfMemory(c.pod))
+	return new(outOfMemory(c.pod).About(agentSubject))
 }
 
 // agentKilledForMemory reports whether the agent's last run ended for lack of memory, and when.
@@ -147,7 +149,7 @@ func (d *Diagnosis) agentKilledForMemory(c container) (at time.Time, killed bool
 		return last.FinishedAt.Time, last.Reason == oomKilled
 	}
 	for _, b := range d.Server.Status.Blockers {
-		if b.Reason == v1alpha1.ReasonOutOfMemory && slices.Contains(b.PodNames, c.pod.Name) && b.Message == outOfMemory(c.pod).Message && c.RestartCount > 0 {
+		if b.Reason == v1alpha1.ReasonOutOfMemory && slices.Contains(b.PodNames, c.pod.Name) && b.Subject == agentSubject && c.RestartCount > 0 {
 			return b.Since.Time, true
 		}
 	}

@@ -30,7 +30,7 @@ func (d *Diagnosis) blockers(causes []cause.Cause) []blocker {
 	for _, c := range slices.Compact(causes) {
 		if last := len(blockers) - 1; last < 0 || !sameReasonAndScope(blockers[last].Blocker, c) || blockers[last].first.Message != c.Message {
 			blockers = append(blockers, blocker{first: c, Blocker: v1alpha1.Blocker{
-				Reason: c.Reason, Message: cause.Cut(c.Message + c.Detail), Placement: c.Placement, Revision: c.Revision, Since: d.since(c),
+				Reason: c.Reason, Message: cause.Cut(c.Message + c.Detail), Subject: c.Subject, Placement: c.Placement, Revision: c.Revision, Since: d.since(c),
 			}})
 		}
 		if b := &blockers[len(blockers)-1]; c.Pod != "" {
@@ -67,14 +67,13 @@ func (p Pod) attribute(causes []cause.Cause) []cause.Cause {
 }
 
 func sameReasonAndScope(b v1alpha1.Blocker, c cause.Cause) bool {
-	return b.Reason == c.Reason && b.Placement == c.Placement && b.Revision == c.Revision
+	return b.Reason == c.Reason && b.Subject == c.Subject && b.Placement == c.Placement && b.Revision == c.Revision
 }
 
 // since returns when a cause began. A blocker keeps its time while only its message changes.
-// The exception is an object that is not ready yet: the message names the object, and each has its own wait.
 func (d *Diagnosis) since(c cause.Cause) metav1.Time {
 	for _, old := range d.Server.Status.Blockers {
-		if sameReasonAndScope(old, c) && (c.Reason != v1alpha1.ReasonReferencedDataNotReady || old.Message == c.Message) {
+		if sameReasonAndScope(old, c) {
 			return old.Since
 		}
 	}

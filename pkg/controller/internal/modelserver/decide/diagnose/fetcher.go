@@ -67,7 +67,7 @@ func (d *Diagnosis) lastFetchProgress(pod Pod) time.Time {
 	switch state, v := podstate.FetcherStatus(pod.Pod).State, pod.Agent.Verdict; {
 	case state.Terminated != nil && state.Terminated.ExitCode == 0:
 		return state.Terminated.FinishedAt.Time
-	case state.Running != nil && v != nil && !v.IsFetchers():
+	case state.Running != nil && v != nil && !v.FromFetcher():
 		return d.Now // The agent answers already, so the fetch has just ended and the pod's status is behind.
 	case v != nil && v.Fetch.ProgressTime > 0:
 		return time.Unix(v.Fetch.ProgressTime, 0)

@@ -57,7 +57,7 @@ func (r Replacement) Delayed(until time.Time) cause.Cause {
 // A pod that may yet serve is replaced only for a fetched model, which nothing but a new pod will repair.
 func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	switch {
-	case verdict == nil || verdict.Ready || verdict.IsFetchers():
+	case verdict == nil || verdict.Ready || verdict.FromFetcher():
 		return Replacement{}
 	case verdict.Hung && !verdict.NeedsReplacement:
 		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true}
