@@ -42,7 +42,8 @@ func (p *pass) render() (r rendered) {
 		candidates = append(render.PossibleSwitches(p.server), candidates...)
 	}
 	for _, switches := range candidates {
-		if r = p.renderWith(switches); rollback != nil && r.inputHash == rollback.InputHash {
+		r = p.renderWith(switches)
+		if rollback != nil && r.inputHash == rollback.InputHash {
 			break
 		}
 	}

@@ -70,11 +70,12 @@ func TestAMemberExplainsWhatItLacksByWhatTheHubHas(t *testing.T) {
 func TestWhatHasNotComeInAMinuteIsNotFoundAndStaysSo(t *testing.T) {
 	server := propagated(t, filledToken)
 	step := func(after time.Duration) string {
-		reason, message, _ := strings.Cut(checkInMember(server, noToken, checkingTime.Add(after))[0], ": ")
-		if len(server.Status.Blockers) == 0 || server.Status.Blockers[0].Reason != reason {
-			server.Status.Blockers = []v1alpha1.Blocker{{Reason: reason, Message: message, Since: metav1.NewTime(checkingTime.Add(after))}}
+		now := checkingTime.Add(after)
+		c := refdata.Check(refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: noToken, Now: now}).Causes[0]
+		if len(server.Status.Blockers) == 0 || server.Status.Blockers[0].Reason != c.Reason {
+			server.Status.Blockers = []v1alpha1.Blocker{{Reason: c.Reason, Subject: c.Subject, Message: "in other words: " + c.Message, Since: metav1.NewTime(now)}}
 		}
-		return reason
+		return c.Reason
 	}
 	assert.Equal(t, v1alpha1.ReasonReferencedDataNotReady, step(0))
 	assert.Equal(t, v1alpha1.ReasonReferencedDataNotReady, step(59*time.Second))

@@ -70,6 +70,6 @@ func TestEveryDefaultOfTheSchemaIsKeptOutOfTheHash(t *testing.T) {
 			defaults = append(defaults, path+"="+value)
 		}
 	})
-	defaults = append(defaults, `spec.continuousValidation.interval="5m0s"`) // Release 0.1 stored it in every server.
+	defaults = append(defaults, `spec.continuousValidation.interval="5m0s"`) // Stored servers have it, though it is no default.
 	assert.ElementsMatch(t, defaults, schemaDefaults)
 }

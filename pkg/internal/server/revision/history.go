@@ -184,7 +184,8 @@ func (s State) Rollback() *v1alpha1.Rollback {
 // those of the newest revision and, if that is a rollback, those of the revisions that it undid.
 func (h History) HeldPins() (pins []string) {
 	for _, r := range slices.Backward(h) {
-		if pins = append(pins, r.Pins...); r.Spec.RollbackOf == 0 {
+		pins = append(pins, r.Pins...)
+		if r.Spec.RollbackOf == 0 {
 			break
 		}
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
 )
 
-// releasedRoute is what the first release renders. It is part of a revision's input hash, so it must never change.
+// releasedRoute is what released controllers render. It is part of a revision's input hash, so it must never change.
 const releasedRoute = `{"apiVersion":"gateway.networking.k8s.io/v1","kind":"HTTPRoute","metadata":{` +
 	`"annotations":{"modelkeel.dev/phase":"publish"},"labels":{"modelkeel.dev/addon":"httproute","modelkeel.dev/server":"llm"},"name":"llm"},` +
 	`"spec":{"hostnames":["llm.example.com"],"parentRefs":[{"name":"gateway","namespace":"team"}],` +
