@@ -93,21 +93,37 @@ func awaitHistory(s *kube.Space, want ...string) {
 	})
 }
 
-// assertAtRest has the server reconciled again and again, until ten times in a row have written nothing.
+// assertAtRest is [assertRestsWithin] for a server that has only statuses left to write. It allows for their retries after conflicts.
 func assertAtRest(s *kube.Space, server *v1alpha1.ModelServer) {
 	s.Helper()
+	assertRestsWithin(s, server, 12)
+}
+
+// assertRestsWithin has the server reconciled again and again, until ten times in a row have written nothing.
+// It fails if the controller makes more than maxWrites writes between the call and that rest.
+func assertRestsWithin(s *kube.Space, server *v1alpha1.ModelServer, maxWrites int) {
+	s.Helper()
+	operator.takeWrites(s)
+	var writes []string
+	var lastWrite time.Time
 	pokes, quiet := 0, 0
-	var last []string
 	require.Eventually(s, func() bool {
-		pokes++
+		if taken := operator.takeWrites(s); len(taken) > 0 {
+			writes, lastWrite, quiet = append(writes, taken...), time.Now(), 0
+		}
+		if quiet == 10 {
+			return true
+		}
+		// A poke conflicts with a write of the status. On a slow machine, pokes without a pause would defeat each retry.
+		if time.Since(lastWrite) < 500*time.Millisecond {
+			return false
+		}
+		pokes, quiet = pokes+1, quiet+1
 		poke := fmt.Appendf(nil, `{"metadata": {"labels": {"poke": "%d"}}}`, pokes)
 		assert.NoError(s, s.Client.Patch(s.Context(), server.DeepCopy(), client.RawPatch(types.MergePatchType, poke)))
-		if writes := operator.takeWrites(s); len(writes) > 0 {
-			last, quiet = writes, 0
-		}
-		quiet++
-		return quiet > 10
-	}, kube.Patience, 100*time.Millisecond, "the controller never stops writing: %v", &last)
+		return false
+	}, kube.Patience, 100*time.Millisecond, "the controller never stops writing: %v", &writes)
+	assert.LessOrEqual(s, len(writes), maxWrites, "the controller wrote too much before it came to rest: %v", writes)
 }
 
 // as returns the same namespace, seen by another user.

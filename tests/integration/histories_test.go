@@ -289,7 +289,7 @@ func templateHashes(s *kube.Space, r *v1alpha1.ModelServerRevision) map[string]s
 
 // converge first lets what was asked for settle, and then makes a last, good edit.
 func (h *history) converge(foreign []client.Object) {
-	assertAtRest(h.Space, h.server)
+	assertRestsWithin(h.Space, h.server, 100) // Several of the history's last steps may still be under way.
 	require.NoError(h, h.Refresh(h.server))
 	if kube.Condition(h.server, v1alpha1.ConditionReady).Status == "True" {
 		h.awaitTidy()

@@ -60,7 +60,7 @@ func TestEditAndAdminDoTheWholeJobAndViewOnlyLooks(t *testing.T) {
 
 			for _, command := range []string{"restart llm", "why llm --wait 2m", "probe set llm readiness --http-path /health", "why llm --wait 2m", "rollback llm"} {
 				mustPlugin(s, append(strings.Fields(command), "--as", role)...)
-				assertAtRest(space, server)
+				assertRestsWithin(space, server, 40) // A command may have started a whole rollout, which takes about 16.
 			}
 			s.AwaitBlocked(server, v1alpha1.ReasonRolledBack)
 			a := newAutoscaler(s, "scaleTargetRef: {apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, name: llm}, policy: "+fixedAt(2))
