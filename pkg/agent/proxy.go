@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"path/filepath"
 	"strconv"
 	"sync"
 	"time"
@@ -18,13 +19,17 @@ import (
 // settingsPeriod is how often the file with the proxy's settings is read. The kubelet keeps it in memory.
 const settingsPeriod = 200 * time.Millisecond
 
+// markerStopping is the empty file that the agent's preStop hook writes into the state folder.
+const markerStopping = "stopping"
+
 // podProxy is the pod's HTTP proxy, with what the controller has told it.
 // It is nil in a pod without one, and its unexported methods then do nothing.
 type podProxy struct {
 	*proxy.Proxy
-	config   agentapi.Proxy
-	stateDir stateDir
-	log      *slog.Logger
+	config agentapi.Proxy
+	// stoppingMarker is the path of [markerStopping].
+	stoppingMarker string
+	log            *slog.Logger
 
 	mu       sync.Mutex
 	settings agentapi.Settings
@@ -35,8 +40,8 @@ type podProxy struct {
 
 // checksState is how far a canary's checks have got. They run once.
 type checksState struct {
-	begun, passed bool
-	failure       string
+	begun, passed  bool
+	failure, reply string
 }
 
 // startProxy returns a closed proxy that follows its settings until ctx ends.
@@ -45,9 +50,9 @@ func startProxy(ctx context.Context, config agentapi.Config, opts proxy.Options,
 		return nil
 	}
 	opts.Proxy, opts.Log = *config.Proxy, log
-	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stateDir: stateDir{path: config.StateDir, log: log}, log: log}
-	p.stateDir.forgetStopping()
-	p.readSettings(ctx) // A canary must know that it is one before the first probe.
+	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stoppingMarker: filepath.Join(config.StateDir, markerStopping), log: log}
+	_ = os.Remove(p.stoppingMarker) // The hook also runs if only the agent's container is stopped.
+	p.readSettings(ctx)             // A canary must know that it is one before the first probe.
 	go func() {
 		for tick := time.Tick(settingsPeriod); ctx.Err() == nil; <-tick {
 			p.readSettings(ctx)
@@ -83,8 +88,9 @@ func (p *podProxy) runChecks(ctx context.Context, checks []agentapi.Check) {
 	err := runChecks(ctx, net.JoinHostPort(os.Getenv(agentapi.EnvPodIP), strconv.Itoa(int(p.config.Target))), checks)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.checks.passed = err == nil; err != nil {
-		p.checks.failure = err.Error()
+	p.checks.passed = err == nil
+	if err != nil {
+		p.checks.failure, p.checks.reply = err.Error(), failedReply(err)
 		p.log.Warn("a check of the canary has failed", "error", err)
 	}
 }
@@ -96,14 +102,24 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	v.Settings, v.Tally, v.Hung, v.FailedCheck = p.version, p.Tally(), p.Hung(), p.checks.failure
+	v.Settings, v.Tally, v.Hung = p.version, p.Tally(), p.Hung()
+	v.FailedCheck, v.FailedCheckReply = p.checks.failure, p.checks.reply
 	v.AwaitsChecks = !p.checks.passed && (p.settings.AwaitChecks || len(p.settings.Checks) > 0)
 	lacksDestination := p.config.Activator != nil && p.settings.ForwardTo == ""
 	// While a Service has no ready pod, it sends new connections to a stopping pod that passes its probes, whose drain would never end.
-	stopping := p.stateDir.stoppingSince()
+	stopping := p.stoppingSince()
 	hasLeft := !stopping.IsZero() && time.Since(stopping) >= p.config.StopDelayOrDefault()
 	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft
 	return v
+}
+
+// stoppingSince returns when the pod was told to stop, or the zero time.
+func (p *podProxy) stoppingSince() time.Time {
+	marker, err := os.Stat(p.stoppingMarker)
+	if err != nil {
+		return time.Time{}
+	}
+	return marker.ModTime()
 }
 
 // loadedDigests lists the models that the server may have loaded. A model whose last check failed is "unverified".

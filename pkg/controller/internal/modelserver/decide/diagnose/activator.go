@@ -5,12 +5,11 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
 // activatorCauses says why the activator is not ready, if the server waits for that.
-func (d *diagnosis) activatorCauses() (causes []cause.Cause) {
+func (d *Diagnosis) activatorCauses() (causes []cause.Cause) {
 	if !d.AwaitsActivator {
 		return nil
 	}
@@ -34,10 +33,11 @@ func ofActivator(c cause.Cause) cause.Cause {
 }
 
 // selector is for the scale subresource. The activator is no replica.
-func (d *diagnosis) selector() string {
+func (d *Diagnosis) selector() string {
 	selector := labels.Set{v1alpha1.LabelServer: d.Server.Name}.String()
-	if manifest.HasActivator(d.Latest) || manifest.HasActivator(d.Deployments) {
-		selector += "," + manifest.NotActivator
+	if d.Latest.HasActivator() || d.Workloads.HasActivator() {
+		// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
+		selector += "," + v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + ")"
 	}
 	return selector
 }

@@ -28,14 +28,14 @@ const probeLag = 5 * time.Second
 const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
 
 // agentCauses returns why the agent keeps its pod from serving. A failed check that does not revoke is no cause.
-func (d *diagnosis) agentCauses(pod Pod) []cause.Cause {
+func (d *Diagnosis) agentCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
 	switch {
 	case pod.hasOnlyProxy():
 		return nil
-	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.IsFetchers()):
+	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.FromFetcher()):
 		return d.fetcherCauses(pod)
-	case v == nil || v.IsFetchers():
+	case v == nil || v.FromFetcher():
 		return d.causesWithoutVerdict(pod)
 	}
 	if v.Ready {
@@ -64,8 +64,8 @@ func verifying() cause.Cause {
 }
 
 // failedChecks returns a cause for each model that failed its check. The pod must have a verdict.
-func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
-	if pod.Agent.Verdict.IsFetchers() {
+func (d *Diagnosis) failedChecks(pod Pod) []cause.Cause {
+	if pod.Agent.Verdict.FromFetcher() {
 		return nil
 	}
 	var causes []cause.Cause
@@ -81,7 +81,7 @@ func (d *diagnosis) failedChecks(pod Pod) []cause.Cause {
 }
 
 // signersHint lists the chart's signers if a model needs one that is not among them. The agent knows only its own.
-func (d *diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
+func (d *Diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
 	if model.Fault != agentapi.FaultSignature || d.Signers == nil {
 		return ""
 	}
@@ -95,7 +95,7 @@ func (d *diagnosis) signersHint(pod Pod, model agentapi.ModelVerdict) string {
 }
 
 // causesWithoutVerdict reads what it can from the pod's status when there is no verdict.
-func (d *diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
+func (d *Diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	agent := podstate.AgentStatus(pod.Pod)
 	if agent.Ready {
 		return nil
@@ -104,7 +104,7 @@ func (d *diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	crash := cmp.Or(agent.State.Terminated, agent.LastTerminationState.Terminated)
 	if crash != nil && !endIsUnknown(crash) && crash.Reason != restartingAll && !ptr.Deref(agent.Started, false) {
 		if crash.Reason == oomKilled {
-			return []cause.Cause{outOfMemory(pod)}
+			return []cause.Cause{outOfMemory(pod).About(agentSubject)}
 		}
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelVerificationFailed,
 			"the agent stopped (%s, exit code %d), so the pod is out of service; read %s, and raise spec.agent.resources if it ran out of memory",
@@ -127,27 +127,29 @@ func (d *diagnosis) causesWithoutVerdict(pod Pod) []cause.Cause {
 	return []cause.Cause{c}
 }
 
+const agentSubject = "container " + v1alpha1.AgentName
+
 // outOfMemoryNotice is how long a kill for memory stays a blocker though the agent is back.
 // The kubelet may restart the agent before the controller looks, and then no status or Event would tell of the kill.
 const outOfMemoryNotice = 30 * time.Second
 
 // agentOutOfMemory reports a kill for memory until the agent has passed its startup probe again, and for outOfMemoryNotice at least.
-func (d *diagnosis) agentOutOfMemory(c container) *cause.Cause {
+func (d *Diagnosis) agentOutOfMemory(c container) *cause.Cause {
 	at, killed := d.agentKilledForMemory(c)
 	if !killed || ptr.Deref(c.Started, false) && d.elapsed(at, outOfMemoryNotice) {
 		return nil
 	}
-	return new(outOfMemory(c.pod))
+	return new(outOfMemory(c.pod).About(agentSubject))
 }
 
 // agentKilledForMemory reports whether the agent's last run ended for lack of memory, and when.
 // The kubelet forgets that run if it collects garbage just as the next one is created. The server's previous status then stands in.
-func (d *diagnosis) agentKilledForMemory(c container) (at time.Time, killed bool) {
+func (d *Diagnosis) agentKilledForMemory(c container) (at time.Time, killed bool) {
 	if last := c.lastTermination(); last != nil {
 		return last.FinishedAt.Time, last.Reason == oomKilled
 	}
 	for _, b := range d.Server.Status.Blockers {
-		if b.Reason == v1alpha1.ReasonOutOfMemory && slices.Contains(b.PodNames, c.pod.Name) && b.Message == outOfMemory(c.pod).Message && c.RestartCount > 0 {
+		if b.Reason == v1alpha1.ReasonOutOfMemory && slices.Contains(b.PodNames, c.pod.Name) && b.Subject == agentSubject && c.RestartCount > 0 {
 			return b.Since.Time, true
 		}
 	}
