@@ -63,7 +63,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 			events:       kube.NewRecorder(mgr, "Scale"),
 			clock:        clock.RealClock{},
 			inBackground: inBackground,
-			enqueue:      queue.Wake,
+			enqueue:      queue.Enqueue,
 		})
 }
 

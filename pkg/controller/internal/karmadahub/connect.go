@@ -66,7 +66,7 @@ func Connect(ctx context.Context, kubeconfig string, opts Options) (*rest.Config
 		}
 	}
 	for _, namespace := range opts.Namespaces {
-		for _, kind := range opts.sourceKinds() {
+		for _, kind := range opts.referencedKinds() {
 			if err := list(kube.Metadata(kind).GroupVersionKind(), namespace); err != nil {
 				return nil, fmt.Errorf("karmada.namespaces must list %q in the release on the Karmada API server too: %w", namespace, err)
 			}

@@ -29,10 +29,10 @@ import (
 
 type reconciler struct {
 	Options
-	client  client.Client
-	sources *kube.SourceReader
-	events  kube.Recorder
-	clock   clock.PassiveClock
+	client     client.Client
+	references *kube.ReferenceReader
+	events     kube.Recorder
+	clock      clock.PassiveClock
 }
 
 // Reconcile brings a server's annotation and its status up to date. A failure of one does not hold up the other.
@@ -40,7 +40,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	server := &v1alpha1.ModelServer{}
 	err := r.client.Get(ctx, request.NamespacedName, server)
 	if apierrors.IsNotFound(err) || server.DeletionTimestamp != nil {
-		r.sources.Forget(request.NamespacedName)
+		r.references.Forget(request.NamespacedName)
 		return reconcile.Result{}, nil
 	}
 	if err != nil {
@@ -89,11 +89,11 @@ func (r *reconciler) hubReferences(ctx context.Context, server *v1alpha1.ModelSe
 	for _, ref := range refdata.FromHub(server) {
 		ids = append(ids, ref.ID)
 	}
-	sources, err := r.sources.Read(ctx, server, ids)
+	found, err := r.references.Read(ctx, server, ids)
 	if err != nil {
 		return "", err
 	}
-	text, err := json.Marshal(refdata.CheckOnHub(server, sources))
+	text, err := json.Marshal(refdata.CheckOnHub(server, found))
 	return string(text), err
 }
 

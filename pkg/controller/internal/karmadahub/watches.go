@@ -38,35 +38,35 @@ func Setup(mgr manager.Manager, opts Options) error {
 			return requestsFor(ctx, servers, "", func(*v1alpha1.ModelServer) bool { return true })
 		}), builder.WithPredicates(predicate.Funcs{UpdateFunc: readinessChanged}))
 
-	for _, kind := range opts.sourceKinds() {
-		watches = watches.Watches(kube.Metadata(kind), handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, source client.Object) []reconcile.Request {
-			id := refdata.ID{Kind: kind, Name: source.GetName()}
-			return requestsFor(ctx, servers, source.GetNamespace(), func(server *v1alpha1.ModelServer) bool {
+	for _, kind := range opts.referencedKinds() {
+		watches = watches.Watches(kube.Metadata(kind), handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, referenced client.Object) []reconcile.Request {
+			id := refdata.ID{Kind: kind, Name: referenced.GetName()}
+			return requestsFor(ctx, servers, referenced.GetNamespace(), func(server *v1alpha1.ModelServer) bool {
 				return slices.ContainsFunc(refdata.FromHub(server), func(ref refdata.Ref) bool { return ref.ID == id })
 			})
 		}))
 	}
 	return watches.Complete(&reconciler{
-		Options: opts,
-		client:  mgr.GetClient(),
-		sources: kube.NewSourceReader(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
-		events:  kube.NewRecorder(mgr, "RollUp"),
-		clock:   clock.RealClock{},
+		Options:    opts,
+		client:     mgr.GetClient(),
+		references: kube.NewReferenceReader(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
+		events:     kube.NewRecorder(mgr, "RollUp"),
+		clock:      clock.RealClock{},
 	})
 }
 
-// sourceKinds are the kinds that are watched in those namespaces.
-func (o Options) sourceKinds() []refdata.Kind {
+// referencedKinds are the kinds that are watched in those namespaces.
+func (o Options) referencedKinds() []refdata.Kind {
 	if len(o.Namespaces) == 0 {
 		return nil // To the cache, an empty list of namespaces means all of them.
 	}
 	return refdata.PropagatedKinds
 }
 
-// CacheByObject limits the cache to what the controller may read. slim reduces the metadata of a source.
+// CacheByObject limits the cache to what the controller may read. slim reduces the metadata of a referenced object.
 func (o Options) CacheByObject(slim func(any) (any, error)) map[client.Object]cache.ByObject {
 	byObject := map[client.Object]cache.ByObject{&karmada.ResourceBinding{}: {Transform: slimBinding}}
-	for _, kind := range o.sourceKinds() {
+	for _, kind := range o.referencedKinds() {
 		namespaces := map[string]cache.Config{}
 		for _, name := range o.Namespaces {
 			namespaces[name] = cache.Config{}

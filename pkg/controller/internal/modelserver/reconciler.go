@@ -41,7 +41,7 @@ type reconciler struct {
 	client    client.Client
 	uncached  client.Reader
 	observer  *observe.Observer
-	sources   *kube.SourceReader
+	sources   *kube.ReferenceReader
 	applier   *apply.Applier
 	addons    *addonWatches
 	podEvents *observe.Events

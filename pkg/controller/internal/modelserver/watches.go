@@ -69,7 +69,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		return fmt.Errorf("watching Autoscalers: %w", err)
 	}
 	watches = watches.Watches(&v1alpha1.Autoscaler{}, handler.EnqueueRequestsFromMapFunc(wakeableServer))
-	for _, kind := range kube.WatchedSources {
+	for _, kind := range kube.WatchedKinds {
 		watches = watches.Watches(kube.Metadata(kind), enqueueDependents(mgr.GetClient(), func(object client.Object) string {
 			return refdata.ID{Kind: kind, Namespace: object.GetNamespace(), Name: object.GetName()}.String()
 		}))
@@ -91,7 +91,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 	if err != nil {
 		return err
 	}
-	podEvents := observe.NewEvents(core, mgr.GetCache(), queue.Wake)
+	podEvents := observe.NewEvents(core, mgr.GetCache(), queue.Enqueue)
 	if err := mgr.Add(podEvents); err != nil {
 		return err
 	}
@@ -105,10 +105,10 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		client:    mgr.GetClient(),
 		uncached:  mgr.GetAPIReader(),
 		observer:  observe.New(mgr.GetCache(), mgr.GetAPIReader()),
-		sources:   kube.NewSourceReader(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
+		sources:   kube.NewReferenceReader(mgr.GetCache(), mgr.GetAPIReader(), mgr.GetRESTMapper()),
 		applier:   apply.New(mgr.GetClient(), mgr.GetAPIReader()),
 		podEvents: podEvents,
-		agents:    agentpoll.NewAgents(ctx, queue.Wake).Reports,
+		agents:    agentpoll.NewAgents(ctx, queue.Enqueue).Reports,
 		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
 		events:    kube.NewRecorder(mgr, "Reconcile"),
 		clock:     clock.RealClock{},

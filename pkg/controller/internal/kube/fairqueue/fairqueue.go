@@ -66,9 +66,9 @@ func (q *Queue) start(name string, limiter workqueue.TypedRateLimiter[reconcile.
 	return q
 }
 
-// Wake has an object reconciled, for a change that no watch reports.
+// Enqueue has an object reconciled, for a change that no watch reports.
 // It does nothing before the controller starts, which reconciles every object anyway.
-func (q *Queue) Wake(name types.NamespacedName) {
+func (q *Queue) Enqueue(name types.NamespacedName) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.PriorityQueue != nil {

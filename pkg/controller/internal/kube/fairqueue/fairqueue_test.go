@@ -106,12 +106,12 @@ func TestAnEditOvertakesAThousandListedObjectsAndOtherNamespacesDoNotWait(t *tes
 
 	annotated := object(800, 1)
 	annotated.Annotations = map[string]string{"a": "b"}
-	q.Wake(request("big", 700).NamespacedName)
+	q.Enqueue(request("big", 700).NamespacedName)
 	edits.Update(t.Context(), event.UpdateEvent{ObjectOld: object(600, 1), ObjectNew: object(600, 1)}, q)
 	edits.Update(t.Context(), event.UpdateEvent{ObjectOld: object(900, 1), ObjectNew: object(900, 2)}, q)
 	edits.Update(t.Context(), event.UpdateEvent{ObjectOld: object(800, 1), ObjectNew: annotated}, q)
 	list(object(900, 1)) // Another watch's initial list does not lower the priority again.
-	q.Wake(request("small", "llm").NamespacedName)
+	q.Enqueue(request("small", "llm").NamespacedName)
 	fill()
 	for _, done := range running[:4] {
 		q.Done(done)

@@ -21,7 +21,7 @@ import (
 // Import makes the copy of a shared object in the server's namespace, or updates
 // it, and adds the server to its owners. It reads both objects from the API server.
 func (a *Applier) Import(ctx context.Context, server *v1alpha1.ModelServer, id refdata.ID) error {
-	source, live := kube.NewSource(id.Kind), kube.NewSource(id.Kind)
+	source, live := kube.NewReferenced(id.Kind), kube.NewReferenced(id.Kind)
 	if err := a.uncached.Get(ctx, client.ObjectKey{Namespace: id.Namespace, Name: id.Name}, source); client.IgnoreNotFound(err) != nil {
 		return err
 	}

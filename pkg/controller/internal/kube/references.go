@@ -17,8 +17,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
-// WatchedSources are the kinds whose metadata the cache has, for the whole cluster.
-var WatchedSources = []refdata.Kind{refdata.ConfigMap, refdata.Secret, refdata.Claim, refdata.ServiceAccount}
+// WatchedKinds are the kinds whose metadata the cache has, for the whole cluster.
+var WatchedKinds = []refdata.Kind{refdata.ConfigMap, refdata.Secret, refdata.Claim, refdata.ServiceAccount}
 
 // Metadata returns an empty object for reading only the metadata of a kind.
 func Metadata(kind refdata.Kind) *metav1.PartialObjectMetadata {
@@ -29,60 +29,60 @@ func Metadata(kind refdata.Kind) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: version, Kind: string(kind)}}
 }
 
-// versioned is a source as it was at one resource version, which is empty if it did not exist.
+// versioned is a referenced object as it was at one resource version, which is empty if it did not exist.
 type versioned struct {
 	refdata.Source
 	version string
 }
 
-// SourceReader reads the objects that servers refer to. Calls about the same server must not run concurrently.
-type SourceReader struct {
+// ReferenceReader reads the objects that servers refer to. Calls about the same server must not run concurrently.
+type ReferenceReader struct {
 	cache, uncached client.Reader
 	mapper          meta.RESTMapper
 	last            PerObject[map[refdata.ID]versioned]
 }
 
-// NewSourceReader returns a SourceReader. The cache must have the metadata of [WatchedSources].
-func NewSourceReader(cache, uncached client.Reader, mapper meta.RESTMapper) *SourceReader {
-	return &SourceReader{cache: cache, uncached: uncached, mapper: mapper}
+// NewReferenceReader returns a ReferenceReader. The cache must have the metadata of [WatchedKinds].
+func NewReferenceReader(cache, uncached client.Reader, mapper meta.RESTMapper) *ReferenceReader {
+	return &ReferenceReader{cache: cache, uncached: uncached, mapper: mapper}
 }
 
 // Forget drops what is remembered about a server that has been deleted.
-func (r *SourceReader) Forget(server client.ObjectKey) { r.last.Delete(server) }
+func (r *ReferenceReader) Forget(server client.ObjectKey) { r.last.Delete(server) }
 
 // Read reads what a server refers to. The cache has only each object's resource version,
 // since most such objects have nothing to do with us. An object is read from the API server when its version changes.
-func (r *SourceReader) Read(ctx context.Context, server *v1alpha1.ModelServer, ids []refdata.ID) (refdata.Sources, error) {
+func (r *ReferenceReader) Read(ctx context.Context, server *v1alpha1.ModelServer, ids []refdata.ID) (refdata.Sources, error) {
 	last := r.last.Get(client.ObjectKeyFromObject(server))
-	sources, read := refdata.Sources{}, map[refdata.ID]versioned{}
+	objects, read := refdata.Sources{}, map[refdata.ID]versioned{}
 	for _, id := range ids {
-		if _, done := sources[id]; done {
+		if _, done := objects[id]; done {
 			continue
 		}
 		key, cached := client.ObjectKey{Namespace: cmp.Or(id.Namespace, server.Namespace), Name: id.Name}, Metadata(id.Kind)
-		source, known := last[id]
-		if !slices.Contains(WatchedSources, id.Kind) {
+		object, known := last[id]
+		if !slices.Contains(WatchedKinds, id.Kind) {
 			known = false // A cluster may not have this kind, so it is not watched.
 		} else if err := r.cache.Get(ctx, key, cached); client.IgnoreNotFound(err) != nil {
 			return nil, fmt.Errorf("looking up %s: %w", id, err)
 		}
-		if !known || source.version != cached.ResourceVersion {
+		if !known || object.version != cached.ResourceVersion {
 			var err error
-			if source, err = r.readSource(ctx, id.Kind, key); err != nil {
+			if object, err = r.readUncached(ctx, id.Kind, key); err != nil {
 				return nil, fmt.Errorf("reading %s: %w", id, err)
 			}
 		}
-		sources[id], read[id] = source.Source, source
+		objects[id], read[id] = object.Source, object
 	}
 	r.last.Set(client.ObjectKeyFromObject(server), read)
-	return sources, nil
+	return objects, nil
 }
 
-func (r *SourceReader) readSource(ctx context.Context, kind refdata.Kind, key client.ObjectKey) (versioned, error) {
+func (r *ReferenceReader) readUncached(ctx context.Context, kind refdata.Kind, key client.ObjectKey) (versioned, error) {
 	if len(validation.IsDNS1123Subdomain(key.Name)) > 0 {
 		return versioned{}, nil // No object can have this name, and the client would refuse to ask.
 	}
-	object := NewSource(kind)
+	object := NewReferenced(kind)
 	if kind == refdata.ResourceClaim || kind == refdata.ResourceClaimTemplate {
 		// Each release of Kubernetes from 1.30 to 1.34 has a new version of this API.
 		mapping, err := r.mapper.RESTMapping(schema.GroupKind{Group: "resource.k8s.io", Kind: string(kind)})
@@ -102,8 +102,8 @@ func (r *SourceReader) readSource(ctx context.Context, kind refdata.Kind, key cl
 	return versioned{Describe(object), object.GetResourceVersion()}, nil
 }
 
-// NewSource returns an empty object for reading as much of a kind as [Describe] needs.
-func NewSource(kind refdata.Kind) client.Object {
+// NewReferenced returns an empty object for reading as much of a kind as [Describe] needs.
+func NewReferenced(kind refdata.Kind) client.Object {
 	switch kind {
 	case refdata.ConfigMap:
 		return &corev1.ConfigMap{}

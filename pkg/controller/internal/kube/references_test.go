@@ -20,7 +20,7 @@ func TestAClaimTemplateIsLookedUpInTheVersionThatTheClusterHas(t *testing.T) {
 	mapper := meta.NewDefaultRESTMapper([]schema.GroupVersion{v1beta1.SchemeGroupVersion})
 	found := func(name string) bool {
 		id := refdata.ID{Kind: refdata.ResourceClaimTemplate, Name: name}
-		sources, err := NewSourceReader(nil, api, mapper).Read(t.Context(), &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Namespace: "ml"}}, []refdata.ID{id})
+		sources, err := NewReferenceReader(nil, api, mapper).Read(t.Context(), &v1alpha1.ModelServer{ObjectMeta: metav1.ObjectMeta{Namespace: "ml"}}, []refdata.ID{id})
 		require.NoError(t, err)
 		return sources[id].Found
 	}
