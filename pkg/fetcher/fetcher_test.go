@@ -47,7 +47,7 @@ func TestMain(m *testing.M) {
 // rig is a model on a Hub, and a cache. A job sets variables, so its tests do not run in parallel.
 type rig struct {
 	*testing.T
-	hub   *source.Hub
+	hub   *source.HuggingFace
 	model *model.Model
 	agentapi.Fetch
 	recheck string
@@ -57,8 +57,8 @@ type rig struct {
 
 func newRig(t *testing.T, size int) *rig {
 	t.Helper()
-	r := &rig{T: t, hub: source.NewHub(t, "127.0.0.1"), recheck: t.TempDir() + "/after"}
-	r.Fetch = agentapi.Fetch{URI: "hf://" + source.HubRepository, Insecure: true, SecretDir: t.TempDir(), Volume: t.TempDir(), SignatureName: "a.sig", Shared: true}
+	r := &rig{T: t, hub: source.NewHuggingFace(t, "127.0.0.1"), recheck: t.TempDir() + "/after"}
+	r.Fetch = agentapi.Fetch{URI: "hf://" + source.HFRepository, Insecure: true, SecretDir: t.TempDir(), Volume: t.TempDir(), SignatureName: "a.sig", Shared: true}
 	for key, value := range r.hub.Env() {
 		r.write(r.SecretDir+"/"+key, value+"\r\n")
 	}
@@ -114,7 +114,7 @@ func (r *rig) mustFetch() {
 func TestAWarmCacheNeedsNoRequestUntilTheSignerChanges(t *testing.T) {
 	r := newRig(t, 5000)
 	r.mustFetch()
-	assert.NotEqual(t, source.HubToken, os.Getenv("HF_TOKEN"), "the next model's source must not see it")
+	assert.NotEqual(t, source.HFToken, os.Getenv("HF_TOKEN"), "the next model's source must not see it")
 	before := r.hub.Requests.Load()
 	r.mustFetch()
 	assert.Equal(t, before, r.hub.Requests.Load())

@@ -25,7 +25,7 @@ import (
 
 const (
 	fetchedBytes = 4 << 30
-	hubURI       = "hf://" + source.HubRepository
+	hfURI        = "hf://" + source.HFRepository
 )
 
 // BenchmarkFetch times the way from a store to verified files, for 4 GiB as one file and as eight, and then a pod's start from a warm cache.
@@ -39,9 +39,9 @@ func BenchmarkFetch(b *testing.B) {
 			m.Sign()
 			require.NoError(b, os.WriteFile(s.Dir+"/key.pub", []byte(m.Key.Public), 0o644))
 			b.ReportMetric(0, "ns/op")
-			s3Ratio, hubRatio, warmExtra := fromS3(s, m), fromHub(s, m), fromWarmCache(s, m)
+			s3Ratio, hfRatio, warmExtra := fromS3(s, m), fromHuggingFace(s, m), fromWarmCache(s, m)
 			assert.LessOrEqual(b, s3Ratio, s3Target, "from S3")
-			assert.LessOrEqual(b, hubRatio, 0.5, "from the Hub")
+			assert.LessOrEqual(b, hfRatio, 0.5, "from Hugging Face")
 			assert.LessOrEqual(b, warmExtra, 3.0, "from a warm cache")
 		})
 	}
@@ -95,18 +95,18 @@ func fromS3(s *node.Space, m *model.Model) (ratio float64) {
 	return ratio
 }
 
-func fromHub(s *node.Space, m *model.Model) (ratio float64) {
-	hub := source.NewHub(s, "127.0.0.1")
-	hub.Publish("main", m.Dir)
-	hub.Rate.Store(25 << 20)
-	ours, theirs := timePull(s, hubURI, hub.Env()), timeDownload(s, hub.HFDownload(s, "main", downloadDir(s)), true)
-	s.Logf("from the Hub: %.1f s, against %.1f s for hf with openssl (%.2f times)", ours, theirs, ours/theirs)
+func fromHuggingFace(s *node.Space, m *model.Model) (ratio float64) {
+	hf := source.NewHuggingFace(s, "127.0.0.1")
+	hf.Publish("main", m.Dir)
+	hf.Rate.Store(25 << 20)
+	ours, theirs := timePull(s, hfURI, hf.Env()), timeDownload(s, hf.HFDownload(s, "main", downloadDir(s)), true)
+	s.Logf("from Hugging Face: %.1f s, against %.1f s for hf with openssl (%.2f times)", ours, theirs, ours/theirs)
 	return ours / theirs
 }
 
 func fromWarmCache(s *node.Space, m *model.Model) (extraSeconds float64) {
-	hub, cached, plain := s.NewHub(m), s.Server("cached", m), s.Server("plain", m)
-	s.FetchFrom(cached, hubURI, hub.Env())
+	hf, cached, plain := s.NewHuggingFace(m), s.Server("cached", m), s.Server("plain", m)
+	s.FetchFrom(cached, hfURI, hf.Env())
 	s.UseCache(cached, m)
 	start := func(server *v1alpha1.ModelServer) float64 {
 		began := time.Now()
@@ -123,12 +123,12 @@ func fromWarmCache(s *node.Space, m *model.Model) (extraSeconds float64) {
 		s.Create(server)
 	}
 	cold := start(cached)
-	requests := hub.Requests.Load()
+	requests := hf.Requests.Load()
 	var warm, hostPath []float64
 	for range 3 {
 		warm, hostPath = append(warm, start(cached)), append(hostPath, start(plain))
 	}
-	assert.Equal(s, requests, hub.Requests.Load(), "requests from a warm cache")
+	assert.Equal(s, requests, hf.Requests.Load(), "requests from a warm cache")
 	s.Logf("a pod's start: %.1f s from a warm cache, against %.1f s from a hostPath; %.1f s from an empty cache", median(warm), median(hostPath), cold)
 	return median(warm) - median(hostPath)
 }
@@ -143,7 +143,7 @@ func BenchmarkFetcherMemory(b *testing.B) {
 			require.NoError(b, os.Truncate(m.Path("large.bin"), gib<<30))
 			m.Sign()
 			server := s.Server("llm", m)
-			s.FetchFrom(server, hubURI, s.NewHub(m).Env())
+			s.FetchFrom(server, hfURI, s.NewHuggingFace(m).Env())
 			server.Spec.Agent.Resources = *kube.Parse[corev1.ResourceRequirements](b, "limits: {memory: 128Mi}")
 			s.Create(server)
 			pod := s.Pod(server)

@@ -22,9 +22,9 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
-const hubURI = "hf://" + source.HubRepository
+const hfURI = "hf://" + source.HFRepository
 
-// withLargeFile returns the stand-in's model with a file that the Hub keeps in its storage.
+// withLargeFile returns the stand-in's model with a file that Hugging Face keeps in its storage.
 func withLargeFile(s *node.Space, size int) *model.Model {
 	m := s.NewModel()
 	m.Write("large.bin", strings.Repeat("x", size))
@@ -35,7 +35,9 @@ func withLargeFile(s *node.Space, size int) *model.Model {
 func TestLlamaCppServesAModelFromEachKindOfStore(t *testing.T) {
 	t.Parallel()
 	for name, publish := range map[string]func(s *node.Space, m *model.Model) (uri string, secret map[string]string){
-		"hub": func(s *node.Space, m *model.Model) (string, map[string]string) { return hubURI, s.NewHub(m).Env() },
+		"huggingface": func(s *node.Space, m *model.Model) (string, map[string]string) {
+			return hfURI, s.NewHuggingFace(m).Env()
+		},
 		"s3": func(s *node.Space, m *model.Model) (string, map[string]string) {
 			store := source.NewS3(s, s.IP())
 			return store.Upload("llm", m.Dir), store.Env()
@@ -64,23 +66,23 @@ func TestTheStatusFollowsAFetchFromEachFailureToItsEndInAStrictAndRestrictedName
 	t.Parallel()
 	s := node.NewSpace(t, map[string]string{v1alpha1.LabelVerification: v1alpha1.VerificationStrict, "pod-security.kubernetes.io/enforce": "restricted"})
 	m := withLargeFile(s, 1<<20)
-	hub, server := s.NewHub(m), s.Server("llm", m)
-	s.FetchFrom(server, hubURI, hub.Env())
+	hf, server := s.NewHuggingFace(m), s.Server("llm", m)
+	s.FetchFrom(server, hfURI, hf.Env())
 	server.Spec.Models[0].Signer, _ = s.NamedSigner(s.Cluster, server.Spec.Models[0].Signer)
 	server.Spec.Template.Spec.SecurityContext = kube.Parse[corev1.PodSecurityContext](t, "{runAsNonRoot: true, runAsUser: 1234, seccompProfile: {type: RuntimeDefault}}")
 	node.Main(server).SecurityContext = kube.Parse[corev1.SecurityContext](t, "{allowPrivilegeEscalation: false, capabilities: {drop: [ALL]}}")
 	server.Spec.ProgressDeadlineSeconds = new(int32(20))
 
-	hub.Gated.Store(true)
+	hf.Gated.Store(true)
 	signature := model.Read(t, m.Path("model.sig"))
 	m.Remove("model.sig")
 	s.Create(server)
-	s.AwaitBlocked(server, v1alpha1.ReasonModelFetchFailed, hubURI, "is gated")
+	s.AwaitBlocked(server, v1alpha1.ReasonModelFetchFailed, hfURI, "is gated")
 	pod := s.Pod(server)
-	hub.Gated.Store(false)
+	hf.Gated.Store(false)
 	s.AwaitBlocked(server, v1alpha1.ReasonSignatureInvalid, "no signature", "signatureFrom")
 
-	hub.Rate.Store(24 << 10) // The download then takes twice the deadline.
+	hf.Rate.Store(24 << 10) // The download then takes twice the deadline.
 	m.Write("model.sig", signature)
 	s.AwaitObject(server, func(c *assert.CollectT) {
 		assert.Regexp(c, `^fetching "/models/llm"\. [0-9.]+ [KM]iB of 1\.0 MiB at [0-9.]+ KiB/s, about \w+ left$`, kube.Condition(server, v1alpha1.ConditionReady).Message)
@@ -93,16 +95,16 @@ func TestTheStatusFollowsAFetchFromEachFailureToItsEndInAStrictAndRestrictedName
 	s.AwaitAnswer(s.URL("llm"), model.Answer)
 	assert.Equal(t, pod.UID, s.Pod(server).UID)
 	assert.Empty(t, server.Status.Warnings)
-	assert.NotRegexp(t, source.HubToken+"|signed-", s.Kubectl("logs", pod.Name, "--container", v1alpha1.FetcherName))
-	assert.False(t, hub.TokenLeaked.Load())
+	assert.NotRegexp(t, source.HFToken+"|signed-", s.Kubectl("logs", pod.Name, "--container", v1alpha1.FetcherName))
+	assert.False(t, hf.TokenLeaked.Load())
 }
 
 func TestACachedModelIsSharedAndRepairsItself(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
 	m := withLargeFile(s, 1<<20)
-	hub, server := s.NewHub(m), s.Server("llm", m)
-	s.FetchFrom(server, hubURI, hub.Env())
+	hf, server := s.NewHuggingFace(m), s.Server("llm", m)
+	s.FetchFrom(server, hfURI, hf.Env())
 	cached := s.UseCache(server, m)
 	signature := &corev1.ConfigMap{ObjectMeta: kube.Named("signature"), Data: map[string]string{"llm.sig": model.Read(t, m.Path("model.sig"))}}
 	m.Remove("model.sig")
@@ -122,13 +124,13 @@ func TestACachedModelIsSharedAndRepairsItself(t *testing.T) {
 	defer inUse.Close()
 	require.ErrorIs(t, syscall.Flock(int(inUse.Fd()), syscall.LOCK_EX|syscall.LOCK_NB), syscall.EWOULDBLOCK, "the agent holds it")
 
-	requests := hub.Requests.Load()
+	requests := hf.Requests.Load()
 	s.Scale(server, 2)
 	s.AwaitReady(server)
-	assert.Equal(t, requests, hub.Requests.Load(), "the second pod needs no network")
+	assert.Equal(t, requests, hf.Requests.Load(), "the second pod needs no network")
 
 	before := s.PodNames(server)
-	hub.Intercept(func(http.ResponseWriter, *http.Request, http.HandlerFunc) { t.Error("a good file was fetched again") })
+	hf.Intercept(func(http.ResponseWriter, *http.Request, http.HandlerFunc) { t.Error("a good file was fetched again") })
 	model.Flip(t, cached+"/"+model.Weights)
 	require.NoError(t, os.WriteFile(cached+"/extra.py", nil, 0o644))
 	s.AwaitEvent("PodReplaced", "a new pod will repair its fetched model")
@@ -149,7 +151,7 @@ func TestABadFileThatTheFetcherTrustsIsRepairedThoughNoServerEverStarted(t *test
 	s := node.NewSpace(t, nil)
 	m := s.NewModel()
 	server := s.Server("llm", m)
-	s.FetchFrom(server, hubURI, s.NewHub(m).Env())
+	s.FetchFrom(server, hfURI, s.NewHuggingFace(m).Env())
 	cached := s.UseCache(server, m)
 	url := s.Serve(server, model.Answer)
 	s.Scale(server, 0)

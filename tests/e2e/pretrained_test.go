@@ -33,7 +33,7 @@ const (
 type pretrained struct {
 	*node.Space
 	server *v1alpha1.ModelServer
-	hub    *source.Hub
+	hf     *source.HuggingFace
 	// streaming asks for streams, and waiting for whole answers.
 	streaming, waiting *sdkClient
 }
@@ -46,8 +46,8 @@ func TestAPretrainedModelKeepsTheREADMEsPromises(t *testing.T) {
 	require.NoError(t, os.CopyFS(m.Dir, os.DirFS(original)))
 	publicKey, digest := signWithBothTools(s, m.Dir)
 
-	p := pretrained{Space: s, hub: s.NewHub(m)}
-	p.server = readmeServer(s, p.hub)
+	p := pretrained{Space: s, hf: s.NewHuggingFace(m)}
+	p.server = readmeServer(s, p.hf)
 	s.Trust(s.Cluster, p.server.Spec.Models[0].Signer.Name, v1alpha1.Signer{PublicKey: publicKey})
 	s.Create(p.server)
 	url := s.URL(p.server.Name)
@@ -81,13 +81,13 @@ func signWithBothTools(s *node.Space, dir string) (publicKey, digest string) {
 	return model.Read(s, work+"/modelkeel.pub"), digest
 }
 
-// readmeServer is the README's manifest, with the test's own Hub, and llama.cpp in place of vLLM.
-func readmeServer(s *node.Space, hub *source.Hub) *v1alpha1.ModelServer {
+// readmeServer is the README's manifest, with the test's own stand-in for Hugging Face, and llama.cpp in place of vLLM.
+func readmeServer(s *node.Space, hf *source.HuggingFace) *v1alpha1.ModelServer {
 	s.Helper()
 	manifest := regexp.MustCompile("(?s)```yaml\n(.*?)```").FindStringSubmatch(model.Read(s, repo.Path("README.md")))
 	require.NotNil(s, manifest)
 	server := kube.Parse[v1alpha1.ModelServer](s, manifest[1])
-	s.FetchFrom(server, hubURI, hub.Env())
+	s.FetchFrom(server, hfURI, hf.Env())
 	mountProgram(server, *llamaBin)
 	main := node.Main(server)
 	main.Image, main.Command = "localhost/standin:test", []string{"/program/bin/llama-server"}
@@ -137,8 +137,8 @@ func (p pretrained) changeOneByte() {
 	pod := p.Pod(p.server)
 	weights := fetchedFile(p.Space, pod, "model.gguf")
 	// No new pod can fetch the model for now, so any answer is the tampered pod's.
-	p.hub.Gated.Store(true)
-	defer p.hub.Gated.Store(false)
+	p.hf.Gated.Store(true)
+	defer p.hf.Gated.Store(false)
 	first := p.streaming.begin(chatRequest{Question: storyQuestion, Tokens: 3000, Stream: true})
 	require.Empty(p, first.Error)
 	question := chatRequest{Question: capitalQuestion, Tokens: 10}

@@ -27,7 +27,7 @@ var mountings = map[string]func(s *node.Space, server *v1alpha1.ModelServer, m *
 		return m.Dir
 	},
 	"cache": func(s *node.Space, server *v1alpha1.ModelServer, m *model.Model) string {
-		s.FetchFrom(server, hubURI, s.NewHub(m).Env())
+		s.FetchFrom(server, hfURI, s.NewHuggingFace(m).Env())
 		return s.UseCache(server, m)
 	},
 	"hostPath": func(_ *node.Space, server *v1alpha1.ModelServer, m *model.Model) string {

@@ -25,8 +25,8 @@ type proxyAndSourceServers struct {
 	pausedAt        *v1alpha1.CanaryStatus
 	// cached has filled a cache from cachedFrom. unpinned has a source without a digest.
 	cached, unpinned *v1alpha1.ModelServer
-	cachedFrom       *source.Hub
-	hubRequests      int64
+	cachedFrom       *source.HuggingFace
+	hfRequests       int64
 }
 
 var proxyAndSourceChecks = map[string]check{
@@ -40,15 +40,15 @@ func (in *installation) createProxyAndSourceServers() {
 	newer := &proxyAndSourceServers{
 		canary:  withCanary(in.Space, in.Server("canary", in.model), "steps: [{weight: 50}]"),
 		sleeper: node.WithActivator(in.Server("sleeper", in.model)),
-		cached:  in.Server("cached", in.model), cachedFrom: in.NewHub(in.model),
+		cached:  in.Server("cached", in.model), cachedFrom: in.NewHuggingFace(in.model),
 		unpinned: in.Server("unpinned", in.model),
 	}
 	// The released schema has no default for the proxy.
 	newer.canary.Spec.Proxy.Enabled, newer.sleeper.Spec.Proxy.Enabled = new(true), new(true)
 	newer.sleeper.Spec.Replicas = new(int32(0))
-	in.FetchFrom(newer.cached, hubURI, newer.cachedFrom.Env())
+	in.FetchFrom(newer.cached, hfURI, newer.cachedFrom.Env())
 	in.UseCache(newer.cached, in.model)
-	in.FetchFrom(newer.unpinned, hubURI, in.NewHub(in.model).Env())
+	in.FetchFrom(newer.unpinned, hfURI, in.NewHuggingFace(in.model).Env())
 	in.Create(newer.canary, newer.sleeper, in.Waker(newer.sleeper, "1s", "1h"), newer.cached, newer.unpinned)
 	in.newer = newer
 }
@@ -64,8 +64,8 @@ func (in *installation) awaitProxyAndSourceServers() {
 	in.AwaitAsleep(newer.sleeper)
 	in.AwaitReady(newer.cached)
 	in.AwaitReady(newer.unpinned)
-	newer.pausedAt, newer.hubRequests = newer.canary.Status.Canary.DeepCopy(), newer.cachedFrom.Requests.Load()
-	require.Positive(in, newer.hubRequests)
+	newer.pausedAt, newer.hfRequests = newer.canary.Status.Canary.DeepCopy(), newer.cachedFrom.Requests.Load()
+	require.Positive(in, newer.hfRequests)
 }
 
 func (in *installation) assertCanaryIsAsItWas() {
@@ -108,7 +108,7 @@ func (in *installation) takeNewFetcher(server *v1alpha1.ModelServer) {
 
 func (in *installation) checkCache() {
 	in.takeNewFetcher(in.newer.cached)
-	assert.Equal(in, in.newer.hubRequests, in.newer.cachedFrom.Requests.Load())
+	assert.Equal(in, in.newer.hfRequests, in.newer.cachedFrom.Requests.Load())
 }
 
 func (in *installation) checkUnpinnedSource() { in.takeNewFetcher(in.newer.unpinned) }

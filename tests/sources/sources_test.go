@@ -157,22 +157,22 @@ func TestRegistry(t *testing.T) {
 	u.refused(1, registry.Push("team/llm:v1", u.path("llm")), `weights.bin" differs from what was signed`)
 }
 
-func TestHub(t *testing.T) {
+func TestHuggingFace(t *testing.T) {
 	u := newUser(t)
-	hub := source.NewHub(t, loopback)
-	hub.Publish("refs/pr/1", u.path("llm"))
-	uri := "hf://" + source.HubRepository + "@refs/pr/1"
+	hf := source.NewHuggingFace(t, loopback)
+	hf.Publish("refs/pr/1", u.path("llm"))
+	uri := "hf://" + source.HFRepository + "@refs/pr/1"
 
-	t.Log("the Hub's own client downloads from the stand-in")
+	t.Log("Hugging Face's own client downloads from the stand-in")
 	dir := t.TempDir()
-	out, err := hub.HFDownload(t, "refs/pr/1", dir).CombinedOutput()
+	out, err := hf.HFDownload(t, "refs/pr/1", dir).CombinedOutput()
 	require.NoError(t, err, string(out))
 	assert.Equal(t, u.digest, u.must("verify", dir, "--public-key", u.path("key.pub"), "--ignore-paths", ".cache"))
 
-	t.Setenv("HF_ENDPOINT", hub.URL)
-	u.write(".cache/huggingface/token", "\uFEFF"+source.HubToken+"\r\n")
+	t.Setenv("HF_ENDPOINT", hf.URL)
+	u.write(".cache/huggingface/token", "\uFEFF"+source.HFToken+"\r\n")
 	u.pullAndSign(uri)
-	assert.False(t, hub.TokenLeaked.Load())
+	assert.False(t, hf.TokenLeaked.Load())
 
 	t.Log("a team vouches for a part of an upstream model, in shards")
 	sign := []string{"sign", uri, "--insecure", "--private-key", u.path("key"), "--signature", u.path("part.sig")}

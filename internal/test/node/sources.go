@@ -24,12 +24,12 @@ func (s *Space) IP() string {
 	return nodes.Items[first].Status.Addresses[0].Address
 }
 
-// NewHub starts a stand-in for the Hub that has the model.
-func (s *Space) NewHub(m *model.Model) *source.Hub {
+// NewHuggingFace starts a stand-in for Hugging Face that has the model.
+func (s *Space) NewHuggingFace(m *model.Model) *source.HuggingFace {
 	s.Helper()
-	hub := source.NewHub(s, s.IP())
-	hub.Publish("main", m.Dir)
-	return hub
+	hf := source.NewHuggingFace(s, s.IP())
+	hf.Publish("main", m.Dir)
+	return hf
 }
 
 // FetchFrom makes a server of [Space.Server] fetch its model, and takes the model's volume away.

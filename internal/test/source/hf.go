@@ -6,14 +6,14 @@ import (
 	"testing"
 )
 
-// HFDownload returns the command with which the Hub's own client downloads a revision from the stand-in. It asks no other host.
-func (h *Hub) HFDownload(tb testing.TB, revision, dir string) *exec.Cmd {
+// HFDownload returns the command with which Hugging Face's own client downloads a revision from the stand-in. It asks no other host.
+func (h *HuggingFace) HFDownload(tb testing.TB, revision, dir string) *exec.Cmd {
 	tb.Helper()
-	cmd := exec.CommandContext(tb.Context(), Program(tb, "hf", "hf"), "download", HubRepository, "--revision", revision, "--local-dir", dir)
-	// It takes a redirect to the same host name for one within the Hub, so the Hub gets another name than its storage.
+	cmd := exec.CommandContext(tb.Context(), Program(tb, "hf", "hf"), "download", HFRepository, "--revision", revision, "--local-dir", dir)
+	// It takes a redirect to the same host name for one within Hugging Face, so the stand-in gets another name than its storage.
 	endpoint := strings.Replace(h.URL, "127.0.0.1", "localhost", 1)
 	cmd.Env = []string{
-		"HOME=" + tb.TempDir(), "HF_ENDPOINT=" + endpoint, "HF_TOKEN=" + HubToken,
+		"HOME=" + tb.TempDir(), "HF_ENDPOINT=" + endpoint, "HF_TOKEN=" + HFToken,
 		"HTTPS_PROXY=" + h.URL, // Whatever else it might ask for ends here.
 		"HF_HUB_DISABLE_UPDATE_CHECK=1", "HF_HUB_DISABLE_TELEMETRY=1", "HF_HUB_DISABLE_XET=1", "HF_HUB_DISABLE_PROGRESS_BARS=1",
 	}

@@ -47,7 +47,7 @@ func randomText(seed byte, size int) string {
 // rig is a signed model on a Hub, and a volume to fetch it into. Its tests set variables, and so do not run in parallel.
 type rig struct {
 	*testing.T
-	hub    *source.Hub
+	hub    *source.HuggingFace
 	model  *model.Model
 	volume string
 	uri    string
@@ -57,7 +57,7 @@ type rig struct {
 
 func newRig(t *testing.T) *rig {
 	t.Helper()
-	r := &rig{T: t, hub: source.NewHub(t, "127.0.0.1"), volume: t.TempDir(), uri: "hf://" + source.HubRepository, opts: Options{Insecure: true}}
+	r := &rig{T: t, hub: source.NewHuggingFace(t, "127.0.0.1"), volume: t.TempDir(), uri: "hf://" + source.HFRepository, opts: Options{Insecure: true}}
 	r.model = model.Of(t, t.TempDir(), map[string]string{
 		model.Weights: randomText(1, weightsSize), "config.json": "{}", "empty": "", "a b/ü%2F#?.bin": randomText(2, 2000),
 	})

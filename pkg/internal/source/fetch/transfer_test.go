@@ -135,7 +135,7 @@ func TestAnInterruptedFetchLeavesNoBadFileAndResumes(t *testing.T) {
 	r.requireOnlyGoodFiles(contentOf(t, r.model.Dir))
 	assert.NoFileExists(t, r.path(model.Weights))
 
-	r.hub = source.NewHub(t, "127.0.0.1") // So that no earlier request is counted.
+	r.hub = source.NewHuggingFace(t, "127.0.0.1") // So that no earlier request is counted.
 	r.hub.Publish("main", r.model.Dir)
 	t.Setenv("HF_ENDPOINT", r.hub.URL)
 	r.mustFetch()

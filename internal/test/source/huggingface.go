@@ -1,4 +1,4 @@
-// Package source starts the stores that models are fetched from: a real S3 server, a real registry, and a stand-in for the Hugging Face Hub.
+// Package source starts the stores that models are fetched from: a real S3 server, a real registry, and a stand-in for Hugging Face.
 package source
 
 import (
@@ -22,22 +22,22 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The Hub has one repository, and one token that may read it.
+// The stand-in has one repository, and one token that may read it.
 const (
-	HubRepository = "example/llm"
-	HubToken      = "hf_thetokenofthetests"
+	HFRepository = "example/llm"
+	HFToken      = "hf_thetokenofthetests"
 )
 
 const (
-	// largeFile is the size from which the Hub sends a client to its storage, as it does for a file in LFS.
+	// largeFile is the size from which Hugging Face sends a client to its storage, as it does for a file in LFS.
 	largeFile = 1024
 	pageSize  = 2
 )
 
-// Hub is a stand-in for the Hugging Face Hub. Its storage is on another port of the same host, at addresses that are signed.
-type Hub struct {
+// HuggingFace is a stand-in for Hugging Face. Its storage is on another port of the same host, at addresses that are signed.
+type HuggingFace struct {
 	URL, StorageURL string
-	// Gated makes the Hub refuse the right token too.
+	// Gated makes the stand-in refuse the right token too.
 	Gated atomic.Bool
 	// Rate limits each response of the storage to so many bytes a second, unless it is 0.
 	Rate atomic.Int64
@@ -56,24 +56,24 @@ type Hub struct {
 // Interceptor sees each request to the storage that has a valid address. It answers itself, or calls serve.
 type Interceptor func(w http.ResponseWriter, r *http.Request, serve http.HandlerFunc)
 
-// NewHub starts a Hub on an IP address, until the test ends.
-func NewHub(tb testing.TB, ip string) *Hub {
+// NewHuggingFace starts the stand-in on an IP address, until the test ends.
+func NewHuggingFace(tb testing.TB, ip string) *HuggingFace {
 	tb.Helper()
-	h, hub, storage := &Hub{}, http.NewServeMux(), http.NewServeMux()
-	hub.HandleFunc("GET /{owner}/{name}/resolve/{revision}/{file...}", h.inRepository(h.resolve))
+	h, hf, storage := &HuggingFace{}, http.NewServeMux(), http.NewServeMux()
+	hf.HandleFunc("GET /{owner}/{name}/resolve/{revision}/{file...}", h.inRepository(h.resolve))
 	api := http.NewServeMux()
 	api.HandleFunc("GET /api/resolve-cache/models/{owner}/{name}/{revision}/{file...}", h.inRepository(serveSmall))
 	api.HandleFunc("GET /api/models/{owner}/{name}/revision/{revision}", h.inRepository(describe))
 	api.HandleFunc("GET /api/models/{owner}/{name}/tree/{revision}", h.inRepository(tree))
 	both := http.NewServeMux()
-	both.Handle("/", hub)
+	both.Handle("/", hf)
 	both.Handle("/api/", api)
 	storage.HandleFunc("GET /{commit}/{file...}", h.serveLarge)
 	h.URL, h.StorageURL = h.listen(tb, ip, both), h.listen(tb, ip, storage)
 	return h
 }
 
-func (h *Hub) listen(tb testing.TB, ip string, handler http.Handler) string {
+func (h *HuggingFace) listen(tb testing.TB, ip string, handler http.Handler) string {
 	tb.Helper()
 	listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", net.JoinHostPort(ip, "0"))
 	require.NoError(tb, err)
@@ -90,7 +90,7 @@ func (h *Hub) listen(tb testing.TB, ip string, handler http.Handler) string {
 }
 
 // Publish points a branch or a tag at a new commit, whose files are those of a folder.
-func (h *Hub) Publish(revision, dir string) {
+func (h *HuggingFace) Publish(revision, dir string) {
 	commit := fmt.Sprintf("%x", sha256.Sum256([]byte(dir)))[:40]
 	h.folders.Store(commit, dir)
 	h.commits.Store(commit, commit)
@@ -98,14 +98,14 @@ func (h *Hub) Publish(revision, dir string) {
 }
 
 // Expire makes every address of the storage that has been handed out invalid.
-func (h *Hub) Expire() { h.signature.Add(1) }
+func (h *HuggingFace) Expire() { h.signature.Add(1) }
 
 // Intercept replaces the interceptor. nil removes it.
-func (h *Hub) Intercept(intercept Interceptor) { h.intercept.Store(&intercept) }
+func (h *HuggingFace) Intercept(intercept Interceptor) { h.intercept.Store(&intercept) }
 
-// Env returns the variables that lead a client to the Hub.
-func (h *Hub) Env() map[string]string {
-	return map[string]string{"HF_ENDPOINT": h.URL, "HF_TOKEN": HubToken}
+// Env returns the variables that lead a client to Hugging Face.
+func (h *HuggingFace) Env() map[string]string {
+	return map[string]string{"HF_ENDPOINT": h.URL, "HF_TOKEN": HFToken}
 }
 
 type commitHandler func(w http.ResponseWriter, r *http.Request, commit, dir string)
@@ -115,13 +115,13 @@ func refuse(w http.ResponseWriter, status int, code string) {
 	w.WriteHeader(status)
 }
 
-func (h *Hub) inRepository(next commitHandler) http.HandlerFunc {
+func (h *HuggingFace) inRepository(next commitHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		commit, known := h.commits.Load(r.PathValue("revision"))
 		switch {
-		case r.Header.Get("Authorization") != "Bearer "+HubToken:
+		case r.Header.Get("Authorization") != "Bearer "+HFToken:
 			w.WriteHeader(http.StatusUnauthorized)
-		case r.PathValue("owner")+"/"+r.PathValue("name") != HubRepository:
+		case r.PathValue("owner")+"/"+r.PathValue("name") != HFRepository:
 			refuse(w, http.StatusNotFound, "RepoNotFound")
 		case h.Gated.Load():
 			refuse(w, http.StatusForbidden, "GatedRepo")
@@ -137,7 +137,7 @@ func (h *Hub) inRepository(next commitHandler) http.HandlerFunc {
 
 func etag(commit, file string) string { return fmt.Sprintf("%x", sha256.Sum256([]byte(commit+file))) }
 
-func (h *Hub) resolve(w http.ResponseWriter, r *http.Request, commit, dir string) {
+func (h *HuggingFace) resolve(w http.ResponseWriter, r *http.Request, commit, dir string) {
 	h.Resolves.Add(1)
 	file := r.PathValue("file")
 	path := (&url.URL{Path: "/" + commit + "/" + file}).EscapedPath()
@@ -145,7 +145,7 @@ func (h *Hub) resolve(w http.ResponseWriter, r *http.Request, commit, dir string
 	case err != nil || info.IsDir():
 		refuse(w, http.StatusNotFound, "EntryNotFound")
 	case info.Size() < largeFile:
-		http.Redirect(w, r, "/api/resolve-cache/models/"+HubRepository+path, http.StatusTemporaryRedirect)
+		http.Redirect(w, r, "/api/resolve-cache/models/"+HFRepository+path, http.StatusTemporaryRedirect)
 	default:
 		w.Header().Set("X-Linked-Size", strconv.FormatInt(info.Size(), 10))
 		w.Header().Set("X-Linked-Etag", strconv.Quote(etag(commit, file)))
@@ -169,7 +169,7 @@ func serveFile(w http.ResponseWriter, r *http.Request, path string) {
 	http.ServeContent(w, r, "", time.Time{}, f)
 }
 
-func (h *Hub) serveLarge(w http.ResponseWriter, r *http.Request) {
+func (h *HuggingFace) serveLarge(w http.ResponseWriter, r *http.Request) {
 	if r.Header.Get("Authorization") != "" {
 		h.TokenLeaked.Store(true)
 	}
@@ -179,7 +179,7 @@ func (h *Hub) serveLarge(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	serve := func(w http.ResponseWriter, r *http.Request) {
-		serveFile(&metered{ResponseWriter: w, hub: h, due: time.Now()}, r, filepath.Join(dir.(string), r.PathValue("file")))
+		serveFile(&metered{ResponseWriter: w, hf: h, due: time.Now()}, r, filepath.Join(dir.(string), r.PathValue("file")))
 	}
 	if intercept := h.intercept.Load(); intercept != nil && *intercept != nil {
 		(*intercept)(w, r, serve)
@@ -188,23 +188,23 @@ func (h *Hub) serveLarge(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// metered counts the bytes of a response, and holds it to the Hub's rate.
+// metered counts the bytes of a response, and holds it to the stand-in's rate.
 type metered struct {
 	http.ResponseWriter
-	hub *Hub
+	hf *HuggingFace
 	// due is when the bytes so far may have been sent.
 	due time.Time
 }
 
 func (m *metered) Write(p []byte) (int, error) {
-	if rate := m.hub.Rate.Load(); rate > 0 {
+	if rate := m.hf.Rate.Load(); rate > 0 {
 		m.due = m.due.Add(time.Duration(int64(len(p)) * int64(time.Second) / rate))
 		if ahead := time.Until(m.due); ahead > 10*time.Millisecond {
 			<-time.After(ahead)
 		}
 	}
 	n, err := m.ResponseWriter.Write(p)
-	m.hub.Sent.Add(int64(n))
+	m.hf.Sent.Add(int64(n))
 	return n, err
 }
 
@@ -230,7 +230,7 @@ func describe(w http.ResponseWriter, _ *http.Request, commit, dir string) {
 	for _, entry := range slices.DeleteFunc(entriesOf(commit, dir), func(e treeEntry) bool { return e.Type != "file" }) {
 		siblings = append(siblings, map[string]string{"rfilename": entry.Path})
 	}
-	_ = json.NewEncoder(w).Encode(map[string]any{"id": HubRepository, "sha": commit, "siblings": siblings})
+	_ = json.NewEncoder(w).Encode(map[string]any{"id": HFRepository, "sha": commit, "siblings": siblings})
 }
 
 func tree(w http.ResponseWriter, r *http.Request, commit, dir string) {
