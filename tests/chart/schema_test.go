@@ -81,7 +81,7 @@ func TestOurFieldsAreDescribedAndNothingIsFreeFormOrUnbounded(t *testing.T) {
 			if schema.Type == "integer" || schema.XIntOrString {
 				assert.True(t, schema.Minimum != nil && schema.Maximum != nil, "%s is unbounded", path)
 			}
-			if schema.XPreserveUnknownFields != nil && path != "spec.phases[].objects[]" {
+			if schema.XPreserveUnknownFields != nil && path != "spec.phases[].objects[]" && path != "spec.server" { // Go keeps these two as bytes.
 				assert.True(t, schema.MaxProperties != nil && *schema.MaxProperties == 0, "%s is free-form", path)
 			}
 		})

@@ -141,6 +141,10 @@ func TestARevisionCannotBeChangedEvenByTheController(t *testing.T) {
 		"spec.inputHash":      func(spec *v1alpha1.ModelServerRevisionSpec) { spec.InputHash = "other" },
 		"spec.lifecycleState": func(spec *v1alpha1.ModelServerRevisionSpec) { spec.LifecycleState = "" },
 		"spec.phases: Req":    func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Phases = nil },
+		"spec.server":         func(spec *v1alpha1.ModelServerRevisionSpec) { spec.Server = nil },
+		"spec.server: Inv": func(spec *v1alpha1.ModelServerRevisionSpec) {
+			spec.Server.Raw = bytes.ReplaceAll(spec.Server.Raw, []byte(`"image":"v1"`), []byte(`"image":"v9"`))
+		},
 		"spec.phases: Inv": func(spec *v1alpha1.ModelServerRevisionSpec) {
 			spec.Phases[0].Objects[0] = runtime.RawExtension{Raw: bytes.ReplaceAll(spec.Phases[0].Objects[0].Raw, []byte(`"image":"v1"`), []byte(`"image":"v9"`))}
 		},
