@@ -54,6 +54,9 @@ func (m *metrics) observer(model string) func(checkResult) {
 	}
 	var last agentapi.Fault
 	return func(f checkResult) {
+		if f.full {
+			m.lastFull.WithLabelValues(model).SetToCurrentTime()
+		}
 		if isUnfinished(f.ModelVerdict) {
 			return
 		}
@@ -70,9 +73,6 @@ func (m *metrics) observer(model string) func(checkResult) {
 			m.expiry.WithLabelValues(model).Set(float64(end))
 		} else if f.Fault == "" {
 			m.expiry.DeleteLabelValues(model)
-		}
-		if f.full {
-			m.lastFull.WithLabelValues(model).SetToCurrentTime()
 		}
 	}
 }
