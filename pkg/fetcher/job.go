@@ -97,7 +97,7 @@ func (j job) fetchFrom(ctx context.Context, from uri.URI) (_ agentapi.Pin, err e
 		return agentapi.Pin{}, err
 	}
 	err = j.fetchFiles(ctx, source, model, version)
-	return agentapi.Pin{Digest: model.Digest(), Version: fetch.VersionOf(source)}, err
+	return agentapi.Pin{Digest: model.Digest(), Version: source.Version()}, err
 }
 
 // openSignature verifies the signature, and keeps it for the agent. One that is kept already is used for as long as the signer accepts it.

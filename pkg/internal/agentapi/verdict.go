@@ -65,7 +65,7 @@ type ModelVerdict struct {
 	Path string `json:"path"`
 	// Digest is set if the check passed.
 	Digest string `json:"digest,omitempty"`
-	// Signer is set with Digest, except by the agents of the first release. It is a named signer's name, or else who made the signature.
+	// Signer is a named signer's name, or else who made the signature. It may be empty even if Digest is set.
 	Signer string `json:"signer,omitempty"`
 	// Fault and Message are set if it failed.
 	Fault   Fault  `json:"fault,omitempty"`

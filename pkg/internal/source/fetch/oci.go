@@ -65,6 +65,14 @@ func newArtifact(from uri.URI, opts Options) (Source, error) {
 	return &artifact{reference: reference, base: base}, err
 }
 
+func (*artifact) timeouts() timeouts { return timeouts{stallTimeout, stallTimeout} }
+
+func (a *artifact) Version() string {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.manifestDigest
+}
+
 // resolve signs in and reads the manifest, unless an earlier call has.
 func (a *artifact) resolve(ctx context.Context) error {
 	a.mu.Lock()
@@ -110,6 +118,7 @@ func (a *artifact) url(kind, identifier string) string {
 	return fmt.Sprintf("%s://%s/v2/%s/%s/%s", repository.Scheme(), repository.RegistryStr(), repository.RepositoryStr(), kind, identifier)
 }
 
+// readManifest does not use the library's remote.Get, which reads up to 100 MiB and drops the headers that say how long a rate limit lasts.
 func (a *artifact) readManifest(ctx context.Context) ([]byte, error) {
 	response, err := send(ctx, a.client, http.MethodGet, a.url("manifests", a.reference.Identifier()), "")
 	if err != nil {

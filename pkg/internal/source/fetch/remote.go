@@ -11,7 +11,7 @@ import (
 
 // Stat returns a file of a source.
 func Stat(ctx context.Context, source Source, name string) (File, error) {
-	size, err := retry(ctx, withTimeout(timeoutsOf(source).metadata, func(ctx context.Context) (int64, error) { return source.Size(ctx, name) }))
+	size, err := retry(ctx, withTimeout(source.timeouts().metadata, func(ctx context.Context) (int64, error) { return source.Size(ctx, name) }))
 	return File{Name: name, Size: size}, sourceError(err, fmt.Sprintf("looking for %.200q", name))
 }
 

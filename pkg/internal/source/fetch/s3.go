@@ -62,6 +62,10 @@ func newBucket(ctx context.Context, from uri.URI, opts Options) (Source, error) 
 	return b, nil
 }
 
+func (*bucket) timeouts() timeouts { return timeouts{stallTimeout, stallTimeout} }
+
+func (*bucket) Version() string { return "" }
+
 func (b *bucket) List(ctx context.Context) (files []File, err error) {
 	pages := s3.NewListObjectsV2Paginator(b.connect(ctx), &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &b.prefix})
 	for entries := 0; pages.HasMorePages(); {
@@ -109,7 +113,7 @@ func (b *bucket) Read(ctx context.Context, name string, start, end int64) (Reply
 	if err != nil {
 		return Reply{}, b.explain(err)
 	}
-	return Reply{Body: object.Body, ContentRange: aws.ToString(object.ContentRange)}, nil
+	return Reply{Body: object.Body, IsWhole: aws.ToString(object.ContentRange) == "", ContentRange: aws.ToString(object.ContentRange)}, nil
 }
 
 // explain goes by S3's error code. It leaves out the message, which may quote the request's signature.

@@ -26,32 +26,10 @@ type Source interface {
 	Size(ctx context.Context, name string) (int64, error)
 	// Read requests the bytes of a file from start up to end.
 	Read(ctx context.Context, name string, start, end int64) (Reply, error)
-}
-
-// versioned is a source whose earlier versions can still be fetched.
-type versioned interface {
-	// version returns the commit or the manifest's digest that the first request has found.
-	version() string
-}
-
-// VersionOf returns what the source's branch or tag has resolved to, for [uri.URI.At]. It is empty for a source without versions.
-func VersionOf(source Source) string {
-	if v, ok := source.(versioned); ok {
-		return v.version()
-	}
-	return ""
-}
-
-func (h *hub) version() string {
-	h.pinning.Lock()
-	defer h.pinning.Unlock()
-	return h.commit
-}
-
-func (a *artifact) version() string {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.manifestDigest
+	// Version returns the commit or the manifest's digest that the first request has found, for [uri.URI.At].
+	// It is empty for a source whose earlier versions cannot be fetched.
+	Version() string
+	timeouts() timeouts
 }
 
 // File is a file of a source.
@@ -63,7 +41,8 @@ type File struct {
 // Reply is the answer to a request for a range.
 type Reply struct {
 	Body io.ReadCloser
-	// ContentRange is that header. It is empty if the source has ignored the range, and sends the whole file.
+	// IsWhole is true if the source has ignored the range, and sends the whole file. Otherwise ContentRange is that header.
+	IsWhole      bool
 	ContentRange string
 }
 
@@ -78,8 +57,8 @@ type Options struct {
 // Open returns the source at a URI. It makes no request.
 func Open(ctx context.Context, from uri.URI, opts Options) (Source, error) {
 	switch from.Scheme {
-	case uri.Hub:
-		return newHub(from, opts)
+	case uri.HuggingFace:
+		return newHuggingFace(from, opts)
 	case uri.S3:
 		return newBucket(ctx, from, opts)
 	case uri.OCI:

@@ -74,7 +74,7 @@ func (s *stream) readOnce(p []byte) (int, error) {
 		if s.skip > 0 {
 			into = p[:min(int64(len(p)), s.skip)]
 		}
-		s.watchdog.Reset(timeoutsOf(s.source).download)
+		s.watchdog.Reset(s.source.timeouts().download)
 		n, err := s.body.Read(into)
 		s.watchdog.Stop() // A slow disk is no stall of the source.
 		switch {
@@ -91,16 +91,16 @@ func (s *stream) readOnce(p []byte) (int, error) {
 
 func (s *stream) request() error {
 	ctx, cancel := context.WithCancelCause(s.ctx)
-	s.cancel, s.watchdog, s.skip = cancel, time.AfterFunc(timeoutsOf(s.source).download, func() { cancel(errStalled) }), 0
+	s.cancel, s.watchdog, s.skip = cancel, time.AfterFunc(s.source.timeouts().download, func() { cancel(errStalled) }), 0
 	reply, err := s.source.Read(ctx, s.file.Name, s.next, s.end)
 	if err != nil {
 		return err
 	}
 	s.body = reply.Body
 	switch start, end, size, ok := parseContentRange(reply.ContentRange); {
-	case reply.ContentRange == "" && s.needsRanges:
+	case reply.IsWhole && s.needsRanges:
 		return errNoRanges
-	case reply.ContentRange == "":
+	case reply.IsWhole:
 		s.skip = s.next
 	case ok && size != s.file.Size:
 		return fmt.Errorf("its size changed from %d to %d bytes during the download; try again", s.file.Size, size)
@@ -113,7 +113,7 @@ func (s *stream) request() error {
 // expectEnd reads past the last byte, which also lets the connection be used again.
 func (s *stream) expectEnd() error {
 	defer s.Close()
-	s.watchdog.Reset(timeoutsOf(s.source).download)
+	s.watchdog.Reset(s.source.timeouts().download)
 	if n, _ := io.ReadFull(s.body, make([]byte, 1)); n > 0 {
 		return errTooMuch
 	}
@@ -133,7 +133,7 @@ func (s *stream) Close() error {
 	return nil
 }
 
-var contentRange = regexp.MustCompile(`^bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18}) ?$`)
+var contentRange = regexp.MustCompile(`^bytes ([0-9]{1,18})-([0-9]{1,18})/([0-9]{1,18})$`)
 
 // parseContentRange returns the range from start up to end, and the size of the whole file.
 func parseContentRange(header string) (start, end, size int64, ok bool) {

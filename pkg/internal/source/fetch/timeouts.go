@@ -14,15 +14,8 @@ var stallTimeout = 20 * time.Second
 // timeouts say how long a source may take for a size or a list, and how long it may be silent in a download.
 type timeouts struct{ metadata, download time.Duration }
 
-func timeoutsOf(source Source) timeouts {
-	if h, ok := source.(*hub); ok {
-		return h.timeouts
-	}
-	return timeouts{stallTimeout, stallTimeout}
-}
-
-// hubTimeouts reads the variables of the Hub's own client. A mirror needs them if it gets a whole file before it answers.
-func hubTimeouts() (timeouts, error) {
+// huggingFaceTimeouts reads the variables of Hugging Face's own client. A mirror needs them if it gets a whole file before it answers.
+func huggingFaceTimeouts() (timeouts, error) {
 	metadata, metadataErr := longerTimeout("HF_HUB_ETAG_TIMEOUT")
 	download, downloadErr := longerTimeout("HF_HUB_DOWNLOAD_TIMEOUT")
 	return timeouts{metadata, download}, errors.Join(metadataErr, downloadErr)

@@ -86,9 +86,9 @@ func send(ctx context.Context, client *http.Client, method, address, wanted stri
 func replyOf(response *http.Response, explain func(*http.Response) error) (Reply, error) {
 	switch response.StatusCode {
 	case http.StatusOK:
-		return Reply{Body: response.Body}, nil
+		return Reply{Body: response.Body, IsWhole: true}, nil
 	case http.StatusPartialContent:
-		return Reply{Body: response.Body, ContentRange: response.Header.Get("Content-Range") + " "}, nil // Not empty, even if the header is.
+		return Reply{Body: response.Body, ContentRange: response.Header.Get("Content-Range")}, nil
 	}
 	defer response.Body.Close()
 	return Reply{}, explain(response)

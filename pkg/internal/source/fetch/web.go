@@ -24,6 +24,10 @@ func newWebFolder(from uri.URI, opts Options) (Source, error) {
 	return webFolder{url: from.Location, client: &http.Client{Transport: transport}}, err
 }
 
+func (webFolder) timeouts() timeouts { return timeouts{stallTimeout, stallTimeout} }
+
+func (webFolder) Version() string { return "" }
+
 func (webFolder) List(context.Context) ([]File, error) { return nil, ErrCannotList }
 
 // Size asks for the first byte, and does not use HEAD: a redirect may lead to an address that is signed only for GET.
@@ -64,7 +68,7 @@ func (w webFolder) Read(ctx context.Context, name string, start, end int64) (Rep
 func explainWebStatus(response *http.Response) error {
 	err := statusError(response.StatusCode, response.Header)
 	if response.StatusCode == http.StatusUnauthorized || response.StatusCode == http.StatusForbidden {
-		return fmt.Errorf("%w; no credentials are sent to a web server, so keep a private model on the Hub, in a bucket or in a registry", err)
+		return fmt.Errorf("%w; no credentials are sent to a web server, so keep a private model on Hugging Face, in a bucket or in a registry", err)
 	}
 	return err
 }

@@ -15,11 +15,11 @@ import (
 
 // The schemes of a URI.
 const (
-	Hub   = "hf"
-	S3    = "s3"
-	OCI   = "oci"
-	HTTPS = "https"
-	HTTP  = "http"
+	HuggingFace = "hf"
+	S3          = "s3"
+	OCI         = "oci"
+	HTTPS       = "https"
+	HTTP        = "http"
 )
 
 // MaxLength is the length in bytes of the longest URI.
@@ -28,9 +28,9 @@ const MaxLength = 2048
 // URI is the address of a folder that holds a model. It has no credentials, so a message may quote it.
 type URI struct {
 	Scheme string
-	// Location is "owner/repository" on the Hub, a bucket, a reference to an OCI artifact, or the URL of a folder.
+	// Location is "owner/repository" on Hugging Face, a bucket, a reference to an OCI artifact, or the URL of a folder.
 	Location string
-	// Path is the revision on the Hub, or the prefix in a bucket, which is empty or ends in a slash.
+	// Path is the revision on Hugging Face, or the prefix in a bucket, which is empty or ends in a slash.
 	Path string
 
 	text string
@@ -38,10 +38,10 @@ type URI struct {
 
 func (u URI) String() string { return u.text }
 
-// At returns the address of one version of the source: a commit on the Hub, or the digest of an OCI manifest.
+// At returns the address of one version of the source: a commit on Hugging Face, or the digest of an OCI manifest.
 func (u URI) At(version string) URI {
 	switch u.Scheme {
-	case Hub:
+	case HuggingFace:
 		u.Path = version
 	case OCI:
 		repository, _, _ := strings.Cut(u.Location, "@")
@@ -53,10 +53,10 @@ func (u URI) At(version string) URI {
 var (
 	hasScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 	// hasUser matches a password in any scheme, and a bare user in all but hf, where "@" begins the revision.
-	hasUser     = regexp.MustCompile(`^(hf://[^/@]*:[^/]*@|(s3|oci|https?)://[^/]*@)`)
-	unprintable = regexp.MustCompile(`[\x00-\x1f\x7f]`)
-	hubModel    = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?:@([^\s@?#]+))?$`)
-	bucketName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	hasUser          = regexp.MustCompile(`^(hf://[^/@]*:[^/]*@|(s3|oci|https?)://[^/]*@)`)
+	unprintable      = regexp.MustCompile(`[\x00-\x1f\x7f]`)
+	huggingFaceModel = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?:@([^\s@?#]+))?$`)
+	bucketName       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 )
 
 // IsURI tells a URI from the path of a local file.
@@ -76,8 +76,8 @@ func Parse(text string, insecure bool) (URI, error) {
 	}
 	var err error
 	switch scheme {
-	case Hub:
-		u.Location, u.Path, err = parseHub(rest)
+	case HuggingFace:
+		u.Location, u.Path, err = parseHuggingFace(rest)
 	case S3:
 		u.Location, u.Path, err = parseS3(rest)
 	case OCI:
@@ -93,8 +93,8 @@ func Parse(text string, insecure bool) (URI, error) {
 	return u, nil
 }
 
-func parseHub(text string) (repository, revision string, err error) {
-	match := hubModel.FindStringSubmatch(strings.TrimSuffix(text, "/"))
+func parseHuggingFace(text string) (repository, revision string, err error) {
+	match := huggingFaceModel.FindStringSubmatch(strings.TrimSuffix(text, "/"))
 	if match == nil || match[2] != "" && (!fs.ValidPath(match[2]) || match[2] == ".") {
 		return "", "", errors.New("the URI must be like hf://owner/repository or hf://owner/repository@revision")
 	}

@@ -20,7 +20,7 @@ import (
 )
 
 const (
-	defaultHubEndpoint = "https://huggingface.co"
+	defaultHuggingFaceEndpoint = "https://huggingface.co"
 	// maxListBytes limits one page of a list, and maxListed a whole list. A signature holds no more files than that.
 	maxListBytes = 32 << 20
 	maxListed    = 200_000
@@ -32,24 +32,24 @@ var (
 	nextLink   = regexp.MustCompile(`<([^>]*)>\s*;\s*rel="next"`)
 )
 
-// hub is a repository on the Hugging Face Hub.
-type hub struct {
+// huggingFace is a repository on the Hugging Face Hub.
+type huggingFace struct {
 	endpoint             *url.URL
 	repository, revision string
 	hasToken             bool
-	timeouts             timeouts
-	// client follows every redirect, and onHub only those that stay on the Hub.
-	client, onHub *http.Client
+	timeLimits           timeouts
+	// client follows every redirect, and onEndpoint only those that stay on the endpoint.
+	client, onEndpoint *http.Client
 
 	// pinning is held during the first request, whose answer sets commit.
 	pinning sync.Mutex
 	commit  string
-	// addresses has the signed address of each file that lies on another host. Reusing it spares the Hub's rate limit.
+	// addresses has the signed address of each file that lies on another host. Reusing it spares Hugging Face's rate limit.
 	addresses sync.Map
 }
 
-func newHub(from uri.URI, opts Options) (Source, error) {
-	endpoint, err := url.Parse(strings.TrimSuffix(cmp.Or(os.Getenv("HF_ENDPOINT"), defaultHubEndpoint), "/"))
+func newHuggingFace(from uri.URI, opts Options) (Source, error) {
+	endpoint, err := url.Parse(strings.TrimSuffix(cmp.Or(os.Getenv("HF_ENDPOINT"), defaultHuggingFaceEndpoint), "/"))
 	if err != nil || endpoint.Host == "" || endpoint.RawQuery != "" {
 		return nil, errors.New("HF_ENDPOINT is not a URL such as https://hub.example.com")
 	}
@@ -57,25 +57,25 @@ func newHub(from uri.URI, opts Options) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	token := hubToken()
+	token := huggingFaceToken()
 	if strings.ContainsFunc(token, func(r rune) bool { return r <= ' ' || r > '~' }) {
 		return nil, errors.New("HF_TOKEN, or the file that `hf auth login` writes, has a character that no token has; give only the token")
 	}
-	h := &hub{endpoint: endpoint, repository: from.Location, revision: from.Path, hasToken: token != ""}
-	if h.timeouts, err = hubTimeouts(); err != nil {
+	h := &huggingFace{endpoint: endpoint, repository: from.Location, revision: from.Path, hasToken: token != ""}
+	if h.timeLimits, err = huggingFaceTimeouts(); err != nil {
 		return nil, err
 	}
 	// The token is added for each hop. net/http itself would also pass it on to a subdomain, or to another port.
 	withToken := roundTripper(func(r *http.Request) (*http.Response, error) {
-		if h.hasToken && h.isOnHub(r.URL) {
+		if h.hasToken && h.isOnEndpoint(r.URL) {
 			r = r.Clone(r.Context())
 			r.Header.Set("Authorization", "Bearer "+token)
 		}
 		return transport.RoundTrip(r)
 	})
 	h.client = &http.Client{Transport: withToken}
-	h.onHub = &http.Client{Transport: withToken, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
-		if !h.isOnHub(next.URL) {
+	h.onEndpoint = &http.Client{Transport: withToken, CheckRedirect: func(next *http.Request, earlier []*http.Request) error {
+		if !h.isOnEndpoint(next.URL) {
 			return http.ErrUseLastResponse
 		} else if len(earlier) == maxRedirects {
 			return errors.New("too many redirects")
@@ -85,8 +85,8 @@ func newHub(from uri.URI, opts Options) (Source, error) {
 	return h, nil
 }
 
-// hubToken looks where the Hub's own client does.
-func hubToken() string {
+// huggingFaceToken looks where Hugging Face's own client does.
+func huggingFaceToken() string {
 	if token := strings.TrimSpace(os.Getenv("HF_TOKEN")); token != "" {
 		return token
 	}
@@ -96,22 +96,26 @@ func hubToken() string {
 	return DecodeText(token)
 }
 
-func (h *hub) isOnHub(u *url.URL) bool {
+func (h *huggingFace) isOnEndpoint(u *url.URL) bool {
 	return u.Scheme == h.endpoint.Scheme && u.Host == h.endpoint.Host
 }
 
-// pinned returns the commit or, before the first answer, the revision.
-func (h *hub) pinned() string {
+func (h *huggingFace) timeouts() timeouts { return h.timeLimits }
+
+func (h *huggingFace) Version() string {
 	h.pinning.Lock()
 	defer h.pinning.Unlock()
-	return cmp.Or(h.commit, h.revision)
+	return h.commit
 }
 
-func (h *hub) fileURL(revision, name string) string {
+// pinned returns the commit or, before the first answer, the revision.
+func (h *huggingFace) pinned() string { return cmp.Or(h.Version(), h.revision) }
+
+func (h *huggingFace) fileURL(revision, name string) string {
 	return fmt.Sprintf("%s/%s/resolve/%s/%s", h.endpoint, h.repository, url.PathEscape(revision), escapePath(name))
 }
 
-func (h *hub) Size(ctx context.Context, name string) (int64, error) {
+func (h *huggingFace) Size(ctx context.Context, name string) (int64, error) {
 	h.pinning.Lock()
 	commit := h.commit
 	if commit == "" {
@@ -119,7 +123,7 @@ func (h *hub) Size(ctx context.Context, name string) (int64, error) {
 	} else {
 		h.pinning.Unlock()
 	}
-	response, err := send(ctx, h.onHub, http.MethodHead, h.fileURL(cmp.Or(commit, h.revision), name), "")
+	response, err := send(ctx, h.onEndpoint, http.MethodHead, h.fileURL(cmp.Or(commit, h.revision), name), "")
 	if err != nil {
 		return 0, err
 	}
@@ -129,7 +133,7 @@ func (h *hub) Size(ctx context.Context, name string) (int64, error) {
 	}
 	if commit == "" {
 		if commit = headerOfAnyHop(response, "X-Repo-Commit"); !commitHash.MatchString(commit) {
-			return 0, errors.New("the answer names no commit, so it is not from a Hub; check HF_ENDPOINT")
+			return 0, errors.New("the answer names no commit, so it is not from Hugging Face or a mirror of it; check HF_ENDPOINT")
 		}
 		h.commit = commit
 	}
@@ -141,7 +145,7 @@ func (h *hub) Size(ctx context.Context, name string) (int64, error) {
 	}
 	size, err := strconv.ParseUint(announced, 10, 62)
 	if err != nil {
-		return 0, errors.New("the Hub does not say how large the file is")
+		return 0, errors.New("Hugging Face does not say how large the file is")
 	}
 	return int64(size), nil
 }
@@ -156,7 +160,7 @@ func headerOfAnyHop(response *http.Response, key string) string {
 	return ""
 }
 
-func (h *hub) Read(ctx context.Context, name string, start, end int64) (Reply, error) {
+func (h *huggingFace) Read(ctx context.Context, name string, start, end int64) (Reply, error) {
 	if address, known := h.addresses.Load(name); known {
 		response, err := send(ctx, h.client, http.MethodGet, address.(string), byteRange(start, end))
 		if err != nil {
@@ -166,7 +170,7 @@ func (h *hub) Read(ctx context.Context, name string, start, end int64) (Reply, e
 		if err == nil || errors.As(err, new(transientError)) {
 			return reply, err
 		}
-		h.addresses.CompareAndDelete(name, address) // It has expired, so the Hub is asked for another.
+		h.addresses.CompareAndDelete(name, address) // It has expired, so Hugging Face is asked for another.
 	}
 	response, err := send(ctx, h.client, http.MethodGet, h.fileURL(h.pinned(), name), byteRange(start, end))
 	if err != nil {
@@ -174,7 +178,7 @@ func (h *hub) Read(ctx context.Context, name string, start, end int64) (Reply, e
 	}
 	reply, err := replyOf(response, h.explain)
 	switch {
-	case h.isOnHub(response.Request.URL):
+	case h.isOnEndpoint(response.Request.URL):
 	case err == nil:
 		h.addresses.Store(name, response.Request.URL.String())
 	case !errors.As(err, new(transientError)):
@@ -184,7 +188,7 @@ func (h *hub) Read(ctx context.Context, name string, start, end int64) (Reply, e
 }
 
 // List reads the list twice. The first gives the name of a file, and that file gives the commit that the second is of.
-func (h *hub) List(ctx context.Context) ([]File, error) {
+func (h *huggingFace) List(ctx context.Context) ([]File, error) {
 	files, err := h.list(ctx, h.pinned())
 	if err != nil || len(files) == 0 {
 		return nil, err
@@ -195,10 +199,10 @@ func (h *hub) List(ctx context.Context) ([]File, error) {
 	return h.list(ctx, h.pinned())
 }
 
-func (h *hub) list(ctx context.Context, revision string) (files []File, err error) {
+func (h *huggingFace) list(ctx context.Context, revision string) (files []File, err error) {
 	next := fmt.Sprintf("%s/api/models/%s/tree/%s?recursive=true", h.endpoint, h.repository, url.PathEscape(revision))
 	for entries := 0; next != ""; {
-		var page []hubEntry
+		var page []huggingFaceEntry
 		if page, next, err = h.listPage(ctx, next); err != nil {
 			return nil, err
 		}
@@ -215,13 +219,13 @@ func (h *hub) list(ctx context.Context, revision string) (files []File, err erro
 	return files, nil
 }
 
-type hubEntry struct {
+type huggingFaceEntry struct {
 	Type, Path string
 	Size       int64
 }
 
-func (h *hub) listPage(ctx context.Context, address string) (page []hubEntry, next string, err error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, h.timeouts.metadata, errStalled)
+func (h *huggingFace) listPage(ctx context.Context, address string) (page []huggingFaceEntry, next string, err error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, h.timeLimits.metadata, errStalled)
 	defer cancel()
 	response, err := send(ctx, h.client, http.MethodGet, address, "")
 	if err != nil {
@@ -232,27 +236,27 @@ func (h *hub) listPage(ctx context.Context, address string) (page []hubEntry, ne
 		return nil, "", h.explain(response)
 	}
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxListBytes)).Decode(&page); err != nil {
-		return nil, "", transientError{error: fmt.Errorf("the Hub's list of files is malformed: %w", err)}
+		return nil, "", transientError{error: fmt.Errorf("Hugging Face's list of files is malformed: %w", err)}
 	}
 	if link := nextLink.FindStringSubmatch(response.Header.Get("Link")); link != nil {
 		following, err := response.Request.URL.Parse(link[1])
 		if err != nil {
-			return nil, "", errors.New("the Hub's link to the next page of files is malformed")
+			return nil, "", errors.New("Hugging Face's link to the next page of files is malformed")
 		}
 		next = following.String()
 	}
 	return page, next, nil
 }
 
-func (h *hub) explain(response *http.Response) error {
+func (h *huggingFace) explain(response *http.Response) error {
 	remedy := "give a token that may read it as HF_TOKEN"
 	if h.hasToken {
 		remedy = "check that HF_TOKEN is valid and may read it"
 	}
 	switch code := response.Header.Get("X-Error-Code"); {
-	case !h.isOnHub(response.Request.URL):
+	case !h.isOnEndpoint(response.Request.URL):
 	case code == "GatedRepo":
-		return fmt.Errorf("the repository is gated; request access on its page on the Hub, and %s", remedy)
+		return fmt.Errorf("the repository is gated; request access on its page on Hugging Face, and %s", remedy)
 	case code == "RevisionNotFound":
 		return fmt.Errorf("the repository has no revision %q; correct the branch, tag or commit after the @", h.revision)
 	case code == "EntryNotFound":
