@@ -7,11 +7,15 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
 // maxFileBytes stops a weights file that was given in place of a key from being read whole.
 const maxFileBytes = 1 << 20
 
+// readSmallFile returns a text file as UTF-8, without a byte order mark.
 func readSmallFile(path string) ([]byte, error) {
 	// The error of os.Open would print the path, which here may be a private key.
 	if strings.Contains(path, "-----BEGIN") {
@@ -22,7 +26,7 @@ func readSmallFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(f, maxFileBytes+1))
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("%q is larger than 1 MiB, so it is not the right file", path)
 	}

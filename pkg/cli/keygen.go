@@ -1,17 +1,14 @@
 package cli
 
 import (
-	"crypto/ecdsa"
 	"crypto/elliptic"
-	"crypto/rand"
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
 
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
 	"github.com/spf13/cobra"
 )
 
@@ -50,28 +47,20 @@ func (p keyPair) generate() error {
 	case filepath.Clean(p.PrivateKey) == filepath.Clean(p.PublicKey):
 		return fmt.Errorf("--private-key and --public-key name the same file, %q", p.PrivateKey)
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	private, public, err := cryptoutils.GeneratePEMEncodedECDSAKeyPair(elliptic.P256(), cryptoutils.SkipPassword)
 	if err != nil {
 		return err
 	}
-	private, err := x509.MarshalPKCS8PrivateKey(key)
-	if err != nil {
+	if err := createKeyFile(p.PrivateKey, 0o600, private); err != nil {
 		return err
 	}
-	public, err := x509.MarshalPKIXPublicKey(key.Public())
-	if err != nil {
-		return err
-	}
-	if err := createPEM(p.PrivateKey, 0o600, &pem.Block{Type: "PRIVATE KEY", Bytes: private}); err != nil {
-		return err
-	}
-	if err := createPEM(p.PublicKey, 0o644, &pem.Block{Type: "PUBLIC KEY", Bytes: public}); err != nil {
+	if err := createKeyFile(p.PublicKey, 0o644, public); err != nil {
 		return errors.Join(err, os.Remove(p.PrivateKey))
 	}
 	return nil
 }
 
-func createPEM(path string, mode fs.FileMode, block *pem.Block) error {
+func createKeyFile(path string, mode fs.FileMode, text []byte) error {
 	f, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if errors.Is(err, fs.ErrExist) {
 		return fmt.Errorf("%q exists, and keygen never overwrites a file; choose other names with --private-key and --public-key", path)
@@ -79,7 +68,8 @@ func createPEM(path string, mode fs.FileMode, block *pem.Block) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(pem.Encode(f, block), f.Close()); err != nil {
+	_, err = f.Write(text)
+	if err := errors.Join(err, f.Close()); err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil

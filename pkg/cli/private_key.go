@@ -9,8 +9,6 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -31,7 +29,7 @@ func (k *privateKeyFlags) read() (crypto.Signer, error) {
 		return nil, err
 	}
 	key, err := readFlagFile("private-key", k.keyFile, func(pem []byte) (crypto.Signer, error) {
-		return oms.ParsePrivateKeyWithPassword(pem, []byte(password))
+		return oms.ParsePrivateKey(pem, []byte(password))
 	})
 	switch {
 	case errors.Is(err, oms.ErrPasswordRequired) && k.passwordFile != "":
@@ -52,9 +50,8 @@ func (k *privateKeyFlags) password() (password, source string, err error) {
 		return strings.TrimRight(os.Getenv(passwordVariable), "\r\n"), passwordVariable, nil
 	}
 	password, err = readFlagFile("password-file", k.passwordFile, func(data []byte) (string, error) {
-		text, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(data))
-		line, _, _ := strings.Cut(text, "\n")
-		return strings.TrimSuffix(line, "\r"), err
+		line, _, _ := strings.Cut(string(data), "\n")
+		return strings.TrimSuffix(line, "\r"), nil
 	})
 	// This error would print the flag's value, which may be the password itself.
 	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {

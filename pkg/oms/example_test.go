@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -88,17 +89,30 @@ func ExampleOpen() {
 		if e.Name == "config.json" {
 			fmt.Println(e.Name, model.Check(ctx, e, nil))
 		}
-	})
+	}, nil)
 	fmt.Println("names:", err)
 	// Output:
 	// config.json <nil>
 	// names: <nil>
 }
 
+// A keyless signer is a Sigstore instance and an identity. It accepts no other kind of signature.
 func ExampleKeyless() {
-	trust := must(oms.Keyless(must(os.ReadFile("trusted_root.json")), oms.Identity{
+	trust := must(oms.Keyless(must(os.ReadFile("testdata/trusted_root.json")), oms.Identity{
 		NameRegexp: `https://github\.com/example/models/\.github/workflows/release\.yaml@refs/tags/.*`,
 		Issuer:     "https://token.actions.githubusercontent.com",
 	}))
-	fmt.Println(oms.Verify(context.Background(), "llama", trust, oms.Options{}))
+
+	ctx := context.Background()
+	dir := must(os.MkdirTemp("", "model"))
+	defer os.RemoveAll(dir)
+	if err := os.WriteFile(filepath.Join(dir, "weights.bin"), []byte("weights"), 0o644); err != nil {
+		panic(err)
+	}
+	must(oms.Sign(ctx, dir, must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader)), oms.SignOptions{}))
+
+	_, err := oms.Verify(ctx, dir, trust, oms.Options{})
+	fmt.Println(strings.Replace(err.Error(), dir, "llama", 1))
+	// Output:
+	// signature "llama/model.sig" is a signature made with a key, and the trusted signer is keyless
 }

@@ -84,17 +84,25 @@ func FuzzBundle(f *testing.F) {
 	})
 }
 
+// Whatever stands before and after a key, the key is never dropped without an error, and neither line ends nor indentation change the result.
 func FuzzPEM(f *testing.F) {
-	block := string(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: []byte("key")}))
-	for _, seed := range []string{block, "\ufeffnote\r\n  " + block + block, block[:30] + block, "\xff\xfe-\x00"} {
-		f.Add([]byte(seed))
+	key := &pem.Block{Type: "PUBLIC KEY", Headers: map[string]string{}, Bytes: []byte("key")}
+	block := string(pem.EncodeToMemory(key))
+	for _, seed := range []string{"", "\ufeffnote", block, block[:30], "\xff\xfe-\x00"} {
+		f.Add(seed, "")
+		f.Add("", seed)
 	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if blocks, err := pemBlocks(data); err == nil {
-			assert.NotEmpty(t, blocks)
+	f.Fuzz(func(t *testing.T, before, after string) {
+		text := before + "\n" + block + after
+		blocks, err := pemBlocks([]byte(text))
+		if err == nil {
+			assert.Contains(t, blocks, key)
+			assert.GreaterOrEqual(t, len(blocks), strings.Count(text, "-----BEGIN "), "a damaged block was skipped")
+		} else {
+			assert.True(t, strings.Contains(before+after, "--") || strings.ContainsAny(before+after, "\ufeff"+misdecoded), "plain text was refused: %v", err)
 		}
-		if trust, err := PublicKeys(data); err == nil {
-			assert.NotEmpty(t, trust)
-		}
+		pasted, pastedErr := pemBlocks([]byte(before + "\n  " + strings.ReplaceAll(block, "\n", "\r\n\t") + after))
+		assert.Equal(t, err, pastedErr)
+		assert.Equal(t, blocks, pasted)
 	})
 }

@@ -33,12 +33,12 @@ func TestAnEncryptedKeyOpensOnlyWithItsPassword(t *testing.T) {
 		"cosign": block(t, "ENCRYPTED SIGSTORE PRIVATE KEY")(
 			encrypted.EncryptWithCustomKDFParameters(must(x509.MarshalPKCS8PrivateKey(key)), password, encrypted.Legacy)),
 	} {
-		parsed, err := oms.ParsePrivateKeyWithPassword([]byte(text), password)
+		parsed, err := oms.ParsePrivateKey([]byte(text), password)
 		require.NoError(t, err, format)
 		assert.True(t, key.Equal(parsed), format)
-		_, err = oms.ParsePrivateKeyWithPassword([]byte(text), []byte("wrong"))
+		_, err = oms.ParsePrivateKey([]byte(text), []byte("wrong"))
 		assert.ErrorIs(t, err, oms.ErrWrongPassword, format)
-		_, err = oms.ParsePrivateKey([]byte(text))
+		_, err = oms.ParsePrivateKey([]byte(text), nil)
 		assert.ErrorIs(t, err, oms.ErrPasswordRequired, format)
 	}
 }
@@ -46,7 +46,7 @@ func TestAnEncryptedKeyOpensOnlyWithItsPassword(t *testing.T) {
 func TestAWrongPasswordThatLeavesValidPaddingIsStillCalledWrong(t *testing.T) {
 	text := legacyEncrypted(model.NewKey(t).Private, []byte("right"))
 	for i := range 3000 {
-		_, err := oms.ParsePrivateKeyWithPassword(text, []byte{byte(i), byte(i >> 8)})
+		_, err := oms.ParsePrivateKey(text, []byte{byte(i), byte(i >> 8)})
 		require.ErrorIs(t, err, oms.ErrWrongPassword)
 	}
 }
@@ -89,7 +89,7 @@ func TestAValidKeyThatIsUnsupportedIsNotCalledDamaged(t *testing.T) {
 		block(t, "RSA PRIVATE KEY")(sec1, nil):                                                           `"RSA PRIVATE KEY" is not supported`,
 		block(t, "OPENSSH PRIVATE KEY")(sec1, nil):                                                       "OpenSSH's key format is not supported",
 	} {
-		_, err := oms.ParsePrivateKey([]byte(text))
+		_, err := oms.ParsePrivateKey([]byte(text), nil)
 		assert.ErrorContains(t, err, says)
 	}
 }

@@ -1,6 +1,7 @@
 package oms
 
 import (
+	"bytes"
 	"crypto"
 	"crypto/ecdsa"
 	"errors"
@@ -12,8 +13,6 @@ import (
 	"github.com/sigstore/sigstore-go/pkg/fulcio/certificate"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/verify"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // Identity is who signs with Sigstore. It needs Issuer, and either Name or NameRegexp.
@@ -34,11 +33,7 @@ func Keyless(trustedRoot []byte, who Identity) (Trust, error) {
 	if err != nil {
 		return nil, err
 	}
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), trustedRoot)
-	var material *root.TrustedRoot
-	if err == nil {
-		material, err = root.NewTrustedRootFromJSON(text)
-	}
+	material, err := root.NewTrustedRootFromJSON(bytes.TrimPrefix(trustedRoot, []byte("\uFEFF")))
 	if err != nil {
 		return nil, fmt.Errorf("not a Sigstore trusted root: %.200w", err)
 	}

@@ -48,9 +48,9 @@ func TestKeylessSignatures(t *testing.T) {
 		assert.Equal(t, v.Identity, must(oms.Open(v.Model, trust, oms.Options{Signature: must(filepath.Abs(v.Signature))})).Signer())
 	})
 
-	t.Run("any encoding gives the same result", func(t *testing.T) {
+	t.Run("a signature in any encoding gives the same result", func(t *testing.T) {
 		for name, e := range encodings {
-			assert.NoError(t, open(encode(e, root), signer, encode(e, signature)), name)
+			assert.NoError(t, open(root, signer, encode(e, signature)), name)
 		}
 	})
 

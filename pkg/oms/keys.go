@@ -8,10 +8,11 @@ import (
 	_ "crypto/sha512" // the hashes of P-384 and P-521
 	"crypto/x509"
 	"encoding/hex"
-	"encoding/pem"
 	"errors"
 	"fmt"
 	"slices"
+
+	"github.com/sigstore/sigstore/pkg/cryptoutils"
 )
 
 // Trust says whose signatures are accepted. [PublicKeys], [CertificateAuthority] and [Keyless] make one.
@@ -60,11 +61,11 @@ func newPublicKey(key crypto.PublicKey) (publicKey, error) {
 	if !ok {
 		return publicKey{}, fmt.Errorf("the key is on curve %s; %s", ec.Params().Name, needECDSA)
 	}
-	der, err := x509.MarshalPKIXPublicKey(ec)
+	text, err := cryptoutils.MarshalPublicKeyToPEM(ec)
 	if err != nil {
 		return publicKey{}, fmt.Errorf("encoding the public key: %w", err)
 	}
-	hint := sha256.Sum256(pem.EncodeToMemory(&pem.Block{Type: "PUBLIC KEY", Bytes: der}))
+	hint := sha256.Sum256(text)
 	return publicKey{ecdsa: ec, hash: hash, hint: hex.EncodeToString(hint[:])}, nil
 }
 

@@ -36,7 +36,6 @@ func TestAPublicKeyWorksAsPeopleSaveIt(t *testing.T) {
 		"CR":               strings.ReplaceAll(clean, "\n", "\r"),
 		"text before":      "release key, 2026\n" + clean,
 		"byte order mark":  "\uFEFF" + clean,
-		"PowerShell":       encode(encodings["UTF-16LE"], clean),
 		"indented":         "    " + strings.ReplaceAll(clean, "\n", "\n    "),
 		"no final newline": strings.TrimSpace(clean),
 	} {
@@ -55,24 +54,12 @@ var encodings = map[string]encoding.Encoding{
 
 func encode(e encoding.Encoding, text string) string { return must(e.NewEncoder().String(text)) }
 
-func TestPublicKeysInAnyEncodingsCanBeJoinedByCat(t *testing.T) {
-	m := newModel(t)
-	ours, other := m.Key.Public, model.NewKey(t).Public
-	for firstName, first := range encodings {
-		for secondName, second := range encodings {
-			for _, keys := range [][2]string{{ours, other}, {other, ours}, {strings.TrimSpace(other), ours}} {
-				m.Key.Public = encode(first, keys[0]) + encode(second, keys[1])
-				assert.NoError(t, verify(t, m, oms.Options{}), "%s and %s", firstName, secondName)
-			}
-		}
-	}
-}
-
 func TestWhatIsNotAUsablePublicKeyIsNamed(t *testing.T) {
 	key := model.NewKey(t)
 	for says, text := range map[string]string{
 		"no line starts with":  "ssh-ed25519 AAAA",
 		"lost its line breaks": strings.ReplaceAll(key.Public, "\n", " "),
+		"text in UTF-16":       encode(encodings["UTF-16LE"], key.Public),
 		"cut short":            key.Public + key.Public[:80],
 		`type "PRIVATE KEY"`:   block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key.Private)),
 		"curve P-224":          model.NewKeyOn(t, elliptic.P224()).Public,
@@ -90,7 +77,7 @@ func TestAKeyOfAnotherAlgorithmIsNamedByThatAlgorithm(t *testing.T) {
 		"RSA": {rsaKey, rsaKey.Public()}, "Ed25519": {edwardsKey, edwardsKey.Public()}, "X25519": {exchangeKey, exchangeKey.Public()},
 	} {
 		says := "the key uses the algorithm " + name + ", which is not supported"
-		_, err := oms.ParsePrivateKey([]byte(block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(pair[0]))))
+		_, err := oms.ParsePrivateKey([]byte(block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(pair[0]))), nil)
 		require.ErrorContains(t, err, says)
 		_, err = oms.PublicKeys([]byte(block(t, "PUBLIC KEY")(x509.MarshalPKIXPublicKey(pair[1]))))
 		require.ErrorContains(t, err, says)
@@ -103,12 +90,12 @@ func TestPrivateKeysAreReadAsOpenSSLWritesThem(t *testing.T) {
 		block(t, "PRIVATE KEY")(x509.MarshalPKCS8PrivateKey(key.Private)),
 		block(t, "EC PARAMETERS")([]byte{6, 0}, nil) + block(t, "EC PRIVATE KEY")(x509.MarshalECPrivateKey(key.Private)),
 	} {
-		parsed, err := oms.ParsePrivateKey([]byte(text))
+		parsed, err := oms.ParsePrivateKey([]byte(text), nil)
 		require.NoError(t, err)
 		assert.True(t, key.Private.Equal(parsed))
 	}
-	_, err := oms.ParsePrivateKey([]byte(key.Public))
+	_, err := oms.ParsePrivateKey([]byte(key.Public), nil)
 	require.ErrorContains(t, err, `type "PUBLIC KEY"`)
-	_, err = oms.ParsePrivateKey([]byte(block(t, "ENCRYPTED PRIVATE KEY")([]byte("x"), nil)))
+	_, err = oms.ParsePrivateKey([]byte(block(t, "ENCRYPTED PRIVATE KEY")([]byte("x"), nil)), nil)
 	assert.ErrorContains(t, err, "encrypted")
 }

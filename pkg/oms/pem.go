@@ -8,18 +8,20 @@ import (
 	"strings"
 )
 
-// asASCII drops byte order marks, and the zero bytes of UTF-16. PEM is ASCII, so nothing of it is lost.
-// Unlike a decoder, this also works on files in different encodings that were joined by cat.
-var asASCII = strings.NewReplacer("\uFEFF", "", "\xff\xfe", "", "\xfe\xff", "", "\x00", "")
-
 // lineEnds makes each line end in "\n". cat puts two blocks on one line if the first file has no final newline.
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n", "----------BEGIN ", "-----\n-----BEGIN ")
+
+// misdecoded has what a part in another encoding becomes: the zero bytes of UTF-16, two dashes of UTF-8, and a byte order mark the other way round.
+const misdecoded = "\x00\u2D2D\uFFFE"
 
 // indent is what pasting from YAML or from a web page leaves before each line.
 var indent = regexp.MustCompile(`(?m)^[ \t]+`)
 
 func pemBlocks(data []byte) ([]*pem.Block, error) {
-	text := indent.ReplaceAllString(lineEnds.Replace(asASCII.Replace(string(data))), "")
+	text := indent.ReplaceAllString(lineEnds.Replace(strings.ReplaceAll(string(data), "\uFEFF", "")), "")
+	if strings.ContainsAny(text, misdecoded) && strings.Contains(strings.ReplaceAll(text, "\x00", ""), "-----BEGIN ") {
+		return nil, errors.New("has text in UTF-16, or joins files of different encodings; save each file as UTF-8")
+	}
 	var blocks []*pem.Block
 	for block, rest := pem.Decode([]byte(text)); block != nil; block, rest = pem.Decode(rest) {
 		blocks = append(blocks, block)

@@ -93,7 +93,7 @@ func (m *Model) verify(ctx context.Context, onError errorHandler) error {
 		if failed[t.file].Load() {
 			return nil
 		}
-		err := m.CheckPart(ctx, Entry{Name: files[t.file].name, Path: files[t.file].path}, t.part, read)
+		err := m.CheckPart(ctx, Entry{Name: files[t.file].name, Path: files[t.file].path}, t.part, AnySize, read)
 		if err == nil || failed[t.file].Swap(true) {
 			return nil
 		}

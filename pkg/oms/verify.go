@@ -142,19 +142,13 @@ func (m *Model) Signer() string { return m.signed.signer }
 // A program that keeps the Model must [Open] it again then.
 func (m *Model) Expiry() Expiry { return m.signed.expiry }
 
-// Walk compares the model's file names with the signature, without reading a
-// file. It calls visit for each signed file, and for each folder before it is
-// listed, and stops at the first file that is unsigned, missing or irregular.
-//
+// Walk compares the model's file names with the signature, without reading a file. It calls visit for each signed
+// file, and for each folder before it is listed, and stops at the first file that is unsigned, missing or irregular.
 // A signature of shards cannot list an empty file, so there any empty file counts as signed.
-func (m *Model) Walk(ctx context.Context, visit func(Entry)) error {
-	return m.Trace(ctx, visit, nil)
-}
-
-// Trace is [Model.Walk] for a program that watches the model for changes. It also calls through,
-// if that is not nil, with each absolute path on the way to the model and on the way through each
-// link in the model, before it looks at that path. It may name a path more than once.
-func (m *Model) Trace(ctx context.Context, visit func(Entry), through func(path string)) error {
+//
+// through may be nil. A program that watches the model uses it to learn each absolute path on the way to the model, and
+// on the way through each link in the model, before Walk looks at that path. Walk may name a path more than once.
+func (m *Model) Walk(ctx context.Context, visit func(Entry), through func(path string)) error {
 	return m.walk(ctx, visit, through, stopAtFirstError)
 }
 
@@ -272,24 +266,20 @@ func (m *Model) partsOf(file Entry) []shard { return m.signed.parts(m.signedName
 // it is told the size of each piece read.
 func (m *Model) Check(ctx context.Context, file Entry, progress func(bytes int64)) error {
 	for part := range m.partsOf(file) {
-		if err := m.CheckPart(ctx, file, part, progress); err != nil {
+		if err := m.CheckPart(ctx, file, part, AnySize, progress); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// CheckPart is [Model.Check] for one of the entry's Parts, counted from 0, so that several cores can share a file.
-func (m *Model) CheckPart(ctx context.Context, file Entry, part int, progress func(bytes int64)) error {
-	return m.CheckPartOfSize(ctx, file, part, AnySize, progress)
-}
-
 // AnySize stands for a size that is not known.
 const AnySize int64 = -1
 
-// CheckPartOfSize is [Model.CheckPart] for a file that had the given size when it last verified with the
-// same Digest. A file of another size fails without being read, and no more than that size is ever read.
-func (m *Model) CheckPartOfSize(ctx context.Context, file Entry, part int, size int64, progress func(bytes int64)) error {
+// CheckPart is [Model.Check] for one of the entry's Parts, counted from 0, so that several cores can share a file.
+// size is [AnySize], or the size that the file had when it last verified with the same Digest.
+// A file of another size fails without being read, and no more than that size is ever read.
+func (m *Model) CheckPart(ctx context.Context, file Entry, part int, size int64, progress func(bytes int64)) error {
 	parts := m.partsOf(file)
 	if part < 0 || part >= len(parts) {
 		return fmt.Errorf("file %q has no part %d", m.displayPath(file), part)

@@ -26,9 +26,9 @@ func TestAFileOfAnotherSizeFailsWithoutBeingRead(t *testing.T) {
 	var read int64
 	count := func(bytes int64) { read += bytes }
 
-	require.NoError(t, opened.CheckPartOfSize(t.Context(), weights, 0, size, count))
+	require.NoError(t, opened.CheckPart(t.Context(), weights, 0, size, count))
 	require.NoError(t, os.Truncate(weights.Path, 1<<30))
-	err := opened.CheckPartOfSize(t.Context(), weights, 0, size, count)
+	err := opened.CheckPart(t.Context(), weights, 0, size, count)
 	assert.ErrorIs(t, err, oms.ErrTampered)
 	assert.ErrorContains(t, err, "has changed in size")
 	assert.Equal(t, size, read)
@@ -44,7 +44,7 @@ func TestTraceNamesEveryLinkOnTheWayToAFile(t *testing.T) {
 
 	var way []string
 	opened := openModel(t, root+"/current", m, oms.Options{AllowSymlinks: true})
-	require.NoError(t, opened.Trace(t.Context(), func(oms.Entry) {}, func(path string) { way = append(way, path) }))
+	require.NoError(t, opened.Walk(t.Context(), func(oms.Entry) {}, func(path string) { way = append(way, path) }))
 	assert.Subset(t, way, []string{root, root + "/current", root + "/v1", root + "/v1/" + model.Weights, root + "/blob"})
 }
 

@@ -112,7 +112,7 @@ func (r *rig) newStorage(model agentapi.Model, config agentapi.Config) *storage 
 		if before != nil {
 			before(file.Name, progress)
 		}
-		return m.CheckPartOfSize(ctx, file, part, size, progress)
+		return m.CheckPart(ctx, file, part, size, progress)
 	}
 	return s
 }

@@ -79,7 +79,7 @@ func (s *storage) scan(ctx context.Context, current *signature, known []*file, b
 	sc.layout = layout{
 		folders: map[string]string{}, ancestors: map[string]bool{}, outerPaths: outerPaths{}, formerPaths: outerPaths{}, ignores: sc.signature.Ignores,
 	}
-	sc.err = sc.signature.Trace(ctx, func(e oms.Entry) {
+	sc.err = sc.signature.Walk(ctx, func(e oms.Entry) {
 		j.markProgress()
 		sc.visit(e)
 	}, sc.addAncestor)

@@ -21,14 +21,14 @@ type storage struct {
 	// watcher is nil without inotify.
 	watcher     *watcher
 	countHashed func(bytes int64, took time.Duration)
-	// checkPart is [oms.Model.CheckPartOfSize], except in tests of slow storage.
+	// checkPart is [oms.Model.CheckPart], except in tests of slow storage.
 	checkPart func(m *oms.Model, ctx context.Context, file oms.Entry, part int, size int64, progress func(int64)) error
 }
 
 func newStorage(model agentapi.Model, config agentapi.Config, w *watcher, countHashed func(int64, time.Duration)) *storage {
 	return &storage{
 		model: model, mounts: config.Mounts, signersDir: config.SignersDir, watcher: w,
-		countHashed: countHashed, checkPart: (*oms.Model).CheckPartOfSize,
+		countHashed: countHashed, checkPart: (*oms.Model).CheckPart,
 	}
 }
 
