@@ -105,7 +105,8 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()
-	if err := server.Serve(listener); ctx.Err() == nil {
+	err = server.Serve(listener)
+	if ctx.Err() == nil {
 		return err
 	}
 	if stopping.Err() == nil {

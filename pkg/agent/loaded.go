@@ -25,7 +25,8 @@ func (p *loadedProbe) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = conn.Close() // Nothing was sent.
 	}
 	loaded := err == nil && (p.loaded.Load() || !p.isLoading(r.Context()))
-	if p.loaded.Store(loaded); !loaded {
+	p.loaded.Store(loaded)
+	if !loaded {
 		http.Error(w, "the server refuses connections, or answers /health with 503", http.StatusServiceUnavailable)
 	}
 }

@@ -95,7 +95,8 @@ func fetchUntilDone(ctx context.Context, j job) (proposal string, _ error) {
 		if err != nil && ctx.Err() == nil {
 			j.status.fail(j.explain(err))
 		}
-		if pauses.MaxInterval = maxPause; errors.Is(err, oms.ErrTampered) && j.status.hasDownloaded() {
+		pauses.MaxInterval = maxPause
+		if errors.Is(err, oms.ErrTampered) && j.status.hasDownloaded() {
 			pauses.MaxInterval = maxPauseAfterBadFile
 		}
 		return proposal, err

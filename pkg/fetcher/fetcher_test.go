@@ -276,7 +276,8 @@ type pausing struct {
 }
 
 func (p *pausing) Write(data []byte) (int, error) {
-	if p.left -= len(data); p.left < 0 {
+	p.left -= len(data)
+	if p.left < 0 {
 		p.ResponseWriter.(http.Flusher).Flush()
 		<-p.resume
 		return 0, io.ErrClosedPipe

@@ -55,7 +55,8 @@ func (j job) fetchPinned(ctx context.Context, from uri.URI, pin agentapi.Pin) er
 	j.Model.Digest = pin.Digest
 	var atVersion error
 	if pin.Version != "" {
-		if _, atVersion = j.fetchFrom(ctx, from.At(pin.Version)); atVersion == nil {
+		_, atVersion = j.fetchFrom(ctx, from.At(pin.Version))
+		if atVersion == nil {
 			return nil
 		}
 	}
@@ -171,7 +172,8 @@ func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Mod
 	if good == nil {
 		return err
 	}
-	if record.Stamps = good; err == nil {
+	record.Stamps = good
+	if err == nil {
 		record.Bytes = 0
 		for _, stamp := range good {
 			record.Bytes += stamp.Size

@@ -102,7 +102,8 @@ func (s *status) publishPeriodically(ctx context.Context) {
 func (s *status) publish() {
 	s.update(func() {
 		s.current.BytesPerSecond, s.gained = s.gained/int64(publishPeriod.Seconds()), 0
-		if s.published = s.current; s.failure == nil {
+		s.published = s.current
+		if s.failure == nil {
 			s.log.Info("fetching", "status", s.published)
 		}
 	})
@@ -111,7 +112,8 @@ func (s *status) publish() {
 func (s *status) verdict() agentapi.Verdict {
 	v := agentapi.Verdict{PodUID: s.podUID}
 	s.update(func() {
-		if v.Fetch = s.published; s.failure != nil {
+		v.Fetch = s.published
+		if s.failure != nil {
 			v.Models = []agentapi.ModelVerdict{*s.failure}
 		}
 	})

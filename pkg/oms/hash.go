@@ -107,7 +107,8 @@ func hashStream(algorithm Hash, r io.Reader, progress func(bytes int64)) (digest
 	for h := hashes[algorithm](); ; {
 		n, err := r.Read(buf[:])
 		h.Write(buf[:n])
-		if total += int64(n); progress != nil && n > 0 {
+		total += int64(n)
+		if progress != nil && n > 0 {
 			progress(int64(n))
 		}
 		if err == io.EOF { // An error that only wraps EOF is a failure.

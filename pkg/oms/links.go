@@ -90,7 +90,8 @@ func (r resolver) resolve(path string) (string, fs.FileInfo, error) {
 			return "", nil, err
 		}
 		last = linkError{link: next, target: target}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return refuse(errors.New("is part of a loop"))
 		}
 		root, steps := splitRoot(target)

@@ -84,7 +84,8 @@ func modelDigest(resources []resource, algorithm Hash) (string, error) {
 			return "", fmt.Errorf("uses the hash %.40q for %.200q, and %s for the model", r.Algorithm, r.Name, algorithm)
 		}
 		var err error
-		if raw, err = hex.AppendDecode(raw[:0], []byte(r.Digest)); err != nil || len(raw) != size {
+		raw, err = hex.AppendDecode(raw[:0], []byte(r.Digest))
+		if err != nil || len(raw) != size {
 			return "", fmt.Errorf("has a malformed digest for %.200q", r.Name)
 		}
 		model.Write(raw)

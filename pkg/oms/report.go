@@ -120,7 +120,8 @@ func (c *problemCollector) add(err error) error {
 	i, _ := slices.BinarySearchFunc(r.Problems, problem, func(a, b Problem) int {
 		return cmp.Or(slices.Index(problemOrder, a.Type)-slices.Index(problemOrder, b.Type), strings.Compare(a.Err.Path, b.Err.Path))
 	})
-	if r.Problems = slices.Insert(r.Problems, i, problem); len(r.Problems) > MaxProblems {
+	r.Problems = slices.Insert(r.Problems, i, problem)
+	if len(r.Problems) > MaxProblems {
 		r.Problems = r.Problems[:MaxProblems]
 		r.Omitted++
 	}

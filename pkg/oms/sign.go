@@ -49,7 +49,8 @@ func sign(path, output string, key crypto.Signer, opts SignOptions, build func(S
 	if err != nil {
 		return "", err
 	}
-	switch opts.Hash = cmp.Or(opts.Hash, SHA256); {
+	opts.Hash = cmp.Or(opts.Hash, SHA256)
+	switch {
 	case hashes[opts.Hash] == nil:
 		return "", fmt.Errorf("the hash %q is none of %s", opts.Hash, hashNames)
 	case opts.ShardSize < 0 || opts.ShardSize > maxShardSize:
@@ -136,7 +137,8 @@ func replaceSignature(model, path string, data []byte) error {
 	staging := filepath.Dir(path)
 	// In a model that is being served, a temporary file would be an unsigned one. Every verifier ignores this folder.
 	if _, within := nameWithin(model, path); within {
-		if staging = filepath.Join(model, ".github"); os.Mkdir(staging, 0o755) == nil {
+		staging = filepath.Join(model, ".github")
+		if err := os.Mkdir(staging, 0o755); err == nil {
 			defer os.Remove(staging)
 		}
 	}

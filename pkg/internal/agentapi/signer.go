@@ -70,7 +70,8 @@ func (m Model) LoadTrust(signersDir string) (trust oms.Trust, err error) {
 	if m.SignerName != "" {
 		var data []byte
 		file := filepath.Join(signersDir, m.SignerName)
-		if data, err = os.ReadFile(file); errors.Is(err, fs.ErrNotExist) {
+		data, err = os.ReadFile(file)
+		if errors.Is(err, fs.ErrNotExist) {
 			// The kubelet deletes the folder that an update has replaced, which may be in the midst of this read.
 			data, err = os.ReadFile(file)
 		}

@@ -74,7 +74,8 @@ func discard(source syscall.RawConn, scratch []byte) (err error) {
 	controlErr := source.Control(func(fd uintptr) {
 		for len(scratch) > 0 && err == nil {
 			var n int
-			if n, err = ignoringEINTR(func() (int, error) { return syscall.Read(int(fd), scratch) }); n == 0 {
+			n, err = ignoringEINTR(func() (int, error) { return syscall.Read(int(fd), scratch) })
+			if n == 0 {
 				err = io.ErrUnexpectedEOF
 			}
 			scratch = scratch[max(n, 0):]

@@ -173,7 +173,8 @@ func (m *monitor) checkFormerFiles(ctx context.Context) {
 		fates := make([]fate, 0, len(files))
 		for i := range copies {
 			j.beginFile(&copies[i].entry.Path)
-			if fates = append(fates, m.storage.checkFormerFile(ctx, &copies[i], j)); fates[i] == fateWritten {
+			fates = append(fates, m.storage.checkFormerFile(ctx, &copies[i], j))
+			if fates[i] == fateWritten {
 				break
 			}
 		}

@@ -57,7 +57,8 @@ func (h *history) recordLoaded(model int, v agentapi.ModelVerdict) {
 	if v.Digest == "" || slices.Contains(*loaded, signed) || len(*loaded) == maxLoaded {
 		return
 	}
-	if *loaded = append(slices.Clip(*loaded), signed); len(*loaded) == maxLoaded {
+	*loaded = append(slices.Clip(*loaded), signed)
+	if len(*loaded) == maxLoaded {
 		h.retire("its server may have loaded so many versions of a model that the agent can list no more")
 	}
 }

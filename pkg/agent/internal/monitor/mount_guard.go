@@ -201,7 +201,8 @@ func (g *mountGuard) look(ctx context.Context, m *guardedMount, sources map[stri
 	case errors.Is(err, fs.ErrPermission):
 		// The kubelet passes folders that the agent may not. The table of mounts still tells where the agent's own mount lies.
 		g.watcher.watchMoves(m.Path)
-		if watched = false; m.state > mountIntact || sources[m.Path] != filepath.Join(now.Source, subPathOf(m.Mount)) {
+		watched = false
+		if m.state > mountIntact || sources[m.Path] != filepath.Join(now.Source, subPathOf(m.Mount)) {
 			g.condemn(m, fmt.Sprintf("cannot be followed: %v; let the agent's user enter the folders on the way", err))
 			return
 		}
@@ -219,13 +220,15 @@ func (g *mountGuard) lookFirst(m *guardedMount, now way, leadsNowhere bool) {
 	same := !leadsNowhere
 	if now.End != "" {
 		var err error
-		if same, err = isSameFile(now.End, m.Path); err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESTALE) {
+		same, err = isSameFile(now.End, m.Path)
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ESTALE) {
 			return
 		}
 	}
 	since := g.startedAt.UnixNano()
 	earlier, serverMayHaveIt := g.saved[m.Path]
-	if serverMayHaveIt = serverMayHaveIt && g.tracker.serverMayRun(); serverMayHaveIt {
+	serverMayHaveIt = serverMayHaveIt && g.tracker.serverMayRun()
+	if serverMayHaveIt {
 		since = earlier.Steps[0].Ctime
 	}
 	switch root := now.Steps[0]; {

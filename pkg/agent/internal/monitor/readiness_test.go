@@ -23,7 +23,8 @@ func play(p revocationPolicy, script string) string {
 	var out strings.Builder
 	for _, step := range script {
 		lower := strings.ToLower(string(step))
-		if now = now.Add(time.Second); lower == string(step) {
+		now = now.Add(time.Second)
+		if lower == string(step) {
 			now = now.Add(time.Minute - time.Second)
 		}
 		if lower == "r" {

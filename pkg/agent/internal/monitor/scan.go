@@ -135,7 +135,8 @@ func (sc *scanner) addAncestor(path string) {
 			return
 		}
 		sc.watchFolder(folder)
-		if sc.ancestorWatches++; sc.ancestorWatches <= maxAncestorWatches {
+		sc.ancestorWatches++
+		if sc.ancestorWatches <= maxAncestorWatches {
 			sc.watcher.separateRenames(path)
 			sc.layout.times += switchTime(path)
 		}

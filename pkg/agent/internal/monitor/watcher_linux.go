@@ -159,7 +159,8 @@ func (w *watcher) watchFile(path string, hasOtherNames bool) int32 {
 	if w.files[wd] == nil {
 		w.files[wd] = &watchedFile{}
 	}
-	if f := w.files[wd]; hasOtherNames {
+	f := w.files[wd]
+	if hasOtherNames {
 		f.nameChanges = max(f.nameChanges, 1)
 	} else if !f.kept {
 		f.nameChanges = 0

@@ -77,7 +77,8 @@ func followWay(mount agentapi.Mount, enter func(folder string)) (w way, err erro
 			at = next
 			continue
 		}
-		if links++; links > maxWayLinks {
+		links++
+		if links > maxWayLinks {
 			return w, fs.ErrNotExist
 		}
 		target, err := os.Readlink(next)

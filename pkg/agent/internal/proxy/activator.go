@@ -45,7 +45,8 @@ func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *gate.Conn, sen
 	defer func() { p.metrics.waited.Observe(waited.Seconds()) }()
 	for again := false; ; again = true {
 		err := p.awaitServer(ctx, c, timeout.C, again)
-		if waited = time.Since(began); err != nil {
+		waited = time.Since(began)
+		if err != nil {
 			return nil, err
 		}
 		if sent, err := send(p.settings.Load().ForwardTo); !errors.Is(err, errNotSent) {

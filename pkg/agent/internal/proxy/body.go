@@ -32,7 +32,8 @@ const (
 
 func (l *loan) Read(data []byte) (int, error) {
 	b := l.body
-	if l.state.CompareAndSwap(loanUnread, loanRead); l.state.Load() == loanRecalled || b.released.Load() {
+	l.state.CompareAndSwap(loanUnread, loanRead)
+	if l.state.Load() == loanRecalled || b.released.Load() {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	b.wait.pause()

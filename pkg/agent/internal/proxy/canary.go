@@ -52,7 +52,8 @@ func (s *split) picksCanary(weight int32) bool {
 		s.weight, s.left, s.leftForCanary = weight, 100, weight
 	}
 	picked := rand.Int32N(s.left) < s.leftForCanary //nolint:gosec // It protects no secret.
-	if s.left--; picked {
+	s.left--
+	if picked {
 		s.leftForCanary--
 	}
 	return picked

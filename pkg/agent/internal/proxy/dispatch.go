@@ -90,7 +90,8 @@ func (p *Proxy) awaitFirstSpeaker(c *gate.Conn) (server *net.TCPConn) {
 	ctx, cancel := context.WithCancel(context.Background())
 	var listening sync.WaitGroup
 	listening.Go(func() {
-		if server = p.awaitGreeting(ctx, c); server != nil {
+		server = p.awaitGreeting(ctx, c)
+		if server != nil {
 			_ = c.SetReadDeadline(time.Now()) // This ends the wait for the client.
 		}
 	})

@@ -47,7 +47,8 @@ func (w *serverWait) begin(h *hangDetector, mayBeSilent bool) {
 	if h.timeout == 0 {
 		return
 	}
-	if w.detector, w.pauses = h, 1; !mayBeSilent {
+	w.detector, w.pauses = h, 1
+	if !mayBeSilent {
 		w.resume()
 	}
 }
@@ -65,7 +66,8 @@ func (w *serverWait) update(change func(h *hangDetector)) {
 
 func (w *serverWait) pause() {
 	w.update(func(h *hangDetector) {
-		if w.pauses++; w.pauses == 1 {
+		w.pauses++
+		if w.pauses == 1 {
 			h.waiting--
 		}
 	})
@@ -73,10 +75,12 @@ func (w *serverWait) pause() {
 
 func (w *serverWait) resume() {
 	w.update(func(h *hangDetector) {
-		if w.pauses--; w.pauses > 0 {
+		w.pauses--
+		if w.pauses > 0 {
 			return
 		}
-		if h.waiting++; h.waiting == 1 {
+		h.waiting++
+		if h.waiting == 1 {
 			h.since = time.Now()
 		}
 	})
@@ -90,14 +94,17 @@ func (w *serverWait) heard() {
 // end takes the request out of the detector. gaveUp is true if its client has left.
 func (w *serverWait) end(gaveUp bool) {
 	w.update(func(h *hangDetector) {
-		if w.ended = true; w.pauses > 0 {
+		w.ended = true
+		if w.pauses > 0 {
 			return
 		}
-		if h.waiting--; !gaveUp {
+		h.waiting--
+		if !gaveUp {
 			return
 		}
 		silence := h.abandoned + time.Since(h.since)
-		if h.hung = h.hung || silence >= h.timeout; h.waiting == 0 {
+		h.hung = h.hung || silence >= h.timeout
+		if h.waiting == 0 {
 			h.abandoned = silence
 		}
 	})

@@ -78,7 +78,8 @@ func TestOneConnectionOfHTTP2MayCarryAsManyRequestsAsThePod(t *testing.T) {
 func TestAStreamIsFlushedAndCountedAndItsClientCanCancelIt(t *testing.T) {
 	canceled := make(chan struct{})
 	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
-		if streamUntil(nil)(w, r); r.URL.Path == "/stream" {
+		streamUntil(nil)(w, r)
+		if r.URL.Path == "/stream" {
 			close(canceled)
 		}
 	})
@@ -292,7 +293,8 @@ func TestABusyConnectionToTheServerEndsSoThatOthersGetItsThread(t *testing.T) {
 // llama.cpp offers keep-alive, and closes the connection just after each streamed reply.
 func TestAConnectionToTheServerIsUsedAgainUnlessItHasCarriedAStream(t *testing.T) {
 	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
-		if says(r.RemoteAddr)(w, r); r.URL.Path == "/stream" {
+		says(r.RemoteAddr)(w, r)
+		if r.URL.Path == "/stream" {
 			_ = http.NewResponseController(w).Flush()
 		}
 	})

@@ -109,7 +109,8 @@ func TestASilentClientOfAnHTTPServerIsNotRelayed(t *testing.T) {
 			dropped <- struct{}{}
 		})}, nil)
 		conn := r.send("")
-		if <-dialled; greeting != "" {
+		<-dialled
+		if greeting != "" {
 			<-dropped
 		}
 		assert.Zero(t, r.Load().BusyMicroseconds)

@@ -130,7 +130,8 @@ func (r *rig) send(text string) net.Conn {
 func readUntil(conn net.Conn, part string) (text string) {
 	for chunk := make([]byte, 4096); !strings.Contains(text, part); {
 		n, err := conn.Read(chunk)
-		if text += string(chunk[:n]); err != nil {
+		text += string(chunk[:n])
+		if err != nil {
 			break
 		}
 	}

@@ -122,7 +122,8 @@ func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error)
 	response, err := p.toServer.send(out.WithContext(httptrace.WithClientTrace(out.Context(), &httptrace.ClientTrace{
 		GotConn: func(got httptrace.GotConnInfo) {
 			conn = got.Conn.(*serverConn)
-			if discarded = conn.streamed.Load(); discarded {
+			discarded = conn.streamed.Load()
+			if discarded {
 				_ = conn.Close()
 			} else if time.Since(conn.dialed) > serverReuseTime && exchangeOf(out).request.ProtoMajor == 1 && out.Header.Get("Upgrade") == "" {
 				out.Header.Set("Connection", "close") // The request has not been written yet.

@@ -42,10 +42,12 @@ func (t *tally) end(round int, failed bool, firstByte time.Duration) {
 	if round != t.round {
 		return
 	}
-	if t.counts.InFlight--; firstByte == 0 {
+	t.counts.InFlight--
+	if firstByte == 0 {
 		return
 	}
-	if t.counts.Requests++; failed {
+	t.counts.Requests++
+	if failed {
 		t.counts.Errors++
 	} else {
 		t.counts.Latencies[agentapi.LatencyBucket(firstByte)]++

@@ -66,7 +66,8 @@ func (d *downloader) downloadOnce(ctx context.Context, file missingFile) error {
 		return err
 	}
 	final := path.Join(d.Folder, file.Name)
-	if err = f.Truncate(file.size); err == nil && d.LimitPageCache {
+	err = f.Truncate(file.size)
+	if err == nil && d.LimitPageCache {
 		err = f.Sync()
 	}
 	if err := errors.Join(err, f.Close(), d.Root.MkdirAll(path.Dir(final), 0o775)); err != nil {

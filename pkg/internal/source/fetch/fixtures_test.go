@@ -141,7 +141,8 @@ type cutAfter struct {
 
 func (c *cutAfter) Write(p []byte) (int, error) {
 	n, _ := c.ResponseWriter.Write(p[:min(len(p), c.left)])
-	if c.left -= n; n < len(p) {
+	c.left -= n
+	if n < len(p) {
 		c.ResponseWriter.(http.Flusher).Flush()
 		c.end()
 		return n, http.ErrAbortHandler

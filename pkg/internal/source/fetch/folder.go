@@ -131,7 +131,8 @@ func (j Job) hashMatches(ctx context.Context, name string, size int64) bool {
 			return 0, err
 		}
 		n, err := f.Read(p[:min(int64(len(p)), size+1)])
-		if size -= int64(n); size < 0 {
+		size -= int64(n)
+		if size < 0 {
 			return 0, errors.New("the file is growing")
 		}
 		return n, err

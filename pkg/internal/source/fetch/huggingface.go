@@ -132,7 +132,8 @@ func (h *huggingFace) Size(ctx context.Context, name string) (int64, error) {
 		return 0, h.explain(response)
 	}
 	if commit == "" {
-		if commit = headerOfAnyHop(response, "X-Repo-Commit"); !commitHash.MatchString(commit) {
+		commit = headerOfAnyHop(response, "X-Repo-Commit")
+		if !commitHash.MatchString(commit) {
 			return 0, errors.New("the answer names no commit, so it is not from Hugging Face or a mirror of it; check HF_ENDPOINT")
 		}
 		h.commit = commit
@@ -207,7 +208,8 @@ func (h *huggingFace) list(ctx context.Context, revision string) (files []File, 
 			return nil, err
 		}
 		// A page counts too, so that endless empty pages reach the limit.
-		if entries += len(page) + 1; entries > 2*maxListed {
+		entries += len(page) + 1
+		if entries > 2*maxListed {
 			return nil, fmt.Errorf("the repository has more files than the limit of %d", maxListed)
 		}
 		for _, entry := range page {

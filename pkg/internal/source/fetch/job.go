@@ -102,7 +102,8 @@ func (j Job) fetch(ctx context.Context, missing []missingFile, present int64, go
 	d := &downloader{Job: j, connections: semaphore.NewWeighted(connections), count: func(bytes int64) {
 		mu.Lock()
 		defer mu.Unlock()
-		if done += bytes; j.Progress != nil {
+		done += bytes
+		if j.Progress != nil {
 			j.Progress(done, total)
 		}
 	}}
@@ -125,7 +126,8 @@ func (j Job) fetch(ctx context.Context, missing []missingFile, present int64, go
 func (j Job) findSizes(ctx context.Context, missing []missingFile) error {
 	return forEach(ctx, missing, func(ctx context.Context, file *missingFile) error {
 		remote, err := Stat(ctx, j.Source, file.Name)
-		switch file.size = remote.Size; {
+		file.size = remote.Size
+		switch {
 		case errors.Is(err, ErrNoSuchFile):
 			return tamperedError(fmt.Sprintf("file %.200q is signed, but the source does not have it", file.Name))
 		case remote.Size > maxFileBytes:

@@ -98,7 +98,8 @@ func (p *partial) follow(ctx context.Context) io.Reader {
 			p.mu.Unlock()
 			if available > 0 && ctx.Err() == nil {
 				n, err := p.file.ReadAt(into[:min(int64(len(into)), available)], next)
-				if next += int64(n); errors.Is(err, io.EOF) {
+				next += int64(n)
+				if errors.Is(err, io.EOF) {
 					return n, errors.New("a partial file has been cut short")
 				}
 				return n, err

@@ -47,7 +47,8 @@ func newBucket(ctx context.Context, from uri.URI, opts Options) (Source, error) 
 	var client *s3.Client
 	b.connect = func(ctx context.Context) *s3.Client {
 		once.Do(func() {
-			if _, b.noCredentials = settings.Credentials.Retrieve(ctx); b.noCredentials != nil {
+			_, b.noCredentials = settings.Credentials.Retrieve(ctx)
+			if b.noCredentials != nil {
 				settings.Credentials = aws.AnonymousCredentials{} // The bucket may be public.
 			}
 			client = s3.NewFromConfig(settings, func(o *s3.Options) {
@@ -73,7 +74,8 @@ func (b *bucket) List(ctx context.Context) (files []File, err error) {
 		if err != nil {
 			return nil, b.explain(err)
 		}
-		if entries += len(page.Contents) + 1; entries > 2*maxListed {
+		entries += len(page.Contents) + 1
+		if entries > 2*maxListed {
 			return nil, fmt.Errorf("the prefix has more files than the limit of %d", maxListed)
 		}
 		for _, object := range page.Contents {

@@ -52,7 +52,8 @@ func (s *stream) Read(p []byte) (int, error) {
 			return s.readOnce(p)
 		})
 	}
-	if s.next += int64(n); err == nil && s.next == s.end {
+	s.next += int64(n)
+	if err == nil && s.next == s.end {
 		err = s.expectEnd()
 	}
 	if err != nil {

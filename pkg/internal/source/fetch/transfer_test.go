@@ -37,7 +37,8 @@ func (r *rig) forbidWeights(why string) {
 func TestEachByteIsSentOnceAndEachAddressIsResolvedOnce(t *testing.T) {
 	for _, opts := range []oms.SignOptions{{}, {Hash: oms.BLAKE3, ShardSize: 10000}} {
 		r := newRig(t)
-		if r.model.Options = opts; opts.ShardSize > 0 {
+		r.model.Options = opts
+		if opts.ShardSize > 0 {
 			r.model.Remove("empty") // Shards cannot list it.
 		}
 		r.model.Sign()
@@ -99,7 +100,8 @@ func TestARateLimitIsObeyed(t *testing.T) {
 	var times []time.Time
 	r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
 		if strings.HasSuffix(request.URL.Path, ".sig") {
-			if times = append(times, time.Now()); len(times) == 1 {
+			times = append(times, time.Now())
+			if len(times) == 1 {
 				w.Header().Set("RateLimit", `"resolvers";r=0;t=1`)
 				w.WriteHeader(http.StatusTooManyRequests)
 				return
