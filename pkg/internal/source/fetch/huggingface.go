@@ -146,7 +146,7 @@ func (h *huggingFace) Size(ctx context.Context, name string) (int64, error) {
 	}
 	size, err := strconv.ParseUint(announced, 10, 62)
 	if err != nil {
-		return 0, errors.New("Hugging Face does not say how large the file is")
+		return 0, errors.New("the answer from Hugging Face does not say how large the file is")
 	}
 	return int64(size), nil
 }
@@ -238,12 +238,12 @@ func (h *huggingFace) listPage(ctx context.Context, address string) (page []hugg
 		return nil, "", h.explain(response)
 	}
 	if err := json.NewDecoder(io.LimitReader(response.Body, maxListBytes)).Decode(&page); err != nil {
-		return nil, "", transientError{error: fmt.Errorf("Hugging Face's list of files is malformed: %w", err)}
+		return nil, "", transientError{error: fmt.Errorf("the list of files from Hugging Face is malformed: %w", err)}
 	}
 	if link := nextLink.FindStringSubmatch(response.Header.Get("Link")); link != nil {
 		following, err := response.Request.URL.Parse(link[1])
 		if err != nil {
-			return nil, "", errors.New("Hugging Face's link to the next page of files is malformed")
+			return nil, "", errors.New("the link to the next page of files from Hugging Face is malformed")
 		}
 		next = following.String()
 	}
