@@ -55,7 +55,8 @@ func (j job) fetchPinned(ctx context.Context, from uri.URI, pin agentapi.Pin) er
 	j.Model.Digest = pin.Digest
 	var atVersion error
 	if pin.Version != "" {
-		if _, atVersion = j.fetchFrom(ctx, from.At(pin.Version)); atVersion == nil {
+		_, atVersion = j.fetchFrom(ctx, from.At(pin.Version))
+		if atVersion == nil {
 			return nil
 		}
 	}
@@ -97,7 +98,7 @@ func (j job) fetchFrom(ctx context.Context, from uri.URI) (_ agentapi.Pin, err e
 		return agentapi.Pin{}, err
 	}
 	err = j.fetchFiles(ctx, source, model, version)
-	return agentapi.Pin{Digest: model.Digest(), Version: fetch.VersionOf(source)}, err
+	return agentapi.Pin{Digest: model.Digest(), Version: source.Version()}, err
 }
 
 // openSignature verifies the signature, and keeps it for the agent. One that is kept already is used for as long as the signer accepts it.
@@ -171,7 +172,8 @@ func (j job) fetchFiles(ctx context.Context, source fetch.Source, model *oms.Mod
 	if good == nil {
 		return err
 	}
-	if record.Stamps = good; err == nil {
+	record.Stamps = good
+	if err == nil {
 		record.Bytes = 0
 		for _, stamp := range good {
 			record.Bytes += stamp.Size

@@ -47,7 +47,8 @@ func newBucket(ctx context.Context, from uri.URI, opts Options) (Source, error) 
 	var client *s3.Client
 	b.connect = func(ctx context.Context) *s3.Client {
 		once.Do(func() {
-			if _, b.noCredentials = settings.Credentials.Retrieve(ctx); b.noCredentials != nil {
+			_, b.noCredentials = settings.Credentials.Retrieve(ctx)
+			if b.noCredentials != nil {
 				settings.Credentials = aws.AnonymousCredentials{} // The bucket may be public.
 			}
 			client = s3.NewFromConfig(settings, func(o *s3.Options) {
@@ -62,6 +63,10 @@ func newBucket(ctx context.Context, from uri.URI, opts Options) (Source, error) 
 	return b, nil
 }
 
+func (*bucket) timeouts() timeouts { return timeouts{stallTimeout, stallTimeout} }
+
+func (*bucket) Version() string { return "" }
+
 func (b *bucket) List(ctx context.Context) (files []File, err error) {
 	pages := s3.NewListObjectsV2Paginator(b.connect(ctx), &s3.ListObjectsV2Input{Bucket: &b.name, Prefix: &b.prefix})
 	for entries := 0; pages.HasMorePages(); {
@@ -69,7 +74,8 @@ func (b *bucket) List(ctx context.Context) (files []File, err error) {
 		if err != nil {
 			return nil, b.explain(err)
 		}
-		if entries += len(page.Contents) + 1; entries > 2*maxListed {
+		entries += len(page.Contents) + 1
+		if entries > 2*maxListed {
 			return nil, fmt.Errorf("the prefix has more files than the limit of %d", maxListed)
 		}
 		for _, object := range page.Contents {
@@ -109,7 +115,7 @@ func (b *bucket) Read(ctx context.Context, name string, start, end int64) (Reply
 	if err != nil {
 		return Reply{}, b.explain(err)
 	}
-	return Reply{Body: object.Body, ContentRange: aws.ToString(object.ContentRange)}, nil
+	return Reply{Body: object.Body, IsWhole: aws.ToString(object.ContentRange) == "", ContentRange: aws.ToString(object.ContentRange)}, nil
 }
 
 // explain goes by S3's error code. It leaves out the message, which may quote the request's signature.
