@@ -11,7 +11,7 @@ import (
 // maxFormerPaths is how many paths that have left a model are watched.
 const maxFormerPaths = 1024
 
-// outerPaths are paths that a model is reached through, and that lie in none of its folders: the model's own path, the
+// outerPaths are paths that a model is reached through, and that are no checked name in one of its folders: the model's own path, the
 // targets of links, and the folders above those. A server that has resolved such a path may open it again at any time.
 // So a path stays watched after it has left the model, also when its file or folder is gone.
 type outerPaths map[string]occupant
@@ -20,25 +20,31 @@ type outerPaths map[string]occupant
 type occupant struct {
 	// inode is 0 if nothing was there.
 	inode uint64
-	// onlyLeadsOn is true for a folder above the model, whose other contents are not checked.
+	// onlyLeadsOn is true for a folder above the model, or a link to one. Its other contents are not checked.
 	onlyLeadsOn bool
 }
 
-// addOuterPath adds a path to the layout, unless it is in one of the model's folders or no writer can replace it.
+// addOuterPath adds a path to the layout, unless it is a name in the model or no writer can replace it.
 func (sc *scanner) addOuterPath(path string, occupantOf func() occupant) {
-	folder := filepath.Dir(path)
-	if _, inModel := sc.layout.folders[folder]; inModel {
+	if sc.layout.checksName(path) {
 		return
 	}
-	if mount, onVolume := sc.mounts.Containing(folder); onVolume && !mount.Projected {
+	if mount, onVolume := sc.mounts.Containing(filepath.Dir(path)); onVolume && !mount.Projected {
 		sc.layout.outerPaths[path] = occupantOf()
 	}
 }
 
+// checksName reports whether a path is in one of the model's folders, and is not ignored there.
+func (l layout) checksName(path string) bool {
+	folder, inModel := l.folders[filepath.Dir(path)]
+	return inModel && !l.ignores(filepath.Join(folder, filepath.Base(path)))
+}
+
 func (sc *scanner) occupantOf(path string) occupant {
-	info, err := os.Lstat(path)
-	_, inModel := sc.layout.folders[path]
-	return occupant{inode: stampOf(info, err).inode, onlyLeadsOn: err == nil && info.IsDir() && !inModel}
+	target, _ := filepath.EvalSymlinks(path) // If that fails, the model is being changed, and another scan follows.
+	info, err := os.Lstat(target)
+	_, inModel := sc.layout.folders[target]
+	return occupant{inode: stampOf(os.Lstat(path)).inode, onlyLeadsOn: err == nil && info.IsDir() && !inModel}
 }
 
 // followOuterPaths ends a complete scan. It watches the paths of an earlier layout that this one lacks.
@@ -61,9 +67,8 @@ func (sc *scanner) followOuterPaths(before layout) {
 
 // covers reports whether the checks of the model reach a path that was last seen with the given occupant.
 func (l layout) covers(path string, was occupant) bool {
-	_, inModel := l.folders[filepath.Dir(path)]
 	now, isOuter := l.outerPaths[path]
-	return inModel || isOuter && (was.onlyLeadsOn || !now.onlyLeadsOn)
+	return l.checksName(path) || isOuter && (was.onlyLeadsOn || !now.onlyLeadsOn)
 }
 
 func (sc *scanner) watchFormerPath(path string, was occupant) {

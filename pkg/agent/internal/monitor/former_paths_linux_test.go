@@ -1,6 +1,7 @@
 package monitor
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -35,6 +36,15 @@ var pathDepartures = map[string]func(r *rig) string{
 		r.startWatched()
 		departures["a switch"](r)
 		return r.Dir + "-release"
+	},
+	"a link's target with an ignored name": func(r *rig) string {
+		r.Write("first", goodWeights)
+		r.Write("second", goodWeights)
+		r.config.Models[0].AllowSymlinks, r.config.Models[0].IgnorePaths = true, []string{"first", "first.old", "second"}
+		r.point(r.Path(model.Weights), "first")
+		r.startWatched()
+		r.point(r.Path(model.Weights), "second")
+		return r.Path("first")
 	},
 	"a link's target": func(r *rig) string {
 		old := linkToBlob(r, "first")
@@ -142,4 +152,30 @@ func TestAPodIsRetiredWhereAFormerPathMayBeFilledUnseen(t *testing.T) {
 			assert.Contains(t, r.after(0).Retire, says)
 		})
 	}
+}
+
+func TestAPathThatNowOnlyLeadsToTheModelThroughALinkRevokes(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		a, b, first := r.Dir+"-a", r.Dir+"-b", linkModel(r)
+		require.NoError(t, errors.Join(os.Mkdir(a, 0o755), os.Rename(first, a+"/v1"), os.Symlink("v1", a+"/current")))
+		require.NoError(t, errors.Join(os.CopyFS(b+"/x/sub", os.DirFS(a+"/v1")), os.Symlink("x", b+"/v1"), os.Symlink("v1/sub", b+"/current")))
+		r.renameOnto(b+"/x/"+model.Weights, badWeights)
+		r.point(r.Dir, "llm-a/current")
+		r.startWatched()
+		require.NoError(t, unix.Renameat2(unix.AT_FDCWD, a, unix.AT_FDCWD, b, unix.RENAME_EXCHANGE))
+		r.expectCondemned(soon, earlierPath)
+	})
+}
+
+func TestALinkAboveTheModelMayBecomeAFolder(t *testing.T) {
+	withRig(t, func(t *testing.T, r *rig) {
+		first := linkModel(r)
+		require.NoError(t, errors.Join(os.CopyFS(r.Dir+"-r1/model", os.DirFS(first)), os.CopyFS(r.Dir+"-r2/model", os.DirFS(first))))
+		r.point(r.Dir+"-release", "llm-r1")
+		r.point(r.Dir, "llm-release/model")
+		r.startWatched()
+		require.NoError(t, unix.Renameat2(unix.AT_FDCWD, r.Dir+"-r2", unix.AT_FDCWD, r.Dir+"-release", unix.RENAME_EXCHANGE))
+		r.expectReady(slowHash + soon)
+		assert.Empty(t, r.after(0).Retire)
+	})
 }
