@@ -27,7 +27,7 @@ func (p *pass) diagnose(ctx context.Context) *diagnose.Diagnosis {
 	starting := p.startingWorkloads()
 	refusals := p.dryRunPods(ctx, starting)
 	d := diagnose.Diagnose(diagnose.Input{
-		Server: server, Now: p.clock.Now(), WatchedSince: p.outage().ended,
+		Server: server, Now: p.clock.Now(), WatchedSince: p.downtime().ended,
 		Causes: p.causes, Refusals: refusals, Starting: starting, AbsentPullSecrets: p.findings.AbsentPullSecrets, Redact: p.refs.redact,
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
 		RolledOut: p.applied.rolledOut && !p.planned.Transitional && p.upToDate(),

@@ -53,7 +53,7 @@ func (o *outcome) recordReadError(err error) {
 	o.recordCauses(cause.New(v1alpha1.ReasonReferencedDataNotReady, "%v", err))
 }
 
-// check records a failed write that is no revision's fault, and reports whether err is nil.
+// check records a failed request that is no revision's fault, and reports whether err is nil.
 func (o *outcome) check(err error, doing string) bool {
 	if err != nil {
 		o.recordError(err, noRevision, doing)

@@ -46,10 +46,10 @@ type reconciler struct {
 	addons    *addonWatches
 	podEvents *observe.Events
 	// agents is [agentpoll.Agents.Reports].
-	agents func(server types.NamespacedName, pods []corev1.Pod) (_ map[types.UID]agentapi.Report, settled bool)
-	events kube.Recorder
-	clock  clock.PassiveClock
-	outage func() outage
+	agents   func(server types.NamespacedName, pods []corev1.Pod) (_ map[types.UID]agentapi.Report, settled bool)
+	events   kube.Recorder
+	clock    clock.PassiveClock
+	downtime func() downtime
 
 	// retryingSince is set while a server's reconciles keep meeting conflicts or failed reads, and awaitingSince while some agent has yet to answer.
 	retryingSince, awaitingSince kube.PerObject[time.Time]
@@ -57,7 +57,8 @@ type reconciler struct {
 	records                      kube.PerObject[recordMemory]
 }
 
-// pass is one reconcile. Each step sets its own fields below, and reads only those above them.
+// pass is one reconcile. Each step sets its own field among those from signers on, and reads only those above it.
+// Any step may add to the outcome.
 type pass struct {
 	*reconciler
 	outcome
@@ -111,11 +112,11 @@ func (p *pass) run(ctx context.Context, reportTransient bool) (err error) {
 		p.requeueAfter = wait
 		return nil
 	}
-	p.retire(ctx)
+	p.retireRevisions(ctx)
 
 	p.diagnosis = p.diagnose(ctx)
 	failures := p.advanceCanary()
-	p.later.Record = p.updateRecord(ctx) // This comes before any pod is deleted.
+	p.later.Record = p.updateRecord(ctx) // This comes before a revoked pod is deleted.
 	rolledBack := p.remediate(ctx, failures)
 	// A rollback is applied only once the status records it, so that status does not wait for an agent.
 	if rolledBack || p.reports.awaited && !p.revisions.RollbackUnrecorded() || p.transient && !reportTransient {

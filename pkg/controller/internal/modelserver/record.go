@@ -27,17 +27,17 @@ import (
 
 const eventServingUnverified = "ServingUnverified"
 
-// outage is the time before this controller's first reconcile in which no controller watched. began is zero if it is not known.
-type outage struct{ began, ended time.Time }
+// downtime is the time before this controller's first reconcile in which no controller watched. began is zero if it is not known.
+type downtime struct{ began, ended time.Time }
 
-func outageBeforeFirstCall(c clock.PassiveClock, lastLed time.Time) func() outage {
+func downtimeBeforeFirstCall(c clock.PassiveClock, lastLed time.Time) func() downtime {
 	const longestElection, leaseDuration = 2 * time.Minute, 15 * time.Second
 	started := c.Now()
-	return sync.OnceValue(func() outage {
+	return sync.OnceValue(func() downtime {
 		if c.Since(started) > longestElection { // This controller stood by while another led.
 			lastLed = c.Now().Add(-leaseDuration)
 		}
-		return outage{began: lastLed, ended: c.Now()}
+		return downtime{began: lastLed, ended: c.Now()}
 	})
 }
 
@@ -46,7 +46,7 @@ type recordMemory struct {
 	server types.UID
 	// unstored is the record until the cache shows it, since a reconcile may skip its write or fail in it.
 	unstored *record.Record
-	// caughtUp is true once the record accounts for the controller's outage.
+	// caughtUp is true once the record accounts for the controller's downtime.
 	caughtUp bool
 }
 
@@ -70,7 +70,7 @@ func (p *pass) updateRecord(ctx context.Context) record.Record {
 	}
 	var away time.Time
 	if !memory.caughtUp && agents.settled {
-		away, memory.caughtUp = record.LastWatched(server, known, p.outage().began), true
+		away, memory.caughtUp = record.LastWatched(server, known, p.downtime().began), true
 	}
 	seen := diagnose.Sightings(in, known, away)
 	if !agents.settled {

@@ -15,8 +15,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 )
 
-// retire records how far each revision has got, and then deletes what the latest has replaced.
-func (p *pass) retire(ctx context.Context) {
+// retireRevisions records how far each revision has got, and then deletes what the latest has replaced.
+func (p *pass) retireRevisions(ctx context.Context) {
 	server, applied := p.server, p.applied
 	progress := revision.Progress{RolledOut: applied.rolledOut, SettledStable: p.planned.SettledStable, Replicas: manifest.Replicas(server), Pods: p.observed.Pods}
 	for _, updated := range revision.StatusUpdates(p.revisions, progress, p.clock.Now()) {

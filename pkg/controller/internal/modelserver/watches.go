@@ -112,7 +112,7 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
 		events:    kube.NewRecorder(mgr, "Reconcile"),
 		clock:     clock.RealClock{},
-		outage:    outageBeforeFirstCall(clock.RealClock{}, opts.LastLed),
+		downtime:  downtimeBeforeFirstCall(clock.RealClock{}, opts.LastLed),
 	}
 	watches = watches.Watches(&v1alpha1.ModelServer{}, handler.Funcs{DeleteFunc: r.retireModelsOfDeleted})
 	r.addons.controller, err = watches.Build(r)

@@ -3,6 +3,8 @@ package render
 import (
 	"slices"
 
+	"k8s.io/apimachinery/pkg/api/equality"
+
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
@@ -17,24 +19,18 @@ func KeepingPods(in Input, rendered Output, running workload.List, madeFrom *v1a
 	if len(running) == 0 {
 		return rendered
 	}
-	before := in
-	if madeFrom == nil {
-		before.AgentImage = podstate.Agent(&running[0].Template.Spec).Image
-	} else {
-		before.Server = new(*in.Server)
-		before.Server.Spec, before.Server.Annotations = *madeFrom, running[0].Template.Annotations // Those have the time of the last restart.
-	}
-	again, out, keptAll := Render(before).Workloads, rendered, true
+	withOldAgent := in
+	withOldAgent.AgentImage = podstate.Agent(&running[0].Template.Spec).Image
+	reproduced, earlier := Render(withOldAgent).Workloads, renderEarlier(in, running[0], madeFrom)
+	out, keptAll := rendered, true
 	out.Workloads = nil
 	for _, w := range rendered.Workloads {
-		old, same := running.InPlacement(w.Placement), again.InPlacement(w.Placement)
+		old, same, before := running.InPlacement(w.Placement), reproduced.InPlacement(w.Placement), earlier.InPlacement(w.Placement)
 		w = w.Copy()
 		switch {
-		case old == nil || same == nil:
-			keptAll = false
-		case same.TemplateHash() == old.TemplateHash() && madeFrom == nil:
+		case old != nil && same.TemplateHash() == old.TemplateHash():
 			*w.Template = *same.Template // The running one may have the API server's defaults.
-		case same.TemplateHash() == w.TemplateHash() && madeFrom != nil:
+		case old != nil && before != nil && before.TemplateHash() == w.TemplateHash():
 			*w.Template = *old.Template.DeepCopy()
 		default:
 			keptAll = false
@@ -50,4 +46,16 @@ func KeepingPods(in Input, rendered Output, running workload.List, madeFrom *v1a
 		return rendered
 	}
 	return out
+}
+
+// renderEarlier renders the spec that a running workload was made from, as this release would.
+// It returns nil if the template or the agent has been edited since: an edit that only spells out a default of this release still changes older pods.
+func renderEarlier(in Input, running *workload.Workload, madeFrom *v1alpha1.ModelServerSpec) workload.List {
+	now := &in.Server.Spec
+	if madeFrom == nil || !equality.Semantic.DeepEqual(madeFrom.Template, now.Template) || !equality.Semantic.DeepEqual(madeFrom.Agent, now.Agent) {
+		return nil
+	}
+	in.Server = new(*in.Server)
+	in.Server.Spec, in.Server.Annotations = *madeFrom, running.Template.Annotations // Those have the time of the last restart.
+	return Render(in).Workloads
 }

@@ -3,6 +3,8 @@ package render_test
 import (
 	"testing"
 
+	"k8s.io/apimachinery/pkg/api/resource"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
@@ -66,7 +68,7 @@ func TestOnlyThePlacementsThatChangeGetANewAgent(t *testing.T) {
 		before := server(t, keptPod, "placements: [{name: a}, {name: b}], "+models)
 		running := render.Render(render.Input{Server: before, AgentImage: "agent:1"}).Workloads
 		for _, w := range running {
-			delete(w.Template.Annotations, v1alpha1.AnnotationPins)
+			w.Template.Annotations = map[string]string{v1alpha1.AnnotationTemplateHash: "of a release without pins"}
 		}
 		var images []string
 		for _, w := range keeping(t, server(t, keptPod, "placements: [{name: a}, {name: b, nodeSelector: {gpu: l4}}], "+models), running, &before.Spec).Workloads {
@@ -85,4 +87,16 @@ func TestAnImageVolumeByTagRulesOutOnlyNewPods(t *testing.T) {
 	assert.Empty(t, keeping(t, given, running.Workloads, madeFrom).Unsafe)
 	given.Spec.Template.Spec.Containers[0].Image = "v2"
 	assert.Equal(t, running.Unsafe, keeping(t, given, running.Workloads, madeFrom).Unsafe)
+}
+
+func TestAnEditReachesOlderPodsEvenIfItOnlySpellsOutANewDefault(t *testing.T) {
+	const pod = "containers: [{name: a, resources: {limits: {memory: 256Mi}}}]"
+	running := mustRender(t, pod, "")
+	running.pod.InitContainers[0].Resources.Limits[corev1.ResourceMemory] = resource.MustParse("512Mi")
+	running.Spec.Template.Annotations[v1alpha1.AnnotationTemplateHash] = "of a release with another default"
+	for edit, want := range map[string]string{"service: {name: other}": "512Mi", "agent: {resources: {limits: {memory: 256Mi}}}": "256Mi"} {
+		kept := keeping(t, server(t, pod, edit), workload.List{workload.Of(running.Deployment)}, &server(t, pod, "").Spec)
+		limits := podstate.Agent(&kept.Workloads[0].Template.Spec).Resources.Limits
+		assert.Equal(t, want, limits.Memory().String(), edit)
+	}
 }
