@@ -118,11 +118,9 @@ func (p *pass) outputKeepingPods() render.Output {
 	if p.RolloutOnUpgrade || p.revisions.RefetchDue(p.server) {
 		return out
 	}
-	var madeFrom *v1alpha1.ModelServerSpec
+	madeFrom := p.revisions.Latest().Server()
 	if p.revisions.WithoutSpec(p.rendered.inputHash) != nil {
 		madeFrom = &in.Server.Spec
-	} else if latest := p.revisions.Latest(); latest != nil {
-		madeFrom = latest.Server
 	}
 	return render.KeepingPods(in, out, p.running(), madeFrom)
 }

@@ -84,12 +84,12 @@ func agentOf(r *revision.Revision) string {
 func TestARevisionStoresItsSpecAndARollbackItsTargets(t *testing.T) {
 	r := newRig(t, "replicas: 3")
 	first := r.revise(false)
-	assert.Nil(t, first.Server.Replicas, "it makes no revision")
-	assert.True(t, *first.Server.Proxy.Enabled, "as it took effect")
+	assert.Nil(t, first.Server().Replicas, "it makes no revision")
+	assert.True(t, *first.Server().Proxy.Enabled, "as it took effect")
 	r.setImage("v2")
-	assert.Equal(t, "v2", r.revise(false).Server.Template.Spec.Containers[0].Image)
+	assert.Equal(t, "v2", r.revise(false).Server().Template.Spec.Containers[0].Image)
 	r.server.Annotations = map[string]string{v1alpha1.AnnotationRollbackTo: "1@2"}
-	assert.Equal(t, first.Server, r.revise(true).Server)
+	assert.Equal(t, first.Server(), r.revise(true).Server())
 	assert.EqualValues(t, 3, r.revise(false).Spec.Revision, "the rollback holds")
 }
 
@@ -128,7 +128,7 @@ func TestEndingARollbackByItsTargetsSpecKeepsThePodsThoughNoSpecIsStored(t *test
 	r.revise(true)
 	r.forgetSpecs()
 	held := r.revise(false)
-	assert.Nil(t, held.Server, "the present spec is the one that was undone")
+	assert.Nil(t, held.Server(), "the present spec is the one that was undone")
 	r.setImage("v1")
 	ended := r.revise(false)
 	assert.Zero(t, ended.Spec.RollbackOf)
@@ -139,7 +139,7 @@ func TestASpecThatDoesNotFitBesideItsManifestsIsLeftOut(t *testing.T) {
 	r := newRig(t, "")
 	r.server.Spec.Template.Spec.Containers[0].Args = []string{strings.Repeat("x", revision.MaxBytes*2/3)}
 	created := r.revise(false)
-	assert.Nil(t, created.Server)
+	assert.Nil(t, created.Server())
 	assert.Equal(t, created.ResourceVersion, r.revise(false).ResourceVersion)
 }
 

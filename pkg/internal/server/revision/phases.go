@@ -67,9 +67,9 @@ func WorkloadsIn(phases []manifest.Phase) workload.List {
 	return workload.In(manifest.All[manifest.Object](phases))
 }
 
-// decodeServer returns the spec that a revision stores, or nil. A revision works without one, so a damaged one counts as none.
-func decodeServer(stored *v1alpha1.ModelServerRevision) (spec *v1alpha1.ModelServerSpec) {
-	if stored.Spec.Server == nil || json.Unmarshal(stored.Spec.Server.Raw, &spec) != nil {
+// Server decodes the spec that the revision was made from. It returns nil if there is none, or a damaged one: a revision works without it.
+func (r *Revision) Server() (spec *v1alpha1.ModelServerSpec) {
+	if r == nil || r.Spec.Server == nil || json.Unmarshal(r.Spec.Server.Raw, &spec) != nil {
 		return nil
 	}
 	return spec

@@ -33,8 +33,6 @@ type Revision struct {
 	*v1alpha1.ModelServerRevision
 	// Phases is nil once the revision is archived, to save memory.
 	Phases []manifest.Phase
-	// Server is the spec that the manifests were made from. It is nil if the revision lacks one, or is archived.
-	Server *v1alpha1.ModelServerSpec
 	// DecodeErr is why the manifests could not be decoded.
 	DecodeErr error
 	// ConfigMaps are the ConfigMaps that the revision's pods refer to, and Snapshots are the snapshots among them.
@@ -57,7 +55,7 @@ type Revision struct {
 func Decode(stored *v1alpha1.ModelServerRevision) *Revision {
 	var r Revision
 	r.Phases, r.DecodeErr = DecodePhases(stored)
-	r.Server, r.workloads = decodeServer(stored), WorkloadsIn(r.Phases)
+	r.workloads = WorkloadsIn(r.Phases)
 	r.ConfigMaps = configMapsOf(r.workloads)
 	for _, w := range r.workloads {
 		r.templateHashes = append(r.templateHashes, w.TemplateHash())
@@ -95,7 +93,7 @@ func (r *Revision) withState(stored *v1alpha1.ModelServerRevision) *Revision {
 	r.Archived = stored.Spec.LifecycleState == v1alpha1.LifecycleArchived
 	if r.Archived {
 		available := meta.FindStatusCondition(stored.Status.Conditions, v1alpha1.ConditionAvailable)
-		r.Phases, r.Server, r.workloads = nil, nil, nil
+		r.Phases, r.workloads = nil, nil
 		r.final = available != nil && available.ObservedGeneration == stored.Generation
 	}
 	return r

@@ -84,7 +84,7 @@ func rollbackTo(in Input, target *Revision, reason, message string) (Draft, erro
 			return Draft{}, fmt.Errorf("revision %d needs the ConfigMap %q, a snapshot that has been deleted", number, name)
 		}
 	}
-	spec := decodeServer(target.ModelServerRevision)
+	spec := target.Server()
 	if violation := policyViolation(in.Verification, WorkloadsIn(phases), spec); violation != "" {
 		return Draft{}, fmt.Errorf("this namespace requires verification, and revision %d %s", number, violation)
 	}
@@ -98,7 +98,7 @@ func rollbackTo(in Input, target *Revision, reason, message string) (Draft, erro
 func restoreRollback(in Input, rollback *v1alpha1.Rollback) Draft {
 	if target := in.Revisions.Find(rollback.To); target != nil {
 		if phases, err := DecodePhases(target.ModelServerRevision); err == nil {
-			return Draft{Source: FromHistory, Phases: phases, Server: decodeServer(target.ModelServerRevision), Rollback: rollback}
+			return Draft{Source: FromHistory, Phases: phases, Server: target.Server(), Rollback: rollback}
 		}
 	}
 	rolledBack := func(object manifest.Object) bool { return manifest.AppliedRevision(object) > rollback.From }

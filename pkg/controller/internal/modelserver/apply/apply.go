@@ -3,6 +3,7 @@ package apply
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -33,8 +34,11 @@ type Applier struct {
 	applied map[types.NamespacedName]map[string]lastApply
 }
 
-// lastApply has the fingerprint of what was sent, and the contentVersion and resourceVersion of the result.
-type lastApply struct{ sent, result, resourceVersion string }
+// lastApply has the hash of what was sent, and the contentVersion and resourceVersion of the result.
+type lastApply struct {
+	sent                    [sha256.Size]byte
+	result, resourceVersion string
+}
 
 // New returns an Applier. The client reads from a cache that has only our own objects.
 func New(c client.Client, uncached client.Reader) *Applier {
@@ -58,7 +62,7 @@ func (a *Applier) Apply(ctx context.Context, server *v1alpha1.ModelServer, revis
 	if err != nil {
 		return nil, err
 	}
-	sent := fingerprint.Of(content)
+	sent := sha256.Sum256(content)
 	if live != nil {
 		last, remembered := a.recall(server, wanted)
 		if last.sent == sent && last.resourceVersion == live.GetResourceVersion() {
@@ -161,7 +165,7 @@ func contentVersion(object manifest.Object) string {
 		spec, _ := d.Spec.Marshal() // It only fails on a buffer of the wrong size.
 		annotations := maps.Clone(d.Annotations)
 		delete(annotations, "deployment.kubernetes.io/revision")
-		return fmt.Sprint(d.UID, fingerprint.Of(spec), d.Labels, annotations, fingerprint.Of(d.OwnerReferences))
+		return fmt.Sprintf("%s %x %v %v %s", d.UID, sha256.Sum256(spec), d.Labels, annotations, fingerprint.Of(d.OwnerReferences))
 	}
 	if object.GetGeneration() == 0 {
 		return object.GetResourceVersion()
