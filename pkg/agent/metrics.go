@@ -10,7 +10,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/monitor"
-	"github.com/modelkeel/modelkeel/pkg/agent/internal/proxy"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 // metricsHandler adds the metrics of the agent as a whole and of its gate, and serves all that the registry has.
@@ -20,7 +20,7 @@ func metricsHandler(registry *prometheus.Registry, tracker *monitor.Tracker, gat
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_ready",
 		Help: "1 if the agent lets its pod serve, else 0.",
-	}, func() float64 { return proxy.OneIf(tracker.Verdict().Ready) })
+	}, func() float64 { return gauge.OneIf(tracker.Verdict().Ready) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_gate_connections",
 		Help: "Connections that are open through the gate.",

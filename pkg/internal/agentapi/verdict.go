@@ -18,10 +18,13 @@ const (
 // budget of Events.
 const StartupWaitSeconds = 60
 
-// How much of a reply that failed a check the status quotes, and how much the agent reports. The controller redacts values of up to 2048 bytes.
+// MaxRedactedBytes is the length of the longest value that the controller redacts.
+const MaxRedactedBytes = 2048
+
+// How much of a reply that failed a check the status quotes, and how much the agent reports.
 const (
 	QuotedCheckReplyBytes = 80
-	MaxCheckReplyBytes    = QuotedCheckReplyBytes + 2048
+	MaxCheckReplyBytes    = QuotedCheckReplyBytes + MaxRedactedBytes
 )
 
 // Verdict is the answer of [PathVerdict].

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 type metrics struct {
@@ -64,11 +65,7 @@ func (m *metrics) observer(model string) func(checkResult) {
 			m.verdicts.WithLabelValues(model, string(now)).Inc()
 			last = now
 		}
-		if f.Fault == "" {
-			m.verified.WithLabelValues(model).Set(1)
-		} else {
-			m.verified.WithLabelValues(model).Set(0)
-		}
+		m.verified.WithLabelValues(model).Set(gauge.OneIf(f.Fault == ""))
 		if end := f.Certificate.NotAfter; end != 0 {
 			m.expiry.WithLabelValues(model).Set(float64(end))
 		} else if f.Fault == "" {

@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 // secondsBuckets reach from a quick lookup to a long generation or a cold start.
@@ -56,7 +58,7 @@ func newMetrics(p *Proxy) *metrics {
 		return m
 	}
 	reading("modelkeel_agent_requests_in_flight", "Requests that the pod's server is answering.", inFlight)
-	reading("modelkeel_agent_server_hung", "1 if the server has left its requests unanswered for hangTimeout, else 0.", func() float64 { return OneIf(p.Hung()) })
+	reading("modelkeel_agent_server_hung", "1 if the server has left its requests unanswered for hangTimeout, else 0.", func() float64 { return gauge.OneIf(p.Hung()) })
 	m.canaryFallbacks = counter("modelkeel_agent_canary_fallbacks_total", "Requests that were meant for the canary, and that this pod served because the canary could not.")
 	return m
 }
@@ -68,12 +70,4 @@ func (m *metrics) observe(outcome string, took, firstByte time.Duration) {
 	if firstByte != 0 {
 		m.firstByte.Observe(firstByte.Seconds())
 	}
-}
-
-// OneIf returns a gauge's value for a condition.
-func OneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
 }

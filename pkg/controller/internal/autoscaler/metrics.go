@@ -7,7 +7,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 var (
@@ -39,8 +39,8 @@ func autoscalerCounter(name, help, label string) *prometheus.CounterVec {
 // recordMetrics records one round.
 func recordMetrics(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, result scaleResult) {
 	for metric, value := range map[*prometheus.GaugeVec]float64{
-		readyGauge:    kube.OneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)),
-		degradedGauge: kube.OneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded)),
+		readyGauge:    gauge.OneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)),
+		degradedGauge: gauge.OneIf(meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionDegraded)),
 		currentGauge:  float64(status.CurrentReplicas),
 		desiredGauge:  float64(status.DesiredReplicas),
 	} {
@@ -53,7 +53,7 @@ func recordMetrics(a *v1alpha1.Autoscaler, status v1alpha1.AutoscalerStatus, res
 	}
 	// A series begins at 0, or increase() would miss its first failure.
 	for _, entry := range result.outcome.Entries {
-		failureCount.WithLabelValues(a.Namespace, a.Name, entry.ID).Add(kube.OneIf(entry.Failure != ""))
+		failureCount.WithLabelValues(a.Namespace, a.Name, entry.ID).Add(gauge.OneIf(entry.Failure != ""))
 	}
 }
 

@@ -40,14 +40,6 @@ func ServerScaledToZeroBy(a *v1alpha1.Autoscaler) string {
 	return ref.Name
 }
 
-// OneIf returns a gauge's value for a condition.
-func OneIf(condition bool) float64 {
-	if condition {
-		return 1
-	}
-	return 0
-}
-
 // PerObject is a map that concurrent reconciles may use. The zero value is empty.
 type PerObject[T any] struct{ values sync.Map }
 

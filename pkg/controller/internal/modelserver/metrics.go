@@ -11,7 +11,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/metrics"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
+	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
@@ -72,7 +72,7 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 		}
 		for _, c := range server.Status.Conditions {
 			if c.Status != metav1.ConditionUnknown {
-				emit(serverCondition, kube.OneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)
+				emit(serverCondition, gauge.OneIf(c.Status == metav1.ConditionTrue), c.Type, c.Reason)
 			}
 		}
 		for _, model := range server.Status.Models {

@@ -8,6 +8,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
 )
 
@@ -33,7 +34,7 @@ type secret struct {
 }
 
 // Shorter values would blank out ordinary words, and longer ones do not fit in the text that a status quotes.
-const minSecret, maxSecret = 5, 2048
+const minSecret, maxSecret = 5, agentapi.MaxRedactedBytes
 
 var seed = maphash.MakeSeed()
 

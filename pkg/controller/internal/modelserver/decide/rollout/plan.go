@@ -120,7 +120,7 @@ func Plan(in Input, standby activator.Plan) Actions {
 func planWorkload(in Input, update Update, wanted *workload.Workload, replicas int32) Update {
 	update.Desired = wanted.Scaled(in.Server, replicas)
 	if !in.Canary.Holds {
-		update.Deferred = (in.DataMissing || in.DataUnknown) && replacesPods(workload.Of(update.Live), wanted)
+		update.Deferred = waitsForData(in, workload.Of(update.Live), wanted)
 		return update
 	}
 	stable := stableWorkloads(in.Revisions, workload.In(in.Objects))
@@ -131,9 +131,10 @@ func planWorkload(in Input, update Update, wanted *workload.Workload, replicas i
 	return update
 }
 
-// replacesPods reports whether a workload, which may be nil, has pods that the wanted template would replace.
-func replacesPods(live, wanted *workload.Workload) bool {
-	return live != nil && live.Status.Pods > 0 && live.TemplateHash() != wanted.TemplateHash()
+// waitsForData reports whether a workload, which may be nil, keeps the pods that the wanted template would replace,
+// because data that their successors need is missing or unknown.
+func waitsForData(in Input, live, wanted *workload.Workload) bool {
+	return (in.DataMissing || in.DataUnknown) && live != nil && live.Status.Pods > 0 && live.TemplateHash() != wanted.TemplateHash()
 }
 
 // planService completes the update of the latest revision's Service.

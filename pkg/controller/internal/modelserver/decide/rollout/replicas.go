@@ -106,7 +106,7 @@ func ActivatorInput(in Input) activator.Input {
 		}
 		wanted := in.Revisions.Latest().Workloads().InPlacement(placement)
 		stays := in.Canary.Holds || wanted == nil || wanted.TemplateHash() == podstate.TemplateHash(&pod) ||
-			(in.DataMissing || in.DataUnknown) && replacesPods(live.Named(wanted.Name), wanted)
+			waitsForData(in, live.Named(wanted.Name), wanted)
 		if stays || wanted.Strategy.Unavailable(counts[placement]) < int(counts[placement]) {
 			out.WillServe = append(out.WillServe, placement)
 		}
