@@ -64,7 +64,7 @@ groups:
       # Replies of 4xx are left out, since any client can cause them.
       - alert: ModelkeelRequestsFailing
         expr: >-
-          sum by (namespace, server) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", status=~"5xx|broken"}[5m])) /
+          sum by (namespace, server) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", status=~"5xx|error|broken"}[5m])) /
           sum by (namespace, server) (rate(modelkeel_agent_requests_total{job="modelkeel-agent"}[5m])) > 0.05
         for: 10m
         labels: {severity: critical}

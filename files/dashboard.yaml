@@ -73,7 +73,7 @@ panels:
     unit: percentunit
     queries:
       - expr: >-
-          sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace", status=~"4xx|5xx|broken"}[$__rate_interval])) /
+          sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace", status=~"4xx|5xx|error|broken|canceled"}[$__rate_interval])) /
           sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval]))
         legend: "{{namespace}}/{{server}} {{role}}"
   - title: Pods out of service

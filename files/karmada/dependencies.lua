@@ -63,6 +63,9 @@ function GetDependencies(server)
     add("Secret", source.secretName)
     addReference("ConfigMap", (source.signatureFrom or {}).configMapKeyRef)
   end
+  for _, check in ipairs(((server.spec.rollout or {}).canary or {}).checks or {}) do
+    addReference("Secret", check.bearerTokenSecret)
+  end
   add("ServiceAccount", pod.serviceAccountName ~= "" and pod.serviceAccountName or pod.serviceAccount)
   return dependencies
 end

@@ -6,11 +6,15 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"regexp"
 	"strings"
 	"syscall"
 	"time"
 
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/reply"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -33,8 +37,8 @@ func (e replyError) Error() string { return e.problem }
 
 // failedReply returns the start of the reply that caused err, or "".
 func failedReply(err error) string {
-	reply, _ := errors.AsType[replyError](err)
-	return strings.ToValidUTF8(string(reply.body[:min(len(reply.body), agentapi.MaxCheckReplyBytes)]), "?")
+	failed, _ := errors.AsType[replyError](err)
+	return strings.ToValidUTF8(string(failed.body[:min(len(failed.body), agentapi.MaxCheckReplyBytes)]), "?")
 }
 
 // runChecks sends a canary's checks to the server at an address, one after another, and returns the first failure.
@@ -79,6 +83,13 @@ func sendCheck(ctx context.Context, address string, check agentapi.Check) error 
 		request.Method = http.MethodPost
 		request.Header.Set("Content-Type", "application/json")
 	}
+	if check.TokenEnv != "" {
+		token := strings.TrimSpace(os.Getenv(check.TokenEnv)) // A key that was saved in a file ends with a line break.
+		if token == "" || !httpguts.ValidHeaderFieldValue(token) {
+			return errors.New("the value of its bearerTokenSecret is empty, or is not one line of text")
+		}
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	if errors.Is(err, syscall.ECONNREFUSED) {
 		return errLoading
@@ -86,12 +97,17 @@ func sendCheck(ctx context.Context, address string, check agentapi.Check) error 
 		return errors.New("the server gave no reply")
 	}
 	defer response.Body.Close()
-	switch body, err := io.ReadAll(io.LimitReader(response.Body, maxCheckBytes)); {
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxCheckBytes))
+	judge := reply.NewJudge(response.Header)
+	judge.Scan(body)
+	switch said := judge.End(response.Header); {
 	case response.StatusCode == http.StatusServiceUnavailable:
 		return errLoading
 	case response.StatusCode/100 != 2:
 		return replyError{fmt.Sprintf("the reply has the status %d", response.StatusCode), body}
-	case err != nil:
+	case said.Fault != reply.NoFault:
+		return replyError{"the reply reports an error after its status", body}
+	case err != nil, said.Unfinished && len(body) < maxCheckBytes:
 		return errors.New("the server broke off its reply")
 	case !expected.Match(body):
 		return replyError{fmt.Sprintf("the reply does not match %q", check.Expect), body}

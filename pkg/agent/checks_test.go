@@ -36,12 +36,19 @@ func TestACheckPassesOnlyWithAGoodStatusAndAMatch(t *testing.T) {
 			http.Redirect(w, r, "/", http.StatusFound)
 		case "/slow":
 			<-r.Context().Done()
+		case "/stream":
+			w.Header().Set("Content-Type", "text/event-stream")
+			fmt.Fprintf(w, "data: %s\n\n", body)
+		case "/key":
+			fmt.Fprint(w, r.Header.Get("Authorization"), ";")
 		case "/long":
 			fmt.Fprint(w, strings.Repeat("x", 2<<20), "Paris")
 		}
 		fmt.Fprintf(w, "%s %s %s %s", r.Method, r.URL, r.Header.Get("Content-Type"), body)
 	}))
 	defer server.Close()
+	t.Setenv("SAVED", "sk-1\r\n")
+	t.Setenv("TWO_LINES", "sk-1\nsk-2")
 	for _, c := range []struct {
 		check agentapi.Check
 		want  string
@@ -51,6 +58,10 @@ func TestACheckPassesOnlyWithAGoodStatusAndAMatch(t *testing.T) {
 		{agentapi.Check{Path: "/loading"}, ""},
 		{agentapi.Check{Path: "/redirect"}, "the reply has the status 302"},
 		{agentapi.Check{Path: "/slow", Timeout: 50 * time.Millisecond}, "there was no whole reply in 50ms"},
+		{agentapi.Check{Path: "/stream", Body: `{"error": "oom"}`}, "the reply reports an error after its status"},
+		{agentapi.Check{Path: "/stream", Body: `{"choices": [{"finish_reason": null}]}`}, "the server broke off its reply"},
+		{agentapi.Check{Path: "/key", TokenEnv: "SAVED", Expect: "^Bearer sk-1;"}, ""},
+		{agentapi.Check{Path: "/key", TokenEnv: "TWO_LINES"}, "the value of its bearerTokenSecret is empty, or is not one line of text"},
 		{agentapi.Check{Path: "/long", Expect: "Paris"}, `the reply does not match "Paris"`},
 	} {
 		c.check.Name, c.check.Timeout = "capital", cmp.Or(c.check.Timeout, time.Minute)

@@ -31,6 +31,19 @@ properties:
           description: How long the whole reply may take.
           default: 1m
           {{- include "schemas.duration" (dict "min" "1s" "max" "1h") | nindent 10 }}
+        bearerTokenSecret:
+          description: An API key in a Secret, which is sent in the header Authorization as a bearer token.
+          type: object
+          required: [name, key]
+          properties:
+            name:
+              description: The Secret's name.
+              {{- include "schemas.objectName" . | nindent 14 }}
+            key:
+              description: The key in the Secret.
+              type: string
+              maxLength: 253
+              pattern: '^[-._a-zA-Z0-9]+$'
   steps:
     description: The steps, in order. After the last one the stable pods are replaced.
     type: array
@@ -92,19 +105,44 @@ properties:
   stepStartedAt:
     description: When the step's weight took effect. It is absent until the step's pods are ready.
     {{- include "schemas.time" . | nindent 4 }}
-  {{- range $side := list "canary" "stable" }}
-  {{ $side }}:
-    description: What the {{ $side }} pods have answered in this step.
+  {{- include "modelkeel.server.canaryCounts" "in this step" | nindent 2 }}
+  carried:
+    description: The part of the counts from before a pod last went away, as when the server slept.
     type: object
     properties:
-      requests:
-        description: How many requests.
-        {{- include "schemas.int64" (dict "min" 0) | nindent 8 }}
-      errors:
-        description: How many of them had a status of 400 or more, or a reply that the server broke off.
-        {{- include "schemas.int64" (dict "min" 0) | nindent 8 }}
-  {{- end }}
+      {{- include "modelkeel.server.canaryCounts" "until then" | nindent 6 }}
+  onlyWithBody:
+    description: True once the server has answered a request with a body. Other requests are then not counted.
+    type: boolean
+  checked:
+    description: True once a pod of the canary has passed its checks.
+    type: boolean
+  unansweredSince:
+    description: Set while the canary has got requests in this step, and has finished none.
+    {{- include "schemas.time" . | nindent 4 }}
   message:
     description: What the canary waits for, or why it has failed.
     type: string
+{{- end }}
+
+{{/* Takes the words that say when. */}}
+{{- define "modelkeel.server.canaryCounts" -}}
+{{- range $side := list "canary" "stable" }}
+{{ $side }}:
+  description: The requests to the {{ $side }} pods that have ended {{ $ }}.
+  type: object
+  properties:
+    requests:
+      description: How many requests.
+      {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
+    errors:
+      description: How many of them did not get a whole, successful reply.
+      {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
+    canceled:
+      description: In how many of the errors the client left before its reply was finished.
+      {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
+    overdue:
+      description: Further requests, which have been in flight for over twice as long as the slowest success.
+      {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
+{{- end }}
 {{- end }}

@@ -24,6 +24,8 @@ type CanaryCheck struct {
 	Expect string `json:"expect,omitempty"`
 	// Timeout is how long the whole reply may take. Default: 1m.
 	Timeout metav1.Duration `json:"timeout,omitzero"`
+	// BearerTokenSecret has an API key, which is sent in the header Authorization.
+	BearerTokenSecret *SecretKey `json:"bearerTokenSecret,omitempty"`
 }
 
 // CanaryStep gives the canary a share of the requests for some time.
@@ -72,13 +74,31 @@ type CanaryStatus struct {
 	// Canary and Stable are what each side has answered in this step.
 	Canary RequestCounts `json:"canary"`
 	Stable RequestCounts `json:"stable"`
+	// Carried is the part of Canary and Stable that was counted before a pod last went away, as when the server slept.
+	Carried CarriedCounts `json:"carried,omitzero"`
+	// OnlyWithBody is true once the server has answered a request with a body. Other requests are then not counted.
+	OnlyWithBody bool `json:"onlyWithBody,omitempty"`
+	// Checked is true once a pod of the canary has passed its checks.
+	Checked bool `json:"checked,omitempty"`
+	// UnansweredSince is set while the canary has got requests in this step, and has finished none.
+	UnansweredSince *metav1.Time `json:"unansweredSince,omitempty"`
 	// Message says what the canary waits for, or why it has failed.
 	Message string `json:"message,omitempty"`
 }
 
-// RequestCounts are the requests that some pods have answered.
+// CarriedCounts are requests that no running pod counts.
+type CarriedCounts struct {
+	Canary RequestCounts `json:"canary"`
+	Stable RequestCounts `json:"stable"`
+}
+
+// RequestCounts are requests that have ended.
 type RequestCounts struct {
 	Requests int64 `json:"requests"`
-	// Errors are those with a status of 400 or more, or with a reply that the server broke off.
+	// Errors are those that did not get a whole, successful reply.
 	Errors int64 `json:"errors"`
+	// Canceled are the errors in which the client left before its reply was finished.
+	Canceled int64 `json:"canceled,omitempty"`
+	// Overdue are further requests, which have been in flight for over twice as long as the slowest success.
+	Overdue int64 `json:"overdue,omitempty"`
 }

@@ -85,6 +85,7 @@ const (
 	WarningNothingWakesIt      = "NothingWakesIt"
 	WarningNotProxied          = "NotProxied"
 	WarningAgentOutdated       = "AgentOutdated"
+	WarningRequestsFailing     = "RequestsFailing"
 	WarningDigestsDiffer       = "DigestsDiffer"
 )
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"math"
 	"time"
 )
 
@@ -77,6 +76,10 @@ type Settings struct {
 	ForwardTo string `json:"forwardTo,omitempty"`
 	// Weight is the percentage of its requests that a stable pod forwards.
 	Weight int32 `json:"weight,omitempty"`
+	// ByClient makes Weight a share of the clients' addresses, so that each client stays on one side.
+	ByClient bool `json:"byClient,omitempty"`
+	// StandsIn is true for a canary's pod that the server's Service selects, because no stable pod serves.
+	StandsIn bool `json:"standsIn,omitempty"`
 	// Stalled makes the activator refuse requests.
 	Stalled bool `json:"stalled,omitempty"`
 
@@ -108,6 +111,8 @@ type Check struct {
 	Body    string        `json:"body,omitempty"`
 	Expect  string        `json:"expect,omitempty"`
 	Timeout time.Duration `json:"timeout"`
+	// TokenEnv names the agent's environment variable that has the bearer token, if there is one. The settings hold no Secret's value.
+	TokenEnv string `json:"tokenEnv,omitempty"`
 }
 
 // Load is the answer of [PathLoad]. It counts the requests that the pod's own server has or, in the activator, those that wait.
@@ -128,48 +133,4 @@ func (l Load) AverageSince(earlier Load) float64 {
 		return float64(l.InFlight)
 	}
 	return float64(busy) / float64(elapsed)
-}
-
-// Tally counts the requests that a pod's own server has answered, for the analysis of a canary.
-type Tally struct {
-	// Name is the value of [Settings.Tally] that began it.
-	Name     string `json:"name"`
-	Requests int64  `json:"requests"`
-	Errors   int64  `json:"errors"`
-	// InFlight are the requests that it will count once they have ended.
-	InFlight int64 `json:"inFlight,omitempty"`
-	// Relayed counts the connections that were not HTTP, and so cannot be judged.
-	Relayed int64 `json:"relayed,omitempty"`
-	// Latencies counts the requests without an error, by the [LatencyBucket] of their time to the first byte.
-	Latencies [LatencyBuckets]int64 `json:"latencies"`
-}
-
-// Plus returns the sum of two tallies, without a name. A tenant controls what answers for an agent, so it keeps each count within its bounds.
-func (t Tally) Plus(other Tally) Tally {
-	const most = 1 << 40
-	requests := min(max(other.Requests, 0), most)
-	t.Name, t.Requests, t.Errors = "", t.Requests+requests, t.Errors+min(max(other.Errors, 0), requests)
-	t.InFlight += min(max(other.InFlight, 0), most)
-	t.Relayed += min(max(other.Relayed, 0), most)
-	for i, count := range other.Latencies {
-		t.Latencies[i] += min(max(count, 0), requests)
-	}
-	return t
-}
-
-// The latency buckets reach from 1 ms to over 15 minutes, and each ends 9% later than the one before.
-const (
-	LatencyBuckets     = 160
-	bucketsPerDoubling = 8
-)
-
-// LatencyBucket returns the first bucket whose [LatencyBound] is at least d, or else the last.
-func LatencyBucket(d time.Duration) int {
-	milliseconds := max(float64(d)/float64(time.Millisecond), 1)
-	return min(int(math.Ceil(bucketsPerDoubling*math.Log2(milliseconds))), LatencyBuckets-1)
-}
-
-// LatencyBound returns where a bucket ends.
-func LatencyBound(bucket int) time.Duration {
-	return time.Duration(float64(time.Millisecond) * math.Exp2(float64(bucket)/bucketsPerDoubling))
 }

@@ -57,6 +57,8 @@ type Verdict struct {
 	Settings string `json:"settings,omitempty"`
 	// Tally is set while [Settings.Tally] is.
 	Tally Tally `json:"tally,omitzero"`
+	// Recent is how the server's latest requests have ended.
+	Recent Recent `json:"recent,omitzero"`
 }
 
 // FromFetcher reports whether the verdict is the fetcher's, and not the agent's.
@@ -113,8 +115,13 @@ func (v Verdict) Verified() bool {
 	return len(v.Models) > 0 && !slices.ContainsFunc(v.Models, func(m ModelVerdict) bool { return m.Digest == "" })
 }
 
-// Equal reports whether two verdicts say the same.
-func (v Verdict) Equal(other Verdict) bool { return reflect.DeepEqual(v, other) }
+// Equal reports whether two verdicts say the same. The recent requests of a pod that mostly succeeds are no news.
+func (v Verdict) Equal(other Verdict) bool {
+	if !v.Recent.MostlyFailed(1) && !other.Recent.MostlyFailed(1) {
+		other.Recent = v.Recent
+	}
+	return reflect.DeepEqual(v, other)
+}
 
 // Report is what the controller has heard from one agent. It is empty if the agent is not running.
 type Report struct {

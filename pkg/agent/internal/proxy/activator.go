@@ -57,6 +57,9 @@ func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *gate.Conn, sen
 
 // awaitServer returns once a server pod takes connections. again is true for a request that has waited before, and so has a place.
 func (p *Proxy) awaitServer(ctx context.Context, c *gate.Conn, timeout <-chan time.Time, again bool) error {
+	if again && p.settings.Load().Stalled { // A mesh's sidecar takes every connection, so the loop below may never get to a review.
+		return errStalled
+	}
 	serverFound, err := p.enterRoom(again)
 	if err != nil {
 		return err

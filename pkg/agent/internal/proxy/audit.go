@@ -42,7 +42,7 @@ func (p *Proxy) setDigestHeader(response *http.Response) error {
 }
 
 // logRequest leaves a forwarded request to the pod that answered it.
-func (p *Proxy) logRequest(e *exchange, outcome string) {
+func (p *Proxy) logRequest(e *exchange, how outcome) {
 	if !p.opts.AccessLog || e.destination == toOtherPod {
 		return
 	}
@@ -52,13 +52,13 @@ func (p *Proxy) logRequest(e *exchange, outcome string) {
 	}
 	r := e.request
 	p.opts.Log.Info("request", "requestId", shortened(r.Header.Get("X-Request-Id")), "method", shortened(r.Method), "path", shortened(r.URL.Path),
-		"status", e.status, "outcome", outcome, "durationSeconds", time.Since(e.began).Seconds(), "digests", digests)
+		"status", e.status, "outcome", how.label, "durationSeconds", time.Since(e.began).Seconds(), "digests", digests)
 }
 
 // logRelay keeps a client from being served without a line in the log.
 func (p *Proxy) logRelay(began time.Time, digests []string) {
 	if p.opts.AccessLog {
-		p.opts.Log.Info("connection", "outcome", outcomeRelayed, "durationSeconds", time.Since(began).Seconds(), "digests", append([]string{}, p.addDigests(digests)...))
+		p.opts.Log.Info("connection", "outcome", labelRelayed, "durationSeconds", time.Since(began).Seconds(), "digests", append([]string{}, p.addDigests(digests)...))
 	}
 }
 

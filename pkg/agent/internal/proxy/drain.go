@@ -35,7 +35,7 @@ func (d *drainState) isIdle() bool {
 
 // wantsClientsGone reports whether a reply tells its client to reconnect, which takes the client to another pod.
 func (p *Proxy) wantsClientsGone() bool {
-	return p.drain.isActive() || p.opts.Activator != nil || p.hang.isHung()
+	return p.drain.isActive() || p.opts.Activator != nil || p.settings.Load().StandsIn || p.hang.hung.Load()
 }
 
 // Drain returns once the server may stop: after the stop delay and the last request, or after the drain timeout.
@@ -59,7 +59,7 @@ func (p *Proxy) hasFlowingRelays() bool {
 	return p.listener.HasFlowingRelays(relayQuietTime) || p.opts.Gate != nil && p.opts.Gate.HasFlowingRelays(relayQuietTime)
 }
 
-func (p *Proxy) cannotServe() bool { return p.listener.IsRevoked() || p.hang.isHung() }
+func (p *Proxy) cannotServe() bool { return p.listener.IsRevoked() || p.hang.check() }
 
 // Close gives the requests and the relayed connections some time to end. If they do not, it resets every connection.
 func (p *Proxy) Close(timeout time.Duration) {

@@ -2,10 +2,7 @@ package proxy_test
 
 import (
 	"context"
-	"fmt"
 	"io"
-	"net/http"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -108,52 +105,4 @@ func TestAnIdleClientOfHTTP2IsSentAwayAfterADrain(t *testing.T) {
 		frame, err = frames.ReadFrame()
 		require.NoError(t, err)
 	}
-}
-
-const hangTimeout = time.Second
-
-func TestSilenceIsAHangUntilAByteComes(t *testing.T) {
-	t.Parallel()
-	end := make(chan struct{})
-	r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, streamUntil(end))
-	readUntil(r.send(getStream), "first")
-	r.await("the hang, though health checks are answered", func() bool { return r.post(t.Context(), "/health", "") == "200" && r.Hung() })
-	close(end)
-	r.await("the recovery", func() bool { return !r.Hung() })
-}
-
-func TestTheClockOfAHangGoesOnWhenClientsGiveUp(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
-	giveUp := func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), hangTimeout/5)
-		defer cancel()
-		r.post(ctx, "/", "")
-		r.awaitInFlight(0)
-		return r.Hung()
-	}
-	giveUp()
-	assert.Never(t, r.Hung, hangTimeout*3/2, 10*time.Millisecond, "nobody waits")
-	r.await("the hang", giveUp)
-}
-
-func TestASlowStreamASlowUploadAndASlowReaderAreNoHang(t *testing.T) {
-	t.Parallel()
-	var rigs []*rig
-	for request, server := range map[string]http.HandlerFunc{
-		"POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 10\r\n\r\nhalf": says(""),
-		"GET /reader HTTP/1.1\r\nHost: llm\r\n\r\n":                      func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, zeros{}) },
-		getStream: func(w http.ResponseWriter, r *http.Request) {
-			for tick := time.Tick(hangTimeout / 10); r.Context().Err() == nil; <-tick {
-				fmt.Fprint(w, "token")
-				_ = http.NewResponseController(w).Flush()
-			}
-		},
-	} {
-		r := newRig(t, agentapi.Proxy{HangTimeout: hangTimeout}, server)
-		r.send(request)
-		r.awaitInFlight(1)
-		rigs = append(rigs, r)
-	}
-	assert.Never(t, func() bool { return slices.ContainsFunc(rigs, (*rig).Hung) }, 2*hangTimeout, 10*time.Millisecond)
 }

@@ -34,7 +34,6 @@ func answerError(w http.ResponseWriter, r *http.Request, err error) {
 	if r.Context().Err() != nil || errors.Is(err, errClientLeft) {
 		panic(http.ErrAbortHandler) // Returning would answer 200 to a client that has closed only its sending side.
 	}
-	e.wait.end(false) // The answer below is not the server's, so it must not count as a sign of life.
 	var refused refusal
 	switch {
 	case e.status != 0: // A WebSocket has taken over the connection.

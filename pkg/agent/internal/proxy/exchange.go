@@ -5,11 +5,11 @@ import (
 	"context"
 	"net"
 	"net/http"
-	"strconv"
 	"sync/atomic"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/reply"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
 )
 
@@ -32,12 +32,11 @@ type exchange struct {
 	request *http.Request
 	// body is nil if the request has none.
 	body *requestBody
-	// counted is false for an ignored path.
-	counted     bool
-	destination destination
-	wait        serverWait
-	// tallyRound is what [tally.begin] returned.
-	tallyRound int
+	// counted is false for an ignored path. fromPeer is true if the proxy of another pod has sent the request.
+	counted, isPoll, fromPeer bool
+	destination               destination
+	wait                      serverWait
+	judge                     reply.Judge
 	// digests are those of the models that the pod's own server may have had since the request was sent to it.
 	digests []string
 
@@ -56,7 +55,9 @@ func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKe
 
 func newExchange(p *Proxy, w http.ResponseWriter, r *http.Request, counted bool) *exchange {
 	e := &exchange{ResponseWriter: w, proxy: p, client: r.Context().Value(clientKey{}).(*gate.Conn), counted: counted, began: time.Now()}
-	e.request = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
+	e.fromPeer = unwrap(r)
+	e.request, e.isPoll = r, isPoll(r)
 	if r.ContentLength != 0 {
 		e.body = &requestBody{from: r.Body, wait: &e.wait}
 		// Otherwise the first byte of the reply would close the body while it is still being passed on.
@@ -77,6 +78,12 @@ func (e *exchange) WriteHeader(status int) {
 	} else {
 		e.status = status
 		header := e.Header()
+		if e.destination == toOwnServer {
+			e.judge = reply.NewJudge(header)
+		}
+		if e.fromPeer {
+			header.Set(headerFromProxy, "true")
+		}
 		if _, typed := header["Content-Type"]; !typed {
 			header["Content-Type"] = nil // Go would guess one.
 		}
@@ -94,7 +101,9 @@ func (e *exchange) Write(chunk []byte) (int, error) {
 	if e.firstByte == 0 {
 		e.firstByte = time.Since(e.began)
 	}
-	e.wait.heard()
+	if progress := e.judge.Scan(chunk); progress && e.status < http.StatusBadRequest {
+		e.wait.progress(e.judge.HasEvents())
+	}
 	e.wait.pause()
 	defer e.wait.resume()
 	n, err := e.ResponseWriter.Write(chunk)
@@ -121,9 +130,9 @@ func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 		return nil, nil, err
 	}
 	e.status, e.firstByte = http.StatusSwitchingProtocols, time.Since(e.began)
-	e.wait.heard()
-	e.wait.pause() // For good: the silence of a WebSocket is no hang.
-	return tunnel{e.client, buffered.Reader, &e.wait}, buffered, nil
+	e.proxy.tally.end(e, outcome{}, e.firstByte) // It may stay open for longer than any step.
+	e.wait.end(false)                            // The silence of a WebSocket is no hang, and its pings are no progress.
+	return tunnel{e.client, buffered.Reader}, buffered, nil
 }
 
 // tunnel is the client's side of a WebSocket.
@@ -131,7 +140,6 @@ type tunnel struct {
 	*gate.Conn
 	// buffered may hold what the client sent right after its request.
 	buffered *bufio.Reader
-	wait     *serverWait
 }
 
 func (t tunnel) Read(data []byte) (int, error) {
@@ -141,38 +149,13 @@ func (t tunnel) Read(data []byte) (int, error) {
 	return t.Conn.Read(data)
 }
 
-func (t tunnel) Write(data []byte) (int, error) {
-	t.wait.heard()
-	return t.Conn.Write(data)
-}
-
-// The outcomes of a request, beside the classes of its status.
-const (
-	// outcomeBroken is a reply that the server broke off.
-	outcomeBroken = "broken"
-	// outcomeCanceled is a request whose client left before its reply had ended.
-	outcomeCanceled = "canceled"
-	// outcomeRelayed is a connection whose requests the proxy could not read.
-	outcomeRelayed = "relayed"
-)
-
-func (e *exchange) outcome() string {
-	switch {
-	case e.complete && e.status != 0:
-		return strconv.Itoa(e.status/100) + "xx"
-	case e.status == 0, e.writeFailed.Load(), e.request.Context().Err() != nil:
-		return outcomeCanceled
-	}
-	return outcomeBroken
-}
-
 // finish accounts for the request, however it has ended.
 func (e *exchange) finish() {
 	p, outcome := e.proxy, e.outcome()
 	if e.body != nil {
 		e.body.released.Store(true)
 	}
-	if !e.request.ProtoAtLeast(1, 1) && outcome == outcomeBroken {
+	if !e.request.ProtoAtLeast(1, 1) && !e.complete && outcome == broken {
 		e.client.Reset() // HTTP/1.0 has no other way to say that a reply is incomplete.
 	}
 	p.logRequest(e, outcome)
@@ -180,16 +163,17 @@ func (e *exchange) finish() {
 		return
 	}
 	took := time.Since(e.began)
-	if e.complete {
-		e.wait.heard()
+	if !outcome.isError {
+		e.wait.progress(false)
 	}
-	e.wait.end(outcome == outcomeCanceled)
-	if e.firstByte == 0 && outcome != outcomeCanceled {
+	e.wait.end(outcome == canceled)
+	if e.firstByte == 0 && outcome != canceled {
 		e.firstByte = took
 	}
 	if e.destination == toOwnServer {
 		p.load.add(-1)
-		p.tally.end(e.tallyRound, e.status >= http.StatusBadRequest || outcome == outcomeBroken, e.firstByte)
+		p.tally.end(e, outcome, took)
+		p.recent.add(e.isPoll, outcome)
 	}
 	if e.destination != toOtherPod {
 		p.metrics.observe(outcome, took, e.firstByte)

@@ -48,10 +48,10 @@ func TestATallyLeavesOutTheRequestsThatBeganBeforeIt(t *testing.T) {
 	readUntil(r.send(getStream), "first")
 	r.Configure(agentapi.Settings{Tally: "1"})
 	readUntil(r.send(getStream), "first")
-	assert.Equal(t, agentapi.Tally{Name: "1", InFlight: 1}, r.Tally())
+	assert.Equal(t, agentapi.Counts{InFlight: 1, Overdue: 1}, r.Tally().Polls)
 	close(end)
 	r.awaitMetric(`modelkeel_agent_requests_total{status="2xx"} 2`)
-	assert.Equal(t, []int64{1, 0}, []int64{r.Tally().Requests, r.Tally().InFlight})
+	assert.Equal(t, []int64{1, 0}, []int64{r.Tally().Polls.Requests, r.Tally().Polls.InFlight})
 }
 
 func TestTheStablePodServesWhileTheCanaryIsAtItsLimit(t *testing.T) {
@@ -86,7 +86,7 @@ func TestARequestThatTheCanarysServerHasSeenIsNotSentAgain(t *testing.T) {
 	})
 	assert.Equal(t, "400", stable.post(t.Context(), "/", ""))
 	assert.Equal(t, "502 the model server gave no reply", stable.post(t.Context(), "/crash", "{}"))
-	stable.await("the errors", func() bool { return canary.Tally().Errors == 2 })
+	stable.await("the errors", func() bool { return canary.Tally().Errors == 1 && canary.Tally().Polls.Errors == 1 })
 }
 
 // newActivator returns an activator, and the closed proxy of the pod that it waits for.

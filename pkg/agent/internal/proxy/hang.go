@@ -1,111 +1,171 @@
 package proxy
 
 import (
+	"hash/maphash"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// hangDetector measures how long the server has been silent while requests waited for it.
+const (
+	// workTime is how long a path must have had requests without a break before its progress counts for the other paths.
+	workTime = time.Second
+	// maxStuckPaths bounds what the detector remembers of requests that are over.
+	maxStuckPaths = 256
+)
+
+// hangDetector measures how long each request has waited for the server while that made no progress.
 //
-// Only a reply's body, or its end, breaks the silence. Its header does not: a server
-// whose engine hangs goes on sending the header of each new stream from its HTTP layer.
+// A server whose engine hangs goes on answering from its HTTP layer: the header and the first event of a stream, refusals, polls.
+// So only later data and the end of a successful reply are progress, and a quick reply restarts only the clocks of its own path.
 type hangDetector struct {
 	// timeout is 0 if hangs are not detected.
 	timeout time.Duration
+	hung    atomic.Bool
 
 	mu sync.Mutex
-	// waiting is how many requests wait for the server. If any do, the silence began at since.
-	waiting int
-	since   time.Time
-	// abandoned is the silence that ended only because clients gave up. It is judged when another gives up,
-	// so a client that has left does not shorten the time that the server has for the next request.
-	abandoned time.Duration
-	hung      bool
+	// paths have requests in flight.
+	paths map[pathKey]*pathState
+	// lastProgress is the latest progress that counts for every path.
+	lastProgress time.Time
+	// abandoned is the silence that ended only because clients gave up, the last of them at abandonedAt. It is judged
+	// when another gives up, so a client that has left does not shorten the time that the server has for the next request.
+	abandoned   time.Duration
+	abandonedAt time.Time
+	// stuck are the paths that hung or abandoned are about. Any progress on one of them ends both.
+	stuck map[pathKey]bool
 }
 
-func (h *hangDetector) isHung() bool {
-	if h.timeout == 0 {
-		return false
-	}
+type pathKey struct {
+	hash   uint64
+	isPoll bool
+}
+
+var pathSeed = maphash.MakeSeed()
+
+type pathState struct {
+	requests                map[*serverWait]struct{}
+	busySince, lastProgress time.Time
+}
+
+func newHangDetector(timeout time.Duration) *hangDetector {
+	return &hangDetector{timeout: timeout, paths: map[pathKey]*pathState{}, stuck: map[pathKey]bool{}}
+}
+
+// check looks at every request in flight, and reports whether the server has hung.
+func (h *hangDetector) check() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.hung = h.hung || h.waiting > 0 && time.Since(h.since) >= h.timeout
-	return h.hung
+	now := time.Now()
+	for key, path := range h.paths {
+		for w := range path.requests {
+			if w.pauses == 0 && w.silence(now) >= h.timeout {
+				h.markStuck(key)
+				h.hung.Store(true)
+			}
+		}
+	}
+	return h.hung.Load()
+}
+
+func (h *hangDetector) markStuck(key pathKey) {
+	if len(h.stuck) < maxStuckPaths {
+		h.stuck[key] = true
+	}
 }
 
 // serverWait is one request's part in the detector. The request waits for the server whenever it does not wait for its client.
 type serverWait struct {
-	// detector is nil unless the request has gone to the pod's own server, and hangs are detected.
+	// detector is nil unless the request has gone to the pod's own server, and hangs are detected. Its mutex guards the rest.
 	detector *hangDetector
-	// pauses counts the reasons why the request does not wait for the server. The detector's mutex guards it and ended.
+	key      pathKey
+	// path is nil once the request is over.
+	path *pathState
+	// pauses counts the reasons why the request does not wait for the server. If there is none, the silence began at since at the earliest.
 	pauses int
-	ended  bool
+	since  time.Time
+	// waited is the silence when the pause began.
+	waited time.Duration
 }
 
-// begin is called before the request is sent. A request that may be silent never waits, but its bytes break the silence.
-func (w *serverWait) begin(h *hangDetector, mayBeSilent bool) {
+// begin is called before the request is sent.
+func (w *serverWait) begin(h *hangDetector, path string, isPoll bool) {
 	if h.timeout == 0 {
 		return
 	}
-	w.detector, w.pauses = h, 1
-	if !mayBeSilent {
-		w.resume()
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	w.detector, w.key, w.since = h, pathKey{maphash.String(pathSeed, path), isPoll}, time.Now()
+	if h.paths[w.key] == nil {
+		h.paths[w.key] = &pathState{requests: map[*serverWait]struct{}{}, busySince: w.since}
 	}
+	w.path = h.paths[w.key]
+	w.path.requests[w] = struct{}{}
+}
+
+func (w *serverWait) silence(now time.Time) time.Duration {
+	return min(now.Sub(w.since), now.Sub(w.path.lastProgress), now.Sub(w.detector.lastProgress))
 }
 
 // update calls change with the detector locked, unless the request has no part in one.
-func (w *serverWait) update(change func(h *hangDetector)) {
+func (w *serverWait) update(change func(h *hangDetector, now time.Time)) {
 	if h := w.detector; h != nil {
 		h.mu.Lock()
 		defer h.mu.Unlock()
-		if !w.ended {
-			change(h)
+		if w.path != nil {
+			change(h, time.Now())
 		}
 	}
 }
 
 func (w *serverWait) pause() {
-	w.update(func(h *hangDetector) {
+	w.update(func(_ *hangDetector, now time.Time) {
 		w.pauses++
 		if w.pauses == 1 {
-			h.waiting--
+			w.waited = w.silence(now)
 		}
 	})
 }
 
 func (w *serverWait) resume() {
-	w.update(func(h *hangDetector) {
+	w.update(func(_ *hangDetector, now time.Time) {
 		w.pauses--
-		if w.pauses > 0 {
-			return
+		w.since = now.Add(-w.waited)
+	})
+}
+
+// progress is called for data after the first of a reply, and for the end of a successful one.
+// A poll that is slow may still come from the HTTP layer, so for the other paths it counts only if it streams events.
+func (w *serverWait) progress(isEvent bool) {
+	w.update(func(h *hangDetector, now time.Time) {
+		w.path.lastProgress = now
+		forAll := (isEvent || !w.key.isPoll) && now.Sub(w.path.busySince) >= min(workTime, h.timeout/2)
+		if forAll {
+			h.lastProgress = now
 		}
-		h.waiting++
-		if h.waiting == 1 {
-			h.since = time.Now()
+		if forAll || h.stuck[w.key] || len(h.stuck) == maxStuckPaths {
+			clear(h.stuck)
+			h.abandoned = 0
+			h.hung.Store(false)
 		}
 	})
 }
 
-// heard is called for each chunk from the server.
-func (w *serverWait) heard() {
-	w.update(func(h *hangDetector) { h.since, h.abandoned, h.hung = time.Now(), 0, false })
-}
-
 // end takes the request out of the detector. gaveUp is true if its client has left.
 func (w *serverWait) end(gaveUp bool) {
-	w.update(func(h *hangDetector) {
-		w.ended = true
-		if w.pauses > 0 {
-			return
+	w.update(func(h *hangDetector, now time.Time) {
+		if gaveUp && w.pauses == 0 {
+			// Requests that waited side by side have shared that silence.
+			h.abandoned, h.abandonedAt = max(h.abandoned+min(w.silence(now), now.Sub(h.abandonedAt)), w.silence(now)), now
+			h.markStuck(w.key)
+			if h.abandoned >= h.timeout {
+				h.hung.Store(true)
+			}
 		}
-		h.waiting--
-		if !gaveUp {
-			return
+		delete(w.path.requests, w)
+		if len(w.path.requests) == 0 {
+			delete(h.paths, w.key)
 		}
-		silence := h.abandoned + time.Since(h.since)
-		h.hung = h.hung || silence >= h.timeout
-		if h.waiting == 0 {
-			h.abandoned = silence
-		}
+		w.path = nil
 	})
 }

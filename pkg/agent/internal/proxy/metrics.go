@@ -34,7 +34,7 @@ func newMetrics(p *Proxy) *metrics {
 	m := &metrics{
 		requests: add.NewCounterVec(prometheus.CounterOpts{
 			Name: "modelkeel_agent_requests_total",
-			Help: "Requests that have ended in this pod, by the class of their status, or as broken by the server or canceled by the client.",
+			Help: "Requests that have ended in this pod, by the class of their status, or as an error after that status, broken by the server or canceled by the client.",
 		}, []string{"status"}),
 		duration:  histogram("modelkeel_agent_request_duration_seconds", "The time from a request's header to the end of its reply."),
 		firstByte: histogram("modelkeel_agent_time_to_first_byte_seconds", "The time from a request's header to the first byte of its reply's body."),
@@ -45,8 +45,8 @@ func newMetrics(p *Proxy) *metrics {
 		Help: "Connections that the proxy has reset, and requests that it has refused, because it was at its limit.",
 	}, func() float64 { return float64(p.listener.Refused() + m.refusedRequests.Load()) })
 	// Each series begins at 0, or increase() would miss its first step.
-	for _, outcome := range []string{"1xx", "2xx", "3xx", "4xx", "5xx", outcomeBroken, outcomeCanceled} {
-		m.requests.WithLabelValues(outcome)
+	for _, label := range []string{"1xx", "2xx", "3xx", "4xx", "5xx", failedLater.label, broken.label, canceled.label} {
+		m.requests.WithLabelValues(label)
 	}
 	reading("modelkeel_agent_proxy_connections", "Connections that are open to the proxy.", func() float64 { return float64(p.Connections()) })
 	reading("modelkeel_agent_proxy_connection_limit", "How many connections may be open to the proxy. It follows from the agent's memory limit.",
@@ -64,8 +64,8 @@ func newMetrics(p *Proxy) *metrics {
 }
 
 // observe records a request that has ended. firstByte is 0 if its client left before that.
-func (m *metrics) observe(outcome string, took, firstByte time.Duration) {
-	m.requests.WithLabelValues(outcome).Inc()
+func (m *metrics) observe(how outcome, took, firstByte time.Duration) {
+	m.requests.WithLabelValues(how.label).Inc()
 	m.duration.Observe(took.Seconds())
 	if firstByte != 0 {
 		m.firstByte.Observe(firstByte.Seconds())

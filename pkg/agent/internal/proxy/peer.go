@@ -4,6 +4,9 @@ import (
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
 	"time"
 )
 
@@ -13,6 +16,19 @@ const (
 	// continueTimeout is how long the other proxy may take to connect to its server before it gets the body anyway.
 	continueTimeout = time.Minute
 )
+
+// The headers between two proxies, beside [headerNotSent]. Neither a server nor a client sees them.
+const (
+	// headerHost has the client's Host. The Host itself is the address that was dialled, since a service mesh routes by it.
+	headerHost = "Modelkeel-Host"
+	// headerNoBody marks a request whose empty body the client did not send.
+	headerNoBody = "Modelkeel-No-Body"
+	// headerFromProxy tells a proxy's reply from one that a service mesh has made up.
+	headerFromProxy = "Modelkeel-From-Proxy"
+)
+
+// meshRefusals are the statuses of a mesh that may not pass a request on, has no route for it, or reaches no pod.
+var meshRefusals = []int{http.StatusForbidden, http.StatusNotFound, http.StatusBadGateway, http.StatusServiceUnavailable}
 
 // errNotSent means that no server has seen the request, and that it may be sent elsewhere.
 var errNotSent = errors.New("the request was not sent")
@@ -25,33 +41,66 @@ func peerTransports() transports {
 	return newTransports(peerDialTimeout, func(t *http.Transport) { t.DisableKeepAlives, t.ExpectContinueTimeout = true, continueTimeout })
 }
 
-// sendToPeer sends a request to the proxy of another pod, through a Service. It keeps the body back until that proxy asks for it,
-// which it does once it has connected to its server. So if that pod cannot serve, the request is still whole, and the error is [errNotSent].
+// sendToPeer sends a request to the proxy of another pod, through a Service. It keeps the body back until that proxy asks for it.
+// So if that pod cannot serve, the request is still whole, and the error is [errNotSent].
 func (p *Proxy) sendToPeer(e *exchange, out *http.Request, address string) (*http.Response, error) {
-	out, lent := e.addressed(out, address)
-	if lent != nil {
-		out.Header = out.Header.Clone()
-		out.Header.Set("Expect", "100-continue")
-	}
+	out, lent := e.wrap(out, address)
 	response, err := p.toPeer.send(out)
-	declined := err == nil && response.Header.Get(headerNotSent) != ""
-	if out.Context().Err() == nil && (declined || mayResend(out, lent != nil, err)) {
-		if recalled := lent.recall(); recalled {
-			if declined {
-				_ = response.Body.Close()
-			}
-			return nil, errNotSent
+	if out.Context().Err() == nil && e.takeBack(lent, response, err) {
+		if err == nil {
+			_ = response.Body.Close()
 		}
+		return nil, errNotSent
 	}
 	if err == nil {
 		e.destination = toOtherPod
+		response.Header.Del(headerFromProxy)
 	}
 	return response, err
 }
 
-// mayResend reports whether a request that got no reply may go elsewhere, provided that none of its body has been read.
-func mayResend(out *http.Request, hasBody bool, err error) bool {
-	// A proxy at its limit resets a connection, which looks like a crash of its pod. HTTP allows these methods to be sent again.
-	repeatable := out.Method == http.MethodGet || out.Method == http.MethodHead
-	return err != nil && (hasBody || repeatable || isDialError(err))
+// wrap returns the request as another proxy gets it. The loan is nil only for a GET or HEAD without a body, which HTTP allows to be sent again.
+// Any other request without a body gets an empty one: a proxy at its limit resets a connection, and only a body that was never asked for tells that from a crash.
+func (e *exchange) wrap(out *http.Request, address string) (*http.Request, *loan) {
+	out, lent := e.addressed(out, address)
+	out.Header = out.Header.Clone()
+	out.Header.Set(headerHost, out.Host)
+	out.Host = address
+	if lent == nil && out.Method != http.MethodGet && out.Method != http.MethodHead {
+		lent = &loan{body: &requestBody{from: http.NoBody, wait: &e.wait}}
+		out.Body, out.ContentLength, out.TransferEncoding = lent, -1, []string{"chunked"}
+		out.Header.Set(headerNoBody, "true")
+	}
+	if lent != nil {
+		out.Header.Set("Expect", "100-continue")
+	}
+	return out, lent
+}
+
+// unwrap undoes [exchange.wrap], and reports whether there was anything to undo.
+// Only a request for an IP address counts, so a client cannot get another Host past a gateway that routes by name.
+func unwrap(r *http.Request) (fromPeer bool) {
+	if host, named := r.Header[headerHost]; named {
+		_, err := netip.ParseAddr((&url.URL{Host: r.Host}).Hostname())
+		if fromPeer = err == nil; fromPeer {
+			r.Host = host[0]
+		}
+	}
+	if fromPeer && r.Header.Get(headerNoBody) != "" {
+		r.Body, r.ContentLength, r.TransferEncoding = http.NoBody, 0, nil
+	}
+	delete(r.Header, headerHost)
+	delete(r.Header, headerNoBody)
+	return fromPeer
+}
+
+// takeBack reports whether a request that was sent to a peer may go elsewhere. If so, the transport can no longer read its body.
+func (e *exchange) takeBack(lent *loan, response *http.Response, err error) bool {
+	switch {
+	case err != nil:
+		return lent.recall()
+	case response.Header.Get(headerNotSent) != "":
+		return e.body == nil || lent.recall()
+	}
+	return response.Header.Get(headerFromProxy) == "" && slices.Contains(meshRefusals, response.StatusCode) && lent.recall()
 }

@@ -71,8 +71,9 @@ type Proxy struct {
 	requests chan struct{}
 	drain    drainState
 	load     loadMeter
-	hang     hangDetector
+	hang     *hangDetector
 	tally    tally
+	recent   recentOutcomes
 	split    split
 	room     waitingRoom
 }
@@ -86,7 +87,7 @@ func New(opts Options) *Proxy {
 		opts: opts, toHTTP: newHandover(), toServer: serverTransports(opts.MaxConnections), toPeer: peerTransports(),
 		requests: make(chan struct{}, opts.MaxConnections),
 		load:     loadMeter{started: time.Now()},
-		hang:     hangDetector{timeout: opts.HangTimeout},
+		hang:     newHangDetector(opts.HangTimeout),
 	}
 	p.listener = gate.NewListener(opts.Options, map[int32]func(*gate.Conn){opts.Port: p.dispatch})
 	p.settings.Store(&agentapi.Settings{})
@@ -135,11 +136,17 @@ func (p *Proxy) Connections() int { return p.listener.Connections() }
 // Configure takes in the controller's settings.
 func (p *Proxy) Configure(settings agentapi.Settings) {
 	p.tally.configure(settings.Tally)
+	if settings.Tally == "" {
+		p.split.forgetClients()
+	}
 	p.settings.Store(&settings)
 }
 
 // Hung reports whether the server has left its requests unanswered for the hang timeout.
-func (p *Proxy) Hung() bool { return p.hang.isHung() }
+func (p *Proxy) Hung() bool { return p.hang.check() }
+
+// Recent returns how the server's latest requests have ended.
+func (p *Proxy) Recent() agentapi.Recent { return p.recent.read() }
 
 // Load returns a reading of the requests in flight.
 func (p *Proxy) Load() agentapi.Load { return p.load.read() }
@@ -158,6 +165,9 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 	select {
 	case p.requests <- struct{}{}:
 		defer func() { <-p.requests }()
+		if e.fromPeer && e.body == nil {
+			_, _ = r.Body.Read(make([]byte, 1)) // This asks for the empty body. See [Proxy.sendToPeer].
+		}
 		p.reverse.ServeHTTP(e, e.request)
 		delete(w.Header(), http.TrailerPrefix+headerDigest)
 	default:

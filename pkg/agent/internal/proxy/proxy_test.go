@@ -175,7 +175,7 @@ func TestAReplyThatTheServerBreaksOffNeverLooksComplete(t *testing.T) {
 	_, err := io.ReadAll(r.send("GET / HTTP/1.0\r\n\r\n"))
 	assert.ErrorIs(t, err, syscall.ECONNRESET)
 	r.awaitMetric(`modelkeel_agent_requests_total{status="broken"} 2`)
-	assert.EqualValues(t, 2, r.Tally().Errors)
+	assert.EqualValues(t, 2, r.Tally().Polls.Errors)
 }
 
 type zeros struct{}

@@ -179,12 +179,12 @@ func TestACanaryGetsItsShareOfRelayedConnectionsAndCountsThem(t *testing.T) {
 	assert.Equal(t, "canary one\n", readUntil(stable.send("one\n"), "\n"))
 	assert.Equal(t, "canary ", readUntil(stable.send(""), " "))
 	canary.Configure(agentapi.Settings{Tally: "1"})
-	assert.Equal(t, agentapi.Tally{Name: "1", Relayed: 2}, canary.Tally())
+	assert.Equal(t, agentapi.Tally{Name: "1", Relayed: 2, Judged: true}, canary.Tally())
 	assert.Zero(t, stable.Load().InFlight)
 
 	canary.SetOpen(false)
 	assert.Equal(t, "stable two\n", readUntil(stable.send("two\n"), "\n"))
-	assert.Equal(t, agentapi.Tally{Name: "1", Relayed: 1}, stable.Tally())
+	assert.Equal(t, agentapi.Tally{Name: "1", Relayed: 1, Judged: true}, stable.Tally())
 }
 
 func TestAConnectionThatIsNotHTTPWaitsAtTheActivatorAndASilentOneWakesNothing(t *testing.T) {

@@ -6,7 +6,6 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptrace"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -101,10 +100,12 @@ func (c *serverConn) Close() error {
 func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, error) {
 	e.destination, e.digests = toOwnServer, p.addDigests(nil)
 	if e.counted {
-		e.tallyRound = p.tally.begin()
+		p.tally.begin(e)
 		p.load.add(1)
-		// A call of gRPC may be a stream, whose silence is no hang, and nothing in the request says whether it is.
-		e.wait.begin(&p.hang, strings.HasPrefix(out.Header.Get("Content-Type"), "application/grpc"))
+	}
+	// A call of gRPC may be a stream, whose silence is no hang, and nothing in the request says whether it is.
+	if e.counted && !isGRPC(out) {
+		e.wait.begin(p.hang, out.URL.Path, e.isPoll)
 	}
 	address := socket.ServerAddress(e.client, p.opts.Target)
 	for {
@@ -133,6 +134,7 @@ func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error)
 	if err == nil {
 		conn.streamed.Store(response.ProtoMajor == 1 && response.ContentLength < 0)
 		response.Header.Del(headerNotSent)
+		response.Header.Del(headerFromProxy)
 	} else if discarded {
 		if recalled := lent.recall(); recalled {
 			return nil, errNotSent

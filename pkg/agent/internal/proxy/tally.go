@@ -12,53 +12,76 @@ import (
 // It leaves out the requests that began before it did. At the start of a step only the stable
 // side has those, and they are the long ones that succeed, which would make that side look better.
 type tally struct {
-	mu     sync.Mutex
-	counts agentapi.Tally
-	// round rises each time that the counts start again.
-	round int
-	// relays is how many relayed connections are open. They may last for days, so each new tally counts them again.
-	relays int64
+	mu          sync.Mutex
+	name        string
+	work, polls tallyPart
+	// servesBodies outlasts the tallies, since a step may see only polls for a long time.
+	servesBodies bool
+	// relayed counts the relayed connections. relays are the open ones, which may last for days, so each new tally counts them again.
+	relayed, relays int64
+}
+
+// tallyPart is for one kind of request.
+type tallyPart struct {
+	counts agentapi.Counts
+	// inFlight is nil until a tally has begun.
+	inFlight       map[*exchange]struct{}
+	longestSuccess time.Duration
 }
 
 func (t *tally) configure(name string) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if name != agentapi.KeepTally && name != t.counts.Name {
-		t.counts, t.round = agentapi.Tally{Name: name, Relayed: t.relays}, t.round+1
+	if name == agentapi.KeepTally && t.name != "" || name == t.name {
+		return
+	}
+	t.name, t.relayed, t.work, t.polls = name, t.relays, tallyPart{}, tallyPart{}
+	if name != "" {
+		t.work.inFlight, t.polls.inFlight = map[*exchange]struct{}{}, map[*exchange]struct{}{}
 	}
 }
 
-func (t *tally) begin() (round int) {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	t.counts.InFlight++
-	return t.round
+func (t *tally) partOf(e *exchange) *tallyPart {
+	if e.isPoll {
+		return &t.polls
+	}
+	return &t.work
 }
 
-// end records a request that began in the given round. firstByte is 0 if its client left before that.
-func (t *tally) end(round int, failed bool, firstByte time.Duration) {
+func (t *tally) begin(e *exchange) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if round != t.round {
+	if part := t.partOf(e); part.inFlight != nil {
+		part.inFlight[e] = struct{}{}
+	}
+}
+
+func (t *tally) end(e *exchange, how outcome, took time.Duration) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.servesBodies = t.servesBodies || !e.isPoll && !how.isError
+	part := t.partOf(e)
+	if _, begunInTally := part.inFlight[e]; !begunInTally {
 		return
 	}
-	t.counts.InFlight--
-	if firstByte == 0 {
+	delete(part.inFlight, e)
+	part.counts.Requests++
+	if how == canceled {
+		part.counts.Canceled++
+	}
+	if how.isError {
+		part.counts.Errors++
 		return
 	}
-	t.counts.Requests++
-	if failed {
-		t.counts.Errors++
-	} else {
-		t.counts.Latencies[agentapi.LatencyBucket(firstByte)]++
-	}
+	part.counts.Latencies[agentapi.LatencyBucket(e.firstByte)]++
+	part.longestSuccess = max(part.longestSuccess, took)
 }
 
 func (t *tally) beginRelay() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.relays++
-	t.counts.Relayed++
+	t.relayed++
 }
 
 func (t *tally) endRelay() {
@@ -70,5 +93,16 @@ func (t *tally) endRelay() {
 func (t *tally) read() agentapi.Tally {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.counts
+	return agentapi.Tally{Name: t.name, Counts: t.work.read(), Polls: t.polls.read(), ServesBodies: t.servesBodies, Relayed: t.relayed, Judged: true}
+}
+
+func (p *tallyPart) read() agentapi.Counts {
+	counts, due := p.counts, time.Now().Add(-2*p.longestSuccess)
+	for e := range p.inFlight {
+		counts.InFlight++
+		if e.began.Before(due) {
+			counts.Overdue++
+		}
+	}
+	return counts
 }

@@ -60,8 +60,8 @@ func (p *pass) advanceCanary() (failures []cause.Cause) {
 	if trusted {
 		failures = p.diagnosis.Failures
 	}
-	next := canary.Advance(p.canaryInput(), canary.Evidence{Failures: failures, Secrets: p.refs.sources})
-	p.later.Canary, p.causes = next.Status, append(p.causes, next.Causes...)
+	next := canary.Advance(p.canaryInput(), failures)
+	p.later.Canary, p.later.CanaryIsUndecided, p.causes = next.Status, next.Undecided, append(p.causes, next.Causes...)
 	p.requeueIn(next.Recheck)
 	if trusted && next.Failed() {
 		return next.Causes

@@ -19,12 +19,12 @@ type planned struct {
 
 // plan lets the canary and the activator decide, and plans the rollout around them.
 func (p *pass) plan(ctx context.Context) planned {
-	p.causes = append(p.causes, canary.Check(p.server.Spec.Rollout.Canary)...)
 	in := rollout.Input{
 		Server: p.server, Revisions: p.revisions, Objects: p.observed.Objects, Unowned: p.findUnowned(ctx), LiveExtras: p.observed.LiveExtras,
 		Pods: p.observed.Pods, Activators: p.observed.Activators, DataMissing: p.findings.DataMissing, DataUnknown: !p.refs.resolved,
 		Canary: canary.Decide(p.canaryInput()), Now: p.clock.Now(),
 	}
+	p.causes = append(p.causes, in.Canary.Causes...)
 	standby := activator.Decide(rollout.ActivatorInput(in))
 	return planned{Actions: rollout.Plan(in, standby), canary: in.Canary, activator: standby}
 }
@@ -50,6 +50,6 @@ func (p *pass) findUnowned(ctx context.Context) (unowned manifest.Set) {
 func (p *pass) canaryInput() canary.Input {
 	return canary.Input{
 		Server: p.server, Revisions: p.revisions, Objects: p.observed.Objects, LiveExtras: p.observed.LiveExtras.WithRole(v1alpha1.RoleCanary),
-		Pods: p.observed.Pods, Agents: p.reports.byPod, Now: p.clock.Now(),
+		Pods: p.observed.Pods, Agents: p.reports.byPod, Sources: p.refs.sources, Now: p.clock.Now(),
 	}
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
 const (
@@ -54,7 +55,7 @@ func (p *pass) askAgents() (agents agentReports) {
 	return agents
 }
 
-// configureProxies writes the plan's settings into the pods' annotations.
+// configureProxies writes the plan's settings into the pods' annotations. It also labels a canary's pods for the Service, while they stand in.
 func (p *pass) configureProxies(ctx context.Context) {
 	byPod := maps.Clone(p.planned.canary.Settings)
 	maps.Copy(byPod, p.planned.activator.Settings)
@@ -78,6 +79,11 @@ func (p *pass) configureProxies(ctx context.Context) {
 		updated := pod.DeepCopy()
 		annotateWithTime(updated, annotationSettingsSent, p.clock.Now())
 		updated.Annotations[v1alpha1.AnnotationProxySettings] = text
+		if settings.StandsIn {
+			updated.Labels[v1alpha1.LabelServiceBackend] = "true"
+		} else if podstate.IsCanary(&pod) {
+			delete(updated.Labels, v1alpha1.LabelServiceBackend)
+		}
 		errs = append(errs, client.IgnoreNotFound(p.client.Patch(ctx, updated, client.MergeFrom(&pod))))
 	}
 	p.check(errors.Join(errs...), "giving the proxies their settings")

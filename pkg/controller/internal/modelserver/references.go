@@ -29,7 +29,8 @@ func (p *pass) readReferences(ctx context.Context) references {
 
 // referencedIDs lists what the spec, a rollback that holds, and the imports refer to.
 func (p *pass) referencedIDs() (ids []refdata.ID) {
-	refs := append(refdata.OfTemplate(&p.server.Spec.Template), refdata.OfModels(p.server.Spec.Models)...)
+	spec := &p.server.Spec
+	refs := slices.Concat(refdata.OfTemplate(&spec.Template), refdata.OfModels(spec.Models), refdata.OfChecks(spec.Rollout.Canary))
 	if template := p.revisions.RollbackTemplate(); template != nil {
 		refs = append(refs, refdata.OfTemplate(template)...)
 	}

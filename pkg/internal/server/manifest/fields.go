@@ -3,6 +3,7 @@ package manifest
 import (
 	"slices"
 	"strings"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -11,6 +12,11 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
+
+// ProgressDeadline returns spec.progressDeadlineSeconds, which the API server fills in.
+func ProgressDeadline(server *v1alpha1.ModelServer) time.Duration {
+	return time.Duration(ptr.Deref(server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
+}
 
 // Replicas returns the number of pods that the server asks for, over all of its placements.
 func Replicas(server *v1alpha1.ModelServer) int32 { return ptr.Deref(server.Spec.Replicas, 1) }

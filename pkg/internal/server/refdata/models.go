@@ -2,6 +2,9 @@ package refdata
 
 import (
 	"fmt"
+	"slices"
+
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
@@ -20,7 +23,18 @@ func OfModels(models []v1alpha1.Model) []Ref {
 	return r
 }
 
-// OfServer returns the references of a server's pod spec and of its models.
+// OfChecks returns the references of a canary's checks. The canary may be nil.
+func OfChecks(canary *v1alpha1.Canary) []Ref {
+	var r refs
+	for _, check := range ptr.Deref(canary, v1alpha1.Canary{}).Checks {
+		if token := check.BearerTokenSecret; token != nil {
+			r.add(Secret, &token.Name, nil, fmt.Sprintf("bearerTokenSecret of check %q", check.Name), token.Key)
+		}
+	}
+	return r
+}
+
+// OfServer returns the references of a server's pod spec, of its models and of its canary's checks.
 func OfServer(server *v1alpha1.ModelServer) []Ref {
-	return append(Of(&server.Spec.Template.Spec), OfModels(server.Spec.Models)...)
+	return slices.Concat(Of(&server.Spec.Template.Spec), OfModels(server.Spec.Models), OfChecks(server.Spec.Rollout.Canary))
 }

@@ -32,7 +32,9 @@ type Input struct {
 	Pods, Activators []corev1.Pod
 	// WillServe are the placements in which the rollout leaves a ready stable pod in service.
 	WillServe []string
-	Now       time.Time
+	// StandIn is the address of a canary that takes the requests in place of the stable pods, or empty.
+	StandIn string
+	Now     time.Time
 }
 
 // Plan is the activator's part in a plan. The zero value is that of a server without an activator.
@@ -73,6 +75,9 @@ func Decide(in Input) (plan Plan) {
 	plan.HandsOver = needed && serves && !plan.HoldsLastPod || runs && replicas == 0
 
 	settings := agentapi.Settings{ForwardTo: service.ForwardingAddress(rendered, in.LiveExtras), Stalled: !serves && cannotServe(in.Server, len(stable) > 0, in.Now)}
+	if in.StandIn != "" {
+		settings = agentapi.Settings{ForwardTo: in.StandIn}
+	}
 	plan.Settings = map[types.UID]agentapi.Settings{}
 	for _, pod := range in.Activators {
 		if settings.ForwardTo != "" && podstate.Live(&pod) {

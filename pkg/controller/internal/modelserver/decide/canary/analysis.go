@@ -18,15 +18,22 @@ import (
 // at 1. By Ville's inequality, that ever reaches 1/significance with a probability of at most significance.
 const significance = 0.005
 
+// A canary with errors passes only once its counts are evidenceFactor times likelier than they
+// would be if its error rate were harmfulGap beyond the margin. Otherwise a few lucky requests would do.
+const (
+	harmfulGap     = 0.2
+	evidenceFactor = 10
+)
+
 // defaultErrorMargin is the schema's default of maxErrorPercent.
 const defaultErrorMargin = 2
 
-// Analyze says in what the canary is worse than the stable pods beyond chance, with the figures. It is empty if it is not.
-func Analyze(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Tally) string {
-	canary.Requests += canary.InFlight // An error often comes at once, and a success only after a long reply.
-	if hasMoreErrors(canary, stable, errorMargin(spec)) {
-		return fmt.Sprintf("the canary failed %s, and the stable pods %s; maxErrorPercent allows %g points more",
-			describeErrors(canary), describeErrors(stable), ptr.Deref(spec.MaxErrorPercent, defaultErrorMargin))
+// whyWorse says in what the canary is worse than the stable pods beyond chance, with the figures. It is empty if it is not.
+func whyWorse(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) string {
+	atBest := errorsOf(canary)
+	atBest.trials += float64(canary.InFlight) // An error often comes at once, and a success only after a long reply.
+	if hasMoreErrors(atBest, errorsOf(stable), errorMargin(spec)) {
+		return compareErrors(spec, canary, stable)
 	}
 	if spec.MaxLatencyRatio == 0 {
 		return ""
@@ -39,18 +46,58 @@ func Analyze(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Tally) string
 	return ""
 }
 
+// whyNotProven says what evidence a step still lacks to pass. It is empty if it lacks none.
+func whyNotProven(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) string {
+	enough, margin := minRequests(spec), errorMargin(spec)
+	switch {
+	case canary.Requests < enough:
+		return fmt.Sprintf("it cannot pass until the canary has answered %d requests, and it has answered %d", enough, canary.Requests)
+	case canary.Errors == canary.Requests:
+		return "it cannot pass until the canary has answered a request without an error"
+	case lacksComparison(spec, canary, stable) && stable.Requests < enough:
+		return fmt.Sprintf("it cannot pass until the stable pods have answered %d requests to compare with, and they have answered %d", enough, stable.Requests)
+	case !isAsGood(errorsOf(canary), errorsOf(stable), margin):
+		return "it cannot pass or fail until more requests tell the two sides apart: " + compareErrors(spec, canary, stable)
+	case !isAsGood(withOverdue(canary), withOverdue(stable), margin):
+		return fmt.Sprintf("it cannot pass while the canary leaves %d requests unfinished for over twice as long as its slowest reply took", canary.Overdue)
+	}
+	return ""
+}
+
+// lacksComparison reports whether the canary could not pass without more requests to the stable pods.
+// Few errors need no comparison: they are within the margin even if the stable pods make none.
+func lacksComparison(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) bool {
+	compares := spec.MaxLatencyRatio > 0 || errorsOf(canary).rate() > errorMargin(spec)
+	return compares && (stable.Requests < minRequests(spec) || !isAsGood(errorsOf(canary), errorsOf(stable), errorMargin(spec)))
+}
+
+func minRequests(spec v1alpha1.CanaryAnalysis) int64 { return int64(max(spec.MinRequests, 1)) }
+
 func errorMargin(spec v1alpha1.CanaryAnalysis) float64 {
 	return ptr.Deref(spec.MaxErrorPercent, defaultErrorMargin) / 100
 }
 
-func describeErrors(t agentapi.Tally) string {
-	return fmt.Sprintf("%d of %d requests (%.1f%%)", t.Errors, t.Requests, 100*errorsOf(t).rate())
+func compareErrors(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) string {
+	describe := func(c agentapi.Counts) string {
+		return fmt.Sprintf("%d of %d requests (%.1f%%)", c.Errors, c.Requests, 100*errorsOf(c).rate())
+	}
+	text := fmt.Sprintf("the canary failed %s, and the stable pods %s; maxErrorPercent allows %g points more",
+		describe(canary), describe(stable), ptr.Deref(spec.MaxErrorPercent, defaultErrorMargin))
+	if canary.Canceled > 0 {
+		text += fmt.Sprintf(". In %d of the canary's errors, the client left before its reply was finished", canary.Canceled)
+	}
+	return text
 }
 
 // sample is a number of trials, and how many of them were hits.
 type sample struct{ hits, trials float64 }
 
-func errorsOf(t agentapi.Tally) sample { return sample{float64(t.Errors), float64(t.Requests)} }
+func errorsOf(c agentapi.Counts) sample { return sample{float64(c.Errors), float64(c.Requests)} }
+
+// withOverdue takes the overdue requests for errors. If its clients never give up, those are all that shows of a hang.
+func withOverdue(c agentapi.Counts) sample {
+	return sample{float64(c.Errors + c.Overdue), float64(c.Requests + c.Overdue)}
+}
 
 func (s sample) rate() float64 { return s.hits / max(s.trials, 1) }
 
@@ -69,27 +116,35 @@ func (s sample) logMixture() float64 {
 }
 
 // hasMoreErrors tests against the hypothesis that the canary's error rate is at most margin above that of the stable pods.
-func hasMoreErrors(canaryTally, stableTally agentapi.Tally, margin float64) bool {
-	canary, stable := errorsOf(canaryTally), errorsOf(stableTally)
-	if canary.rate() <= stable.rate()+margin {
-		return false
-	}
-	// The rates that fit best under the hypothesis are then exactly margin apart. The likelihood has one peak along that line.
-	fit := func(rate float64) float64 { return stable.logLikelihood(rate) + canary.logLikelihood(rate+margin) }
-	low, high := 0.0, 1-margin
-	for range 60 {
-		if third := (high - low) / 3; fit(low+third) < fit(high-third) {
-			low += third
+func hasMoreErrors(canary, stable sample, margin float64) bool {
+	return canary.rate() > stable.rate()+margin && canary.logMixture()+stable.logMixture()-bestFit(canary, stable, margin) > -math.Log(significance)
+}
+
+// isAsGood reports whether the canary's error rate is within the margin, and not only by luck.
+func isAsGood(canary, stable sample, margin float64) bool {
+	gap, harmful := canary.rate()-stable.rate(), margin+harmfulGap
+	return canary.rate() <= margin ||
+		gap <= margin && (harmful >= 1 || bestFit(canary, stable, max(gap, 0))-bestFit(canary, stable, harmful) >= math.Log(evidenceFactor))
+}
+
+// bestFit is the highest log-likelihood of both samples, among the rates at which the canary's is gap above the other. It has one peak along that line.
+func bestFit(canary, stable sample, gap float64) float64 {
+	slope := func(s sample, rate float64) float64 { return s.hits/rate - (s.trials-s.hits)/(1-rate) }
+	low, high := 0.0, 1-gap
+	for range 24 {
+		if rate := (low + high) / 2; slope(stable, rate)+slope(canary, rate+gap) > 0 {
+			low = rate
 		} else {
-			high -= third
+			high = rate
 		}
 	}
-	return canary.logMixture()+stable.logMixture()-fit((low+high)/2) > -math.Log(significance)
+	rate := (low + high) / 2
+	return stable.logLikelihood(rate) + canary.logLikelihood(rate+gap)
 }
 
 // medianBounds returns what the median time to the first byte is above, and what it is at most, beyond chance. A bound that is not known is 0.
 // Each bucket's end is tested against the hypothesis that half of all requests are that fast.
-func medianBounds(t agentapi.Tally) (above, atMost time.Duration) {
+func medianBounds(t agentapi.Counts) (above, atMost time.Duration) {
 	var faster sample
 	for _, count := range t.Latencies {
 		faster.trials += float64(count)

@@ -8,14 +8,17 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/service"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
@@ -29,7 +32,9 @@ type Input struct {
 	// Pods run the server, as stable pods or as a canary. Agents are by pod.
 	Pods   []corev1.Pod
 	Agents map[types.UID]agentapi.Report
-	Now    time.Time
+	// Sources describe the Secrets that the server refers to. They are nil while those cannot be read.
+	Sources refdata.Sources
+	Now     time.Time
 }
 
 // Plan is the canary's part in a plan. It follows the stored status.canary, so that nothing is done that a restart would forget.
@@ -42,16 +47,23 @@ type Plan struct {
 	Holds bool
 	// Runs is true until the canary has failed or has been promoted.
 	Runs bool
+	// StandIn is the address of the canary's Service while its pods take all requests, because no stable pod serves.
+	StandIn string
+	// Causes keep the checks from being sent.
+	Causes []cause.Cause
 }
 
 // Decide returns what the stored state calls for.
 func Decide(in Input) Plan {
 	c := evaluate(in)
-	plan := Plan{Objects: c.objects(), Settings: c.settings(), Holds: c.due || c.stored != nil, Runs: c.due || c.running() != nil}
+	plan := Plan{Objects: c.objects(), Settings: c.settings(), Holds: c.due || c.stored != nil, Runs: c.due || c.running() != nil, Causes: c.checkFaults}
+	if c.standsIn {
+		plan.StandIn = c.address
+	}
 	if c.stored != nil && c.stored.Phase == v1alpha1.CanaryPhasePromoted {
 		// After the last step the stable pods wait for the canary's pods, whose room they may need.
 		mayRun := func(pod corev1.Pod) bool { return podstate.IsCanary(&pod) && podstate.MayRun(&pod, in.Now) }
-		plan.Holds = !c.reachedStable && (slices.ContainsFunc(in.Pods, mayRun) || len(workload.In(in.LiveExtras)) > 0)
+		plan.Holds = !c.reachedStable && !c.standsIn && (slices.ContainsFunc(in.Pods, mayRun) || len(workload.In(in.LiveExtras)) > 0)
 	}
 	return plan
 }
@@ -70,24 +82,31 @@ type canary struct {
 	// rendered are the objects of a running canary, without counts. address is that of its Service, once that exists.
 	rendered manifest.Set
 	address  string
+	// checkFaults keep the checks from being sent. That must not fail the canary, so its pods wait.
+	checkFaults []cause.Cause
+	// stableServes is true if a stable pod is ready. standsIn is true if the canary's pods take the Service's requests since none is.
+	stableServes, standsIn bool
 }
 
 func evaluate(in Input) *canary {
 	c := &canary{Input: in, spec: in.Server.Spec.Rollout.Canary}
 	latest, status, current := in.Revisions.Latest(), in.Server.Status.Canary, in.Server.Status.CurrentRevision
+	c.checkFaults = checkFaults(in)
 	if latest == nil || c.spec == nil && status == nil {
 		return c
 	}
 	number := latest.Spec.Revision
+	c.stableServes = slices.ContainsFunc(in.Pods, podstate.ServesAsStable)
 	c.reachedStable = current >= number || slices.ContainsFunc(workload.In(in.Objects), func(w *workload.Workload) bool { return w.Revision >= number })
 	// A promoted canary is kept until its revision is current, or a cache that is behind could start it again.
 	if status != nil && status.Revision == number && (!c.reachedStable || status.Phase == v1alpha1.CanaryPhasePromoted && current < number) {
 		c.stored = status
 	}
 	c.due = c.stored == nil && c.spec != nil && !c.reachedStable && c.canBegin(latest)
-	if c.running() != nil && latest.Service() != nil {
-		c.rendered = render.Canary(latest.Workloads(), latest.Service(), number)
+	if (c.running() != nil || c.mayStandIn()) && latest.Service() != nil {
+		c.rendered = render.Canary(latest.Workloads(), latest.Service(), number, ptr.Deref(c.spec, v1alpha1.Canary{}).Checks)
 		c.address = service.ForwardingAddress(c.rendered, in.LiveExtras)
+		c.standsIn = c.mayStandIn() && c.readyPods() > 0
 	}
 	return c
 }
@@ -100,15 +119,16 @@ func (c *canary) running() *v1alpha1.CanaryStatus {
 	return nil
 }
 
-// canBegin reports whether a revision has new pods, and stable pods that could forward requests to those.
+// canBegin reports whether a revision has new pods, and stable pods that could forward requests to those, now or after a wake.
 func (c *canary) canBegin(latest *revision.Revision) bool {
 	if latest.Service() == nil || latest.Succeeded || latest.Spec.RollbackOf != 0 {
 		return false
 	}
 	canForward := slices.ContainsFunc(c.Pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && manifest.Role(&pod) == v1alpha1.RoleStable })
+	canForward = canForward || !c.stableServes && c.stableSleepsOrWakes()
 	// While the proxy is being turned on, the Service would select the canary's pods too.
 	selectsCanary := slices.ContainsFunc(append(c.Objects.Services(), latest.Service()), func(s *corev1.Service) bool { return !service.SelectsProxiedPods(s) })
-	return canForward && !selectsCanary && manifest.Replicas(c.Server) > 0 && len(changedWorkloads(c.Revisions, workload.In(c.Objects))) > 0
+	return canForward && !selectsCanary && len(changedWorkloads(c.Revisions, workload.In(c.Objects))) > 0
 }
 
 // changedWorkloads returns those of the latest revision that run something else than the stable ones do.
@@ -139,11 +159,19 @@ func sameServer(a, b *workload.Workload) bool {
 
 // objects divides the canary's pods among the placements that the revision changes.
 func (c *canary) objects() (objects manifest.Set) {
-	// A pod cannot become ready while a check is invalid, so its progress deadline must not begin.
-	if len(c.rendered) == 0 || len(Check(c.spec)) > 0 && len(workload.In(c.LiveExtras)) == 0 {
+	live, counts := workload.In(c.LiveExtras), map[string]int32{}
+	switch {
+	case len(c.rendered) == 0:
 		return nil
+	case c.running() != nil && (len(c.checkFaults) == 0 || len(live) > 0):
+		counts = changedWorkloads(c.Revisions, workload.In(c.Objects)).Distribute(c.wantedPods(c.stored))
+	case c.standsIn:
+		for _, w := range live {
+			counts[w.Placement] = w.Replicas
+		}
+	default:
+		return nil // It has been promoted; or no pod could pass its checks, and so its progress deadline must not begin.
 	}
-	counts := changedWorkloads(c.Revisions, workload.In(c.Objects)).Distribute(replicasFor(c.Server, c.stored))
 	for _, object := range c.rendered {
 		if w := workload.Of(object); w == nil {
 			objects = append(objects, object)
@@ -154,9 +182,17 @@ func (c *canary) objects() (objects manifest.Set) {
 	return objects
 }
 
-// replicasFor returns how many pods the canary needs in a step. A server at zero has none.
-func replicasFor(server *v1alpha1.ModelServer, status *v1alpha1.CanaryStatus) int32 {
-	replicas, weight := manifest.Replicas(server), max(status.Weight, stepOf(server.Spec.Rollout.Canary, status).Weight)
+// wantedPods returns how many pods the canary is to have in a step.
+func (c *canary) wantedPods(status *v1alpha1.CanaryStatus) int32 {
+	replicas, weight := manifest.Replicas(c.Server), max(status.Weight, stepOf(c.spec, status).Weight)
+	hasRun := status.StepStartedAt != nil || status.Step > 1
+	hasPods := slices.ContainsFunc(workload.In(c.LiveExtras), func(w *workload.Workload) bool { return w.Replicas > 0 })
+	switch {
+	case replicas == 0 && len(c.spec.Checks) > 0 && !status.Checked && !hasRun:
+		return 1 // The checks need no traffic.
+	case !c.stableServes && !c.stableHasFailed() && (!hasRun || !hasPods):
+		return 0 // On a wake the stable pods come first. There may be only one GPU.
+	}
 	return min(replicas, max(1, int32(math.Ceil(float64(replicas)*float64(weight)/100))))
 }
 

@@ -1,16 +1,13 @@
 package canary
 
 import (
-	"encoding/json"
-	"regexp"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
@@ -31,7 +28,11 @@ func (c *canary) settings() map[types.UID]agentapi.Settings {
 		case manifest.Role(pod) == v1alpha1.RoleStable:
 			byPod[pod.UID] = stable
 		case status != nil && c.isOwn(pod):
-			byPod[pod.UID] = canarySettings(c.spec, status, pod)
+			settings := agentapi.Settings{Tally: tallyName(status), StandsIn: c.standsIn}
+			settings.Checks, settings.AwaitChecks = c.checksFor(pod)
+			byPod[pod.UID] = settings
+		case c.standsIn && c.isOwn(pod):
+			byPod[pod.UID] = agentapi.Settings{StandsIn: true}
 		}
 	}
 	return byPod
@@ -43,39 +44,15 @@ func (c *canary) stableSettings(status *v1alpha1.CanaryStatus) agentapi.Settings
 		settings.Tally = agentapi.KeepTally
 	}
 	if status.Weight > 0 && c.readyPods() > 0 {
-		settings.ForwardTo, settings.Weight = c.address, status.Weight
+		settings.ForwardTo, settings.Weight, settings.ByClient = c.address, status.Weight, c.byClient()
 	}
-	if settings.Weight == 100 && lacksComparison(c.spec.Analysis, status) {
+	if settings.Weight == 100 && lacksComparison(c.spec.Analysis, fromStatus(status.Canary), fromStatus(status.Stable)) {
 		settings.Weight = weightWithoutComparison
 	}
 	return settings
 }
 
-// canarySettings gives a pod its checks once its server is ready, which its agent has no way to know.
-// A check that is invalid must not fail the canary, so the pod waits for it to be corrected.
-func canarySettings(spec *v1alpha1.Canary, status *v1alpha1.CanaryStatus, pod *corev1.Pod) agentapi.Settings {
-	settings := agentapi.Settings{Tally: tallyName(status)}
-	if !podstate.ServerIsReady(pod) || len(Check(spec)) > 0 {
-		settings.AwaitChecks = len(spec.Checks) > 0
-		return settings
-	}
-	for _, check := range spec.Checks {
-		settings.Checks = append(settings.Checks, agentapi.Check{
-			Name: check.Name, Path: check.Path, Body: check.Body, Expect: check.Expect, Timeout: check.Timeout.Duration,
-		})
-	}
-	return settings
-}
-
-// Check returns what is wrong with the spec's canary beyond what the schema can see.
-func Check(canary *v1alpha1.Canary) (invalid []cause.Cause) {
-	for i, check := range ptr.Deref(canary, v1alpha1.Canary{}).Checks {
-		if _, err := regexp.Compile(check.Expect); err != nil {
-			invalid = append(invalid, cause.New(v1alpha1.ReasonInvalidSpec, "spec.rollout.canary.checks[%d].expect: %v", i, err))
-		}
-		if check.Body != "" && !json.Valid([]byte(check.Body)) {
-			invalid = append(invalid, cause.New(v1alpha1.ReasonInvalidSpec, "spec.rollout.canary.checks[%d].body is not JSON", i))
-		}
-	}
-	return invalid
+// byClient reports whether the Service keeps each client on one pod.
+func (c *canary) byClient() bool {
+	return slices.ContainsFunc(c.Objects.Services(), func(s *corev1.Service) bool { return s.Spec.SessionAffinity == corev1.ServiceAffinityClientIP })
 }

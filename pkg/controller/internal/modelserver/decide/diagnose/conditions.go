@@ -8,18 +8,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-func (d *Diagnosis) conditions(blockers []blocker, recorded record.Record) []metav1.Condition {
+func (d *Diagnosis) conditions(blockers []blocker, later Later) []metav1.Condition {
 	ready := d.ready(blockers)
-	stalled := d.stalled(blockers, ready)
+	stalled := d.stalled(blockers, ready, later.CanaryIsUndecided)
 	reconciling := condition(metav1.ConditionFalse, stalled.Reason, "")
 	if ready.Status != metav1.ConditionTrue && stalled.Status != metav1.ConditionTrue {
 		reconciling = condition(metav1.ConditionTrue, ready.Reason, ready.Message)
@@ -35,7 +34,7 @@ func (d *Diagnosis) conditions(blockers []blocker, recorded record.Record) []met
 	add(v1alpha1.ConditionReconciling, reconciling)
 	add(v1alpha1.ConditionStalled, stalled)
 	if len(d.Server.Spec.Models) > 0 {
-		add(v1alpha1.ConditionModelVerified, d.modelVerified(recorded))
+		add(v1alpha1.ConditionModelVerified, d.modelVerified(later.Record))
 	} else {
 		meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionModelVerified)
 	}
@@ -80,7 +79,7 @@ func (d *Diagnosis) available(blockers []blocker) metav1.Condition {
 	return condition(metav1.ConditionFalse, v1alpha1.ReasonNoAvailablePlacements, "no replica serves")
 }
 
-func (d *Diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.Condition {
+func (d *Diagnosis) stalled(blockers []blocker, ready metav1.Condition, canaryIsUndecided bool) metav1.Condition {
 	stalls := slices.IndexFunc(blockers, func(b blocker) bool {
 		return b.first.Priority() >= cause.Fatal && !b.first.Retryable || d.isLasting(b)
 	})
@@ -90,7 +89,7 @@ func (d *Diagnosis) stalled(blockers []blocker, ready metav1.Condition) metav1.C
 		return blockers[stalls].as(metav1.ConditionTrue)
 	case d.Rollback != nil:
 		return rolledBack(metav1.ConditionTrue, d.Rollback)
-	case d.pastDeadline(blockers):
+	case canaryIsUndecided, d.pastDeadline(blockers):
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonProgressDeadlineExceeded, cause.Cut(noProgress+ready.Message))
 	}
 	return condition(metav1.ConditionFalse, ready.Reason, "")
@@ -119,7 +118,7 @@ func (d *Diagnosis) pastDeadline(blockers []blocker) bool {
 		workloads = d.CanaryWorkloads // These have met their deadline once their pods are ready.
 	}
 	exceeded := slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return w.Status.PastDeadline })
-	deadline := time.Duration(ptr.Deref(d.Server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
+	deadline := manifest.ProgressDeadline(d.Server)
 	return exceeded && !d.awaitsDrain(blockers) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
 		since := slices.MaxFunc([]time.Time{scheduled.LastTransitionTime.Time, d.lastFetchProgress(pod)}, time.Time.Compare)

@@ -129,7 +129,9 @@ func (d *Diagnosis) Models() []v1alpha1.ModelStatus { return d.modelStatus }
 type Later struct {
 	Causes []cause.Cause
 	Canary *v1alpha1.CanaryStatus
-	Record record.Record
+	// CanaryIsUndecided is true if a step has neither passed nor failed by its deadline.
+	CanaryIsUndecided bool
+	Record            record.Record
 }
 
 // Status returns the server's next status.
@@ -137,7 +139,7 @@ func (d *Diagnosis) Status(later Later) v1alpha1.ModelServerStatus {
 	blockers := d.blockers(slices.Concat(d.found, later.Causes))
 	status := v1alpha1.ModelServerStatus{
 		ObservedGeneration: d.Server.Generation,
-		Conditions:         d.conditions(blockers, later.Record),
+		Conditions:         d.conditions(blockers, later),
 		Warnings:           d.warnings(),
 		Placements:         d.placements(blockers),
 		Models:             d.modelStatus,

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
@@ -25,7 +26,7 @@ func (p Pod) hasOnlyProxy() bool {
 func (d *Diagnosis) proxyCauses(pod Pod) []cause.Cause {
 	switch v := pod.Agent.Verdict; {
 	case v != nil && v.Hung:
-		return []cause.Cause{cause.New(v1alpha1.ReasonServerHung, "the server has sent no byte of any reply for proxy.hangTimeout, so the pod is replaced; "+
+		return []cause.Cause{cause.New(v1alpha1.ReasonServerHung, "the server has left requests waiting without progress for proxy.hangTimeout, so the pod is replaced; "+
 			"if it was only busy with a long reply that is not streamed, raise that timeout")}
 	case v != nil && v.AwaitsChecks && podstate.ServerIsReady(pod.Pod):
 		return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning, "the canary's pod gets requests once it has passed its checks")}
@@ -60,8 +61,28 @@ func (d *Diagnosis) awaitsDrain(blockers []blocker) bool {
 	})
 }
 
+// minFailedRequests keeps a few errors on a quiet server from being a warning.
+const minFailedRequests = 20
+
+// recentRequests leaves out a canary, which its analysis judges.
+func (d *Diagnosis) recentRequests() (recent agentapi.Recent) {
+	for _, pod := range d.live {
+		if v := pod.Agent.Verdict; v != nil && !podstate.IsCanary(pod.Pod) {
+			recent = recent.Plus(v.Recent)
+		}
+	}
+	return recent
+}
+
 // proxyWarnings takes the pod of the latest revision.
 func (d *Diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.Warning) {
+	if d.recentRequests().MostlyFailed(minFailedRequests) {
+		warnings = append(warnings, v1alpha1.Warning{
+			Reason: v1alpha1.WarningRequestsFailing,
+			Message: "over half of the recent requests have failed with a 5xx status, a broken reply or an error in a stream; " +
+				"see the server's log, and roll back if that began with a release",
+		})
+	}
 	if d.KeepsOldPorts {
 		warnings = append(warnings, v1alpha1.Warning{
 			Reason: v1alpha1.WarningNotProxied,

@@ -59,6 +59,8 @@ func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	switch {
 	case verdict == nil || verdict.Ready || verdict.FromFetcher():
 		return Replacement{}
+	case verdict.Hung && !verdict.NeedsReplacement && podstate.IsCanary(pod):
+		return Replacement{} // It fails its canary, and is the evidence until the status has that.
 	case verdict.Hung && !verdict.NeedsReplacement:
 		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true}
 	}

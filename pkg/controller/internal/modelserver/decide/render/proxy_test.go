@@ -100,7 +100,7 @@ func TestTheActivatorHasTheServersLabelsAndPortsButNeitherItsNodesNorItsGPU(t *t
 	selects := func(selector map[string]string, pod corev1.PodTemplateSpec) bool {
 		return labels.SelectorFromSet(selector).Matches(labels.Set(pod.Labels))
 	}
-	canary := *workload.In(render.Canary(workload.List{workload.Of(r.Deployment)}, r.service, 2))[0].Template
+	canary := *workload.In(render.Canary(workload.List{workload.Of(r.Deployment)}, r.service, 2, nil))[0].Template
 	for i, pod := range []corev1.PodTemplateSpec{r.Spec.Template, template, canary} {
 		assert.Equal(t, "llm", pod.Labels["app"])
 		assert.Equal(t, []bool{i < 2, i < 1}, []bool{selects(r.service.Spec.Selector, pod), selects(direct.Spec.Selector, pod)}, manifest.Role(&pod))

@@ -36,8 +36,11 @@ func TestWhenACanaryRuns(t *testing.T) {
 		"a restart":              {change: restart},
 		"only the Service":       {change: func(s *v1alpha1.ModelServer) { s.Spec.Service.Labels = map[string]string{"a": "b"} }},
 		"a rollback":             {then: func(w *world) { w.stored[1].Spec.RollbackOf = 1 }},
-		"a server that is down":  {then: func(w *world) { unready(&w.Pods[0]) }},
-		"a server at zero":       {then: func(w *world) { w.Server.Spec.Replicas = new(int32(0)) }},
+		"a server that is down":  {then: func(w *world) { w.blockStable(v1alpha1.ReasonInstanceCrashing, 0) }},
+		"a server at zero":       {then: (*world).sleep, want: true},
+		"a server that wakes":    {then: func(w *world) { w.blockStable(v1alpha1.ReasonModelFetching, time.Hour) }, want: true},
+		"one that awaits a node": {then: func(w *world) { w.blockStable(v1alpha1.ReasonUnschedulable, time.Minute) }, want: true},
+		"one that gets no node":  {then: func(w *world) { w.blockStable(v1alpha1.ReasonUnschedulable, time.Hour) }},
 		"pods without a proxy":   {then: func(w *world) { delete(w.Pods[0].Labels, v1alpha1.LabelRole) }},
 		"a Service still wide":   {then: func(w *world) { delete(w.Objects.Services()[0].Spec.Selector, v1alpha1.LabelServiceBackend) }},
 		"a rollout under way":    {then: func(w *world) { w.Objects[0].GetAnnotations()[v1alpha1.AnnotationRevision] = "2" }},
@@ -143,7 +146,7 @@ func TestACanaryWithNoReadyPodGetsNoWeightAndDoesNotPass(t *testing.T) {
 	assert.Zero(t, w.settings(w.plan(), "stable").Weight)
 	assert.Contains(t, w.plan().Canary.Message, "no pod of the canary is ready")
 	w.Server.Spec.Replicas = new(int32(0))
-	assert.Equal(t, "step 1 of 2 waits until the server is scaled up", w.plan().Canary.Message)
+	assert.Equal(t, "step 1 of 2 waits for requests, until the server is scaled up; to release without it, run `kubectl modelkeel promote llm --full`", w.plan().Canary.Message)
 }
 
 func TestAStableObjectThatIsDeletedDuringACanaryComesBackAsItWas(t *testing.T) {
@@ -190,7 +193,9 @@ func TestAtFullWeightTheStablePodsGetRequestsOnlyWhileTheAnalysisLacksThem(t *te
 	assert.EqualValues(t, 100, w.settings(w.settle(), "stable").Weight)
 	w.count("canary", 50, 10)
 	assert.EqualValues(t, 90, w.settings(w.settle(), "stable").Weight)
-	w.count("stable", 20, 4)
+	w.count("stable", 20, 1)
+	assert.EqualValues(t, 90, w.settings(w.settle(), "stable").Weight, "too few to tell")
+	w.count("stable", 50, 10)
 	assert.EqualValues(t, 100, w.settings(w.settle(), "stable").Weight)
 }
 
@@ -203,7 +208,7 @@ func TestAStuckPlacementOfAnEarlierRevisionTakesNoReplicaFromTheStablePods(t *te
 func TestACanaryFailsOnceABlockerOfItsPodsHasLasted(t *testing.T) {
 	w := newWorld(t, "rollout: {canary: {steps: [{weight: 10}]}}", nil)
 	assert.Equal(t, v1alpha1.ReasonCanaryPaused, w.settle().next.Causes[0].Reason)
-	w.evidence.Failures = []cause.Cause{cause.New(v1alpha1.ReasonModelTampered, "weights.bin differs")}
+	w.failures = []cause.Cause{cause.New(v1alpha1.ReasonModelTampered, "weights.bin differs")}
 	next := w.plan().next
 	assert.Equal(t, []cause.Cause{{Reason: v1alpha1.ReasonCanaryFailed, Message: "ModelTampered: weights.bin differs", Revision: 2}}, next.Causes)
 	assert.Zero(t, next.Status.Weight)
@@ -217,11 +222,11 @@ func TestNoPartOfASecretInAFailedChecksReplyReachesTheStatus(t *testing.T) {
 		"cut by the agent, after another":  long + " " + quoted,
 	} {
 		w := newWorld(t, twoSteps, nil)
-		w.evidence.Secrets[refdata.ID{}] = refdata.OfSecret(&corev1.Secret{Data: map[string][]byte{"a": []byte(long), "b": []byte(quoted)}})
+		w.sources[refdata.ID{}] = refdata.OfSecret(&corev1.Secret{Data: map[string][]byte{"a": []byte(long), "b": []byte(quoted)}})
 		w.settle()
 		w.Agents["canary"] = agentapi.Report{Verdict: &agentapi.Verdict{FailedCheck: "wrong", FailedCheckReply: reply[:min(len(reply), agentapi.MaxCheckReplyBytes)]}}
 		assert.Regexp(t, `^wrong, and begins with "[^Z]*\[secret\]"$`, w.plan().Canary.Message, name)
-		w.evidence.Secrets = nil
+		w.sources = nil
 		assert.Regexp(t, `^a check has failed[^Z]*$`, w.plan().Canary.Message, "%s, while the values are not known", name)
 	}
 }
@@ -231,7 +236,7 @@ func TestAFailedCanaryKeepsItsMessageWhileTheSecretsAreUnreadable(t *testing.T) 
 	w.settle()
 	w.Agents["canary"] = agentapi.Report{Verdict: &agentapi.Verdict{FailedCheck: "a wrong answer"}}
 	require.Equal(t, "a wrong answer", w.settle().Canary.Message)
-	w.evidence.Secrets = nil
+	w.sources = nil
 	assert.Equal(t, "a wrong answer", w.settle().Canary.Message)
 	assert.Equal(t, "a wrong answer", w.plan().next.Causes[0].Message)
 }

@@ -92,7 +92,7 @@ func keepLastPods(counts map[string]int32, live workload.List) {
 func ActivatorInput(in Input) activator.Input {
 	out := activator.Input{
 		Server: in.Server, Objects: in.Objects, LiveExtras: in.LiveExtras.WithRole(v1alpha1.RoleActivator), Revision: in.Revisions.Latest(),
-		Pods: in.Pods, Activators: in.Activators, Now: in.Now,
+		Pods: in.Pods, Activators: in.Activators, StandIn: in.Canary.StandIn, Now: in.Now,
 	}
 	if stable := in.Revisions.Find(in.Revisions.LastSuccess()); in.Canary.Holds && stable.Workloads().HasActivator() {
 		out.Revision = stable

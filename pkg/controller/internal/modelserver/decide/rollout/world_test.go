@@ -11,6 +11,7 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -20,6 +21,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/rollout"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
@@ -33,18 +35,21 @@ type world struct {
 	*testing.T
 	rollout.Input
 	Agents map[types.UID]agentapi.Report
-	// evidence is for the canary's next step.
-	evidence canary.Evidence
+	// sources and failures are for the canary.
+	sources  refdata.Sources
+	failures []cause.Cause
 	stored   [2]*v1alpha1.ModelServerRevision
 }
+
+var start = time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)
 
 // newWorld takes fields of the spec. Revision 2 has the image v2, unless change makes it differ in another way.
 func newWorld(t *testing.T, fields string, change func(*v1alpha1.ModelServer)) *world {
 	t.Helper()
-	w := &world{T: t, Input: rollout.Input{Now: time.Date(2026, 1, 1, 0, 0, 0, 0, time.UTC)}, Agents: map[types.UID]agentapi.Report{}}
-	w.evidence.Secrets = refdata.Sources{}
+	w := &world{T: t, Input: rollout.Input{Now: start}, Agents: map[types.UID]agentapi.Report{}}
+	w.sources = refdata.Sources{}
 	w.Server = kube.Parse[v1alpha1.ModelServer](t, `{metadata: {name: llm}, spec: {template: {spec: {containers: [{name: a, image: v1, ports: [{containerPort: 80}]}]}}, `+fields+`}}`)
-	w.Server.Spec.Proxy.Enabled = new(true)
+	w.Server.Spec.Proxy.Enabled, w.Server.Spec.ProgressDeadlineSeconds = new(true), new(int32(1800))
 	objects := func() []manifest.Object {
 		return render.Render(render.Input{Server: w.Server, AgentImage: "agent"}).Objects()
 	}
@@ -68,6 +73,7 @@ func newWorld(t *testing.T, fields string, change func(*v1alpha1.ModelServer)) *
 func podOf(d *appsv1.Deployment, uid types.UID) corev1.Pod {
 	pod := fixture.Pod("", corev1.ConditionTrue)
 	pod.ObjectMeta, pod.Spec = *d.Spec.Template.ObjectMeta.DeepCopy(), d.Spec.Template.Spec
+	pod.CreationTimestamp = metav1.NewTime(start)
 	pod.UID, pod.Spec.NodeName, pod.Status.ContainerStatuses = uid, "node", []corev1.ContainerStatus{{Ready: true}}
 	return pod
 }
@@ -86,10 +92,10 @@ type decided struct {
 func (w *world) plan() decided {
 	w.Revisions = revision.NewState(w.Server, fixture.History(w.stored[:]...), w.Objects)
 	in := canary.Input{
-		Server: w.Server, Revisions: w.Revisions, Objects: w.Objects, LiveExtras: w.LiveExtras.WithRole(v1alpha1.RoleCanary), Pods: w.Pods, Agents: w.Agents, Now: w.Now,
+		Server: w.Server, Revisions: w.Revisions, Objects: w.Objects, LiveExtras: w.LiveExtras.WithRole(v1alpha1.RoleCanary), Pods: w.Pods, Agents: w.Agents, Sources: w.sources, Now: w.Now,
 	}
 	w.Canary = canary.Decide(in)
-	standby, next := activator.Decide(rollout.ActivatorInput(w.Input)), canary.Advance(in, w.evidence)
+	standby, next := activator.Decide(rollout.ActivatorInput(w.Input)), canary.Advance(in, w.failures)
 	return decided{Actions: rollout.Plan(w.Input, standby), Plan: standby, Canary: next.Status, next: next, byCanary: w.Canary, live: workload.In(w.Objects)}
 }
 
@@ -160,7 +166,30 @@ func firstDeployment(objects manifest.Set) *appsv1.Deployment {
 
 // count has a pod's proxy report requests in the tally that it was last told to keep.
 func (w *world) count(pod types.UID, requests, failed int64) {
-	w.Agents[pod] = agentapi.Report{Verdict: &agentapi.Verdict{Tally: agentapi.Tally{Name: w.settings(w.plan(), pod).Tally, Requests: requests, Errors: failed}}}
+	w.Agents[pod] = agentapi.Report{Verdict: &agentapi.Verdict{Tally: agentapi.Tally{
+		Name: w.settings(w.plan(), pod).Tally, Counts: agentapi.Counts{Requests: requests, Errors: failed}, Judged: true,
+	}}}
 }
 
 func unready(pod *corev1.Pod) { pod.Status.Conditions[0].Status = corev1.ConditionFalse }
+
+// sleep takes the server to zero, and its stable pods away.
+func (w *world) sleep() {
+	w.Server.Spec.Replicas, w.Pods = new(int32(0)), slices.DeleteFunc(w.Pods, func(pod corev1.Pod) bool { return !podstate.IsCanary(&pod) })
+	clear(w.Agents)
+}
+
+// wake gives the server a stable pod that is not ready yet, as the first of its pods.
+func (w *world) wake() {
+	w.Server.Spec.Replicas, w.Pods = new(int32(1)), slices.Insert(w.Pods, 0, podOf(firstDeployment(w.Objects), "stable"))
+	unready(&w.Pods[0])
+}
+
+func (w *world) blockStable(reason string, lasted time.Duration) {
+	unready(&w.Pods[0])
+	w.Server.Status.Blockers = []v1alpha1.Blocker{{Reason: reason, Placement: v1alpha1.DefaultPlacement, Revision: 1, Since: metav1.NewTime(w.Now.Add(-lasted))}}
+}
+
+func (w *world) tally(pod types.UID) *agentapi.Tally { return &w.Agents[pod].Verdict.Tally }
+
+func ready(pod *corev1.Pod) { pod.Status.Conditions[0].Status = corev1.ConditionTrue }
