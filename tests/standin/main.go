@@ -25,7 +25,9 @@ func main() {
 	healthy := flag.String("healthy-while", "", "file without which /health fails")
 	download := flag.String("download", "", "copy this folder to the first argument and exit, as an init container would")
 	await := flag.String("await", "", "file to wait for before doing anything else")
-	failure := flag.String("fail", "", "a way to fail: crash, memory, disk, cpu, requests; or on SIGTERM, clean-exit or deaf")
+	failure := flag.String("fail", "", "a way to fail: crash, memory, disk, cpu, requests, grpc; on SIGTERM, clean-exit or deaf; "+
+		"or in generating, stream-error, stall, silent, half-silent, comments, all-500 or quarter-500")
+	key := flag.String("api-key", os.Getenv("STANDIN_API_KEY"), "bearer token without which nothing is generated; by default $STANDIN_API_KEY")
 	load := flag.String("load", "", "file whose number /metrics gives as standin_requests")
 	scale := flag.String("scale", "", "file whose number /scale answers a FleetAutoscaleReview with")
 	streaming := flag.String("stream-until", "", "file whose appearance ends the reply of /stream")
@@ -69,6 +71,11 @@ func main() {
 		}
 		fmt.Fprintln(w, answer+os.Getenv("SUFFIX"))
 	})
+	generated, engine := answer+os.Getenv("SUFFIX"), &fault{kind: *failure}
+	http.HandleFunc("POST /v1/chat/completions", withKey(*key, generate(llamaChat, generated, engine)))
+	http.HandleFunc("POST /api/generate", withKey(*key, generate(ollamaGenerate, generated, engine)))
+	http.HandleFunc("POST /session", withKey(*key, sessions(generated)))
+	http.HandleFunc("GET /v1/models", listModels)
 	large := make([]byte, 200_000)
 	http.HandleFunc("/large", func(w http.ResponseWriter, _ *http.Request) { _, _ = w.Write(large) })
 	http.HandleFunc("/metrics", withNumber(*load, serveLoad))
@@ -87,12 +94,16 @@ func main() {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 		}
 	})
-	log.Fatal(serve(fmt.Sprintf(":%d", *port), *encrypts))
+	log.Fatal(serve(fmt.Sprintf(":%d", *port), withGRPC(*failure == "grpc", http.DefaultServeMux), *encrypts))
 }
 
-func serve(address string, encrypts bool) error {
+func serve(address string, handler http.Handler, encrypts bool) error {
+	server := http.Server{Addr: address, Handler: handler}
 	if !encrypts {
-		return http.ListenAndServe(address, nil)
+		server.Protocols = new(http.Protocols)
+		server.Protocols.SetHTTP1(true)
+		server.Protocols.SetUnencryptedHTTP2(true)
+		return server.ListenAndServe()
 	}
 	public, private, err := ed25519.GenerateKey(nil)
 	if err != nil {
@@ -102,7 +113,7 @@ func serve(address string, encrypts bool) error {
 	if err != nil {
 		return err
 	}
-	server := http.Server{Addr: address, TLSConfig: &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}}
+	server.TLSConfig = &tls.Config{Certificates: []tls.Certificate{{Certificate: [][]byte{certificate}, PrivateKey: private}}}
 	return server.ListenAndServeTLS("", "")
 }
 
