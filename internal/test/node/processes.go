@@ -27,6 +27,12 @@ func (s *Space) PIDWithArg(arg string) int {
 	return s.process("cmdline", "\x00"+arg+"\x00")
 }
 
+// PIDInPod returns the process of the pod that has an argument.
+func (s *Space) PIDInPod(pod *corev1.Pod, arg string) int {
+	s.Helper()
+	return s.processWith(map[string]string{"environ": "HOSTNAME=" + pod.Name + "\x00", "cmdline": "\x00" + arg + "\x00"})
+}
+
 // ControllerPID returns the process in a pod of the controller.
 func (s *Space) ControllerPID(pod *corev1.Pod) int {
 	s.Helper()
@@ -39,17 +45,27 @@ func (s *Space) APIServerPID() int {
 	return s.process("comm", "kube-apiserver")
 }
 
-// process looks among the node's processes, which are the only ones that it can see.
 func (s *Space) process(file, part string) int {
+	s.Helper()
+	return s.processWith(map[string]string{file: part})
+}
+
+// processWith looks among the node's processes, which are the only ones that it can see. Each named file in /proc must have its part.
+func (s *Space) processWith(parts map[string]string) int {
 	s.Helper()
 	processes, err := os.ReadDir("/proc")
 	require.NoError(s, err)
 	for _, process := range processes {
-		content, _ := os.ReadFile("/proc/" + process.Name() + "/" + file)
-		if pid, err := strconv.Atoi(process.Name()); err == nil && strings.Contains(string(content), part) {
+		pid, err := strconv.Atoi(process.Name())
+		matches := err == nil
+		for file, part := range parts {
+			content, _ := os.ReadFile("/proc/" + process.Name() + "/" + file)
+			matches = matches && strings.Contains(string(content), part)
+		}
+		if matches {
 			return pid
 		}
 	}
-	require.FailNow(s, "no such process is running", part)
+	require.FailNow(s, "no such process is running", "%q", parts)
 	return 0
 }
