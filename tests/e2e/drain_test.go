@@ -3,12 +3,12 @@
 package e2e
 
 import (
+	"context"
 	"io"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
@@ -175,10 +175,9 @@ func TestAHungServerIsReplacedAndASlowOneIsNot(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, nil)
 	server := s.Server("llm", nil)
-	marker := corev1.EnvVar{Name: "ANSWER", Value: s.Namespace}
 	main := node.Main(server)
-	// Like an engine that hangs behind its HTTP server, it goes on passing its probe.
-	main.Env, main.ReadinessProbe.FailureThreshold = []corev1.EnvVar{marker}, 1000
+	// Like an engine that hangs behind its HTTP server, it goes on passing its probe, listing its models and sending comments.
+	main.Env, main.Args = []corev1.EnvVar{{Name: "ANSWER", Value: s.Namespace}}, []string{"--fail", "comments"}
 	server.Spec.Proxy = v1alpha1.Proxy{HangTimeout: metav1.Duration{Duration: 4 * time.Second}}
 	server.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(1))
 	url := s.Serve(server, s.Namespace)
@@ -189,9 +188,13 @@ func TestAHungServerIsReplacedAndASlowOneIsNot(t *testing.T) {
 	assert.Len(t, strings.Fields(slow), 7)
 	assert.Equal(t, pod.UID, s.Pod(server).UID)
 
-	require.NoError(t, syscall.Kill(s.PIDWithEnv(marker), syscall.SIGSTOP))
-	_, err = node.RequestWith(node.Patient, http.MethodPost, url, "{}")
+	stopPolling := s.Clients(500*time.Millisecond, 2*time.Second, func(ctx context.Context) error {
+		_, err := node.Send(ctx, http.MethodGet, url+"/v1/models", "", "")
+		return err
+	})
+	_, err = node.RequestWith(node.Patient, http.MethodPost, url+chatPath, chatBody)
 	assert.Error(t, err)
+	assert.Greater(t, stopPolling(), 2, "polls that were answered during the hang")
 	s.AwaitEvent(v1alpha1.ReasonServerHung, "proxy.hangTimeout")
 	s.AwaitEvent("PodReplaced", pod.Name)
 	s.AwaitGone(pod)

@@ -6,10 +6,12 @@ import (
 	"context"
 	"errors"
 	"flag"
+	"fmt"
 	"net"
 	"os"
 	"os/exec"
 	"slices"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -70,8 +72,13 @@ func ollamaServer(s *node.Space) *v1alpha1.ModelServer {
 // It asks for one thread: several spin while they wait for each other, and on busy cores a token then takes a second.
 func streamFromOllama(s *node.Space, url string) *node.Stream {
 	s.Helper()
-	return s.Stream(url+"/api/generate",
-		`{"model": "llm", "prompt": "hello", "raw": true, "logprobs": true, "top_logprobs": 20, "options": {"num_thread": 1, "num_predict": 700, "seed": 1, "temperature": 2, "top_k": 20}}`)
+	return generateWithOllama(s, url, 700)
+}
+
+func generateWithOllama(s *node.Space, url string, tokens int) *node.Stream {
+	s.Helper()
+	return s.Stream(url+"/api/generate", fmt.Sprintf(
+		`{"model": "llm", "prompt": "hello", "raw": true, "logprobs": true, "top_logprobs": 20, "options": {"num_thread": 1, "num_predict": %d, "seed": 1, "temperature": 2, "top_k": 20}}`, tokens))
 }
 
 const ollamaEnd = `"done":true`
@@ -101,4 +108,16 @@ func TestAnAutoscalerScalesOllamaWithNoMetricsAndStopsTheIdlePod(t *testing.T) {
 	s.AwaitPolicies(a, 1, "0=Applied")
 	assert.Equal(t, busy.Name, s.Pod(server).Name)
 	last.AssertEndsWith(ollamaEnd)
+
+	assertADeadRunnerCountsAsAnError(s, busy)
+}
+
+// assertADeadRunnerCountsAsAnError kills the process in which Ollama runs the model. The reply is too long to be over by then.
+func assertADeadRunnerCountsAsAnError(s *node.Space, pod *corev1.Pod) {
+	s.Helper()
+	awaitCounted(s, pod, "error", 0)
+	stream := generateWithOllama(s, "http://"+pod.Status.PodIP+":9914", 20_000)
+	require.NoError(s, syscall.Kill(s.PIDInPod(pod, "runner"), syscall.SIGKILL))
+	stream.AssertEndsWith(`{"error":"`)
+	awaitCounted(s, pod, "error", 1)
 }

@@ -3,11 +3,19 @@
 package e2e
 
 import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -59,6 +67,7 @@ func TestAPretrainedModelKeepsTheREADMEsPromises(t *testing.T) {
 	p.awaitSensibleAnswer()
 	p.changeOneByte()
 	p.awaitSensibleAnswer()
+	p.passCanaryWhileClientsCancel()
 }
 
 // signWithBothTools leaves the Python tool's signature in the folder. It also has that tool verify the plugin's, whose digest it returns.
@@ -154,6 +163,72 @@ func (p pretrained) changeOneByte() {
 
 	p.AwaitEvent("PodReplaced", "model.gguf")
 	p.AwaitGone(pod)
+}
+
+// passCanaryWhileClientsCancel ends at the promotion, which spares the fetch for the stable pod's replacement.
+func (p pretrained) passCanaryWhileClientsCancel() {
+	url, stable := p.URL(p.server.Name), p.Pod(p.server)
+	p.Edit(p.server, func() {
+		withCanary(p.Space, p.server, "steps: [{weight: 50, duration: 10s}]")
+		args := node.Main(p.server).Args
+		args[slices.Index(args, "--alias")+1] = canaryAlias
+	})
+	awaitWeight(p.Space, p.server, 50)
+
+	ctx, stop := context.WithTimeout(p.Context(), kube.Patience)
+	var clients sync.WaitGroup
+	defer clients.Wait()
+	defer stop()
+	var streams streamsBySide
+	for range 4 {
+		clients.Go(func() {
+			for range 500 {
+				if err := streams.readOrCancel(ctx, url); ctx.Err() != nil || !assert.NoError(p, err) {
+					return
+				}
+			}
+		})
+	}
+	p.AwaitObject(p.server, func(c *assert.CollectT) { assert.True(c, p.server.Status.Rollback != nil || isPromoted(p.server)) })
+	stop()
+	require.Nil(p, p.server.Status.Rollback)
+	p.Logf("the canary had %+v, and the stable pod %+v", p.server.Status.Canary.Canary, p.server.Status.Canary.Stable)
+	assert.Positive(p, p.server.Status.Canary.Canary.Errors, "the canceled streams")
+	assert.Positive(p, counted(p, stable, "canceled"))
+}
+
+// canaryAlias is the model's name in each event that the canary sends.
+const canaryAlias = "smollm-next"
+
+// streamsBySide counts the streams that have begun.
+type streamsBySide struct{ stable, canary atomic.Int32 }
+
+// readOrCancel asks for a few tokens, and leaves each side's fifth stream after its first event.
+// If it chose at random, chance could keep the canary above the margin for hundreds of requests.
+func (s *streamsBySide) readOrCancel(ctx context.Context, url string) error {
+	body := `{"messages": [{"role": "user", "content": "Hello"}], "max_tokens": 5, "ignore_eos": true, "temperature": 0, "stream": true}`
+	response, err := node.Begin(ctx, http.MethodPost, url+chatPath, body, "")
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	events := bufio.NewReader(response.Body)
+	first, err := events.ReadString('\n')
+	if err != nil {
+		return err
+	}
+	side := &s.stable
+	if strings.Contains(first, canaryAlias) {
+		side = &s.canary
+	}
+	if side.Add(1)%5 == 0 {
+		return nil
+	}
+	rest, err := io.ReadAll(events)
+	if err == nil && !strings.Contains(string(rest), "data: [DONE]") {
+		return fmt.Errorf("the stream is incomplete: %s%s", first, rest)
+	}
+	return err
 }
 
 // flipLastByte changes a weight, since a GGUF file has its tensors at its end.
