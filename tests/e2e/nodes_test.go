@@ -3,10 +3,13 @@
 package e2e
 
 import (
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -102,14 +105,24 @@ func blockerNamesALostNode(t *testing.T) {
 	alone.Spec.Template.Spec.NodeSelector, alone.Spec.Strategy.Type = second, "Recreate"
 	spread.Spec.Replicas = new(int32(2))
 	spread.Spec.Placements = []v1alpha1.Placement{{Name: "h100", NodeSelector: second}, {Name: "l4", NodeSelector: first}}
-	s.Create(spread)
+	// No taint keeps this server's activator off the lost node.
+	asleep := node.WithActivator(s.Server("asleep", m))
+	asleep.Spec.Template.Spec.NodeSelector, asleep.Spec.Template.Spec.Tolerations = first, []corev1.Toleration{{Operator: corev1.TolerationOpExists}}
+	s.Create(spread, asleep)
 	url := s.Serve(alone, model.Answer)
+	s.AwaitReady(asleep)
+	s.Pod(asleep) // Its first activator must be gone, or both nodes would have a pod to avoid.
+	s.AwaitDrained()
+	s.Scale(asleep, 0)
+	s.AwaitAsleep(asleep)
+	require.Equal(t, s.Second, s.Pod(asleep).Spec.NodeName, "the activator avoids the node of the server's pod")
 	s.AwaitReady(spread)
 	before := s.PodsByNode(spread)
 
 	resume := s.StopSecondKubelet()
 	lost := `node "` + s.Second + `"`
 	s.AwaitRefusal(url)
+	anotherActivatorServes(s, asleep)
 	s.AwaitBlocked(alone, v1alpha1.ReasonNodeNotReady, lost)
 	assert.Zero(t, alone.Status.ReadyReplicas)
 	assert.Equal(t, metav1.ConditionFalse, kube.Condition(alone, v1alpha1.ConditionAvailable).Status)
@@ -131,4 +144,21 @@ func blockerNamesALostNode(t *testing.T) {
 	s.AwaitAnswer(url, model.Answer)
 	s.AwaitReady(spread)
 	assert.Equal(t, before, s.PodsByNode(spread))
+	s.AwaitAnswer(s.URL(asleep.Name), model.Answer)
+}
+
+// anotherActivatorServes checks a sleeping server whose activator was on the second node, and then scales the server up.
+func anotherActivatorServes(s *node.TwoNodes, server *v1alpha1.ModelServer) {
+	marked := s.AwaitSecondLost()
+	s.Await("an activator on the first node to serve", func(c *assert.CollectT) {
+		pods := s.PodsWithRole(server, v1alpha1.RoleActivator)
+		require.True(c, slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return pod.Spec.NodeName == s.First && kube.IsReady(&pod) }))
+		_, err := node.Get(s.URL(server.Name) + "/health")
+		assert.NoError(c, err)
+	})
+	took := time.Since(marked)
+	s.Logf("another activator served %v after the node was marked", took.Round(100*time.Millisecond))
+	assert.Less(s, took, 15*time.Second)
+	assert.NotContains(s, s.PodsByNode(server), s.Second)
+	s.Scale(server, 1)
 }

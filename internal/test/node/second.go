@@ -6,6 +6,7 @@ import (
 	"os"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -86,6 +87,22 @@ func (s *TwoNodes) StopSecondKubelet() (resume func()) {
 	s.Cleanup(resume)
 	require.NoError(s, os.WriteFile(stopKubeletFile, nil, 0o644))
 	return resume
+}
+
+// AwaitSecondLost waits until the second node is marked as not ready, and returns when that was, rounded down to a second.
+func (s *TwoNodes) AwaitSecondLost() (marked time.Time) {
+	s.Helper()
+	s.Await("the second node to be marked", func(c *assert.CollectT) {
+		var second corev1.Node
+		require.NoError(c, s.Cluster.Get(s.Context(), client.ObjectKey{Name: s.Second}, &second))
+		conditions := second.Status.Conditions
+		i := slices.IndexFunc(conditions, func(c corev1.NodeCondition) bool {
+			return c.Type == corev1.NodeReady && c.Status != corev1.ConditionTrue
+		})
+		require.NotEqual(c, -1, i)
+		marked = conditions[i].LastTransitionTime.Time
+	})
+	return marked
 }
 
 // RelayOnSecond starts a pod on the second node, and returns an address at which that pod asks the URL.

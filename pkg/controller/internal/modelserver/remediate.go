@@ -18,6 +18,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
@@ -27,11 +28,14 @@ const (
 	annotationRetried = "modelkeel.dev/woken-at"
 	// podRetryPeriod limits those writes if a pod passes the dry run and is refused all the same.
 	podRetryPeriod = 30 * time.Second
+	// taintDelay is how long after a lost node's pods are marked the node may still lack the taint that keeps new pods off it.
+	taintDelay = 3 * time.Second
 )
 
 // remediate is the only step that acts on a diagnosis. It replaces pods, has refused pods tried again, and starts the rollback that the failures call for.
 func (p *pass) remediate(ctx context.Context, failures []cause.Cause) (rolledBack bool) {
 	p.replacedFaults = p.recordFaultsOfReplacedPods(p.server, p.diagnosis.Found(), p.replacePods(ctx))
+	p.replaceLostActivators(ctx)
 	for _, w := range slices.Concat(p.diagnosis.Workloads, p.diagnosis.CanaryWorkloads) {
 		p.retirePods(ctx, w)
 	}
@@ -78,6 +82,17 @@ func (p *pass) replacePods(ctx context.Context) (replaced []string) {
 		replaced = append(replaced, pod.Name)
 	}
 	return replaced
+}
+
+// replaceLostActivators deletes the activator's pods on lost nodes. A new pod that gets such a node is never ready, so it is not deleted in turn.
+func (p *pass) replaceLostActivators(ctx context.Context) {
+	for _, pod := range p.diagnosis.LostActivators() {
+		if wait := taintDelay - p.clock.Since(podstate.Condition(pod.Pod, corev1.PodReady).LastTransitionTime.Time); wait > 0 {
+			p.requeueIn(wait)
+			continue
+		}
+		p.deletePod(ctx, pod.Pod, podstate.OwnGracePeriod(&pod.Spec), fmt.Sprintf("the activator's node %q is not ready or has stopped reporting", pod.Spec.NodeName))
+	}
 }
 
 // deletePod deletes a pod, and records why. It is no error if the pod has gone already.

@@ -1,6 +1,8 @@
 package diagnose
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -16,6 +18,12 @@ func (p Pod) onLostNode() bool {
 	ready := podstate.Condition(p.Pod, corev1.PodReady)
 	return !podstate.Dead(p.Pod) && ready.Status == corev1.ConditionFalse && ready.Reason != "ReadinessGatesNotReady" &&
 		podstate.Condition(p.Pod, corev1.ContainersReady).Status == corev1.ConditionTrue
+}
+
+// LostActivators returns the activator's pods that are to be replaced because their node is lost.
+// Kubernetes would evict them only after five minutes, and until then a sleeping server would refuse every request.
+func (d *Diagnosis) LostActivators() []Pod {
+	return slices.DeleteFunc(slices.Clone(d.Activators), func(pod Pod) bool { return !podstate.Live(pod.Pod) || !pod.onLostNode() })
 }
 
 func lostNode(pod Pod) cause.Cause {

@@ -76,3 +76,12 @@ func TestADeletedPodOnALostNodeBlocksOnlyARecreateOfItsRevision(t *testing.T) {
 		assert.Equal(t, c.ready, condition(status, "Ready"), c)
 	}
 }
+
+func TestOnlyAnActivatorThatWasReadyOnALostNodeIsReplaced(t *testing.T) {
+	in := withConditions(t, markedNotReady, "serving", "serving", "serving", "serving")
+	in.Pods, in.Activators = nil, in.Pods
+	deleted, neverStarted := in.Activators[1], in.Activators[2]
+	deleted.Status, deleted.DeletionTimestamp = in.Activators[0].Status, &metav1.Time{Time: now}
+	neverStarted.Spec.NodeName, neverStarted.Status = "node2", corev1.PodStatus{}
+	assert.Equal(t, in.Activators[:1], diagnose.Diagnose(in).LostActivators())
+}

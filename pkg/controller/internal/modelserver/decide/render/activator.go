@@ -34,9 +34,14 @@ type activatorSettings struct {
 	Resources corev1.ResourceRequirements `json:"resources"`
 }
 
+// ActivatorMemory returns the least memory limit of an activator in which that many requests may wait.
+func ActivatorMemory(maxWaiting int64) *resource.Quantity {
+	return resource.NewQuantity(agentapi.ActivatorBaseBytes+(maxWaiting+spareConnections)*agentapi.BytesPerProxyConnection, resource.BinarySI)
+}
+
 func (r *renderer) activatorSettings() string {
 	wanted := r.server.Spec.Proxy.Activator
-	needed := *resource.NewQuantity(agentapi.ActivatorBaseBytes+int64(wanted.MaxWaiting+spareConnections)*agentapi.BytesPerProxyConnection, resource.BinarySI)
+	needed := *ActivatorMemory(int64(wanted.MaxWaiting))
 	// A pod with an empty container is not Guaranteed, so the activator requests little.
 	burstable := &corev1.PodSpec{Containers: make([]corev1.Container, 1)}
 	resources := agentResources(burstable, r.main, r.server.Spec.Agent.Resources, agentSizes.withMemoryLimit(needed))
@@ -61,6 +66,9 @@ func Activator(stable *workload.Workload, service *corev1.Service) manifest.Set 
 		ObjectMeta: metav1.ObjectMeta{Labels: merged(stable.Template.Labels, selector), Annotations: merged(stable.Template.Annotations)},
 		Spec:       activatorPod(&stable.Template.Spec, settings, port.TargetPort.StrVal),
 	}
+	if slices.ContainsFunc(template.Spec.Tolerations, admitsLostNode) {
+		template.Spec.Affinity = awayFromPodsOf(server)
+	}
 	delete(template.Labels, v1alpha1.LabelPlacement)
 	maps.DeleteFunc(template.Annotations, func(key, _ string) bool {
 		prefix, _, _ := strings.Cut(key, "/")
@@ -75,7 +83,22 @@ func Activator(stable *workload.Workload, service *corev1.Service) manifest.Set 
 		},
 	}
 	port.Name = "" // A rename would refuse connections for a moment.
-	return manifest.Set{extraService(names.DirectService(service.Name), deployment, v1alpha1.RoleStable, port), deployment}
+	direct := extraService(names.DirectService(service.Name), deployment, v1alpha1.RoleStable, port)
+	direct.Spec.SessionAffinity, direct.Spec.SessionAffinityConfig = service.Spec.SessionAffinity, service.Spec.SessionAffinityConfig.DeepCopy()
+	return manifest.Set{direct, deployment}
+}
+
+// admitsLostNode reports whether a toleration lets the scheduler choose a node that is not ready.
+func admitsLostNode(t corev1.Toleration) bool {
+	return slices.Contains([]string{"", corev1.TaintNodeUnreachable, corev1.TaintNodeNotReady}, t.Key) && (t.Effect == "" || t.Effect == corev1.TaintEffectNoSchedule)
+}
+
+// awayFromPodsOf prefers a node that has no pod of the server. A deleted pod stays on a lost node, so this keeps the next activator off that node.
+func awayFromPodsOf(server string) *corev1.Affinity {
+	pods := corev1.PodAffinityTerm{TopologyKey: corev1.LabelHostname, LabelSelector: &metav1.LabelSelector{MatchLabels: map[string]string{v1alpha1.LabelServer: server}}}
+	return &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
+		PreferredDuringSchedulingIgnoredDuringExecution: []corev1.WeightedPodAffinityTerm{{Weight: 100, PodAffinityTerm: pods}},
+	}}
 }
 
 // activatorPod has the same ports as the server's pods, so that the same network policies fit. It leaves out what would tie it to their nodes.
