@@ -183,7 +183,10 @@ func (r serverReport) canary() treeNode {
 
 func (r serverReport) activator() treeNode {
 	n := treeNode{style: styleWaiting, title: r.Activator, text: "the activator holds requests until a pod is ready"}
-	if r.Activator == asleep {
+	switch {
+	case !slices.ContainsFunc(r.Pods, func(pod podReport) bool { return pod.Role == v1alpha1.RoleActivator && pod.Ready }):
+		n.style, n.text = styleFailed, "the activator has no ready pod, so requests are refused"
+	case r.Activator == asleep:
 		n.style, n.text = styleOK, "the activator holds requests until the server is scaled up"
 	}
 	n.children = r.pods(func(pod podReport) bool { return pod.Role == v1alpha1.RoleActivator })

@@ -30,3 +30,15 @@ func TestAMembersRollbackIsShownOnceOnAHub(t *testing.T) {
 	r.Status.Clusters = []v1alpha1.ClusterStatus{{Name: "a", Reason: v1alpha1.ReasonRolledBack, Message: "on request"}}
 	assert.Equal(t, "✗ modelserver/llm\n└─ ✗ cluster/a  0/0 ready\n   └─ ✗ RolledBack  on request", r.String())
 }
+
+func TestOnlyAReadyActivatorIsTicked(t *testing.T) {
+	const refused = "✗ asleep  the activator has no ready pod"
+	for want, pods := range map[string][]podReport{
+		refused + ", so requests are refused": nil,
+		refused:                               {{Role: v1alpha1.RoleActivator}, {Role: v1alpha1.RoleStable, Ready: true}},
+		"✓ asleep  the activator holds request": {{Role: v1alpha1.RoleActivator}, {Role: v1alpha1.RoleActivator, Ready: true}},
+	} {
+		assert.Contains(t, serverReport{Activator: asleep, Pods: pods}.String(), want)
+	}
+	assert.Contains(t, serverReport{Activator: waking}.String(), "✗ waking  the activator has no ready pod")
+}

@@ -28,6 +28,7 @@ func (d *Diagnosis) refusals() []cause.Cause {
 		var c cause.Cause
 		malformed := strings.HasSuffix(forbidden.FindString(text), "invalid: ")
 		text = forbidden.ReplaceAllString(text, "")
+		tooManyWaiting := d.maxWaitingAdvice(placement, text)
 		switch {
 		case malformed && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }):
 			continue // Its Deployment was refused for the same reason.
@@ -38,6 +39,10 @@ func (d *Diagnosis) refusals() []cause.Cause {
 			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota counts what the pod does not declare; set it for each container").With(text)
 		case strings.HasPrefix(text, "error looking up service account"):
 			continue // The check of the references names it.
+		case tooManyWaiting != "" && quota.MatchString(text):
+			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses the pod: %s", tooManyWaiting).With(text)
+		case tooManyWaiting != "":
+			c = cause.New(v1alpha1.ReasonPodRejected, "a LimitRange refuses the pod: %s", tooManyWaiting).With(text)
 		case d.limitRangeRefusesAgent(placement, text):
 			c = cause.New(v1alpha1.ReasonPodRejected, "a LimitRange refuses the resources of the agent, which Modelkeel adds to the pod as the container %q; "+
 				"set spec.agent.resources to figures that it allows", v1alpha1.AgentName).With(text)
