@@ -83,11 +83,11 @@ func (d *Diagnosis) failingProbe(c container) *cause.Cause {
 	if get := ptr.Deref(c.spec.ReadinessProbe, corev1.Probe{}).HTTPGet; !wasReady && probe == "readiness" && get != nil && get.Path == agentapi.PathLoaded {
 		port := ptr.Deref(podstate.AgentConfig(&c.pod.Spec).Proxy, agentapi.Proxy{}).Target
 		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs, but its port %d refuses connections or answers /health with 503; "+
-			"unless it is still loading, declare the port that it listens on, and have it listen on all addresses", c.Name, port))
+			"unless it is still loading, declare the port that it listens on, and have it listen on 0.0.0.0 and not only on loopback (127.0.0.1)", c.Name, port))
 	}
 	if !wasReady && isLoading {
-		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs and is not ready yet; it may be loading, or listen on another port than its probe's", c.Name).
-			With(d.quote(failure.Message)))
+		return new(cause.New(v1alpha1.ReasonInstancesProvisioning, "container %q runs and is not ready yet; it may be loading, "+
+			"listen on another port than its probe's, or listen only on loopback (127.0.0.1) and not on 0.0.0.0", c.Name).With(d.quote(failure.Message)))
 	}
 	return new(cause.New(v1alpha1.ReasonProbeFailing, "container %q fails its %s probe; check the probe, and the container's log", c.Name, probe).
 		With(d.quote(failure.Message)))
