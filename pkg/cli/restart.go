@@ -13,12 +13,47 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
+// effect says how far a restart or a refetch reaches, if it does not simply replace every pod.
+type effect struct {
+	// Canary is true if the new revision begins as a canary, and EndsCanary if it skips the rest of a canary that ran.
+	Canary     bool `json:"canary,omitempty"`
+	EndsCanary bool `json:"endsCanary,omitempty"`
+	// ScaledToZero is true if no pod starts now.
+	ScaledToZero bool `json:"scaledToZero,omitempty"`
+}
+
+// effectOn compares a server from before a command with the same server once the controller has acted.
+func effectOn(before, after *v1alpha1.ModelServer) effect {
+	runsCanary := func(s *v1alpha1.ModelServer) bool {
+		return s.Status.Canary != nil && s.Status.Canary.Phase == v1alpha1.CanaryPhaseRunning
+	}
+	return effect{Canary: runsCanary(after), EndsCanary: runsCanary(before) && after.Status.Canary == nil, ScaledToZero: manifest.Replicas(after) == 0}
+}
+
+// describe picks one of a command's texts: for all pods, for a canary's, or for a server at zero.
+func (e effect) describe(name, all, canary, zero string) string {
+	text := all
+	switch {
+	case e.ScaledToZero:
+		text = zero
+	case e.Canary:
+		text = canary + "; the stable pods stay until the canary is promoted"
+	}
+	if e.EndsCanary {
+		text += "; that ends its canary, so the canary's spec rolls out without the remaining steps"
+	}
+	return "modelserver/" + name + " " + text
+}
+
 type restartResult struct {
 	Name        string `json:"name"`
 	RestartedAt string `json:"restartedAt"`
+	effect
 }
 
-func (r restartResult) String() string { return fmt.Sprintf("modelserver/%s is restarting", r.Name) }
+func (r restartResult) String() string {
+	return r.describe(r.Name, "is restarting", "is restarting only its canary, from step 1", "is scaled to zero, so it has no pod to restart")
+}
 
 func restartCommand(out *output) *cobra.Command {
 	cmd := &cobra.Command{Use: "restart NAME", Short: "Replace a ModelServer's pods with a new rollout", Args: oneArgument(serverArgument)}
@@ -28,11 +63,12 @@ func restartCommand(out *output) *cobra.Command {
 			return negativeResult{fmt.Errorf("a restart would end the rollback to revision %d and roll out the spec again; "+
 				"correct the spec first, or delete the pods", held.To)}
 		}
+		before := s.server.DeepCopy()
 		now, err := s.rollOutAgain(cmd.Context(), "restart", v1alpha1.AnnotationRestartedAt)
 		if err != nil {
 			return err
 		}
-		return out.print(cmd.OutOrStdout(), restartResult{s.server.Name, now})
+		return out.print(cmd.OutOrStdout(), restartResult{s.server.Name, now, effectOn(before, s.server)})
 	})
 }
 
@@ -41,10 +77,12 @@ type refetchResult struct {
 	RefetchedAt string `json:"refetchedAt"`
 	// EndsRollback is true if a rollback held, so that the rest of the spec rolls out too.
 	EndsRollback bool `json:"endsRollback,omitempty"`
+	effect
 }
 
 func (r refetchResult) String() string {
-	text := fmt.Sprintf("modelserver/%s is rolling out what its sources have now", r.Name)
+	text := r.describe(r.Name, "is rolling out what its sources have now", "is trying what its sources have now in a canary, from step 1",
+		"is scaled to zero, so its next pod fetches what its sources have then")
 	if r.EndsRollback {
 		text += "; that ends its rollback"
 	}
@@ -58,12 +96,12 @@ func refetchCommand(out *output) *cobra.Command {
 			return negativeResult{fmt.Errorf("modelserver/%s has no source without a digest, so a refetch would change nothing; "+
 				"to take another model, change its digest or its path", s.server.Name)}
 		}
-		endsRollback := s.server.Status.Rollback != nil
+		before := s.server.DeepCopy()
 		now, err := s.rollOutAgain(cmd.Context(), "refetch", v1alpha1.AnnotationRefetchedAt)
 		if err != nil {
 			return err
 		}
-		return out.print(cmd.OutOrStdout(), refetchResult{s.server.Name, now, endsRollback})
+		return out.print(cmd.OutOrStdout(), refetchResult{s.server.Name, now, before.Status.Rollback != nil, effectOn(before, s.server)})
 	})
 }
 
@@ -85,7 +123,9 @@ func (s *session) rollOutAgain(ctx context.Context, command, annotation string) 
 	// An annotation leaves the generation as it is, so nothing else would keep a script from taking the old Ready for the new one.
 	err := s.await(ctx, revisionWait, func() bool {
 		status := s.server.Status
-		return onHub || status.LatestRevision > before || !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
+		// Only the new revision's status tells what becomes of a canary. A stalled server may get no revision.
+		awaitsCanary := status.Canary != nil && !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionStalled)
+		return onHub || status.LatestRevision > before || !awaitsCanary && !meta.IsStatusConditionTrue(status.Conditions, v1alpha1.ConditionReady)
 	})
 	if err != nil {
 		return "", fmt.Errorf("the %s is requested and may still happen, but the controller has not acted on it; check that the controller runs: %w", command, err)
