@@ -22,9 +22,9 @@ properties:
   hangTimeout:
     description: >-
       How long the server may leave all requests unanswered before its pod is replaced.
-      Set it above the time that the longest reply takes if it is not streamed. 0s means no limit.
+      Set it above the time that the longest reply takes if it is not streamed. It is at least 1s, or 0s for no limit.
     default: 0s
-    {{- include "schemas.duration" (dict "min" "0s") | nindent 4 }}
+    {{- include "schemas.duration" (dict "min" "0s" "zeroOr" "1s") | nindent 4 }}
   ignorePaths:
     description: Requests for exactly these paths are passed on, but never counted. They delay no drain, and wake no server.
     type: array

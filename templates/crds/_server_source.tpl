@@ -44,8 +44,8 @@ properties:
         description: The name of a claim or a hostPath among the template's volumes. No container needs to mount it.
         {{- include "schemas.dnsLabel" . | nindent 8 }}
       maxSize:
-        description: The most that this namespace's models may take of the volume. The oldest that are not in use are dropped to make room.
-        {{- include "schemas.quantity" . | nindent 8 }}
+        description: The most that this namespace's models may take of the volume, such as 500Gi. The oldest that are not in use are dropped to make room.
+        {{- include "schemas.bytes" . | nindent 8 }}
   insecure:
     description: Allow plain http. Certificates are still checked.
     type: boolean

@@ -60,6 +60,18 @@ minItems: 1
 maxItems: 0
 {{- end }}
 
+{{/*
+A quantity of bytes, which is 0 or not absurdly small. Go writes 1.1Gi as
+1181116006400m, so a long number may have any suffix. CEL cannot read a value
+without a type, so the message is a branch of the pattern that never matches.
+*/}}
+{{- define "schemas.bytes" -}}
+{{ include "schemas.quantity" . }}
+allOf:
+  - pattern: '^$ a size needs a unit, as in 500M or 500Mi; 500m is half a byte |[kMGTPEi]$|[eE]\+?[0-9]|^\+?[0-9]{7}|^0$'
+anyOf: [{minimum: 1000000}, {maximum: 0}]
+{{- end }}
+
 {{/* The format alone admits more than Go parses. */}}
 {{- define "schemas.time" -}}
 type: string
@@ -67,7 +79,10 @@ format: date-time
 pattern: '^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$'
 {{- end }}
 
-{{/* `format: duration` admits 1d, which Go refuses. Takes a dict with the key min, and optionally max. */}}
+{{/*
+`format: duration` admits 1d, which Go refuses. Takes a dict with the key min, and optionally max and zeroOr.
+zeroOr is the least value above 0s. A stored value below it may stay, however a client spells it.
+*/}}
 {{- define "schemas.duration" -}}
 type: string
 maxLength: 44
@@ -75,6 +90,11 @@ pattern: '^([0-9]{1,5}(\.[0-9]{1,3})?(ms|s|m|h)){1,4}$'
 x-kubernetes-validations:
   - rule: duration(self) >= duration('{{ .min }}')
     message: must be at least {{ .min }}, in the units ms, s, m and h, such as 90s or 1h30m
+  {{- with .zeroOr }}
+  - rule: duration(self) == duration('0s') || duration(self) >= duration('{{ . }}') || oldSelf.hasValue() && duration(oldSelf.value()) == duration(self)
+    optionalOldSelf: true
+    message: must be 0s, for no limit, or at least {{ . }}; ms means milliseconds, and m minutes
+  {{- end }}
   {{- with .max }}
   - rule: duration(self) <= duration('{{ . }}')
     message: must be at most {{ . }}
