@@ -69,7 +69,7 @@ panels:
       - expr: max by (namespace, server) (modelkeel_server_canary_weight{namespace=~"$namespace"})
         legend: "{{namespace}}/{{server}}"
   - title: Errors, canary and stable
-    description: The share of requests with a status of 400 or more, or with a broken reply.
+    description: The share of requests that did not get a whole, successful reply, as a canary's analysis counts them.
     unit: percentunit
     queries:
       - expr: >-

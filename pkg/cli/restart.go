@@ -34,6 +34,8 @@ func effectOn(before, after *v1alpha1.ModelServer) effect {
 func (e effect) describe(name, all, canary, zero string) string {
 	text := all
 	switch {
+	case e.ScaledToZero && e.Canary:
+		text = "is scaled to zero; its canary begins at step 1, and waits for requests"
 	case e.ScaledToZero:
 		text = zero
 	case e.Canary:

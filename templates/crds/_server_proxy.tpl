@@ -21,7 +21,7 @@ properties:
     {{- include "schemas.duration" (dict "min" "1s" "max" "10m") | nindent 4 }}
   hangTimeout:
     description: >-
-      How long the server may leave all requests unanswered before its pod is replaced.
+      How long the server may leave a request waiting without progress before its pod is replaced.
       Set it above the time that the longest reply takes if it is not streamed. It is at least 1s, or 0s for no limit.
     default: 0s
     {{- include "schemas.duration" (dict "min" "0s" "zeroOr" "1s") | nindent 4 }}

@@ -29,9 +29,9 @@ func TestRestartSaysWhichPodsItReplaces(t *testing.T) {
 
 			s.Scale(server, 0)
 			awaitPods(s, server)
-			assert.Contains(t, mustPlugin(s, "restart", "llm"), "is scaled to zero, so it has no pod to restart; that ends its canary")
+			assert.Contains(t, mustPlugin(s, "restart", "llm"), "is scaled to zero; its canary begins at step 1")
 			s.Scale(server, 1)
-			awaitPods(s, server, "stable v2")
+			awaitPods(s, server, "stable v1", "canary v2")
 		})
 	}
 }
@@ -49,5 +49,8 @@ func TestRefetchSaysWhichPodsItReplaces(t *testing.T) {
 	}
 	s.Scale(server, 0)
 	awaitPods(s, server)
+	assert.Contains(t, mustPlugin(s, "refetch", "llm"), "is scaled to zero; its canary begins at step 1")
+	s.Edit(server, func() { server.Spec.Rollout.Canary = nil })
+	s.AwaitReady(server)
 	assert.Contains(t, mustPlugin(s, "refetch", "llm"), "is scaled to zero, so its next pod fetches")
 }

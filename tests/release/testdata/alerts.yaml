@@ -39,8 +39,9 @@ tests:
       - {series: 'modelkeel_autoscaler_degraded{job="modelkeel-controller", autoscaler="llm"}', values: 1x60}
       - {series: 'modelkeel_autoscaler_ready{job="modelkeel-controller", autoscaler="llm"}', values: 0x60}
       - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="2xx"}', values: 0+92x60}
-      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="5xx"}', values: 0+4x60}
-      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="broken"}', values: 0+4x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="5xx"}', values: 0+2x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="error"}', values: 0+2x60}
+      - {series: 'modelkeel_agent_requests_total{job="modelkeel-agent", server="llm", status="broken"}', values: 0+2x60}
     promql_expr_test:
       - expr: count by (alertname) (ALERTS{alertstate="firing"})
         eval_time: 35m

@@ -163,6 +163,7 @@ func TestDependenciesAreWhatTheControllerLooksFor(t *testing.T) {
 		return ids
 	}
 	server := newServer(t, `imports: [{kind: Secret, namespace: shared, name: imported}],
+		rollout: {canary: {steps: [], checks: [{name: a}, {name: b, bearerTokenSecret: {name: token, key: k}}]}},
 		models: [{path: /a}, {path: /b, source: {secretName: source, signatureFrom: {configMapKeyRef: {name: signature, key: k}}}}], template: {spec: {
 		serviceAccountName: account, imagePullSecrets: [{name: pull}, {name: ""}], resourceClaims: [{name: r, resourceClaimName: device}],
 		volumes: [
@@ -180,7 +181,7 @@ func TestDependenciesAreWhatTheControllerLooksFor(t *testing.T) {
 			want = append(want, ref.ID)
 		}
 	}
-	assert.Len(t, want, 14)
+	assert.Len(t, want, 15)
 	assert.ElementsMatch(t, want, dependencies(server))
 
 	assert.Empty(t, dependencies(newServer(t, plainPod)))

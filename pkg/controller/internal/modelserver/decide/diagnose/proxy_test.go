@@ -2,6 +2,7 @@ package diagnose_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -76,6 +77,32 @@ func TestACanaryIsNoReplicaAndFailsOnceItsOwnBlockerHasLasted(t *testing.T) {
 
 	in.Pods[1].Labels[v1alpha1.LabelRole] = v1alpha1.RoleStable
 	assert.Empty(t, diagnosed(in).Failures, "a stable pod's blocker")
+}
+
+func TestAnUndecidedCanaryStallsItsServerAndIsNoFailure(t *testing.T) {
+	in := input(t, "serving")
+	in.CanaryRuns, in.RolledOut = true, false
+	d := diagnose.Diagnose(in)
+	status := d.Status(diagnose.Later{Causes: []cause.Cause{{Reason: v1alpha1.ReasonCanaryRunning}}, CanaryIsUndecided: true})
+	assert.Equal(t, "T:ProgressDeadlineExceeded", condition(status, v1alpha1.ConditionStalled))
+	assert.Empty(t, d.Failures)
+}
+
+func TestRequestsFailingGoesByAllStablePodsTogether(t *testing.T) {
+	in := input(t, "serving", "serving")
+	warns := func(first, second agentapi.Failures) bool {
+		for i, recent := range []agentapi.Failures{first, second} {
+			in.Pods[i].Agent = says(true, good)
+			in.Pods[i].Agent.Verdict.Recent.WithBody = recent
+		}
+		status, _ := statusOf(in)
+		return slices.ContainsFunc(status.Warnings, func(w v1alpha1.Warning) bool { return w.Reason == v1alpha1.WarningRequestsFailing })
+	}
+	failing := agentapi.Failures{Requests: 10, Failed: 10}
+	assert.True(t, warns(failing, failing))
+	assert.False(t, warns(agentapi.Failures{Requests: 50, Failed: 50}, agentapi.Failures{Requests: 50}))
+	in.Pods[1].Labels[v1alpha1.LabelRole] = v1alpha1.RoleCanary
+	assert.False(t, warns(failing, failing))
 }
 
 func TestAFaultOfTheActivatorIsNamedAsItsOwnAndFailsNoRevision(t *testing.T) {

@@ -83,6 +83,13 @@ func TestOnlyAPodThatANewOneWouldMendIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAHungPodIsReplacedUnlessItIsACanarys(t *testing.T) {
+	pod, hung := podWithAgent(""), &agentapi.Verdict{Hung: true}
+	assert.True(t, NeedsReplacing(pod, hung).Hung)
+	pod.Labels = map[string]string{v1alpha1.LabelRole: v1alpha1.RoleCanary}
+	assert.Zero(t, NeedsReplacing(pod, hung))
+}
+
 func TestARevokedPodWhoseConnectionsCannotBeCutGetsOneSecond(t *testing.T) {
 	for config, want := range map[string]int64{
 		`"replace": true`: 1, `"proxy": {"port": 1}`: 1, `"proxy": {"cutConnections": true}`: 30, `"gates": [{"port": 1}]`: 30,
