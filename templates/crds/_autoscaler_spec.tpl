@@ -86,7 +86,7 @@ properties:
   timeout:
     description: How long to wait for each pod's metrics.
     default: 5s
-    {{- include "schemas.duration" (dict "min" "10ms" "max" "1m") | nindent 4 }}
+    {{- include "schemas.callTimeout" . | nindent 4 }}
   bearerTokenSecret:
     description: The Secret with a bearer token to send when reading the metrics.
     type: object

@@ -17,7 +17,7 @@ properties:
     description: How many pods to run. Changing it makes no revision.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
-  strategy: {{- include "modelkeel.server.strategy" . | nindent 4 }}
+  strategy: {{ include "modelkeel.server.strategy" . | include "schemas.oneLine" }}
   minReadySeconds:
     description: How long a new pod must be ready before it counts as available.
     default: 0
@@ -45,8 +45,8 @@ properties:
   proxy: {{ include "modelkeel.server.proxy" . | include "schemas.oneLine" }}
   agent: {{ include "modelkeel.server.agent" . | include "schemas.oneLine" }}
   placements: {{ include "modelkeel.server.placements" . | include "schemas.oneLine" }}
-  imports: {{- include "modelkeel.server.imports" . | nindent 4 }}
-  addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
+  imports: {{ include "modelkeel.server.imports" . | include "schemas.oneLine" }}
+  addons: {{ include "modelkeel.server.addons" . | include "schemas.oneLine" }}
   rollout: {{ include "modelkeel.server.rollout" . | include "schemas.oneLine" }}
 x-kubernetes-validations:
   {{- include "schemas.wholeNumbers" . | nindent 2 }}

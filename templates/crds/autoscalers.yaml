@@ -42,5 +42,5 @@ spec:
             kind: {type: string}
             metadata: {type: object}
             spec: {{- include "modelkeel.autoscaler.spec" . | nindent 14 }}
-            status: {{- include "modelkeel.autoscaler.status" . | nindent 14 }}
+            status: {{ include "modelkeel.autoscaler.status" . | include "schemas.oneLine" }}
 {{- end }}

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"sync"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/types"
@@ -79,4 +81,33 @@ func TestAStoredTimeOrSizeThatIsNowRefusedStillGetsAStatusAndEdits(t *testing.T)
 	s.AwaitReady(server)
 	assert.NoError(t, patch(`{"op": "add", "path": "/spec/proxy/hangTimeout", "value": "500ms"}`), "as a client in Go spells it")
 	assert.ErrorContains(t, patch(`{"op": "add", "path": "/spec/proxy/hangTimeout", "value": "1ms"}`), "at least 1s")
+}
+
+// It changes the CRD, so it does not run in parallel.
+func TestAnAutoscalerWithAStoredTimeoutThatIsNowRefusedStillGetsAStatusAndEdits(t *testing.T) {
+	s := kube.NewSpace(t, admin, nil)
+	setSchema := func(spec map[string]apiextensionsv1.JSONSchemaProps) {
+		patch, err := json.Marshal([]map[string]any{{"op": "replace", "path": specSchema, "value": spec}})
+		require.NoError(t, err)
+		crd := fromYAML(s, "{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: autoscalers.modelkeel.dev}}")
+		require.NoError(t, admin.Patch(context.WithoutCancel(t.Context()), crd, client.RawPatch(types.JSONPatchType, patch)))
+	}
+	current := chart.Schema(t, "autoscalers").Properties["spec"]
+	older := current.DeepCopy().Properties
+	older["load"].Properties["timeout"] = apiextensionsv1.JSONSchemaProps{Type: "string"}
+	older["policy"].Properties["webhook"].Properties["timeout"] = apiextensionsv1.JSONSchemaProps{Type: "string"}
+	restore := sync.OnceFunc(func() { setSchema(current.Properties) })
+	t.Cleanup(restore)
+	setSchema(older)
+	const fields = "load: {metrics: [a], capacityPerReplica: 1, timeout: 5ms}, policy: {type: Webhook, webhook: {service: {name: a}, timeout: 5ms}}"
+	a := newAutoscaler(s, fields)
+	s.Await("the older schema", func(c *assert.CollectT) { assert.NoError(c, s.Client.Create(t.Context(), a)) })
+	restore()
+	s.Await("the present schema", func(c *assert.CollectT) {
+		assert.ErrorContains(c, s.Client.Create(t.Context(), newAutoscaler(s, fields), client.DryRunAll), "at least 10ms")
+	})
+
+	s.Edit(a, func() { a.Spec.MaxReplicas = 3 })
+	require.NoError(t, s.Client.Status().Patch(t.Context(), a, client.RawPatch(types.MergePatchType, []byte(`{"status": {"desiredReplicas": 2}}`))))
+	s.AwaitObject(a, func(c *assert.CollectT) { assert.Equal(c, a.Generation, a.Status.ObservedGeneration) })
 }

@@ -121,7 +121,7 @@ properties:
   timeout:
     description: How long to wait for the reply.
     default: 5s
-    {{- include "schemas.duration" (dict "min" "10ms" "max" "1m") | nindent 4 }}
+    {{- include "schemas.callTimeout" . | nindent 4 }}
   failureThreshold:
     description: How many calls in a row must fail before the fallback or the next policy takes over. Until then, the replica count stays as it is.
     default: 1

@@ -81,7 +81,8 @@ pattern: '^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?
 
 {{/*
 `format: duration` admits 1d, which Go refuses. Takes a dict with the key min, and optionally max and zeroOr.
-zeroOr is the least value above 0s. A stored value below it may stay, however a client spells it.
+zeroOr is the least value above 0s. A stored value below it may stay, however a
+client spells it. The rule says so itself, as Kubernetes 1.30 would otherwise refuse status writes.
 */}}
 {{- define "schemas.duration" -}}
 type: string
@@ -99,6 +100,17 @@ x-kubernetes-validations:
   - rule: duration(self) <= duration('{{ . }}')
     message: must be at most {{ . }}
   {{- end }}
+{{- end }}
+
+{{/*
+How long to wait for a call over the network. The pattern refuses 1ms to 9ms,
+which may be stored: Kubernetes 1.30 checks CEL rules on each status write,
+even for a value that has not changed, but not patterns.
+*/}}
+{{- define "schemas.callTimeout" -}}
+{{ include "schemas.duration" (dict "min" "1ms" "max" "1m") }}
+allOf:
+  - pattern: '^$ must be at least 10ms; ms means milliseconds |^[0-9]{2}|[0-9][smh]($|[0-9])'
 {{- end }}
 
 {{/* As `pattern`, whose refusal would show only the expression. Takes a list of that and a message, and needs a maxLength. */}}
