@@ -163,7 +163,8 @@ func TestAReleaseToASleepingServerIsCheckedWithItsAPIKeyAndWaitsForRequests(t *t
 	message := releaseAndAwaitRollback(s, server, func() { setFault(server, "all-500") })
 	assert.Regexp(t, `the check "chat" failed.*500`, message)
 	assert.Equal(t, "answer", lastWord())
-	s.AwaitAsleep(server)
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.Zero(c, *server.Spec.Replicas+server.Status.Replicas) })
+	s.AwaitDrained()
 
 	s.Edit(server, func() {
 		setFault(server, "")

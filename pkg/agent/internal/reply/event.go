@@ -31,6 +31,8 @@ var kindsByName = map[string]eventKind{
 type event struct {
 	named eventKind
 	data  []byte
+	// hasBareText is true if a line was no field of an event.
+	hasBareText bool
 }
 
 // addField takes one line of a server-sent event. A comment is a field without a name.
@@ -43,6 +45,9 @@ func (e *event) addField(line []byte) {
 		e.named = kindsByName[string(bytes.TrimSpace(value))]
 	case "error": // llama.cpp sent its errors so until 2025.
 		e.named = errorEvent
+	case "", "id", "retry":
+	default:
+		e.hasBareText = true
 	}
 }
 
@@ -50,7 +55,7 @@ func (e *event) kind() eventKind {
 	switch data := bytes.TrimSpace(e.data); {
 	case e.named != unnamed:
 		return e.named
-	case len(data) == 0:
+	case len(data) == 0 && !e.hasBareText:
 		return emptyEvent
 	case isSet(data, `"error"`):
 		return errorEvent

@@ -54,8 +54,10 @@ const maxEventBytes = 2 << 10
 type Judge struct {
 	format format
 	result Result
-	// pieces counts the events that had data, or the chunks of a body without events.
-	pieces int
+	// pieces counts the events that had data, and the chunks with text that has ended no event. unended is true while the present chunk is one.
+	// Some servers send bare text under the type of a stream.
+	pieces  int
+	unended bool
 
 	// line is the start of the unfinished line. afterCR is true if the line before it has ended with a carriage return.
 	line    []byte
@@ -81,11 +83,12 @@ func (j *Judge) HasEvents() bool { return j.format != opaque }
 // The first piece of a reply does not, since some servers send it before their engine has the request. Nor do comments, pings and errors.
 func (j *Judge) Scan(chunk []byte) (progress bool) {
 	before := j.pieces
-	if j.format == opaque {
-		j.pieces += min(len(chunk), 1)
-	}
+	j.unended = j.format == opaque && len(chunk) > 0
 	for j.format != opaque && len(chunk) > 0 {
 		chunk = j.scanLine(chunk)
+	}
+	if j.unended {
+		j.pieces++
 	}
 	return j.pieces > max(before, 1)
 }
@@ -105,6 +108,7 @@ func (j *Judge) scanLine(chunk []byte) (rest []byte) {
 		end, j.afterCR = cr, true
 	}
 	j.line = appendBounded(j.line, chunk[:end])
+	j.unended = j.unended || end > 0 && j.line[0] != ':'
 	if end == len(chunk) {
 		return nil
 	}
@@ -145,7 +149,7 @@ func (j *Judge) endEvent() {
 	if kind != emptyEvent && kind != errorEvent {
 		j.pieces++
 	}
-	j.event = event{data: data[:0]}
+	j.event, j.unended = event{data: data[:0]}, false
 }
 
 // clientCodes are the gRPC statuses that blame the caller.

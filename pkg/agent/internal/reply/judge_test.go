@@ -101,13 +101,17 @@ func TestAGRPCStatusIsTheClientsFaultOrTheServers(t *testing.T) {
 
 func TestOnlyDataAfterTheFirstIsProgress(t *testing.T) {
 	j := NewJudge(http.Header{"Content-Type": {sse}})
-	for _, idle := range []string{":\n\n", token[:9], token[9:], ": keep-alive\n\n", "\n", "event: ping\ndata: {}\n\n", "id: 7\n\n", failure} {
+	for _, idle := range []string{":\n\n", token, ": keep-alive\n\n", "\n", "event: ping\ndata: {}\n\n", "id: 7\n\n", failure} {
 		assert.False(t, j.Scan([]byte(idle)), idle)
 	}
 	assert.True(t, j.Scan([]byte(token)))
 
-	var plain Judge
-	assert.Equal(t, []bool{false, true}, []bool{plain.Scan([]byte("a")), plain.Scan([]byte("b"))})
+	for _, contentType := range []string{sse, ndjson, "text/plain"} {
+		for _, text := range []string{"word", "line\n", "paragraph\n\n", "data: no end\n"} {
+			j := NewJudge(http.Header{"Content-Type": {contentType}})
+			assert.Equal(t, []bool{false, true}, []bool{j.Scan([]byte(text)), j.Scan([]byte(text))}, "%q as %s", text, contentType)
+		}
+	}
 }
 
 func TestAnEventOf100MBTakesNoMemory(t *testing.T) {
@@ -127,9 +131,8 @@ func FuzzJudge(f *testing.F) {
 	f.Fuzz(func(t *testing.T, isLines bool, body []byte, size uint8) {
 		contentType, original := map[bool]string{false: sse, true: ndjson}[isLines], bytes.Clone(body)
 		whole, want := judge(contentType, body, len(body)+1)
-		inChunks, got := judge(contentType, body, int(size)+1)
+		_, got := judge(contentType, body, int(size)+1)
 		require.Equal(t, want, got)
-		require.Equal(t, whole.pieces, inChunks.pieces)
 		require.Equal(t, original, body)
 		require.LessOrEqual(t, max(cap(whole.line), cap(whole.event.data), cap(whole.lastData)), 2*maxEventBytes)
 		if !bytes.Contains(body, []byte("error")) && !bytes.Contains(body, []byte("response.failed")) {

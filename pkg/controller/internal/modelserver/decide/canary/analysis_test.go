@@ -140,7 +140,7 @@ func TestTheDefaultAnalysisPromotesNoBrokenCanaryAndFailsNoEqualOne(t *testing.T
 							passedSoon++
 						}
 					}
-					t.Logf("of %d: broken and promoted %d; equal and failed %d, and passed soon %d", runs, promoted, failed, passedSoon)
+					t.Logf("%s, of %d: broken and promoted %d; equal and failed %d, and passed soon %d", t.Name(), runs, promoted, failed, passedSoon)
 					assert.Less(t, promoted, runs*5/100)
 					assert.Less(t, failed, runs/100)
 					if baseline <= 0.1 {
