@@ -103,6 +103,7 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	v.Settings, v.Tally, v.Recent, v.Hung = p.version, p.Tally(), p.Recent(), p.Hung()
+	v.ServesBodies = p.ServesBodies()
 	v.FailedCheck, v.FailedCheckReply = p.checks.failure, p.checks.reply
 	v.AwaitsChecks = !p.checks.passed && (p.settings.AwaitChecks || len(p.settings.Checks) > 0)
 	lacksDestination := p.config.Activator != nil && p.settings.ForwardTo == ""

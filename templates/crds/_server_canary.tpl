@@ -112,7 +112,7 @@ properties:
     properties:
       {{- include "modelkeel.server.canaryCounts" "until then" | nindent 6 }}
   onlyWithBody:
-    description: True once the server has answered a request with a body. Other requests are then not counted.
+    description: True if the counts leave out the requests without a body. It follows status.servesBodies.
     type: boolean
   checked:
     description: True once a pod of the canary has passed its checks.
@@ -142,7 +142,7 @@ properties:
       description: In how many of the errors the client left before its reply was finished.
       {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
     overdue:
-      description: Further requests, which have been in flight for over twice as long as the slowest success.
+      description: Further requests, which have been in flight for over twice as long as nine in ten successes.
       {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
 {{- end }}
 {{- end }}

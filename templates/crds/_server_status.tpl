@@ -180,6 +180,9 @@ properties:
   recordedSince:
     description: The time from which the record is complete. Earlier entries may have been dropped, or never recorded.
     {{- include "schemas.time" . | nindent 4 }}
+  servesBodies:
+    description: True once the server has answered a request with a body. Only such requests then let a canary pass.
+    type: boolean
   canary: {{- include "modelkeel.server.canaryStatus" . | nindent 4 }}
   rollback:
     description: Set while a rollback is in effect. An earlier revision then runs in place of the spec.

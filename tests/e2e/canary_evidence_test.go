@@ -216,12 +216,10 @@ func TestACanaryServesInPlaceOfTamperedStablePodsAndIsNotPromotedByThat(t *testi
 		}
 	})
 	stopFresh, stopKeepAlive := s.Traffic(url), s.KeepAliveTraffic(url+chatPath)
-	// The count goes on for some rounds of the analysis after it would have been enough.
-	enough := int64(server.Spec.Rollout.Canary.Analysis.MinRequests) + 300
-	s.AwaitObject(server, func(c *assert.CollectT) {
-		status := server.Status.Canary
-		assert.True(c, status == nil || status.Phase != v1alpha1.CanaryPhaseRunning || status.Canary.Requests >= enough, "%+v", status)
-	})
+	// The requests go on for some rounds of the analysis after they would have been enough.
+	canary := &s.PodsWithRole(server, v1alpha1.RoleCanary)[0]
+	s.Await("requests to the canary", func(c *assert.CollectT) { assert.Greater(c, counted(c, canary, "2xx"), 600) })
+	require.NoError(t, s.Refresh(server))
 	require.NotNil(t, server.Status.Canary)
 	require.Equal(t, v1alpha1.CanaryPhaseRunning, server.Status.Canary.Phase, server.Status.Canary.Message)
 	assert.Contains(t, server.Status.Canary.Message, "promote llm --full")

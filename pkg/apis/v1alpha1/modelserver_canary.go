@@ -76,7 +76,7 @@ type CanaryStatus struct {
 	Stable RequestCounts `json:"stable"`
 	// Carried is the part of Canary and Stable that was counted before a pod last went away, as when the server slept.
 	Carried CarriedCounts `json:"carried,omitzero"`
-	// OnlyWithBody is true once the server has answered a request with a body. Other requests are then not counted.
+	// OnlyWithBody is true if the counts leave out the requests without a body. It follows status.servesBodies.
 	OnlyWithBody bool `json:"onlyWithBody,omitempty"`
 	// Checked is true once a pod of the canary has passed its checks.
 	Checked bool `json:"checked,omitempty"`
@@ -99,6 +99,6 @@ type RequestCounts struct {
 	Errors int64 `json:"errors"`
 	// Canceled are the errors in which the client left before its reply was finished.
 	Canceled int64 `json:"canceled,omitempty"`
-	// Overdue are further requests, which have been in flight for over twice as long as the slowest success.
+	// Overdue are further requests, which have been in flight for over twice as long as nine in ten successes.
 	Overdue int64 `json:"overdue,omitempty"`
 }

@@ -26,6 +26,8 @@ type ModelServerStatus struct {
 	Rollback *Rollback `json:"rollback,omitempty"`
 	// Canary is set while a canary runs.
 	Canary *CanaryStatus `json:"canary,omitempty"`
+	// ServesBodies is true once the server has answered a request with a body. Only such requests then let a canary pass.
+	ServesBodies bool `json:"servesBodies,omitempty"`
 
 	// Replicas is how many pods the server has.
 	Replicas int32 `json:"replicas"`

@@ -12,8 +12,6 @@ type Tally struct {
 	// Counts are for the requests with a body, and Polls for the others.
 	Counts
 	Polls Counts `json:"polls,omitzero"`
-	// ServesBodies is true if the server has ever answered a request with a body successfully. Polls are then not its work.
-	ServesBodies bool `json:"servesBodies,omitempty"`
 	// Relayed counts the connections that were not HTTP, and so cannot be judged.
 	Relayed int64 `json:"relayed,omitempty"`
 	// Judged is false in the tally of a 0.1 agent. That has the polls in Counts, and takes no canceled request for an error.
@@ -22,11 +20,12 @@ type Tally struct {
 
 // Counts says how some requests have ended.
 type Counts struct {
-	// Requests have ended. Errors are a part of those, and Canceled are a part of the errors.
+	// Requests have ended. Errors are a part of those, and Canceled and the server's own Faults are parts of the errors.
 	Requests int64 `json:"requests"`
 	Errors   int64 `json:"errors"`
 	Canceled int64 `json:"canceled,omitempty"`
-	// InFlight have not ended. Overdue are those of them that have lasted over twice as long as the longest success.
+	Faults   int64 `json:"faults,omitempty"`
+	// InFlight have not ended. Overdue are those of them that have lasted over twice as long as nine in ten successes.
 	InFlight int64 `json:"inFlight,omitempty"`
 	Overdue  int64 `json:"overdue,omitempty"`
 	// Latencies counts the requests without an error, by the [LatencyBucket] of their time to the first byte.
@@ -41,6 +40,7 @@ func (c Counts) Plus(other Counts) Counts {
 	requests, inFlight := bounded(other.Requests, math.MaxInt64), bounded(other.InFlight, math.MaxInt64)
 	failed := bounded(other.Errors, requests)
 	c.Requests, c.Errors, c.Canceled = c.Requests+requests, c.Errors+failed, c.Canceled+bounded(other.Canceled, failed)
+	c.Faults += bounded(other.Faults, failed)
 	c.InFlight, c.Overdue = c.InFlight+inFlight, c.Overdue+bounded(other.Overdue, inFlight)
 	for i, count := range other.Latencies {
 		c.Latencies[i] += bounded(count, requests)

@@ -57,6 +57,8 @@ type Verdict struct {
 	Settings string `json:"settings,omitempty"`
 	// Tally is set while [Settings.Tally] is.
 	Tally Tally `json:"tally,omitzero"`
+	// ServesBodies is true if the server has ever answered a request with a body successfully. Polls are then not its work.
+	ServesBodies bool `json:"servesBodies,omitempty"`
 	// Recent is how the server's latest requests have ended.
 	Recent Recent `json:"recent,omitzero"`
 }

@@ -54,6 +54,22 @@ func TestATallyLeavesOutTheRequestsThatBeganBeforeIt(t *testing.T) {
 	assert.Equal(t, []int64{1, 0}, []int64{r.Tally().Polls.Requests, r.Tally().Polls.InFlight})
 }
 
+func TestOneSlowSuccessHidesNoOverdueRequest(t *testing.T) {
+	end := make(chan struct{})
+	r := newRig(t, agentapi.Proxy{}, func(w http.ResponseWriter, r *http.Request) {
+		streamUntil(map[string]chan struct{}{"slow": end}[r.URL.RawQuery])(w, r)
+	})
+	r.Configure(agentapi.Settings{Tally: "1"})
+	readUntil(r.send("GET /stream?slow HTTP/1.1\r\nHost: llm\r\n\r\n"), "first")
+	readUntil(r.send(getStream), "first")
+	for range 100 {
+		r.post(t.Context(), "/", "")
+	}
+	close(end)
+	r.awaitMetric(`modelkeel_agent_requests_total{status="2xx"} 101`)
+	assert.EqualValues(t, 1, r.Tally().Polls.Overdue)
+}
+
 func TestTheStablePodServesWhileTheCanaryIsAtItsLimit(t *testing.T) {
 	for _, request := range []string{"GET / HTTP/1.1\r\nHost: llm\r\n\r\n", "POST / HTTP/1.1\r\nHost: llm\r\nContent-Length: 2\r\n\r\n{}"} {
 		stable, canary := newCanary(t, 100, streamUntil(nil))

@@ -135,11 +135,11 @@ func (w *serverWait) resume() {
 }
 
 // progress is called for data after the first of a reply, and for the end of a successful one.
-// A poll that is slow may still come from the HTTP layer, so for the other paths it counts only if it streams events.
+// Only an engine generates events. Any other reply may come from the HTTP layer, unless it was to a body on a busy path.
 func (w *serverWait) progress(isEvent bool) {
 	w.update(func(h *hangDetector, now time.Time) {
 		w.path.lastProgress = now
-		forAll := (isEvent || !w.key.isPoll) && now.Sub(w.path.busySince) >= min(workTime, h.timeout/2)
+		forAll := isEvent || !w.key.isPoll && now.Sub(w.path.busySince) >= min(workTime, h.timeout/2)
 		if forAll {
 			h.lastProgress = now
 		}

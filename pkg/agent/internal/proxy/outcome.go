@@ -42,7 +42,7 @@ func (e *exchange) outcome() outcome {
 		return ofStatus(http.StatusBadRequest)
 	case e.status == 0:
 		return canceled
-	case e.complete && said.Unfinished:
+	case e.complete && e.status == http.StatusOK && (said.Unfinished || said.Empty && !e.isPoll):
 		return broken
 	case e.complete, e.clientHasLeft() && (said.Finished || e.status >= http.StatusBadRequest):
 		return ofStatus(e.status)

@@ -40,6 +40,7 @@ func TestTheMetricsTheLogAndTheTallyJudgeAStreamAlike(t *testing.T) {
 		{"/", token + failure + done, "error", 1, 0, 1},
 		{"/open", token + failure, "error", 1, 0, 1},
 		{"/", token, "broken", 1, 0, 1},
+		{"/", ":\n\n", "broken", 1, 0, 1},
 		{"/open", token, "canceled", 1, 1, 0},
 	} {
 		r := newRig(t, agentapi.Proxy{AccessLog: true}, echoEvents)
@@ -54,7 +55,7 @@ func TestTheMetricsTheLogAndTheTallyJudgeAStreamAlike(t *testing.T) {
 		assert.Contains(t, <-r.log, fmt.Sprintf(`"outcome":%q`, c.outcome))
 		tally := r.Tally()
 		assert.Equal(t, []int64{1, c.errors, c.canceled}, []int64{tally.Requests, tally.Errors, tally.Canceled}, c)
-		assert.Equal(t, c.errors == 0, tally.ServesBodies, c)
+		assert.Equal(t, c.errors == 0, r.ServesBodies(), c)
 		assert.Equal(t, agentapi.Recent{WithBody: agentapi.Failures{Requests: 1, Failed: c.failed}}, r.Recent(), c)
 	}
 }

@@ -148,6 +148,9 @@ func (p *Proxy) Hung() bool { return p.hang.check() }
 // Recent returns how the server's latest requests have ended.
 func (p *Proxy) Recent() agentapi.Recent { return p.recent.read() }
 
+// ServesBodies reports whether the server has ever answered a request with a body successfully.
+func (p *Proxy) ServesBodies() bool { return p.tally.servesBodies.Load() }
+
 // Load returns a reading of the requests in flight.
 func (p *Proxy) Load() agentapi.Load { return p.load.read() }
 

@@ -2,6 +2,7 @@ package proxy
 
 import (
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -16,7 +17,7 @@ type tally struct {
 	name        string
 	work, polls tallyPart
 	// servesBodies outlasts the tallies, since a step may see only polls for a long time.
-	servesBodies bool
+	servesBodies atomic.Bool
 	// relayed counts the relayed connections. relays are the open ones, which may last for days, so each new tally counts them again.
 	relayed, relays int64
 }
@@ -25,8 +26,9 @@ type tally struct {
 type tallyPart struct {
 	counts agentapi.Counts
 	// inFlight is nil until a tally has begun.
-	inFlight       map[*exchange]struct{}
-	longestSuccess time.Duration
+	inFlight map[*exchange]struct{}
+	// durations counts the successes by the bucket of their whole time.
+	durations [agentapi.LatencyBuckets]int64
 }
 
 func (t *tally) configure(name string) {
@@ -59,7 +61,9 @@ func (t *tally) begin(e *exchange) {
 func (t *tally) end(e *exchange, how outcome, took time.Duration) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.servesBodies = t.servesBodies || !e.isPoll && !how.isError
+	if !e.isPoll && !how.isError {
+		t.servesBodies.Store(true)
+	}
 	part := t.partOf(e)
 	if _, begunInTally := part.inFlight[e]; !begunInTally {
 		return
@@ -69,12 +73,15 @@ func (t *tally) end(e *exchange, how outcome, took time.Duration) {
 	if how == canceled {
 		part.counts.Canceled++
 	}
+	if how.isServersFault {
+		part.counts.Faults++
+	}
 	if how.isError {
 		part.counts.Errors++
 		return
 	}
 	part.counts.Latencies[agentapi.LatencyBucket(e.firstByte)]++
-	part.longestSuccess = max(part.longestSuccess, took)
+	part.durations[agentapi.LatencyBucket(took)]++
 }
 
 func (t *tally) beginRelay() {
@@ -93,11 +100,11 @@ func (t *tally) endRelay() {
 func (t *tally) read() agentapi.Tally {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return agentapi.Tally{Name: t.name, Counts: t.work.read(), Polls: t.polls.read(), ServesBodies: t.servesBodies, Relayed: t.relayed, Judged: true}
+	return agentapi.Tally{Name: t.name, Counts: t.work.read(), Polls: t.polls.read(), Relayed: t.relayed, Judged: true}
 }
 
 func (p *tallyPart) read() agentapi.Counts {
-	counts, due := p.counts, time.Now().Add(-2*p.longestSuccess)
+	counts, due := p.counts, time.Now().Add(-2*p.usualDuration())
 	for e := range p.inFlight {
 		counts.InFlight++
 		if e.began.Before(due) {
@@ -105,4 +112,16 @@ func (p *tallyPart) read() agentapi.Counts {
 		}
 	}
 	return counts
+}
+
+// usualDuration returns what nine in ten successes have taken at most, or 0 if there are none.
+func (p *tallyPart) usualDuration() time.Duration {
+	left := p.counts.Requests - p.counts.Errors
+	allowed := left / 10
+	for bucket, count := range p.durations {
+		if left -= count; count > 0 && left <= allowed {
+			return agentapi.LatencyBound(bucket)
+		}
+	}
+	return 0
 }

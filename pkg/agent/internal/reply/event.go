@@ -23,6 +23,9 @@ const (
 // kindsByName has the events that OpenAI's Responses API and Anthropic's Messages API name.
 var kindsByName = map[string]eventKind{
 	"ping": emptyEvent, "error": errorEvent, "response.failed": errorEvent,
+	// These follow the first event before anything is generated.
+	"response.queued": emptyEvent, "response.in_progress": emptyEvent, "response.output_item.added": emptyEvent,
+	"response.content_part.added": emptyEvent, "content_block_start": emptyEvent,
 	"message_start": firstEvent, "response.created": firstEvent,
 	"message_stop": lastEvent, "response.completed": lastEvent, "response.incomplete": lastEvent,
 }
@@ -31,8 +34,8 @@ var kindsByName = map[string]eventKind{
 type event struct {
 	named eventKind
 	data  []byte
-	// hasBareText is true if a line was no field of an event.
-	hasBareText bool
+	// counted is true if a part of the event has counted as a piece of the reply.
+	counted bool
 }
 
 // addField takes one line of a server-sent event. A comment is a field without a name.
@@ -46,8 +49,8 @@ func (e *event) addField(line []byte) {
 	case "error": // llama.cpp sent its errors so until 2025.
 		e.named = errorEvent
 	case "", "id", "retry":
-	default:
-		e.hasBareText = true
+	default: // Bare text is no field, but its client may take it for one.
+		e.data = appendBounded(e.data, line)
 	}
 }
 
@@ -55,9 +58,9 @@ func (e *event) kind() eventKind {
 	switch data := bytes.TrimSpace(e.data); {
 	case e.named != unnamed:
 		return e.named
-	case len(data) == 0 && !e.hasBareText:
+	case len(data) == 0:
 		return emptyEvent
-	case isSet(data, `"error"`):
+	case isSet(data, `"error"`), bytes.HasPrefix(finishReason(data), []byte(`"error"`)), bytes.HasPrefix(finishReason(data), []byte(`"abort"`)):
 		return errorEvent
 	case string(data) == "[DONE]", isSet(data, `"done"`), isSet(data, `"stop"`): // OpenAI's API, Ollama's and llama.cpp's
 		return lastEvent
@@ -65,10 +68,15 @@ func (e *event) kind() eventKind {
 	return dataEvent
 }
 
+// finishReason returns the text from the first choice's finish_reason on, or nil.
+func finishReason(data []byte) []byte {
+	_, rest, _ := bytes.Cut(data, []byte(`"finish_reason"`))
+	return valueIn(rest)
+}
+
 // promisesMore reports whether an event says that it is not the last, as those of OpenAI's API, Ollama's and llama.cpp's do.
 func promisesMore(data []byte) bool {
-	_, reason, hasReason := bytes.Cut(data, []byte(`"finish_reason"`))
-	return hasReason && bytes.HasPrefix(valueIn(reason), []byte("null")) ||
+	return bytes.HasPrefix(finishReason(data), []byte("null")) ||
 		bytes.HasPrefix(topLevelValue(data, `"done"`), []byte("false")) || bytes.HasPrefix(topLevelValue(data, `"stop"`), []byte("false"))
 }
 

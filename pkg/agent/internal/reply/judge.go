@@ -30,6 +30,8 @@ type Result struct {
 	Finished bool
 	// Unfinished is true if a stream has said that more follows, and nothing did. On its /v1 paths, that is all that shows of a failure of Ollama.
 	Unfinished bool
+	// Empty is true if a stream of server-sent events has had no data.
+	Empty bool
 }
 
 // format is how a body is divided into events.
@@ -87,8 +89,8 @@ func (j *Judge) Scan(chunk []byte) (progress bool) {
 	for j.format != opaque && len(chunk) > 0 {
 		chunk = j.scanLine(chunk)
 	}
-	if j.unended {
-		j.pieces++
+	if j.unended && j.event.named == unnamed {
+		j.pieces, j.event.counted = j.pieces+1, true
 	}
 	return j.pieces > max(before, 1)
 }
@@ -146,7 +148,7 @@ func (j *Judge) endEvent() {
 	case dataEvent:
 		j.lastData, data = data, j.lastData
 	}
-	if kind != emptyEvent && kind != errorEvent {
+	if kind != emptyEvent && kind != errorEvent && !j.event.counted {
 		j.pieces++
 	}
 	j.event, j.unended = event{data: data[:0]}, false
@@ -160,6 +162,7 @@ func (j *Judge) End(header http.Header) Result {
 	j.endLine()
 	j.endEvent()
 	j.result.Unfinished = !j.result.Finished && (j.result.Unfinished || promisesMore(j.lastData))
+	j.result.Empty = j.format == serverSentEvents && j.lastData == nil && !j.result.Finished && !j.result.Unfinished && j.result.Fault == NoFault
 	switch status := cmp.Or(header.Get("Grpc-Status"), header.Get(http.TrailerPrefix+"Grpc-Status")); {
 	case status == "" || status == "0":
 	case slices.Contains(clientCodes, status):

@@ -63,6 +63,9 @@ var streams = map[string]struct {
 	"Ollama's error":             {ndjson, ollamaLine + `{"error":"unexpected EOF"}`, Result{Fault: ServerFault, Unfinished: true}},
 	"Ollama giving up":           {ndjson, ollamaLine, cut},
 	"a nested done":              {ndjson, `{"arguments":{"done":true}}` + "\n" + `{"arguments":{"done":false}}` + "\n", Result{}},
+	"a bare error":               {sse, `{"error": "oom"}`, failed},
+	"an aborted choice":          {sse, `data: {"choices":[{"finish_reason":"abort"}]}` + "\n\n", failed},
+	"only comments":              {sse, ":\n\n", Result{Empty: true}},
 	"no stream":                  {"application/json", `{"error": "a label"}` + "\n", Result{}},
 }
 
@@ -106,6 +109,14 @@ func TestOnlyDataAfterTheFirstIsProgress(t *testing.T) {
 	}
 	assert.True(t, j.Scan([]byte(token)))
 
+	for _, opening := range [][]string{
+		{token[:9], token[9:]},
+		{"event: response.created\ndata: " + long, long, "\n\n", "event: response.in_progress\ndata: {}\n\n"},
+	} {
+		j := NewJudge(http.Header{"Content-Type": {sse}})
+		assert.False(t, slices.ContainsFunc(opening, func(chunk string) bool { return j.Scan([]byte(chunk)) }), opening[0])
+	}
+
 	for _, contentType := range []string{sse, ndjson, "text/plain"} {
 		for _, text := range []string{"word", "line\n", "paragraph\n\n", "data: no end\n"} {
 			j := NewJudge(http.Header{"Content-Type": {contentType}})
@@ -135,7 +146,7 @@ func FuzzJudge(f *testing.F) {
 		require.Equal(t, want, got)
 		require.Equal(t, original, body)
 		require.LessOrEqual(t, max(cap(whole.line), cap(whole.event.data), cap(whole.lastData)), 2*maxEventBytes)
-		if !bytes.Contains(body, []byte("error")) && !bytes.Contains(body, []byte("response.failed")) {
+		if !bytes.Contains(body, []byte("error")) && !bytes.Contains(body, []byte("response.failed")) && !bytes.Contains(body, []byte("abort")) {
 			require.Equal(t, NoFault, got.Fault)
 		}
 	})

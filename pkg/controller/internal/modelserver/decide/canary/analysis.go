@@ -56,10 +56,12 @@ func whyNotProven(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) 
 		return "it cannot pass until the canary has answered a request without an error"
 	case lacksComparison(spec, canary, stable) && stable.Requests < enough:
 		return fmt.Sprintf("it cannot pass until the stable pods have answered %d requests to compare with, and they have answered %d", enough, stable.Requests)
+	case spec.MaxLatencyRatio > 0 && min(timed(canary), timed(stable)) < enough:
+		return fmt.Sprintf("it cannot pass until the running pods of each side have timed %d replies, for maxLatencyRatio", enough)
 	case !isAsGood(errorsOf(canary), errorsOf(stable), margin):
 		return "it cannot pass or fail until more requests tell the two sides apart: " + compareErrors(spec, canary, stable)
 	case !isAsGood(withOverdue(canary), withOverdue(stable), margin):
-		return fmt.Sprintf("it cannot pass while the canary leaves %d requests unfinished for over twice as long as its slowest reply took", canary.Overdue)
+		return fmt.Sprintf("it cannot pass while the canary leaves %d requests unfinished for over twice as long as most replies take", canary.Overdue)
 	}
 	return ""
 }
@@ -68,7 +70,16 @@ func whyNotProven(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) 
 // Few errors need no comparison: they are within the margin even if the stable pods make none.
 func lacksComparison(spec v1alpha1.CanaryAnalysis, canary, stable agentapi.Counts) bool {
 	compares := spec.MaxLatencyRatio > 0 || errorsOf(canary).rate() > errorMargin(spec)
-	return compares && (stable.Requests < minRequests(spec) || !isAsGood(errorsOf(canary), errorsOf(stable), errorMargin(spec)))
+	return compares && (stable.Requests-stable.Errors < minRequests(spec) && spec.MaxLatencyRatio > 0 || stable.Requests < minRequests(spec) ||
+		!isAsGood(errorsOf(canary), errorsOf(stable), errorMargin(spec)))
+}
+
+// timed returns how many latencies are known. Those of a pod go with that pod.
+func timed(c agentapi.Counts) (replies int64) {
+	for _, count := range c.Latencies {
+		replies += count
+	}
+	return replies
 }
 
 func minRequests(spec v1alpha1.CanaryAnalysis) int64 { return int64(max(spec.MinRequests, 1)) }
@@ -145,10 +156,7 @@ func bestFit(canary, stable sample, gap float64) float64 {
 // medianBounds returns what the median time to the first byte is above, and what it is at most, beyond chance. A bound that is not known is 0.
 // Each bucket's end is tested against the hypothesis that half of all requests are that fast.
 func medianBounds(t agentapi.Counts) (above, atMost time.Duration) {
-	var faster sample
-	for _, count := range t.Latencies {
-		faster.trials += float64(count)
-	}
+	faster := sample{trials: float64(timed(t))}
 	for bucket, count := range t.Latencies[:agentapi.LatencyBuckets-1] { // The last has no end.
 		faster.hits += float64(count)
 		switch {

@@ -172,3 +172,11 @@ func TestAStepPassesOnlyOnEvidence(t *testing.T) {
 		assert.Regexp(t, c.want, whyNotProven(v1alpha1.CanaryAnalysis{MinRequests: 20}, c.canary, c.stable))
 	}
 }
+
+func TestLatencyIsNotSkippedWhenItsPodsHaveGone(t *testing.T) {
+	spec, carried := v1alpha1.CanaryAnalysis{MinRequests: 20, MaxLatencyRatio: 2}, agentapi.Counts{Requests: 21}
+	carried.Latencies[0] = 7
+	assert.Contains(t, whyNotProven(spec, carried, carried), "timed 20 replies")
+	carried.Latencies[0] = 20
+	assert.Empty(t, whyNotProven(spec, carried, carried))
+}

@@ -14,21 +14,23 @@ import (
 // counts are the requests of each side in a step.
 type counts struct {
 	canary, stable agentapi.Counts
-	// comparable is the canary's side as the stable pods' agents would count it. Only that can show it to be worse.
+	// comparable is the canary's side without the errors that the stable side could not have as well. Only that can show it to be worse.
 	comparable agentapi.Counts
+	// canaryPolls and stablePolls are left out of the others. They can fail a canary, but not pass it.
+	canaryPolls, stablePolls agentapi.Counts
 	// onlyRelayed is true if there are connections that cannot be judged, and no requests.
 	onlyRelayed bool
 }
 
 // tallySum is the sum of some pods' tallies.
 type tallySum struct {
-	work, polls                    agentapi.Counts
-	servesBodies, relays, unjudged bool
+	work, polls      agentapi.Counts
+	relays, unjudged bool
 }
 
 func (s *tallySum) add(t agentapi.Tally) {
 	s.work, s.polls = s.work.Plus(t.Counts), s.polls.Plus(t.Polls)
-	s.servesBodies, s.relays, s.unjudged = s.servesBodies || t.ServesBodies, s.relays || t.Relayed > 0, s.unjudged || !t.Judged
+	s.relays, s.unjudged = s.relays || t.Relayed > 0, s.unjudged || !t.Judged
 }
 
 func (s *tallySum) counted(onlyWithBody bool) agentapi.Counts {
@@ -40,8 +42,12 @@ func (s *tallySum) counted(onlyWithBody bool) agentapi.Counts {
 
 // count adds up what each side's proxies have counted in this step, and writes that into the status.
 func (c *canary) count(status *v1alpha1.CanaryStatus) counts {
+	if c.standsIn { // Its few pods have all requests now, and no stable pod to be compared with. The tallies begin again afterwards.
+		status.Carried = v1alpha1.CarriedCounts{Canary: status.Canary, Stable: status.Stable}
+		return counts{}
+	}
 	canary, stable := c.tallies(status)
-	if !status.OnlyWithBody && (canary.servesBodies || stable.servesBodies) {
+	if !status.OnlyWithBody && c.servesBodies() {
 		status.OnlyWithBody = true
 		status.Canary, status.Stable = v1alpha1.RequestCounts{}, v1alpha1.RequestCounts{}
 		if status.Carried != (v1alpha1.CarriedCounts{}) { // Those were polls. Without them the tallies get another name, and begin again.
@@ -62,19 +68,39 @@ func (c *canary) count(status *v1alpha1.CanaryStatus) counts {
 	}
 	status.Canary, status.Stable = toStatus(n.canary), toStatus(n.stable)
 
-	got := n.canary.Requests + n.canary.InFlight
-	if got == 0 || n.canary.Requests > n.canary.Canceled {
+	if !n.isUnanswered() {
 		status.UnansweredSince = nil
 	} else if status.UnansweredSince == nil {
 		status.UnansweredSince = new(metav1.NewTime(c.Now.Truncate(time.Second)))
 	}
-	n.onlyRelayed = (canary.relays || stable.relays) && got+n.stable.Requests+n.stable.InFlight == 0
-	n.comparable = n.canary
-	if stable.unjudged {
+	n.onlyRelayed = (canary.relays || stable.relays) && n.canary.Requests+n.canary.InFlight+n.stable.Requests+n.stable.InFlight == 0
+	switch {
+	case stable.unjudged:
 		n.comparable = canary.counted(false)
 		n.comparable.Errors, n.comparable.Canceled = n.comparable.Errors-n.comparable.Canceled, 0
+	case c.byClient(): // The sides have different clients, so the clients' own mistakes do not cancel out.
+		n.comparable = n.canary
+		n.comparable.Errors, n.comparable.Canceled = n.canary.Faults, 0
+	default:
+		n.comparable, n.canaryPolls, n.stablePolls = n.canary, canary.polls, stable.polls
 	}
 	return n
+}
+
+// isUnanswered reports whether the canary has got requests and has finished none. One canceled request says too little, and so do streams that last as long on the stable side.
+func (n counts) isUnanswered() bool {
+	finishedNone := func(c agentapi.Counts) bool { return c.Requests == c.Canceled && (c.InFlight > 0 || c.Canceled > 1) }
+	return finishedNone(n.canary) && !finishedNone(n.stable)
+}
+
+// servesBodies does not wait for the status to say so, or the first tallies could still count polls.
+func (c *canary) servesBodies() bool {
+	for _, report := range c.Agents {
+		if report.Verdict != nil && report.Verdict.ServesBodies {
+			return true
+		}
+	}
+	return c.Server.Status.ServesBodies
 }
 
 // tallies returns each side's sum in this step. At a weight of 100, the stable pods still have the step before.

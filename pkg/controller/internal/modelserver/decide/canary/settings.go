@@ -28,7 +28,10 @@ func (c *canary) settings() map[types.UID]agentapi.Settings {
 		case manifest.Role(pod) == v1alpha1.RoleStable:
 			byPod[pod.UID] = stable
 		case status != nil && c.isOwn(pod):
-			settings := agentapi.Settings{Tally: tallyName(status), StandsIn: c.standsIn}
+			settings := agentapi.Settings{Tally: tallyName(status)}
+			if c.standsIn {
+				settings = agentapi.Settings{StandsIn: true}
+			}
 			settings.Checks, settings.AwaitChecks = c.checksFor(pod)
 			byPod[pod.UID] = settings
 		case c.standsIn && c.isOwn(pod):

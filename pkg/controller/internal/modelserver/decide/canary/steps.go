@@ -74,7 +74,8 @@ func (c *canary) next(failures []cause.Cause) Next {
 	status.Checked = status.Checked || len(c.spec.Checks) > 0 && c.readyPods() > 0
 	failure := cmp.Or(c.failedCheck(), c.hang())
 	if status.Weight > 0 { // Before that, the canary has only the requests of those who try it out.
-		failure = cmp.Or(failure, whyWorse(c.spec.Analysis, counted.comparable, counted.stable))
+		failure = cmp.Or(failure, whyWorse(c.spec.Analysis, counted.comparable, counted.stable),
+			whyWorse(v1alpha1.CanaryAnalysis{MaxErrorPercent: c.spec.Analysis.MaxErrorPercent}, counted.canaryPolls, counted.stablePolls))
 	}
 	switch {
 	case failure != "":

@@ -147,6 +147,7 @@ func (d *Diagnosis) Status(later Later) v1alpha1.ModelServerStatus {
 		ReadyReplicas:      d.replicas.ready,
 		ReplicaSummary:     fmt.Sprintf("%d/%d", d.replicas.ready, d.desiredReplicas()),
 		Canary:             later.Canary,
+		ServesBodies:       d.Server.Status.ServesBodies || slices.ContainsFunc(d.Pods, func(p Pod) bool { return p.Agent.Verdict != nil && p.Agent.Verdict.ServesBodies }),
 		Selector:           d.selector(),
 		URL:                d.URL,
 		LatestRevision:     d.LatestRevision,

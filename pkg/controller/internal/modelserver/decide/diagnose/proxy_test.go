@@ -88,6 +88,16 @@ func TestAnUndecidedCanaryStallsItsServerAndIsNoFailure(t *testing.T) {
 	assert.Empty(t, d.Failures)
 }
 
+func TestThatAServerServesBodiesOutlastsItsPods(t *testing.T) {
+	in := input(t, "serving")
+	in.Pods[0].Agent = says(true, good)
+	in.Pods[0].Agent.Verdict.ServesBodies = true
+	in.Server.Status, _ = statusOf(in)
+	in.Pods = nil
+	status, _ := statusOf(in)
+	assert.True(t, status.ServesBodies)
+}
+
 func TestRequestsFailingGoesByAllStablePodsTogether(t *testing.T) {
 	in := input(t, "serving", "serving")
 	warns := func(first, second agentapi.Failures) bool {

@@ -83,8 +83,28 @@ func TestPollsCountOnlyForAServerThatAnswersNoBodies(t *testing.T) {
 		w := inStep(t, oneStep, 5*time.Minute)
 		w.count("stable", 0, 0)
 		w.count("canary", 0, 0)
-		w.tally("canary").Polls.Requests, w.tally("stable").ServesBodies = 100, servesBodies
+		w.tally("canary").Polls.Requests, w.Server.Status.ServesBodies = 100, servesBodies
 		assert.Equal(t, want, w.plan().Canary.Phase)
+	}
+}
+
+func TestPollsCanFailACanary(t *testing.T) {
+	w := inStep(t, oneStep, 5*time.Minute)
+	w.count("stable", 180, 0)
+	w.count("canary", 20, 0)
+	w.Server.Status.ServesBodies, w.tally("stable").Polls.Requests, w.tally("canary").Polls = true, 900, agentapi.Counts{Requests: 100, Errors: 100}
+	assert.Contains(t, w.plan().Canary.Message, "the canary failed 100 of 100")
+}
+
+func TestNeitherOneCancelNorStreamsThatLastOnBothSidesFailACanary(t *testing.T) {
+	for _, sides := range [][2]agentapi.Counts{{{Requests: 1, Errors: 1, Canceled: 1}, {Requests: 9}}, {{InFlight: 3}, {InFlight: 27}}} {
+		w := inStep(t, oneStep, 0)
+		w.count("canary", 0, 0)
+		w.count("stable", 0, 0)
+		w.tally("canary").Counts, w.tally("stable").Counts = sides[0], sides[1]
+		w.settle()
+		w.Now = w.Now.Add(stepDeadline)
+		assert.True(t, w.plan().next.Undecided)
 	}
 }
 
@@ -96,7 +116,7 @@ func TestCarriedPollsAreDroppedOnceTheServerAnswersABody(t *testing.T) {
 	clear(w.Agents)
 	require.EqualValues(t, 100, w.settle().Canary.Carried.Canary.Requests)
 	w.count("stable", 1, 0)
-	w.tally("stable").ServesBodies, w.Now = true, w.Now.Add(5*time.Minute)
+	w.Agents["stable"].Verdict.ServesBodies, w.Now = true, w.Now.Add(5*time.Minute)
 	assert.Contains(t, w.settle().Canary.Message, "it has answered 0")
 }
 
@@ -168,7 +188,8 @@ func TestASleepingServerWithoutChecksStartsNoPod(t *testing.T) {
 
 func TestACanaryWithAWeightStandsInForFailedStablePodsAndIsNotPromotedByThat(t *testing.T) {
 	w := inStep(t, withActivator+oneStep, time.Hour)
-	w.count("canary", 1000, 0)
+	w.count("stable", 900, 0)
+	w.count("canary", 1000, 500) // It is overloaded.
 	w.blockStable(v1alpha1.ReasonModelTampered, 0)
 	w.LiveExtras.WithRole(v1alpha1.RoleCanary).Services()[0].Spec.ClusterIP = "192.0.2.2"
 	assert.Equal(t, "192.0.2.2:80", w.plan().byCanary.StandIn)
@@ -218,6 +239,13 @@ func TestWithSessionAffinityTheWeightIsAShareOfClients(t *testing.T) {
 	assert.True(t, w.settings(w.plan(), "stable").ByClient)
 	assert.Equal(t, corev1.ServiceAffinityClientIP, w.LiveExtras.Services()[0].Spec.SessionAffinity)
 	assert.Contains(t, w.plan().Canary.Message, "10% of the clients")
+
+	w.Now = w.Now.Add(5 * time.Minute)
+	w.count("stable", 900, 0)
+	w.count("canary", 100, 40)
+	assert.Equal(t, v1alpha1.CanaryPhaseRunning, w.plan().Canary.Phase, "one client may have a wrong key")
+	w.tally("canary").Faults = 40
+	assert.True(t, w.plan().next.Failed())
 }
 
 func TestACheckWaitsForItsTokenWhichOnlyTheCanarysAgentGets(t *testing.T) {
