@@ -1,0 +1,53 @@
+package balance
+
+import (
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/prompt"
+)
+
+// A pod is clearly busier than the least busy one if it has more requests by over busierBy, and by over a busierShare of that pod's.
+// A server that batches its requests never queues them, and only gets slower, so its times to the first token do not show this.
+const (
+	busierBy    = 3
+	busierShare = 4
+)
+
+type choice struct {
+	pod      *pod
+	why      Reason
+	uncached int32
+}
+
+// choose returns the pod that is expected to give the first token soonest, among the least busy one and those that have a part of the prompt.
+// It finds none if all are full. If no pod takes requests at all, the request stays.
+func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
+	length := prompt.Bytes(w.Blocks)
+	if len(s.open) == 0 {
+		return choice{w.asker, ByLoad, length}, true
+	}
+	known := s.index.lookUp(w.Blocks)
+	least := s.open[0]
+	// Staying saves a hop. But new prompts go to the pods in turn, or one gateway connection would fill one pod's cache.
+	mayStay := w.asker.Available && !w.asker.isFull() && w.asker.name != w.Failed
+	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && length-known.common <= ShortPrompt) {
+		least = w.asker
+	}
+	if least.isFull() {
+		return choice{}, false
+	}
+	best := choice{least, ByLoad, length - known.cachedBy(least)}
+	soonest := s.speeds.firstToken(least.load(), best.uncached)
+	for _, holder := range known.holders {
+		p, uncached := holder.pod, length-holder.bytes
+		clearlyBusier := p.load()-least.load() > max(busierBy, least.load()/busierShare)
+		if p.place < 0 && (p != w.asker || !mayStay) || p.isFull() || clearlyBusier {
+			continue
+		}
+		if wait := s.speeds.firstToken(p.load(), uncached); wait < soonest {
+			best, soonest = choice{p, ByPrompt, uncached}, wait
+		}
+	}
+	return best, true
+}
+
+// ShortPrompt is a length that any pod computes in next to no time.
+const ShortPrompt = 256
