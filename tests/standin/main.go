@@ -33,6 +33,7 @@ func main() {
 	streaming := flag.String("stream-until", "", "file whose appearance ends the reply of /stream")
 	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
 	encrypts := flag.Bool("tls", false, "speak TLS, with a certificate that no client trusts")
+	engineConfig := engineFlags()
 	flag.Parse()
 
 	if *await != "" {
@@ -72,7 +73,11 @@ func main() {
 		fmt.Fprintln(w, answer+os.Getenv("SUFFIX"))
 	})
 	generated, engine := answer+os.Getenv("SUFFIX"), &fault{kind: *failure}
-	http.HandleFunc("POST /v1/chat/completions", withKey(*key, generate(llamaChat, generated, engine)))
+	chat := generate(llamaChat, generated, engine)
+	if engineConfig.Slots > 0 {
+		chat = newEngine(*engineConfig)
+	}
+	http.HandleFunc("POST /v1/chat/completions", withKey(*key, chat))
 	http.HandleFunc("POST /api/generate", withKey(*key, generate(ollamaGenerate, generated, engine)))
 	http.HandleFunc("POST /session", withKey(*key, sessions(generated)))
 	http.HandleFunc("GET /v1/models", listModels)
