@@ -86,7 +86,10 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	if len(config.Models) > 0 { // The proxy then stays closed until the tracker has had a result.
 		options.Digests = func() []string { return loadedDigests(tracker.Verdict()) }
 	}
-	proxy := startProxy(ctx, config, options, log)
+	proxy, err := startProxy(ctx, config, options, log)
+	if err != nil {
+		return err
+	}
 	defer proxy.close()
 	if len(config.Gates) > 0 || config.Proxy != nil {
 		go limits.adjustGoMemory(ctx, gate.Connections, proxy.connections)

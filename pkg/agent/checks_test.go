@@ -82,7 +82,8 @@ func TestTheVerdictHasEnoughOfAFailedReplyToRedactASecretThatBeginsInTheQuotedPa
 	dir := t.TempDir()
 	config := agentapi.Config{StateDir: dir, Proxy: &agentapi.Proxy{Target: int32(server.Listener.Addr().(*net.TCPAddr).Port), SettingsFile: dir + "/settings"}}
 	require.NoError(t, os.WriteFile(config.Proxy.SettingsFile, []byte(`{"checks": [{"name": "a", "path": "/", "expect": "Paris", "timeout": 60000000000}]}`), 0o600))
-	p := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	p, err := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
 
 	require.Eventually(t, func() bool { return p.addTo(agentapi.Verdict{}).FailedCheck != "" }, time.Minute, 5*time.Millisecond)
 	verdict := p.addTo(agentapi.Verdict{})
@@ -98,7 +99,8 @@ func TestTheProxyKeepsItsPodOutUntilItsChecksPassAndOnceItHasBeenStoppingForAWhi
 	config := agentapi.Config{StateDir: dir, Proxy: &agentapi.Proxy{Target: int32(server.Listener.Addr().(*net.TCPAddr).Port), SettingsFile: dir + "/settings"}}
 	require.NoError(t, os.WriteFile(config.Proxy.SettingsFile, []byte(`{"awaitChecks": true}`), 0o600))
 	require.NoError(t, Run(t.Context(), []string{agentapi.ArgStopping, dir})) // The hook of an earlier run of the agent.
-	p := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	p, err := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
 	ready := func() bool { return p.addTo(agentapi.Verdict{Ready: true}).Ready }
 	assert.False(t, ready())
 	assert.Zero(t, p.stoppingSince())

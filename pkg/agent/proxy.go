@@ -45,20 +45,26 @@ type checksState struct {
 }
 
 // startProxy returns a closed proxy that follows its settings until ctx ends.
-func startProxy(ctx context.Context, config agentapi.Config, opts proxy.Options, log *slog.Logger) *podProxy {
+func startProxy(ctx context.Context, config agentapi.Config, opts proxy.Options, log *slog.Logger) (*podProxy, error) {
 	if config.Proxy == nil {
-		return nil
+		return nil, nil
 	}
-	opts.Proxy, opts.Log = *config.Proxy, log
-	p := &podProxy{Proxy: proxy.New(opts), config: opts.Proxy, stoppingMarker: filepath.Join(config.StateDir, markerStopping), log: log}
+	opts.Proxy, opts.StateDir, opts.Log = *config.Proxy, config.StateDir, log
+	inner, err := proxy.New(opts)
+	if err != nil {
+		return nil, err
+	}
+	p := &podProxy{Proxy: inner, config: opts.Proxy, stoppingMarker: filepath.Join(config.StateDir, markerStopping), log: log}
 	_ = os.Remove(p.stoppingMarker) // The hook also runs if only the agent's container is stopped.
 	p.readSettings(ctx)             // A canary must know that it is one before the first probe.
 	go func() {
 		for tick := time.Tick(settingsPeriod); ctx.Err() == nil; <-tick {
 			p.readSettings(ctx)
+			p.ReportState()
 		}
 	}()
-	return p
+	go p.watchReadiness(ctx, os.Getenv(agentapi.EnvPodIP))
+	return p, nil
 }
 
 func (p *podProxy) readSettings(ctx context.Context) {
@@ -111,6 +117,8 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	stopping := p.stoppingSince()
 	hasLeft := !stopping.IsZero() && time.Since(stopping) >= p.config.StopDelayOrDefault()
 	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft
+	v.PeerKey, v.Isolated = p.Membership()
+	v.PassesOn = !v.Ready && p.PassesOn()
 	return v
 }
 

@@ -55,6 +55,10 @@ type Proxy struct {
 	CutConnections bool `json:"cutConnections,omitempty"`
 	DigestHeader   bool `json:"digestHeader,omitempty"`
 	AccessLog      bool `json:"accessLog,omitempty"`
+	// Balancing is empty for Auto.
+	Balancing      string `json:"balancing,omitempty"`
+	AffinityHeader string `json:"affinityHeader,omitempty"`
+	MaxConcurrency int32  `json:"maxConcurrency,omitempty"`
 	// SettingsFile has [Settings] as JSON, or is empty. It changes while the agent runs.
 	SettingsFile string `json:"settingsFile"`
 	// Activator is set in the activator's pod.
@@ -90,6 +94,10 @@ type Settings struct {
 	AwaitChecks bool `json:"awaitChecks,omitempty"`
 	// Checks keep a canary pod out of service until they have passed.
 	Checks []Check `json:"checks,omitempty"`
+
+	// Roster is set while the pod has peers, and so are Probes.
+	Roster Roster  `json:"roster,omitzero"`
+	Probes []Probe `json:"probes,omitempty"`
 }
 
 // SettingsVersion identifies the text of some [Settings]. It is empty if that is.
@@ -115,7 +123,7 @@ type Check struct {
 	TokenEnv string `json:"tokenEnv,omitempty"`
 }
 
-// Load is the answer of [PathLoad]. It counts the requests that the pod's own server has or, in the activator, those that wait.
+// Load is the answer of [PathLoad]. It counts the requests that the pod's own server has, and those that wait in the pod for a server.
 type Load struct {
 	PodUID   string `json:"podUID"`
 	InFlight int64  `json:"inFlight"`

@@ -34,8 +34,8 @@ func (r Roster) Has(key string) bool {
 	return slices.ContainsFunc(r.Members, func(m Member) bool { return m.Key == key })
 }
 
-// Readiness is the server's own HTTP readiness probe. An agent with peers repeats it, since only the controller could tell it the kubelet's result.
-type Readiness struct {
+// Probe is an HTTP readiness probe of the pod. An agent with peers repeats it, since only the controller could tell it the kubelet's result.
+type Probe struct {
 	Port             int32               `json:"port"`
 	Path             string              `json:"path"`
 	Headers          map[string][]string `json:"headers,omitempty"`

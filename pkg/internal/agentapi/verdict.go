@@ -59,6 +59,12 @@ type Verdict struct {
 	Tally Tally `json:"tally,omitzero"`
 	// ServesBodies is true if the server has ever answered a request with a body successfully. Polls are then not its work.
 	ServesBodies bool `json:"servesBodies,omitempty"`
+	// PeerKey is what the pod's peers know it by. It is empty if the pod does not balance its requests.
+	PeerKey string `json:"peerKey,omitempty"`
+	// Isolated is true if the pod has peers, and has not been linked to any for a while.
+	Isolated bool `json:"isolated,omitempty"`
+	// PassesOn is true if the pod is not ready, and still carries requests that other pods answer.
+	PassesOn bool `json:"passesOn,omitempty"`
 	// Recent is how the server's latest requests have ended.
 	Recent Recent `json:"recent,omitzero"`
 }

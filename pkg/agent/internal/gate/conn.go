@@ -20,6 +20,7 @@ type Conn struct {
 	began    time.Time
 	// idleSince is nil while a connection that is not relayed is in use.
 	idleSince atomic.Pointer[time.Time]
+	exempt    atomic.Bool
 
 	// server is nil unless the connection is relayed. lastFlow is then the time from began until bytes last passed.
 	server   atomic.Pointer[net.TCPConn]
@@ -67,7 +68,25 @@ func (c *Conn) Write(data []byte) (int, error) {
 	return c.tcp.Write(data)
 }
 
-func (c *Conn) awaitHold() error { return c.listener.opts.Hold.wait(c.closed) }
+func (c *Conn) awaitHold() error {
+	if c.exempt.Load() {
+		return nil
+	}
+	return c.listener.opts.Hold.Wait(c.closed)
+}
+
+// SetExempt says whether the connection carries the replies of other pods. If so, it obeys no hold, and [Listener.ResetOwn] spares it.
+func (c *Conn) SetExempt(exempt bool) { c.exempt.Store(exempt) }
+
+// Began returns when the connection was accepted.
+func (c *Conn) Began() time.Time { return c.began }
+
+// Detach takes the connection out of the listener's limit and resets.
+func (c *Conn) Detach() {
+	c.listener.mu.Lock()
+	defer c.listener.mu.Unlock()
+	delete(c.listener.open, c)
+}
 
 // CloseWrite lets a reply reach a client that is still sending.
 func (c *Conn) CloseWrite() error { return c.tcp.CloseWrite() }
@@ -77,9 +96,7 @@ func (c *Conn) Close() error {
 	err := c.tcp.Close()
 	c.closeOnce.Do(func() {
 		close(c.closed)
-		c.listener.mu.Lock()
-		defer c.listener.mu.Unlock()
-		delete(c.listener.open, c)
+		c.Detach()
 	})
 	return err
 }

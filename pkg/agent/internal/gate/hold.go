@@ -30,10 +30,11 @@ func (h *Hold) Set(held bool) {
 	}
 }
 
-func (h *Hold) isSet() bool { return h.ended.Load() != nil }
+// IsSet reports whether traffic is held.
+func (h *Hold) IsSet() bool { return h.ended.Load() != nil }
 
-// wait returns once traffic may pass, or with an error once the connection is closed.
-func (h *Hold) wait(closed <-chan struct{}) error {
+// Wait returns once traffic may pass, or with an error once the connection is closed.
+func (h *Hold) Wait(closed <-chan struct{}) error {
 	for ended := h.ended.Load(); ended != nil; ended = h.ended.Load() {
 		select {
 		case <-*ended:

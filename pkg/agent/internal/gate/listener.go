@@ -154,6 +154,15 @@ func (l *Listener) ResetAll() {
 	}
 }
 
+// ResetOwn cuts every open connection that is not exempt.
+func (l *Listener) ResetOwn() {
+	for _, c := range l.Conns() {
+		if !c.exempt.Load() {
+			c.Reset()
+		}
+	}
+}
+
 // HasRelays reports whether any relayed connection is open.
 func (l *Listener) HasRelays() bool { return slices.ContainsFunc(l.Conns(), (*Conn).isRelayed) }
 

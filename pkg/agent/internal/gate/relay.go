@@ -50,7 +50,7 @@ func (c *Conn) copy(to, from *net.TCPConn, chunkSize int) error {
 		if err != nil {
 			return err
 		}
-		if c.listener.opts.Hold.isSet() {
+		if c.listener.opts.Hold.IsSet() {
 			data.release()
 			if err := c.awaitHold(); err != nil {
 				return err

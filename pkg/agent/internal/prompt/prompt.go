@@ -33,8 +33,8 @@ func Bytes(blocks []Block) int32 {
 }
 
 // Read takes a JSON body or its start, and any other text too.
-func Read(body string) (p Prompt) {
-	object := gjson.Parse(body)
+func Read(body []byte) (p Prompt) {
+	object := gjson.Parse(string(body) + ` "`) // This ends a string that was cut off.
 	if !object.IsObject() {
 		return p
 	}

@@ -7,10 +7,12 @@ import (
 	"sync/atomic"
 )
 
-// requestBody is a request's body on its way through. It is never buffered, so a request can be sent elsewhere only while none of it has been read.
+// requestBody is a request's body on its way through. A request can be sent elsewhere only while no transport has read any of it.
 type requestBody struct {
 	from io.Reader
 	wait *serverWait
+	// free is set if the start of the body was read ahead, and returns that memory to its budget.
+	free func()
 	// ended is true once all of it has been read, and failed if the client sent less or sent nonsense.
 	ended, failed atomic.Bool
 	// released is true once the request is over. A transport may go on reading after that.
@@ -51,7 +53,9 @@ func (l *loan) Read(data []byte) (int, error) {
 func (l *loan) Close() error { return nil }
 
 // recall takes the body back, and reports whether that was in time. Without a body it always is.
-func (l *loan) recall() bool { return l == nil || l.state.CompareAndSwap(loanUnread, loanRecalled) }
+func (l *loan) recall() bool {
+	return l == nil || l.state.CompareAndSwap(loanUnread, loanRecalled) || l.state.Load() == loanRecalled
+}
 
 // addressed returns a copy of the request for one address, with a loan of its body. The loan is nil if there is no body.
 func (e *exchange) addressed(out *http.Request, address string) (*http.Request, *loan) {

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/peers"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
 )
 
@@ -43,11 +44,29 @@ func (p *Proxy) dispatch(c *gate.Conn) {
 	switch {
 	case err != nil:
 		_ = c.Close()
+	case p.group != nil && peers.IsGreeting(opening[:n]):
+		if conn := p.group.Accept(c); conn != nil {
+			p.toHTTP.give(peerConn{conn, c})
+		}
 	case beginsLikeHTTP(c, opening, n):
 		p.toHTTP.give(c)
 	default:
 		p.relay(c, nil)
 	}
+}
+
+// peerConn is a connection on which a peer passes requests. It hides its TLS, or the HTTP server would not take HTTP/2 on it.
+type peerConn struct {
+	halfCloser
+	under *gate.Conn
+}
+
+// clientOf takes a connection of the HTTP server.
+func clientOf(conn net.Conn) (_ *gate.Conn, isPeer bool) {
+	if peer, isPeer := conn.(peerConn); isPeer {
+		return peer.under, true
+	}
+	return conn.(*gate.Conn), false
 }
 
 // peek is [socket.Peek] with a time limit.
@@ -129,16 +148,16 @@ func isFromHTTPServer(greeting []byte) bool {
 
 // handover is the HTTP server's listener. It has the connections that began like HTTP.
 type handover struct {
-	clients   chan *gate.Conn
+	clients   chan net.Conn
 	closeOnce sync.Once
 	closed    chan struct{}
 }
 
 func newHandover() *handover {
-	return &handover{clients: make(chan *gate.Conn), closed: make(chan struct{})}
+	return &handover{clients: make(chan net.Conn), closed: make(chan struct{})}
 }
 
-func (h *handover) give(c *gate.Conn) {
+func (h *handover) give(c net.Conn) {
 	select {
 	case h.clients <- c:
 	case <-h.closed:

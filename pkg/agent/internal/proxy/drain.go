@@ -38,12 +38,25 @@ func (p *Proxy) wantsClientsGone() bool {
 	return p.drain.isActive() || p.opts.Activator != nil || p.settings.Load().StandsIn || p.hang.hung.Load()
 }
 
+// reconnectTime is how long after a scale-up the older connections are told to reconnect.
+const reconnectTime = time.Minute
+
+// missesNewPods reports whether a request could not be balanced, and came over a connection that is older than the server's newest pod.
+func (e *exchange) missesNewPods() bool {
+	if e.proxy.group == nil || e.balanced || e.passed || !e.counted {
+		return false
+	}
+	grewAt := e.proxy.group.GrewAt()
+	return e.client.Began().Before(grewAt) && time.Since(grewAt) < reconnectTime
+}
+
 // Drain returns once the server may stop: after the stop delay and the last request, or after the drain timeout.
 // A revoked or hung pod does not drain. Anyone who reaches the agent can cause a call, so nothing of
 // it lasts unless podIsStopping returns true. Then the proxy takes no more connections at the end.
 func (p *Proxy) Drain(ctx context.Context, podIsStopping func() bool) {
 	p.drain.calls.Add(1)
 	defer p.drain.calls.Add(-1)
+	p.ReportState()
 	ctx, cancel := context.WithTimeout(ctx, p.opts.DrainTimeout)
 	defer cancel()
 	earliest := time.Now().Add(p.opts.StopDelayOrDefault())
@@ -62,7 +75,16 @@ func (p *Proxy) hasFlowingRelays() bool {
 func (p *Proxy) cannotServe() bool { return p.listener.IsRevoked() || p.hang.check() }
 
 // Close gives the requests and the relayed connections some time to end. If they do not, it resets every connection.
+// A revoked or hung pod has not drained, so the replies of other pods get their whole drain timeout now.
 func (p *Proxy) Close(timeout time.Duration) {
+	if p.group != nil {
+		defer p.group.Close()
+	}
+	if p.cannotServe() && p.PassesOn() {
+		ctx, cancel := context.WithTimeout(context.Background(), p.opts.DrainTimeout)
+		defer cancel()
+		p.stop(ctx, func() bool { return !p.PassesOn() })
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	p.stop(ctx, func() bool { return false })

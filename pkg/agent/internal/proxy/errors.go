@@ -22,6 +22,7 @@ const (
 	errTooManyRequests refusal = "this pod has too many requests"
 	errTooManyWaiting  refusal = "too many requests are waiting for the model server to start"
 	errWaitedTooLong   refusal = "the model server did not start in time"
+	errNoRoom          refusal = "no pod had room for the request in time"
 	errStalled         refusal = "the model server cannot start"
 )
 

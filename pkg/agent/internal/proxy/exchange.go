@@ -37,6 +37,11 @@ type exchange struct {
 	destination               destination
 	wait                      serverWait
 	judge                     reply.Judge
+	// passed is true if a peer has chosen this pod for the request, and balanced if this pod has chosen among its peers.
+	passed, balanced bool
+	// left is true while another pod may answer the request.
+	left bool
+	assignment
 	// digests are those of the models that the pod's own server may have had since the request was sent to it.
 	digests []string
 
@@ -54,9 +59,10 @@ type exchangeKey struct{}
 func exchangeOf(r *http.Request) *exchange { return r.Context().Value(exchangeKey{}).(*exchange) }
 
 func newExchange(p *Proxy, w http.ResponseWriter, r *http.Request, counted bool) *exchange {
-	e := &exchange{ResponseWriter: w, proxy: p, client: r.Context().Value(clientKey{}).(*gate.Conn), counted: counted, began: time.Now()}
+	e := &exchange{ResponseWriter: w, proxy: p, counted: counted, began: time.Now()}
+	e.client, e.passed = clientOf(r.Context().Value(clientKey{}).(net.Conn))
 	r = r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e))
-	e.fromPeer = unwrap(r)
+	e.fromPeer, e.ticket = unwrap(r, e.passed), takeTicket(r, e.passed)
 	e.request, e.isPoll = r, isPoll(r)
 	if r.ContentLength != 0 {
 		e.body = &requestBody{from: r.Body, wait: &e.wait}
@@ -89,7 +95,7 @@ func (e *exchange) WriteHeader(status int) {
 		}
 		// After an early reply, the rest of the body must not be taken for the next request.
 		unread := e.request.ProtoMajor == 1 && e.body != nil && !e.body.ended.Load()
-		if unread || e.proxy.wantsClientsGone() {
+		if unread || e.proxy.wantsClientsGone() || e.missesNewPods() {
 			header.Set("Connection", "close") // For HTTP/2, Go sends GOAWAY instead.
 		}
 	}
@@ -100,6 +106,9 @@ func (e *exchange) WriteHeader(status int) {
 func (e *exchange) Write(chunk []byte) (int, error) {
 	if e.firstByte == 0 {
 		e.firstByte = time.Since(e.began)
+		if e.assigned && e.judge.HasEvents() {
+			e.proxy.firstToken(e)
+		}
 	}
 	if progress := e.judge.Scan(chunk); progress && e.status < http.StatusBadRequest {
 		e.wait.progress(e.judge.HasEvents())
@@ -125,19 +134,24 @@ func (e *exchange) FlushError() error {
 
 // Hijack is called when the server has accepted a WebSocket.
 func (e *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
-	_, buffered, err := http.NewResponseController(e.ResponseWriter).Hijack()
+	conn, buffered, err := http.NewResponseController(e.ResponseWriter).Hijack()
 	if err != nil {
 		return nil, nil, err
 	}
 	e.status, e.firstByte = http.StatusSwitchingProtocols, time.Since(e.began)
 	e.proxy.tally.end(e, outcome{}, e.firstByte) // It may stay open for longer than any step.
 	e.wait.end(false)                            // The silence of a WebSocket is no hang, and its pings are no progress.
-	return tunnel{e.client, buffered.Reader}, buffered, nil
+	return tunnel{conn.(halfCloser), buffered.Reader}, buffered, nil
+}
+
+type halfCloser interface {
+	net.Conn
+	CloseWrite() error
 }
 
 // tunnel is the client's side of a WebSocket.
 type tunnel struct {
-	*gate.Conn
+	halfCloser
 	// buffered may hold what the client sent right after its request.
 	buffered *bufio.Reader
 }
@@ -146,7 +160,7 @@ func (t tunnel) Read(data []byte) (int, error) {
 	if t.buffered.Buffered() > 0 {
 		return t.buffered.Read(data)
 	}
-	return t.Conn.Read(data)
+	return t.halfCloser.Read(data)
 }
 
 // finish accounts for the request, however it has ended.
@@ -154,6 +168,12 @@ func (e *exchange) finish() {
 	p, outcome := e.proxy, e.outcome()
 	if e.body != nil {
 		e.body.released.Store(true)
+		if e.body.free != nil {
+			e.body.free()
+		}
+	}
+	if e.left {
+		defer p.leaving.Add(-1)
 	}
 	if !e.request.ProtoAtLeast(1, 1) && !e.complete && outcome == broken {
 		e.client.Reset() // HTTP/1.0 has no other way to say that a reply is incomplete.
@@ -175,10 +195,13 @@ func (e *exchange) finish() {
 		p.tally.end(e, outcome, took)
 		p.recent.add(e.isPoll, outcome)
 	}
+	if e.assigned {
+		p.release(e, outcome)
+	}
 	if e.destination != toOtherPod {
 		p.metrics.observe(outcome, took, e.firstByte)
 	}
-	if e.complete && p.drain.isActive() {
+	if e.complete && (p.drain.isActive() || e.left && p.cannotServe()) {
 		socket.AwaitSent(e.client.TCP()) // What the kernel still has for a slow reader would go with the pod.
 	}
 	p.drain.add(-1)

@@ -14,7 +14,7 @@ import (
 var secondsBuckets = []float64{0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120, 300, 600}
 
 type metrics struct {
-	requests                    *prometheus.CounterVec
+	requests, balanced          *prometheus.CounterVec
 	duration, firstByte, waited prometheus.Histogram
 	relayed, canaryFallbacks    prometheus.Counter
 	refusedRequests             atomic.Int64
@@ -57,7 +57,18 @@ func newMetrics(p *Proxy) *metrics {
 		m.waited = histogram("modelkeel_activator_wait_seconds", "How long a request waited, until it was forwarded or refused, or its client left.")
 		return m
 	}
-	reading("modelkeel_agent_requests_in_flight", "Requests that the pod's server is answering.", inFlight)
+	reading("modelkeel_agent_requests_in_flight", "Requests that the pod's server is answering, or that wait in this pod for room.", inFlight)
+	reading("modelkeel_agent_waiting_requests", "Requests that wait in this pod for room under maxConcurrency.", func() float64 { return float64(p.capacity.waiting.Load()) })
+	reading("modelkeel_agent_peers", "Pods that balance their requests together, with this one.", func() float64 { return float64(p.Peers()) })
+	m.balanced = add.NewCounterVec(prometheus.CounterOpts{
+		Name: "modelkeel_agent_balanced_requests_total",
+		Help: "Requests for which this pod has chosen among its peers, by where they went and why.",
+	}, []string{"destination", "reason"})
+	for _, reason := range []string{reasonLoad, reasonPrompt, reasonHeader} {
+		m.balanced.WithLabelValues("self", reason)
+		m.balanced.WithLabelValues("peer", reason)
+	}
+	m.balanced.WithLabelValues("self", reasonFallback)
 	reading("modelkeel_agent_server_hung", "1 if the server has left its requests unanswered for hangTimeout, else 0.", func() float64 { return gauge.OneIf(p.Hung()) })
 	m.canaryFallbacks = counter("modelkeel_agent_canary_fallbacks_total", "Requests that were meant for the canary, and that this pod served because the canary could not.")
 	return m

@@ -44,9 +44,14 @@ func peerTransports() transports {
 // sendToPeer sends a request to the proxy of another pod, through a Service. It keeps the body back until that proxy asks for it.
 // So if that pod cannot serve, the request is still whole, and the error is [errNotSent].
 func (p *Proxy) sendToPeer(e *exchange, out *http.Request, address string) (*http.Response, error) {
-	out, lent := e.wrap(out, address)
-	response, err := p.toPeer.send(out)
-	if out.Context().Err() == nil && e.takeBack(lent, response, err) {
+	out, lent := e.wrap(out, address, out.Method == http.MethodGet || out.Method == http.MethodHead)
+	return e.forward(p.toPeer, out, lent)
+}
+
+// forward sends a wrapped request.
+func (e *exchange) forward(by transports, out *http.Request, lent *loan) (*http.Response, error) {
+	response, err := by.send(out)
+	if e.request.Context().Err() == nil && e.takeBack(lent, response, err) {
 		if err == nil {
 			_ = response.Body.Close()
 		}
@@ -59,14 +64,14 @@ func (p *Proxy) sendToPeer(e *exchange, out *http.Request, address string) (*htt
 	return response, err
 }
 
-// wrap returns the request as another proxy gets it. The loan is nil only for a GET or HEAD without a body, which HTTP allows to be sent again.
+// wrap returns the request as another proxy gets it. The loan is nil only if the request has no body, and may reach a server twice.
 // Any other request without a body gets an empty one: a proxy at its limit resets a connection, and only a body that was never asked for tells that from a crash.
-func (e *exchange) wrap(out *http.Request, address string) (*http.Request, *loan) {
+func (e *exchange) wrap(out *http.Request, address string, repeatable bool) (*http.Request, *loan) {
 	out, lent := e.addressed(out, address)
 	out.Header = out.Header.Clone()
 	out.Header.Set(headerHost, out.Host)
 	out.Host = address
-	if lent == nil && out.Method != http.MethodGet && out.Method != http.MethodHead {
+	if lent == nil && !repeatable {
 		lent = &loan{body: &requestBody{from: http.NoBody, wait: &e.wait}}
 		out.Body, out.ContentLength, out.TransferEncoding = lent, -1, []string{"chunked"}
 		out.Header.Set(headerNoBody, "true")
@@ -78,11 +83,11 @@ func (e *exchange) wrap(out *http.Request, address string) (*http.Request, *loan
 }
 
 // unwrap undoes [exchange.wrap], and reports whether there was anything to undo.
-// Only a request for an IP address counts, so a client cannot get another Host past a gateway that routes by name.
-func unwrap(r *http.Request) (fromPeer bool) {
+// Unless a peer has passed it on, only a request for an IP address counts, so a client cannot get another Host past a gateway that routes by name.
+func unwrap(r *http.Request, passed bool) (fromPeer bool) {
 	if host, named := r.Header[headerHost]; named {
 		_, err := netip.ParseAddr((&url.URL{Host: r.Host}).Hostname())
-		if fromPeer = err == nil; fromPeer {
+		if fromPeer = err == nil || passed; fromPeer {
 			r.Host = host[0]
 		}
 	}

@@ -1,11 +1,12 @@
 // Package proxy is the agent's HTTP reverse proxy. It knows which requests are in flight, and so it can drain a pod,
-// measure its load and notice a server that hangs. It sends each request to one of three places:
+// measure its load and notice a server that hangs. It sends each request to one of four places:
 //
 //   - the pod's own server, in server.go;
+//   - a peer that will answer sooner, in balancing.go;
 //   - a canary, for a share of the requests, in canary.go;
 //   - in the activator's pod, any server pod once there is one, in activator.go.
 //
-// A connection that does not begin like HTTP goes to the same places as a whole. See dispatch.go and relay.go.
+// A connection that does not begin like HTTP goes to the same places as a whole, but never to a peer. See dispatch.go and relay.go.
 package proxy
 
 import (
@@ -24,8 +25,10 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/peers"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -51,6 +54,8 @@ type Options struct {
 	Digests func() []string
 	// Gate has the pod's other ports, which a drain waits for too. It may be nil.
 	Gate *gate.Gate
+	// StateDir is where the key by which peers know the pod is kept.
+	StateDir string
 	// Log is for AccessLog.
 	Log *slog.Logger
 }
@@ -63,6 +68,9 @@ type Proxy struct {
 	reverse  *httputil.ReverseProxy
 	toServer transports
 	toPeer   transports
+	// group is nil if the pod does not balance its requests. toMember leads to its other pods.
+	group    *peers.Group
+	toMember transports
 	metrics  *metrics
 
 	settings atomic.Pointer[agentapi.Settings]
@@ -76,21 +84,35 @@ type Proxy struct {
 	recent   recentOutcomes
 	split    split
 	room     waitingRoom
+	capacity capacity
+	serving  atomic.Pointer[serving]
+	// leaving counts the requests that another pod answers, or may yet.
+	leaving         atomic.Int32
+	readAheadBudget *semaphore.Weighted
 }
 
 // New returns a closed proxy.
-func New(opts Options) *Proxy {
+func New(opts Options) (*Proxy, error) {
 	if !opts.CutConnections {
 		opts.Hold = new(gate.Hold)
 	}
 	p := &Proxy{
 		opts: opts, toHTTP: newHandover(), toServer: serverTransports(opts.MaxConnections), toPeer: peerTransports(),
-		requests: make(chan struct{}, opts.MaxConnections),
-		load:     loadMeter{started: time.Now()},
-		hang:     newHangDetector(opts.HangTimeout),
+		requests:        make(chan struct{}, opts.MaxConnections),
+		load:            loadMeter{started: time.Now()},
+		hang:            newHangDetector(opts.HangTimeout),
+		capacity:        capacity{slots: newSlots(opts.MaxConcurrency)},
+		readAheadBudget: semaphore.NewWeighted(min(int64(opts.MaxConnections)*sharedReadAhead, maxSharedReadAhead)),
 	}
 	p.listener = gate.NewListener(opts.Options, map[int32]func(*gate.Conn){opts.Port: p.dispatch})
 	p.settings.Store(&agentapi.Settings{})
+	if opts.Activator == nil && opts.Balancing != agentapi.BalancingOff {
+		var err error
+		if p.group, err = peers.New(opts.StateDir, p.state); err != nil {
+			return nil, err
+		}
+		p.toMember = memberTransports(p.group.Dial)
+	}
 	p.metrics = newMetrics(p)
 	quiet := log.New(io.Discard, "", 0) // Clients could fill the log, and with their own text.
 	p.reverse = &httputil.ReverseProxy{
@@ -108,7 +130,7 @@ func New(opts Options) *Proxy {
 	p.http.Protocols.SetHTTP1(true)
 	p.http.Protocols.SetUnencryptedHTTP2(true)
 	go func() { _ = p.http.Serve(p.toHTTP) }() // It ends when the proxy stops.
-	return p
+	return p, nil
 }
 
 type clientKey struct{}
@@ -118,17 +140,49 @@ func withClient(ctx context.Context, conn net.Conn) context.Context {
 }
 
 func trackIdleness(conn net.Conn, state http.ConnState) {
-	conn.(*gate.Conn).SetIdle(state == http.StateIdle)
+	client, _ := clientOf(conn)
+	client.SetIdle(state == http.StateIdle)
+	if state == http.StateIdle {
+		client.SetExempt(false)
+	}
 }
 
 // SetOpen opens or closes the proxy. A closed proxy refuses new connections, and answers 503 to new requests on open ones.
-// With CutConnections it resets the open ones.
+// With CutConnections it cuts the replies of its own server.
 func (p *Proxy) SetOpen(open bool) {
+	if current := p.serving.Load(); open && (current == nil || current.Err() != nil) {
+		ctx, end := context.WithCancel(context.Background())
+		p.serving.Store(&serving{ctx, end})
+	} else if !open && current != nil {
+		current.end()
+	}
 	p.listener.SetOpen(open)
 	if !open && p.opts.CutConnections {
-		p.listener.ResetAll()
+		p.listener.ResetOwn()
+	}
+	if p.group != nil {
+		p.group.SetOpen(open)
 	}
 }
+
+// Peers returns how many pods balance their requests together, with this one.
+func (p *Proxy) Peers() int {
+	if p.group == nil {
+		return 1
+	}
+	return p.group.Size()
+}
+
+// Membership returns the key by which peers know the pod, and whether it reaches none of them. The key is empty if the pod does not balance.
+func (p *Proxy) Membership() (key string, isolated bool) {
+	if p.group == nil {
+		return "", false
+	}
+	return p.group.Key(), p.group.IsIsolated()
+}
+
+// PassesOn reports whether the pod carries requests that other pods answer.
+func (p *Proxy) PassesOn() bool { return p.leaving.Load() > 0 }
 
 // Connections returns how many connections are open.
 func (p *Proxy) Connections() int { return p.listener.Connections() }
@@ -140,6 +194,9 @@ func (p *Proxy) Configure(settings agentapi.Settings) {
 		p.split.forgetClients()
 	}
 	p.settings.Store(&settings)
+	if p.group != nil {
+		p.group.SetRoster(settings.Roster)
+	}
 }
 
 // Hung reports whether the server has left its requests unanswered for the hang timeout.
@@ -186,11 +243,17 @@ func (p *Proxy) route(out *http.Request) (*http.Response, error) {
 	switch {
 	case p.opts.Activator != nil:
 		return p.holdAndForward(e, out)
-	case p.listener.IsRevoked():
+	case p.listener.IsRevoked(), e.passed && p.isUnfit():
 		return nil, errRevoked
 	}
-	if response, err := p.sendToCanary(e, out); !errors.Is(err, errNotSent) {
-		return response, err
+	if e.counted && !e.passed {
+		e.leave()
+		for _, send := range []func(*exchange, *http.Request) (*http.Response, error){p.sendToCanary, p.balance} {
+			if response, err := send(e, out); !errors.Is(err, errNotSent) {
+				return response, err
+			}
+		}
+		e.stay()
 	}
 	return p.sendToServer(e, out)
 }
@@ -208,8 +271,11 @@ func rewrite(r *httputil.ProxyRequest) {
 			r.Out.Header[name] = values
 		}
 	}
-	host, _, _ := net.SplitHostPort(r.In.RemoteAddr)
-	r.Out.Header.Set("X-Forwarded-For", strings.Join(append(slices.Clip(r.In.Header["X-Forwarded-For"]), host), ", "))
+	clients := slices.Clip(r.In.Header["X-Forwarded-For"])
+	if host, _, _ := net.SplitHostPort(r.In.RemoteAddr); !exchangeOf(r.In).passed { // A server sees no difference if a peer has passed the request on.
+		clients = append(clients, host)
+	}
+	r.Out.Header.Set("X-Forwarded-For", strings.Join(clients, ", "))
 	// The proxy asks for the body itself, once it has somewhere to send it.
 	r.Out.Header.Del("Expect")
 	// Java's client offers this with every request. If the server accepted, all later requests would pass unseen.

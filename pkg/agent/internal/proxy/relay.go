@@ -22,7 +22,7 @@ func (p *Proxy) relay(c *gate.Conn, server *net.TCPConn) {
 		p.holdAndRelay(c)
 		return
 	}
-	canary, err := offerToCanary(p, c, dialPeer)
+	canary, err := offerToCanary(p, c, "", dialPeer)
 	if err != nil {
 		p.relayToServer(c, server)
 		return

@@ -73,11 +73,13 @@ func newRig(t *testing.T, config agentapi.Proxy, server http.HandlerFunc) *rig {
 	r := &rig{T: t, address: free.Addr().String(), hold: new(gate.Hold), registry: prometheus.NewRegistry(), log: make(logLines, 100)}
 	r.digests.Store(new([]string))
 	r.client = &http.Client{Transport: &http.Transport{}, Timeout: patience}
-	r.Proxy = proxy.New(proxy.Options{
-		Proxy: config, Metrics: r.registry,
+	var err error
+	r.Proxy, err = proxy.New(proxy.Options{
+		StateDir: t.TempDir(), Proxy: config, Metrics: r.registry,
 		Options: gate.Options{Host: "127.0.0.1", MaxConnections: limit, Hold: r.hold, OnError: func(err error) { t.Error(err) }},
 		Digests: func() []string { return *r.digests.Load() }, Log: slog.New(slog.NewJSONHandler(r.log, nil)),
 	})
+	require.NoError(t, err)
 	r.SetOpen(true)
 	t.Cleanup(func() {
 		r.Close(0)

@@ -98,6 +98,14 @@ func (c *serverConn) Close() error {
 
 // sendToServer sends a request to the pod's own server.
 func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, error) {
+	if e.counted {
+		if err := p.assign(e); err != nil {
+			return nil, err
+		}
+	}
+	if p.listener.IsRevoked() { // That may have happened while the request waited, and has then spared its connection.
+		return nil, errRevoked
+	}
 	e.destination, e.digests = toOwnServer, p.addDigests(nil)
 	if e.counted {
 		p.tally.begin(e)
@@ -108,11 +116,17 @@ func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, er
 		e.wait.begin(p.hang, out.URL.Path, e.isPoll)
 	}
 	address := socket.ServerAddress(e.client, p.opts.Target)
-	for {
-		if response, err := p.tryServer(e.addressed(out, address)); !errors.Is(err, errNotSent) {
-			return response, err
+	send := func(out *http.Request) (*http.Response, error) {
+		for {
+			if response, err := p.tryServer(e.addressed(out, address)); !errors.Is(err, errNotSent) {
+				return response, err
+			}
 		}
 	}
+	if p.opts.CutConnections && e.request.ProtoMajor == 2 {
+		return p.sendCuttable(out, send)
+	}
+	return send(out)
 }
 
 // tryServer never uses a connection again after a streamed reply: llama.cpp closes it a moment later, without saying so.

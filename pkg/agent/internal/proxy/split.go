@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
@@ -34,14 +36,17 @@ type split struct {
 	seed      maphash.Seed
 }
 
-func (s *split) picksCanary(settings *agentapi.Settings, client netip.Addr) bool {
+func (s *split) picksCanary(settings *agentapi.Settings, client netip.Addr, session string) bool {
+	share := float64(settings.Weight) / 100 * math.MaxUint64
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch {
 	case time.Now().Before(s.pausedUntil):
 		return false
 	case settings.ByClient:
-		return float64(s.rank(client)) <= float64(settings.Weight)/100*math.MaxUint64
+		return float64(s.rank(client)) <= share
+	case session != "": // Every stable pod must decide alike for it.
+		return float64(xxhash.Sum64String(session)) <= share
 	}
 	return s.picksRequest(settings.Weight)
 }

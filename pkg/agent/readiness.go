@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"context"
+	"net"
+	"net/http"
+	"strconv"
+	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
+
+// readinessWatch repeats one of the server's readiness probes as the kubelet does.
+type readinessWatch struct {
+	failures int32
+	next     time.Time
+}
+
+// fails runs the probe if it is due, and reports whether the kubelet would now take the pod for not ready.
+func (w *readinessWatch) fails(ctx context.Context, host string, probe agentapi.Probe) bool {
+	if now := time.Now(); !now.Before(w.next) {
+		w.next, w.failures = now.Add(probe.Period), w.failures+1
+		if probePasses(ctx, host, probe) {
+			w.failures = 0
+		}
+	}
+	return w.failures >= max(probe.FailureThreshold, 1)
+}
+
+func probePasses(ctx context.Context, host string, probe agentapi.Probe) bool {
+	ctx, cancel := context.WithTimeout(ctx, probe.Timeout)
+	defer cancel()
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(host, strconv.Itoa(int(probe.Port)))+probe.Path, nil)
+	if err != nil {
+		return true // The kubelet may read the path in another way, and the controller passes on its result.
+	}
+	for name, values := range probe.Headers {
+		request.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	request.Host = request.Header.Get("Host")
+	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+	if err != nil {
+		return false
+	}
+	defer response.Body.Close()
+	return response.StatusCode < http.StatusBadRequest
+}
+
+// watchReadiness keeps peers from passing requests to a server that is not ready, also while the controller is down.
+func (p *podProxy) watchReadiness(ctx context.Context, host string) {
+	watches := map[int]*readinessWatch{}
+	for tick := time.Tick(time.Second); ctx.Err() == nil; <-tick {
+		p.mu.Lock()
+		probes := p.settings.Probes
+		p.mu.Unlock()
+		anyFails := false
+		for i, probe := range probes {
+			if watches[i] == nil {
+				watches[i] = new(readinessWatch)
+			}
+			anyFails = watches[i].fails(ctx, host, probe) || anyFails
+		}
+		p.SetProbeFails(anyFails)
+	}
+}
