@@ -157,7 +157,7 @@ bench-api:
 	$(TEST) -tags integration -count=1 -timeout 30m ./tests/integration -run '^$$' -bench '$(or $(RUN),.)' -benchtime 1x
 
 bench-pods: test-images
-	for tool in $(STORES) hf s5cmd rclone traefik; do hack/tools $$tool >/dev/null || exit; done
+	for tool in $(STORES) hf s5cmd rclone traefik haproxy; do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/bench.test ./tests/bench
 	tests/cluster/cluster with $(LINUX)/bench.test -test.bench '$(or $(RUN),.)' -test.benchtime 1x -test.timeout 90m -plugin $(LINUX)/kubectl-modelkeel $(BENCH_FLAGS)
 
