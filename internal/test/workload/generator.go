@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// duration is how long a workload lasts if no request waits.
-	duration = 15 * time.Second
+	// Duration is how long a workload lasts if no request waits. A player may send nothing after it.
+	Duration = 15 * time.Second
+	// ScaleUpDuration takes its place in a workload with a [ScaleUp].
+	ScaleUpDuration = time.Minute
 	// utilisation is the share of the slots that a workload aims to keep busy.
 	utilisation = 0.68
 	// replyTokens is the mean length of a reply. Real replies are longer, but a run must hold hundreds.
@@ -84,9 +86,9 @@ func (g *generator) gap(uncached int) time.Duration {
 
 // arrivals returns clients of one request each, which come at random times and do not wait for each other.
 func (g *generator) arrivals(gap time.Duration, next func() Request) []Client {
-	clients := make([]Client, duration/gap)
+	clients := make([]Client, Duration/gap)
 	for i := range clients {
-		clients[i] = Client{Start: g.within(duration), Requests: []Request{next()}}
+		clients[i] = Client{Start: g.within(Duration), Requests: []Request{next()}}
 	}
 	return clients
 }

@@ -17,7 +17,7 @@ func keepAlive(g *generator) Workload {
 	for i := range clients {
 		client := Client{Start: g.within(time.Second / 2), OwnConnection: true}
 		system, key := g.system(200), g.key()
-		for at := client.Start; at < duration; {
+		for at := client.Start; at < Duration; {
 			mean := 12
 			if g.random.IntN(5) == 0 {
 				mean = 120
@@ -32,7 +32,7 @@ func keepAlive(g *generator) Workload {
 }
 
 func conversations(g *generator) Workload {
-	return Workload{Engine: g.engine, Clients: g.chatUsers(duration)}
+	return Workload{Engine: g.engine, Clients: g.chatUsers(Duration)}
 }
 
 // chatUsers returns users who hold one conversation of 6 to 14 turns after another, all with the same system prompt.
@@ -90,7 +90,7 @@ func bursts(g *generator) Workload {
 		return Request{Messages: []engine.Message{system, g.user(question)}, MaxTokens: g.length(replyTokens), Key: g.key()}
 	}
 	clients := g.arrivals(gap, next)
-	for at := time.Duration(0); at < duration; at += period {
+	for at := time.Duration(0); at < Duration; at += period {
 		start := at + g.within(period/2)
 		for range int(math.Round((0.5 + g.random.Float64()) * float64(period) / float64(gap))) {
 			clients = append(clients, Client{Start: start + g.within(50*time.Millisecond), Requests: []Request{next()}})
@@ -102,7 +102,7 @@ func bursts(g *generator) Workload {
 // scaleUp is the conversations on half of the pods, until the others come. Users wait for their replies, so the queues stay bounded.
 func scaleUp(g *generator) Workload {
 	return Workload{
-		Engine: g.engine, Clients: g.chatUsers(4 * duration),
+		Engine: g.engine, Clients: g.chatUsers(ScaleUpDuration),
 		ScaleUp: &ScaleUp{From: max(1, g.Pods/2), At: 3 * time.Second, Window: 10 * time.Second},
 	}
 }

@@ -34,9 +34,9 @@ func TestWorkloadsKeepMostSlotsBusy(t *testing.T) {
 					requests++
 				}
 			}
-			duration := 15 * time.Second
+			duration := workload.Duration
 			if w.ScaleUp != nil {
-				duration = time.Minute
+				duration = workload.ScaleUpDuration
 			}
 			offered += duration * time.Duration(pods*w.Engine.Slots)
 		}
