@@ -17,7 +17,8 @@ import (
 
 func TestAStoppingPodPassesItsProbeForItsStopDelay(t *testing.T) {
 	config := agentapi.Config{StateDir: t.TempDir(), Proxy: &agentapi.Proxy{StopDelay: time.Hour}}
-	p := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	p, err := startProxy(t.Context(), config, proxy.Options{Metrics: prometheus.NewRegistry()}, slog.New(slog.DiscardHandler))
+	require.NoError(t, err)
 	require.NoError(t, Run(t.Context(), []string{agentapi.ArgStopping, config.StateDir}))
 	for ago, ready := range map[time.Duration]bool{time.Minute: true, time.Hour: false} {
 		require.NoError(t, os.Chtimes(filepath.Join(config.StateDir, markerStopping), time.Time{}, time.Now().Add(-ago)))

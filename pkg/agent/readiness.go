@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -30,7 +31,7 @@ func (w *readinessWatch) fails(ctx context.Context, host string, probe agentapi.
 func probePasses(ctx context.Context, host string, probe agentapi.Probe) bool {
 	ctx, cancel := context.WithTimeout(ctx, probe.Timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(host, strconv.Itoa(int(probe.Port)))+probe.Path, nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(host, strconv.Itoa(int(probe.Port)))+"/"+strings.TrimPrefix(probe.Path, "/"), nil)
 	if err != nil {
 		return true // The kubelet may read the path in another way, and the controller passes on its result.
 	}

@@ -40,6 +40,20 @@ properties:
   accessLog:
     description: Log a line of JSON for each request, with the models' digests. It has no body, query or header but X-Request-Id.
     type: boolean
+  balancing:
+    description: >-
+      Which requests go to the pod that will answer soonest. Auto, the default, takes the inference requests of known APIs, and goes by
+      prompt and load. LeastRequests takes all requests, and goes by load. In YAML, write "Off" with quotes.
+    type: string
+    enum: [Auto, LeastRequests, "Off"]
+  affinityHeader:
+    description: Requests with the same value in this header go to the same pod.
+    type: string
+    maxLength: 128
+    {{- include "schemas.matches" (list "^[-_A-Za-z0-9]+$" "must be the name of a header, such as X-Session") | nindent 4 }}
+  maxConcurrency:
+    description: How many requests a pod's server gets at once. Further ones wait in the proxies for the first pod with room. 0 is no limit.
+    {{- include "schemas.int32" (dict "min" 0 "max" 10000) | nindent 4 }}
   activator:
     description: A small pod that stands in while the server has no ready pod. It holds requests, and forwards them once a pod is ready.
     type: object
@@ -56,4 +70,8 @@ properties:
         description: How many requests may wait. Further ones get 503.
         default: 1000
         {{- include "schemas.int32" (dict "min" 1 "max" 4000) | nindent 8 }}
+x-kubernetes-validations:
+  - rule: "!has(self.affinityHeader) || self.?balancing.orValue('') != 'Off'"
+    fieldPath: .affinityHeader
+    message: needs balancing, since a request must be passed to its pod
 {{- end }}

@@ -88,6 +88,7 @@ const (
 	WarningNotProxied          = "NotProxied"
 	WarningAgentOutdated       = "AgentOutdated"
 	WarningRequestsFailing     = "RequestsFailing"
+	WarningPeersUnreachable    = "PeersUnreachable"
 	WarningDigestsDiffer       = "DigestsDiffer"
 )
 

@@ -11,6 +11,13 @@ const (
 	BalancingOff           = "Off"
 )
 
+const (
+	// PeerKeyLength is that of a [Verdict.PeerKey].
+	PeerKeyLength = 32
+	// MaxMembers keeps a roster within a pod's annotations. Further pods serve the requests that reach them.
+	MaxMembers = 1000
+)
+
 // Roster lists the pods that pass requests to each other. The controller gives a new version to a few of them, and they spread it.
 type Roster struct {
 	// Version rises with each change.

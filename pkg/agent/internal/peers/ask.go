@@ -8,7 +8,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/balance"
 )
 
-// reportPeriod is the least time between two reports, unless a request asks. Quick requests then cost next to no messages.
+// reportPeriod is the least time between two reports, unless one is flushed. Quick requests that stay then cost next to no messages.
 const reportPeriod = 2 * time.Millisecond
 
 // Pending is a request that waits for the coordinator to give it a pod.
@@ -42,7 +42,7 @@ func (g *Group) Ask(ask balance.Ask) *Pending {
 	p := &Pending{Granted: make(chan balance.Grant, 1), ask: ask}
 	g.asks.waiting[ask.ID], g.asks.unsent.Asks = p, append(g.asks.unsent.Asks, ask)
 	g.mu.Unlock()
-	g.flush()
+	g.Flush()
 	return p
 }
 
@@ -93,12 +93,13 @@ func (g *Group) schedule() {
 			g.mu.Lock()
 			g.asks.scheduled = false
 			g.mu.Unlock()
-			g.flush()
+			g.Flush()
 		})
 	}
 }
 
-func (g *Group) flush() {
+// Flush sends the next message now.
+func (g *Group) Flush() {
 	g.sending.Lock()
 	defer g.sending.Unlock()
 	g.send(false)

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // seedFile is in the agent's state folder, which no other container mounts. So an agent that restarts is still the same peer.
@@ -42,7 +44,7 @@ func loadIdentity(stateDir string) (identity, error) {
 
 func keyOf(public ed25519.PublicKey) string {
 	sum := sha256.Sum256(public)
-	return hex.EncodeToString(sum[:16])
+	return hex.EncodeToString(sum[:agentapi.PeerKeyLength/2])
 }
 
 // keyOfPeer returns "" unless the other side has a key of our kind.

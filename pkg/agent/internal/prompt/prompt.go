@@ -2,6 +2,8 @@
 package prompt
 
 import (
+	"cmp"
+	"slices"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -69,28 +71,28 @@ func Read(body []byte) (p Prompt) {
 		_, _ = c.digest.WriteString("\x00")
 	}
 	if key.Str != "" {
-		c.bytes = minBlockBytes // Requests with one key belong together, even if their prompts have nothing in common.
-		c.endBlock()
+		c.add(strings.Repeat(" ", minBlockBytes)) // Requests with one key belong together, even if their prompts have nothing in common.
 	}
 	c.addValue(system)
 	c.addValue(main)
-	c.endBlock()
-	p.Blocks = c.blocks
+	c.endMessage()
+	p.Blocks = slices.Concat(c.blocks, c.messages)
+	slices.SortFunc(p.Blocks, func(a, b Block) int { return cmp.Compare(a.Bytes, b.Bytes) })
+	p.Blocks = slices.Compact(p.Blocks)
 	return p
 }
 
-// A block is an eighth of what precedes it, and at least minBlockBytes. So a prompt of a megabyte has under a hundred.
 const (
-	minBlockBytes = 128
-	blockShare    = 8
-	// messageShare is the same for a block that ends early, with a message. That is where the next turn of a conversation goes on.
-	messageShare = 256
+	// A block adds an eighth to the one before, and at least minBlockBytes. So a prompt of a megabyte has under a hundred.
+	minBlockBytes, blockShare = 128, 8
+	// The first message and the last few end blocks too. There a system prompt ends, and the previous turn of a conversation.
+	lastMessages = 12
 )
 
 type chain struct {
-	digest xxhash.Digest
-	bytes  int
-	blocks []Block
+	digest           xxhash.Digest
+	bytes            int
+	blocks, messages []Block
 }
 
 // addValue leaves out the closing quote or bracket, which a longer prompt would not have at that place.
@@ -101,8 +103,8 @@ func (c *chain) addValue(value gjson.Result) {
 	case value.IsArray():
 		value.ForEach(func(_, element gjson.Result) bool {
 			c.add(element.Raw)
-			if ended := int(Bytes(c.blocks)); element.IsObject() && c.bytes-ended > ended/messageShare {
-				c.endBlock()
+			if element.IsObject() {
+				c.endMessage()
 			}
 			return true
 		})
@@ -117,13 +119,20 @@ func (c *chain) add(text string) {
 		_, _ = c.digest.WriteString(part)
 		c.bytes, text = c.bytes+len(part), text[len(part):]
 		if len(part) == room {
-			c.endBlock()
+			c.blocks = append(c.blocks, c.block())
 		}
 	}
 }
 
-func (c *chain) endBlock() {
-	if c.bytes > int(Bytes(c.blocks)) {
-		c.blocks = append(c.blocks, Block{c.digest.Sum64(), int32(c.bytes)}) //nolint:gosec // The caller reads a bounded start of the body.
+func (c *chain) endMessage() {
+	if len(c.messages) > lastMessages {
+		c.messages = slices.Delete(c.messages, 1, 2)
 	}
+	if c.bytes > 0 {
+		c.messages = append(c.messages, c.block())
+	}
+}
+
+func (c *chain) block() Block {
+	return Block{c.digest.Sum64(), int32(c.bytes)} //nolint:gosec // The caller reads a bounded start of the body.
 }

@@ -125,7 +125,11 @@ func (p *Proxy) release(e *exchange, how outcome) {
 	case how.isServersFault && c.faults.Add(1) >= faultsToBench:
 		c.benchedUntil.Store(time.Now().Add(benchTime).UnixNano())
 	}
-	p.ReportState()
+	if e.ticket.Number != 0 { // Its client's next request may be a moment behind, and others may wait for its room.
+		p.group.Flush()
+	} else {
+		p.ReportState()
+	}
 }
 
 // awaitTurn waits for room in a pod. Under maxConcurrency the request counts as load meanwhile, so that an Autoscaler adds pods for it.

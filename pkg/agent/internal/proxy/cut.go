@@ -16,7 +16,8 @@ type serving struct {
 	end             context.CancelFunc
 }
 
-// leave marks a request that another pod may answer. Neither a hold nor a revocation of this pod then touches its connection, until that is idle.
+// leave marks a request that another pod may answer. Neither a hold nor a revocation of this pod then touches its connection.
+// The exemption outlasts the reply, whose last bytes are written after its handler has returned.
 func (e *exchange) leave() {
 	if !e.left {
 		e.left = true
@@ -25,14 +26,14 @@ func (e *exchange) leave() {
 	}
 }
 
-// stay undoes [exchange.leave]. A connection of HTTP/2 remains exempt, since its other requests may have left.
+// stay marks a request for the pod's own server. A connection of HTTP/2 remains exempt, since its other requests may have left.
 func (e *exchange) stay() {
 	if e.left {
 		e.left = false
 		e.proxy.leaving.Add(-1)
-		if e.request.ProtoMajor == 1 {
-			e.client.SetExempt(false)
-		}
+	}
+	if e.request.ProtoMajor == 1 {
+		e.client.SetExempt(false)
 	}
 }
 

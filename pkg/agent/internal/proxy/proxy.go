@@ -142,9 +142,6 @@ func withClient(ctx context.Context, conn net.Conn) context.Context {
 func trackIdleness(conn net.Conn, state http.ConnState) {
 	client, _ := clientOf(conn)
 	client.SetIdle(state == http.StateIdle)
-	if state == http.StateIdle {
-		client.SetExempt(false)
-	}
 }
 
 // SetOpen opens or closes the proxy. A closed proxy refuses new connections, and answers 503 to new requests on open ones.
@@ -253,8 +250,8 @@ func (p *Proxy) route(out *http.Request) (*http.Response, error) {
 				return response, err
 			}
 		}
-		e.stay()
 	}
+	e.stay()
 	return p.sendToServer(e, out)
 }
 

@@ -60,10 +60,17 @@ func listen(t *testing.T) (net.Listener, int32) {
 // newRig puts a proxy in front of a server, which may be nil.
 func newRig(t *testing.T, config agentapi.Proxy, server http.HandlerFunc) *rig {
 	t.Helper()
+	return newRigWithLimit(t, config, limit, server)
+}
+
+func newRigWithLimit(t *testing.T, config agentapi.Proxy, limit int, server http.HandlerFunc) *rig {
+	t.Helper()
 	if server != nil {
 		var behind net.Listener
 		behind, config.Target = listen(t)
-		s := &http.Server{Handler: server}
+		s := &http.Server{Handler: server, Protocols: new(http.Protocols)}
+		s.Protocols.SetHTTP1(true)
+		s.Protocols.SetUnencryptedHTTP2(true)
 		go func() { _ = s.Serve(behind) }()
 		t.Cleanup(func() { _ = s.Close() })
 	}

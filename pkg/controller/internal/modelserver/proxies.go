@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/roster"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
@@ -58,6 +59,7 @@ func (p *pass) askAgents() (agents agentReports) {
 // configureProxies writes the plan's settings into the pods' annotations. It also labels a canary's pods for the Service, while they stand in.
 func (p *pass) configureProxies(ctx context.Context) {
 	byPod := maps.Clone(p.planned.canary.Settings)
+	roster.AddTo(byPod, roster.Input{Pods: p.observed.Pods, Agents: p.reports.withStopping, Objects: p.observed.Objects, Now: p.clock.Now()})
 	maps.Copy(byPod, p.planned.activator.Settings)
 	var errs []error
 	for _, pod := range p.observed.AllPods() {

@@ -45,3 +45,10 @@ func (s Set) Services() []*corev1.Service { return OfType[*corev1.Service](s) }
 func (s Set) WithRole(role string) Set {
 	return slices.DeleteFunc(slices.Clone(s), func(object Object) bool { return Role(object) != role })
 }
+
+// HasClientAffinity reports whether a Service keeps each client on one pod.
+func (s Set) HasClientAffinity() bool {
+	return slices.ContainsFunc(s.Services(), func(service *corev1.Service) bool {
+		return service.Spec.SessionAffinity == corev1.ServiceAffinityClientIP
+	})
+}

@@ -78,7 +78,7 @@ func (c *canary) count(status *v1alpha1.CanaryStatus) counts {
 	case stable.unjudged:
 		n.comparable = canary.counted(false)
 		n.comparable.Errors, n.comparable.Canceled = n.comparable.Errors-n.comparable.Canceled, 0
-	case c.byClient(): // The sides have different clients, so the clients' own mistakes do not cancel out.
+	case c.Objects.HasClientAffinity(): // The sides have different clients, so the clients' own mistakes do not cancel out.
 		n.comparable = n.canary
 		n.comparable.Errors, n.comparable.Canceled = n.canary.Faults, 0
 	default:

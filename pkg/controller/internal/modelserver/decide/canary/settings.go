@@ -1,9 +1,6 @@
 package canary
 
 import (
-	"slices"
-
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -47,15 +44,10 @@ func (c *canary) stableSettings(status *v1alpha1.CanaryStatus) agentapi.Settings
 		settings.Tally = agentapi.KeepTally
 	}
 	if status.Weight > 0 && c.readyPods() > 0 {
-		settings.ForwardTo, settings.Weight, settings.ByClient = c.address, status.Weight, c.byClient()
+		settings.ForwardTo, settings.Weight, settings.ByClient = c.address, status.Weight, c.Objects.HasClientAffinity()
 	}
 	if settings.Weight == 100 && lacksComparison(c.spec.Analysis, fromStatus(status.Canary), fromStatus(status.Stable)) {
 		settings.Weight = weightWithoutComparison
 	}
 	return settings
-}
-
-// byClient reports whether the Service keeps each client on one pod.
-func (c *canary) byClient() bool {
-	return slices.ContainsFunc(c.Objects.Services(), func(s *corev1.Service) bool { return s.Spec.SessionAffinity == corev1.ServiceAffinityClientIP })
 }

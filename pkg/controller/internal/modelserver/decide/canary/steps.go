@@ -204,7 +204,7 @@ func (c *canary) described(status *v1alpha1.CanaryStatus, awaited string) Next {
 	case !c.stableServes:
 		status.Message += "waits for a stable pod to be ready; to release without it, run " + c.promoteCommand(" --full")
 	case awaited != "":
-		status.Message += fmt.Sprintf("gives revision %d %d%% of the %s; %s", status.Revision, status.Weight, map[bool]string{false: "requests", true: "clients"}[c.byClient()], awaited)
+		status.Message += fmt.Sprintf("gives revision %d %d%% of the %s; %s", status.Revision, status.Weight, map[bool]string{false: "requests", true: "clients"}[c.Objects.HasClientAffinity()], awaited)
 	default:
 		status.Message += fmt.Sprintf("begins once the canary of revision %d has its pods ready (%d)", status.Revision, pods)
 	}

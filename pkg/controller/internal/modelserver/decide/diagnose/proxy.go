@@ -83,6 +83,13 @@ func (d *Diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.W
 				"see the server's log, and roll back if that began with a release",
 		})
 	}
+	if slices.ContainsFunc(d.live, func(p Pod) bool { return p.serves() && p.Agent.Verdict != nil && p.Agent.Verdict.Isolated }) {
+		warnings = append(warnings, v1alpha1.Warning{
+			Reason: v1alpha1.WarningPeersUnreachable,
+			Message: "a pod cannot reach the server's other pods, so it serves all requests that arrive at it; " +
+				"let network policies and meshes allow the proxy's port between the server's pods, or set spec.proxy.balancing to Off",
+		})
+	}
 	if d.KeepsOldPorts {
 		warnings = append(warnings, v1alpha1.Warning{
 			Reason: v1alpha1.WarningNotProxied,

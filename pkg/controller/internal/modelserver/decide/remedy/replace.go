@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -32,12 +33,17 @@ type Replacement struct {
 	Recheck bool
 	// Urgent is true if the pod goes on answering its open connections from bad files. It gets the least grace, and no back-off delays it.
 	Urgent bool
+	// PassesOn is true if the pod carries the replies of other pods, which it drains.
+	PassesOn bool
 }
 
-// GraceSeconds returns the grace period of a replaced pod, which does not drain.
+// GraceSeconds returns the grace period of a replaced pod, which does not drain its own replies.
 func (r Replacement) GraceSeconds(pod *corev1.Pod) int64 {
 	if r.Urgent {
 		return 1 // With 0 the API server would forget the pod before it has stopped.
+	}
+	if r.PassesOn {
+		return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)
 	}
 	return podstate.OwnGracePeriod(&pod.Spec)
 }
@@ -62,9 +68,9 @@ func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	case verdict.Hung && !verdict.NeedsReplacement && podstate.IsCanary(pod):
 		return Replacement{} // It fails its canary, and is the evidence until the status has that.
 	case verdict.Hung && !verdict.NeedsReplacement:
-		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true}
+		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true, PassesOn: verdict.PassesOn}
 	}
-	var r Replacement
+	r := Replacement{PassesOn: verdict.PassesOn}
 	var failure string
 	config := podstate.AgentConfig(&pod.Spec)
 	newPodRepairs := config.Replace

@@ -79,7 +79,10 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 	config := &agentapi.Proxy{
 		Port: port, Target: route.target.ContainerPort, HangTimeout: wanted.HangTimeout.Duration, IgnorePaths: wanted.IgnorePaths,
 		CutConnections: r.cutsConnections(), SettingsFile: settingsDir + "/" + settingsFile,
-		DigestHeader: wanted.DigestHeader, AccessLog: wanted.AccessLog,
+		DigestHeader: wanted.DigestHeader, AccessLog: wanted.AccessLog, AffinityHeader: wanted.AffinityHeader, MaxConcurrency: wanted.MaxConcurrency,
+	}
+	if wanted.Balancing != v1alpha1.BalancingAuto {
+		config.Balancing = string(wanted.Balancing)
 	}
 	if r.stopDelay != agentapi.StopDelay {
 		config.StopDelay = r.stopDelay
