@@ -81,6 +81,9 @@ func (p *podProxy) readSettings(ctx context.Context) {
 		p.log.Error("the proxy's settings are malformed, so the earlier ones stay", "error", err)
 		return
 	}
+	if len(p.settings.Probes) == 0 || len(settings.Probes) == 0 {
+		p.SetProbeFails(len(settings.Probes) > 0) // Until they have passed.
+	}
 	p.settings = settings
 	p.Configure(settings)
 	if len(settings.Checks) > 0 && !p.checks.begun {

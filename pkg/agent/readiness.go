@@ -11,21 +11,27 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
+// failedProbePeriod is how soon a probe that fails is repeated, so that a new pod gets requests as soon as it can serve them.
+const failedProbePeriod = 500 * time.Millisecond
+
 // readinessWatch repeats one of the server's readiness probes as the kubelet does.
 type readinessWatch struct {
-	failures int32
-	next     time.Time
+	// allowed is how many more failures in a row leave the pod ready, and 0 while it is not.
+	allowed int32
+	next    time.Time
 }
 
 // fails runs the probe if it is due, and reports whether the kubelet would now take the pod for not ready.
 func (w *readinessWatch) fails(ctx context.Context, host string, probe agentapi.Probe) bool {
 	if now := time.Now(); !now.Before(w.next) {
-		w.next, w.failures = now.Add(probe.Period), w.failures+1
+		w.next, w.allowed = now.Add(probe.Period), max(w.allowed-1, 0)
 		if probePasses(ctx, host, probe) {
-			w.failures = 0
+			w.allowed = max(probe.FailureThreshold, 1)
+		} else if w.allowed == 0 {
+			w.next = now.Add(min(probe.Period, failedProbePeriod))
 		}
 	}
-	return w.failures >= max(probe.FailureThreshold, 1)
+	return w.allowed == 0
 }
 
 func probePasses(ctx context.Context, host string, probe agentapi.Probe) bool {
@@ -50,7 +56,7 @@ func probePasses(ctx context.Context, host string, probe agentapi.Probe) bool {
 // watchReadiness keeps peers from passing requests to a server that is not ready, also while the controller is down.
 func (p *podProxy) watchReadiness(ctx context.Context, host string) {
 	watches := map[int]*readinessWatch{}
-	for tick := time.Tick(time.Second); ctx.Err() == nil; <-tick {
+	for tick := time.Tick(settingsPeriod); ctx.Err() == nil; <-tick {
 		p.mu.Lock()
 		probes := p.settings.Probes
 		p.mu.Unlock()
@@ -61,6 +67,11 @@ func (p *podProxy) watchReadiness(ctx context.Context, host string) {
 			}
 			anyFails = watches[i].fails(ctx, host, probe) || anyFails
 		}
-		p.SetProbeFails(anyFails)
+		if len(probes) == 0 {
+			clear(watches)
+		} else {
+			p.SetProbeFails(anyFails)
+			p.ReportState()
+		}
 	}
 }

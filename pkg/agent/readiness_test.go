@@ -25,9 +25,9 @@ func TestARepeatedProbeFailsAtItsThresholdAndPassesAtOnce(t *testing.T) {
 	}
 	var watch readinessWatch
 	var fails []bool
-	for _, status := range []int{200, 503, 302, 503, 503, 200} {
+	for _, status := range []int{503, 200, 503, 302, 503, 503, 200} {
 		statuses <- status
 		fails = append(fails, watch.fails(t.Context(), "127.0.0.1", probe))
 	}
-	assert.Equal(t, []bool{false, false, false, false, true, false}, fails)
+	assert.Equal(t, []bool{true, false, false, false, false, true, false}, fails)
 }

@@ -57,7 +57,7 @@ func BenchmarkBalancingCost(b *testing.B) {
 	server := engineServer(s, "llm", s.NewModel(), engine.Config{Slots: 4, CacheTokens: engine.Default().CacheTokens})
 	s.Serve(server, model.Answer)
 	pods := resize(s, server, 3)
-	awaitPeers(s, pods)
+	s.AwaitPeers(server, len(pods))
 	gateway := newGateway()
 	defer gateway.CloseIdleConnections()
 	url := func(pod, port int) string { return fmt.Sprintf("http://%s:%d", pods[pod%len(pods)].Status.PodIP, port) }
@@ -136,7 +136,7 @@ func BenchmarkIdleAmongPeers(b *testing.B) {
 	for size := 10; size <= count; size += 10 {
 		pods = resize(s, server, size)
 	}
-	awaitPeers(s, pods)
+	s.AwaitPeers(server, len(pods))
 	pids := make([]int, count)
 	for i := range pods {
 		pids[i] = s.AgentPID(&pods[i])

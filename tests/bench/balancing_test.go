@@ -129,16 +129,6 @@ func resize(s *node.Space, server *v1alpha1.ModelServer, count int) (pods []core
 	return pods
 }
 
-// awaitPeers waits until the agent of each pod knows them all.
-func awaitPeers(s *node.Space, pods []corev1.Pod) {
-	s.Helper()
-	for _, pod := range pods {
-		s.Await("the peers of "+pod.Name, func(c *assert.CollectT) {
-			assert.InDelta(c, len(pods), agentMetric(c, pod.Status.PodIP, `modelkeel_agent_peers\b`), 0)
-		})
-	}
-}
-
 // engines is the server under test. Workloads share it for as long as they ask for the same engine.
 type engines struct {
 	model  *model.Model
@@ -215,7 +205,7 @@ func (e *engines) measure(s *node.Space, w workload.Workload, way string) []samp
 	switch way {
 	case wayOurs:
 		awaitService(s, url, count)
-		awaitPeers(s, pods)
+		s.AwaitPeers(e.server, len(pods))
 		url = s.URL(e.server.Name)
 	case wayService:
 		awaitService(s, url, count)

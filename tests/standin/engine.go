@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bytes"
 	"flag"
+	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -25,4 +28,22 @@ func newEngine(config engine.Config) http.HandlerFunc {
 		log.Fatal(err)
 	}
 	return engine.NewServer(config, pod).ServeHTTP
+}
+
+// withJournal appends the X-Request-Id of each request that has arrived whole to a file, which all pods may share.
+func withJournal(path string, next http.HandlerFunc) http.HandlerFunc {
+	if path == "" {
+		return next
+	}
+	journal, err := os.OpenFile(path, os.O_WRONLY|os.O_APPEND, 0)
+	if err != nil {
+		log.Fatal(err)
+	}
+	return func(w http.ResponseWriter, r *http.Request) {
+		if body, err := io.ReadAll(r.Body); err == nil {
+			fmt.Fprintln(journal, r.Header.Get("X-Request-Id"))
+			r.Body = io.NopCloser(bytes.NewReader(body))
+			next(w, r)
+		}
+	}
 }

@@ -33,6 +33,7 @@ func main() {
 	streaming := flag.String("stream-until", "", "file whose appearance ends the reply of /stream")
 	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
 	encrypts := flag.Bool("tls", false, "speak TLS, with a certificate that no client trusts")
+	journal := flag.String("journal", "", "existing file to which the X-Request-Id of each chat is appended")
 	engineConfig := engineFlags()
 	flag.Parse()
 
@@ -77,7 +78,7 @@ func main() {
 	if engineConfig.Slots > 0 {
 		chat = newEngine(*engineConfig)
 	}
-	http.HandleFunc("POST /v1/chat/completions", withKey(*key, chat))
+	http.HandleFunc("POST /v1/chat/completions", withKey(*key, withJournal(*journal, chat)))
 	http.HandleFunc("POST /api/generate", withKey(*key, generate(ollamaGenerate, generated, engine)))
 	http.HandleFunc("POST /session", withKey(*key, sessions(generated)))
 	http.HandleFunc("GET /v1/models", listModels)

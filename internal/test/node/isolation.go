@@ -1,10 +1,12 @@
 package node
 
 import (
+	"context"
 	"net"
 	"os"
 	"os/exec"
 	"strconv"
+	"strings"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -51,4 +53,41 @@ func (s *Space) CreateWithoutEgress(server *v1alpha1.ModelServer) {
 	_, err = inPod(dialNode...)
 	require.Error(s, err, "the pod still reaches the node")
 	require.NoError(s, os.WriteFile(s.Dir+"/isolated", nil, 0o644))
+}
+
+// DropFromPeers makes a pod drop what other pods send to its proxy, as a network policy would. It returns a function that ends that.
+func (s *Space) DropFromPeers(pod *corev1.Pod, peers []corev1.Pod) (undo func()) {
+	s.Helper()
+	var addresses []string
+	for _, peer := range peers {
+		if peer.UID != pod.UID {
+			addresses = append(addresses, peer.Status.PodIP)
+		}
+	}
+	rule := func(action string) {
+		s.run("nsenter", "--net", "--target", strconv.Itoa(s.AgentPID(pod)),
+			"iptables", "--wait", action, "INPUT", "--source", strings.Join(addresses, ","), "--protocol", "tcp", "--dport", "9914", "--jump", "DROP")
+	}
+	rule("--append")
+	return func() { rule("--delete") }
+}
+
+// TakeOverAddress listens on the proxy's port of a pod that has gone, as the next pod to get its address could. The neighbours are pods that knew it.
+func (s *Space) TakeOverAddress(gone *corev1.Pod, neighbours []corev1.Pod) net.Listener {
+	s.Helper()
+	s.run("ip", "address", "add", gone.Status.PodIP+"/32", "dev", "lo")
+	s.Cleanup(func() { s.run("ip", "address", "delete", gone.Status.PodIP+"/32", "dev", "lo") })
+	listener, err := new(net.ListenConfig).Listen(s.Context(), "tcp", net.JoinHostPort(gone.Status.PodIP, "9914"))
+	require.NoError(s, err)
+	s.Cleanup(func() { _ = listener.Close() })
+	for i := range neighbours {
+		s.run("nsenter", "--net", "--target", strconv.Itoa(s.AgentPID(&neighbours[i])), "ip", "neighbour", "flush", "all")
+	}
+	return listener
+}
+
+func (s *Space) run(program string, args ...string) {
+	s.Helper()
+	out, err := exec.CommandContext(context.WithoutCancel(s.Context()), program, args...).CombinedOutput()
+	require.NoError(s, err, string(out))
 }

@@ -34,6 +34,8 @@ type Member struct {
 	Address string `json:"address"`
 	// Unready is true for a pod that may pass requests on, but is to get none.
 	Unready bool `json:"unready,omitempty"`
+	// AwaitsProbes is true if it is unready only for probes that its agent repeats. It then gets requests as soon as its agent says so.
+	AwaitsProbes bool `json:"awaitsProbes,omitempty"`
 }
 
 // Has reports whether the roster lists the pod with this key.

@@ -28,7 +28,7 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 	least := s.open[0]
 	// Staying saves a hop. But new prompts go to the pods in turn, or one gateway connection would fill one pod's cache.
 	mayStay := w.asker.Available && !w.asker.isFull() && w.asker.name != w.Failed
-	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && length-known.common <= ShortPrompt) {
+	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && length-known.common <= shortPrompt) {
 		least = w.asker
 	}
 	if least.isFull() {
@@ -48,6 +48,3 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 	}
 	return best, true
 }
-
-// ShortPrompt is a length that any pod computes in next to no time.
-const ShortPrompt = 256

@@ -10,12 +10,12 @@ import (
 const (
 	// maxHolders is how many pods are remembered for a block. A pod that had it longer ago has probably dropped it.
 	maxHolders = 3
-	// generationSize bounds the index, which has two generations of blocks: about 8 MiB in all.
+	// generationSize bounds the index, which has two generations of blocks: about 10 MiB in all.
 	generationSize = 50_000
 	// popularityHalfLife is in requests.
 	popularityHalfLife = 24
 	// minCommonUses keeps the first requests from looking alike by chance.
-	minCommonUses = 4
+	minCommonUses = 3
 )
 
 // index remembers where the blocks of prompts were last sent. It has no prompt, only hashes.
@@ -30,7 +30,9 @@ type entry struct {
 	// holders have the latest first.
 	holders [maxHolders]*pod
 	// uses counts the requests with this block, as of request number lastUse. Earlier ones count for less.
-	uses    float32
+	uses float32
+	// streak counts those that came in a row. It shows a change of the traffic long before uses does.
+	streak  uint32
 	lastUse uint32
 }
 
@@ -61,6 +63,10 @@ func (x *index) add(blocks []prompt.Block, to *pod) {
 			last = maxHolders - 1
 		}
 		copy(e.holders[1:], e.holders[:last])
+		if e.lastUse != x.requests-1 {
+			e.streak = 0
+		}
+		e.streak++
 		e.holders[0], e.uses, e.lastUse = to, decayed(e.uses, x.requests-e.lastUse)+1, x.requests
 		x.young[block.Hash] = e
 	}
@@ -93,7 +99,8 @@ func (x *index) lookUp(blocks []prompt.Block) (k known) {
 		if !found {
 			continue
 		}
-		if uses := decayed(e.uses, x.requests-e.lastUse); uses >= minCommonUses && uses > x.allUses/2 {
+		uses := decayed(e.uses, x.requests-e.lastUse)
+		if uses >= minCommonUses && uses > x.allUses/2 || e.streak >= minCommonUses && e.lastUse == x.requests {
 			k.common = block.Bytes
 			break
 		}

@@ -59,6 +59,8 @@ type Ticket struct {
 	Number uint64
 	// Uncached is how many bytes of the prompt the pod is thought to lack.
 	Uncached int32
+	// Prompt is the hash of the whole prompt, or 0.
+	Prompt uint64
 }
 
 // Reason says why a pod was chosen.
@@ -199,7 +201,7 @@ func (s *Scheduler) Grants(now time.Time) (grants []Grant) {
 		s.update(chosen.pod)
 		s.index.add(w.Blocks, chosen.pod)
 		s.grants = append(s.grants, grant{s.turns, chosen.pod, now.Add(ticketTime)})
-		grants = append(grants, Grant{Asker: w.asker.name, ID: w.ID, Pod: chosen.pod.name, Why: chosen.why, Ticket: Ticket{s.turns, chosen.uncached}})
+		grants = append(grants, Grant{Asker: w.asker.name, ID: w.ID, Pod: chosen.pod.name, Why: chosen.why, Ticket: Ticket{s.turns, chosen.uncached, prompt.Hash(w.Blocks)}})
 	}
 	return grants
 }

@@ -68,6 +68,29 @@ func TestThePodWithThePromptIsPreferredUntilItIsClearlyBusier(t *testing.T) {
 	}
 }
 
+func TestAPromptThatEveryoneSuddenlySendsIsSoonSpread(t *testing.T) {
+	s := newScheduler(0, 0, 0, 0, 0)
+	for i := range 100 {
+		s.Ask("0", balance.Ask{Blocks: promptOf(fmt.Sprintf("%03d", i)), Taken: true}, start)
+	}
+	pods := map[string]int{}
+	for range 6 {
+		pods[s.ask(0, promptOf("a"))]++
+	}
+	assert.Len(t, pods, 4)
+}
+
+func TestAPodNearlyHasOnlyShortPromptsAndThoseThatGoOnFromItsOwn(t *testing.T) {
+	chat := func(messages ...string) []prompt.Block {
+		return prompt.Read([]byte(`{"messages": [{"a": "` + strings.Join(messages, `"}, {"a": "`) + `"}]}`)).Blocks
+	}
+	long := strings.Repeat("x", 4000)
+	var served balance.Served
+	served.Add(prompt.Hash(chat(long, "one")))
+	assert.Equal(t, []bool{true, true, false, false},
+		[]bool{served.NearlyHas(chat("hello")), served.NearlyHas(chat(long, "one", "two")), served.NearlyHas(chat(long, "other")), served.NearlyHas(chat(long, "one", long))})
+}
+
 func TestAPodThatQueuesIsAvoidedOnceAWaitHasCostMoreThanThePrompt(t *testing.T) {
 	for wait, want := range map[time.Duration]string{50 * time.Millisecond: "0", 2 * time.Second: "1"} {
 		s := newScheduler(0, 2, 0)

@@ -105,7 +105,7 @@ func (c *coordinator) join(s *session) {
 // introduce gives a session the roster, and tells the scheduler what that says of the session's pod.
 func (c *coordinator) introduce(s *session, r *roster) {
 	listed := r.byKey[s.key]
-	c.scheduler.Join(s.key, listed == nil || !listed.Unready)
+	c.scheduler.Join(s.key, listed == nil || !listed.Unready || listed.AwaitsProbes)
 	if s.key != c.group.Key() {
 		s.deliver(&toMember{Roster: &r.Roster})
 	}

@@ -34,6 +34,14 @@ func Bytes(blocks []Block) int32 {
 	return blocks[len(blocks)-1].Bytes
 }
 
+// Hash returns the hash of the whole prompt that some blocks stand for, or 0.
+func Hash(blocks []Block) uint64 {
+	if len(blocks) == 0 {
+		return 0
+	}
+	return blocks[len(blocks)-1].Hash
+}
+
 // Read takes a JSON body or its start, and any other text too.
 func Read(body []byte) (p Prompt) {
 	object := gjson.Parse(string(body) + ` "`) // This ends a string that was cut off.

@@ -77,11 +77,11 @@ func (p *Proxy) balance(e *exchange, out *http.Request) (*http.Response, error) 
 		return nil, errNotSent
 	}
 	return p.tryPods(e, out, func(failed string) (balance.Grant, string, error) {
-		if state := p.state(); state.Available && state.Load == 0 && state.Limit == 0 && prompt.Bytes(blocks) <= balance.ShortPrompt {
+		if state := p.state(); state.Available && state.Load == 0 && state.Limit == 0 && p.served.NearlyHas(blocks) {
 			if len(blocks) > 0 {
 				p.group.Taken(balance.Ask{Blocks: blocks})
 			}
-			return balance.Grant{Pod: p.group.Key()}, reasonLoad, nil // No pod could be quicker.
+			return balance.Grant{Pod: p.group.Key(), Ticket: balance.Ticket{Prompt: prompt.Hash(blocks)}}, reasonLoad, nil
 		}
 		pending := p.group.Ask(balance.Ask{Blocks: blocks, Failed: failed})
 		grant, err := awaitTurn(e, pending.Granted)
@@ -144,7 +144,7 @@ func (p *Proxy) tryPods(e *exchange, out *http.Request, choose func(failed strin
 func (p *Proxy) passOn(e *exchange, out *http.Request, grant balance.Grant) (*http.Response, error) {
 	ctx, cancel := context.WithCancel(out.Context()) // It ends with the request.
 	passed, lent := e.wrap(out.WithContext(ctx), grant.Pod, false)
-	passed.Header.Set(headerTicket, fmt.Sprint(grant.Number, grant.Uncached))
+	passed.Header.Set(headerTicket, fmt.Sprint(grant.Number, grant.Uncached, grant.Prompt))
 	timeout := time.AfterFunc(takeTimeout, func() {
 		if recalled := lent.recall(); recalled {
 			cancel()
@@ -157,7 +157,7 @@ func (p *Proxy) passOn(e *exchange, out *http.Request, grant balance.Grant) (*ht
 // takeTicket removes a request's ticket, and returns it if a peer has passed the request on.
 func takeTicket(r *http.Request, passed bool) (ticket balance.Ticket) {
 	if text := r.Header.Get(headerTicket); passed {
-		_, _ = fmt.Sscan(text, &ticket.Number, &ticket.Uncached) // Without one, the coordinator only counts the request twice for a moment.
+		_, _ = fmt.Sscan(text, &ticket.Number, &ticket.Uncached, &ticket.Prompt) // Without one, the coordinator only counts the request twice for a moment.
 	}
 	delete(r.Header, headerTicket)
 	return ticket

@@ -32,7 +32,7 @@ type capacity struct {
 
 // assignment is a request's part in the capacity.
 type assignment struct {
-	// ticket is zero unless the coordinator has given the request to this pod.
+	// ticket has no number unless the coordinator has given the request to this pod.
 	ticket                     balance.Ticket
 	assigned, hasSlot, streams bool
 	// loadBefore is what the server had to do when the request was assigned, which was at assignedAt.
@@ -78,6 +78,7 @@ func (p *Proxy) ReportState() {
 func (p *Proxy) assign(e *exchange) error {
 	c := &p.capacity
 	e.assigned, e.assignedAt, e.loadBefore = true, time.Now(), int(c.assigned.Add(1))-1
+	p.served.Add(e.ticket.Prompt)
 	if e.ticket.Number != 0 {
 		p.group.Arrived(e.ticket)
 	} else {

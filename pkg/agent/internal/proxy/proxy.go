@@ -27,6 +27,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/balance"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/peers"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -85,6 +86,7 @@ type Proxy struct {
 	split    split
 	room     waitingRoom
 	capacity capacity
+	served   balance.Served
 	serving  atomic.Pointer[serving]
 	// leaving counts the requests that another pod answers, or may yet.
 	leaving         atomic.Int32

@@ -27,13 +27,16 @@ const earlyReplyTime = 5 * time.Second
 // receiveBuffer is for the connections that the proxy dials.
 const receiveBuffer = 64 << 10
 
+// writeBuffer lets most prompts go in one write.
+const writeBuffer = 12 << 10
+
 // transports send a request in the version of HTTP that its client has used.
 type transports struct{ http1, http2 *http.Transport }
 
 func newTransports(dialTimeout time.Duration, adjust func(*http.Transport)) transports {
 	dialer := &net.Dialer{Timeout: dialTimeout, Control: socket.LimitBuffers(receiveBuffer)}
 	t := transports{http1: &http.Transport{
-		DialContext: dialer.DialContext, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes,
+		DialContext: dialer.DialContext, DisableCompression: true, MaxResponseHeaderBytes: maxHeaderBytes, WriteBufferSize: writeBuffer,
 		HTTP2: &http.HTTP2Config{MaxReceiveBufferPerStream: streamWindow, MaxReadFrameSize: 16 << 10},
 	}}
 	adjust(t.http1)

@@ -63,8 +63,8 @@ func AddTo(settings map[types.UID]agentapi.Settings, in Input) {
 	}
 }
 
-// membersOf returns the ready pods, the oldest first, since a scale-down stops those last. The pods
-// that were ready before come after them: they stay members so that they can pass on the requests that they still have.
+// membersOf returns the ready pods, the oldest first, since a scale-down stops those last. After them come the pods that are
+// about to be ready, and those that were: they stay members so that they can pass on the requests that they still have.
 func membersOf(role string, in Input) []member {
 	var ready, unready []member
 	for i := range in.Pods {
@@ -83,11 +83,13 @@ func membersOf(role string, in Input) []member {
 		} else if own := slices.IndexFunc(m.has.Members, func(listed agentapi.Member) bool { return listed.Address == m.Address }); own >= 0 {
 			m.Key = m.has.Members[own].Key
 		}
-		switch m.Unready = !podstate.Ready(pod) || verdict != nil && !verdict.Ready; {
+		revoked := verdict != nil && !verdict.Ready
+		m.Unready, m.AwaitsProbes = revoked || !podstate.Ready(pod), !revoked && awaitsProbes(pod)
+		switch {
 		case len(m.Key) != agentapi.PeerKeyLength:
 		case !m.Unready:
 			ready = append(ready, m)
-		case m.has.Has(m.Key):
+		case m.AwaitsProbes, m.has.Has(m.Key):
 			unready = append(unready, m)
 		}
 	}
@@ -112,24 +114,4 @@ func next(members []member, now time.Time) agentapi.Roster {
 		return newest
 	}
 	return agentapi.Roster{Version: max(now.UnixMilli(), newest.Version+1), Members: listed}
-}
-
-// probesOf returns the readiness probes that the pod's agent can repeat.
-func probesOf(pod *corev1.Pod) (probes []agentapi.Probe) {
-	for _, c := range pod.Spec.Containers {
-		p := c.ReadinessProbe
-		if p == nil || p.HTTPGet == nil || p.HTTPGet.Scheme == corev1.URISchemeHTTPS || p.HTTPGet.Host != "" {
-			continue
-		}
-		probe := agentapi.Probe{
-			Port: podstate.TargetNumber(corev1.ServicePort{TargetPort: p.HTTPGet.Port, Protocol: corev1.ProtocolTCP}, &pod.Spec), Path: p.HTTPGet.Path,
-			Period: time.Duration(p.PeriodSeconds) * time.Second, Timeout: time.Duration(p.TimeoutSeconds) * time.Second,
-			FailureThreshold: p.FailureThreshold, Headers: map[string][]string{},
-		}
-		for _, header := range p.HTTPGet.HTTPHeaders {
-			probe.Headers[header.Name] = append(probe.Headers[header.Name], header.Value)
-		}
-		probes = append(probes, probe)
-	}
-	return probes
 }

@@ -125,6 +125,28 @@ func TestWhoIsAMember(t *testing.T) {
 	assert.Empty(t, w.members(5))
 }
 
+func TestAStartingPodJoinsEarlyOnlyIfItsAgentCanTellWhenItIsReady(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*corev1.Pod)
+		joins  bool
+	}{
+		"an HTTP probe":     {func(*corev1.Pod) {}, true},
+		"the same at start": {func(p *corev1.Pod) { p.Spec.Containers[0].StartupProbe = p.Spec.Containers[0].ReadinessProbe }, true},
+		"another at start":  {func(p *corev1.Pod) { p.Spec.Containers[0].StartupProbe = p.Spec.Containers[1].ReadinessProbe }, false},
+		"a delay":           {func(p *corev1.Pod) { p.Spec.Containers[0].ReadinessProbe.InitialDelaySeconds = 60 }, false},
+		"a command":         {func(p *corev1.Pod) { p.Status.ContainerStatuses[1].Ready = false }, false},
+		"a readiness gate":  {func(p *corev1.Pod) { p.Spec.ReadinessGates = make([]corev1.PodReadinessGate, 1) }, false},
+		"a lost node":       {func(p *corev1.Pod) { p.Status.ContainerStatuses[0].Ready = true }, false},
+	} {
+		w := newWorld(t, 2)
+		w.add(v1alpha1.RoleStable)
+		w.Pods[2].Status.Conditions, w.Pods[2].Status.ContainerStatuses = nil, []corev1.ContainerStatus{{Name: "a"}, {Name: "b", Ready: true}}
+		c.change(&w.Pods[2])
+		w.write()
+		assert.Equal(t, c.joins, slices.ContainsFunc(w.settings(0).Roster.Members, func(m agentapi.Member) bool { return m.AwaitsProbes && m.Unready }), name)
+	}
+}
+
 func TestALonePodAndAServiceWithAffinityHaveNoRoster(t *testing.T) {
 	w := newWorld(t, 2)
 	w.Objects = manifest.Set{&corev1.Service{Spec: corev1.ServiceSpec{SessionAffinity: corev1.ServiceAffinityClientIP}}}
