@@ -21,7 +21,7 @@ const (
 	// maxPeerTries is how many peers a request is offered to before it stays.
 	maxPeerTries = 2
 	// A few connections to peers stay open, so that a request seldom waits for a handshake.
-	maxIdlePeerConnections, peerIdleTimeout = 64, 20 * time.Second
+	maxIdlePeerConnections, peerIdleTimeout = 48, 5 * time.Minute
 )
 
 // statelessPaths take POSTs that any pod can answer: the inference paths of OpenAI's and Anthropic's APIs, of Ollama, of llama.cpp and of TGI.
