@@ -110,7 +110,7 @@ func streamChat(ctx context.Context, via *http.Client, url string, chat workload
 
 // score is one way's result on one workload. The times are to the first token, in milliseconds.
 type score struct {
-	mean, p95 float64
+	mean, median, p95 float64
 	// hitRate is the share of the prompts' tokens that came from a cache.
 	hitRate float64
 }
@@ -124,5 +124,5 @@ func scoreOf(samples []sample) score {
 		sum, cached, all = sum+milliseconds(s.firstToken), cached+s.CachedTokens, all+s.PromptTokens
 	}
 	slices.Sort(times)
-	return score{mean: sum / float64(len(times)), p95: times[len(times)*95/100], hitRate: float64(cached) / float64(all)}
+	return score{median: median(times), mean: sum / float64(len(times)), p95: times[len(times)*95/100], hitRate: float64(cached) / float64(all)}
 }

@@ -155,7 +155,7 @@ func (e *engines) compare(b *testing.B, s *node.Space, kind workload.Kind, ways 
 		b.ReportMetric(got.p95, way+"-p95-ms")
 		b.ReportMetric(100*got.hitRate, way+"-cached-%")
 		// A benchmark that fails prints its log, but not its metrics.
-		b.Logf("%-9s mean %6.1f ms, p95 %6.1f ms, %4.1f%% cached, %d requests", way, got.mean, got.p95, 100*got.hitRate, len(samples[way]))
+		b.Logf("%-9s mean %6.1f ms, median %6.1f ms, p95 %6.1f ms, %4.1f%% cached, %d requests", way, got.mean, got.median, got.p95, 100*got.hitRate, len(samples[way]))
 	}
 	return result
 }

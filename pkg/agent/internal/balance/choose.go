@@ -29,7 +29,7 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 	// Among equals, staying saves a hop. But new prompts go to the pods in turn, or one gateway connection would fill one
 	// pod's cache. And a pod that has not begun all its replies may still be computing the part that is common.
 	hasAll := length <= shortPrompt || length-known.common <= shortPrompt && w.asker.load() == w.asker.Streaming
-	mayStay := w.asker.Available && !w.asker.isFull() && w.asker.name != w.Failed
+	mayStay := w.asker.Available && (!w.asker.Failing || least.Failing) && !w.asker.isFull() && w.asker.name != w.Failed
 	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && hasAll) {
 		least = w.asker
 	}
@@ -41,7 +41,7 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 	for _, holder := range known.holders {
 		p, uncached := holder.pod, length-holder.bytes
 		clearlyBusier := p.load()-least.load() > max(busierBy, least.load()/busierShare)
-		if p.place < 0 && (p != w.asker || !mayStay) || p.isFull() || clearlyBusier {
+		if p.place < 0 && (p != w.asker || !mayStay) || p.isFull() || p.Failing && !least.Failing || clearlyBusier {
 			continue
 		}
 		if wait := s.speeds.firstToken(p.load(), uncached); wait < soonest {

@@ -1,12 +1,14 @@
 package balance
 
-// openPods is a heap. Its first pod has room if any has, has the least load, and among those has waited longest for a request.
+// openPods is a heap. Its order is: pods that are not failing, those with room, the least load, and the longest wait for a request.
 type openPods []*pod
 
 func (o openPods) Len() int { return len(o) }
 
 func (o openPods) Less(i, j int) bool {
 	switch a, b := o[i], o[j]; {
+	case a.Failing != b.Failing:
+		return b.Failing
 	case a.isFull() != b.isFull():
 		return b.isFull()
 	case a.load() != b.load():

@@ -32,6 +32,8 @@ type State struct {
 	Limit int
 	// Available is false if the pod is to get no requests.
 	Available bool
+	// Failing is true if it is to get them only while every pod is failing. One bad request can make them all look so.
+	Failing bool
 }
 
 // Ask is a request that looks for a pod.

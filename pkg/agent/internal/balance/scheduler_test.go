@@ -122,6 +122,7 @@ func TestWaitingRequestsGoInOrderToTheFirstPodWithRoom(t *testing.T) {
 func TestAPodThatIsUnavailableUnreadyOrUnreachableGetsNoRequestOfAnother(t *testing.T) {
 	for name, exclude := range map[string]func(scheduler){
 		"unavailable": func(s scheduler) { s.Report("0", balance.Report{}) },
+		"failing":     func(s scheduler) { s.Report("0", balance.Report{State: balance.State{Available: true, Failing: true}}) },
 		"unready":     func(s scheduler) { s.Join("0", false) },
 		"left":        func(s scheduler) { s.Leave("0") },
 		"forgotten":   func(s scheduler) { s.Forget(func(name string) bool { return name == "0" }) },
@@ -137,6 +138,13 @@ func TestAPodThatIsUnavailableUnreadyOrUnreachableGetsNoRequestOfAnother(t *test
 	s := newScheduler(1, 5)
 	s.Report("0", balance.Report{})
 	assert.Equal(t, "0", s.ask(0, nil), "if no pod takes requests, they stay")
+}
+
+func TestPodsThatAllFailAreStillBalanced(t *testing.T) {
+	s := newScheduler(0, 0, 0)
+	s.Report("0", balance.Report{State: balance.State{Load: 5, Available: true, Failing: true}})
+	s.Report("1", balance.Report{State: balance.State{Available: true, Failing: true}})
+	assert.Equal(t, "1", s.ask(0, nil))
 }
 
 // BenchmarkGrant shows that a request costs the same among few pods and many.

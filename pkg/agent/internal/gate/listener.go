@@ -154,11 +154,16 @@ func (l *Listener) ResetAll() {
 	}
 }
 
-// ResetOwn cuts every open connection that is not exempt.
+// flushTime is how long the last bytes of a reply may take to be written after its connection has become idle.
+const flushTime = 50 * time.Millisecond
+
+// ResetOwn cuts every open connection that is not exempt. It closes the exempt ones that are idle, so that their clients go to another pod.
 func (l *Listener) ResetOwn() {
 	for _, c := range l.Conns() {
 		if !c.exempt.Load() {
 			c.Reset()
+		} else if since := c.IdleSince(); !since.IsZero() && time.Since(since) > flushTime {
+			_ = c.Close()
 		}
 	}
 }

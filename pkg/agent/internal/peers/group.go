@@ -78,6 +78,9 @@ func (g *Group) Key() string { return g.identity.key }
 // Size returns how many pods balance their requests together, with this one.
 func (g *Group) Size() int { return int(g.size.Load()) }
 
+// HasPeers reports whether the roster lists other pods, linked or not.
+func (g *Group) HasPeers() bool { return len(g.roster.Load().Members) > 1 }
+
 // SetOpen says whether peers can connect to this pod.
 func (g *Group) SetOpen(open bool) {
 	if g.open.Swap(open) != open {
@@ -101,10 +104,10 @@ func (g *Group) adopt(listed agentapi.Roster) {
 	isNews := g.listed && listed.Version > before.Version || !g.listed && len(listed.Members) == 0 && len(before.Members) > 0
 	if isNews {
 		after := newRoster(listed)
-		g.roster.Store(after)
-		if len(after.ready) > max(len(before.ready), 1) {
+		if after.followUp(before) {
 			g.grewAt = time.Now()
 		}
+		g.roster.Store(after)
 		g.noteIsolation()
 	}
 	g.mu.Unlock()

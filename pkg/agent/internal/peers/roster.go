@@ -16,6 +16,8 @@ type member struct {
 	agentapi.Member
 	// seed stands for the key in hashes.
 	seed uint64
+	// hasBeenReady is true if this roster or an earlier one has it as ready.
+	hasBeenReady bool
 	// dialFailed is in nanoseconds since 1970.
 	dialFailed atomic.Int64
 }
@@ -44,6 +46,15 @@ func newRoster(listed agentapi.Roster) *roster {
 		return owners
 	})
 	return r
+}
+
+// followUp carries over which members have been ready, and reports whether one more is ready for the first time.
+func (r *roster) followUp(before *roster) (grew bool) {
+	for key, m := range r.byKey {
+		was := before.byKey[key] != nil && before.byKey[key].hasBeenReady
+		m.hasBeenReady, grew = was || !m.Unready, grew || !was && !m.Unready
+	}
+	return grew && len(r.ready) > max(len(before.ready), 1)
 }
 
 // ownerOf uses rendezvous hashing: every pod gets the same answer, and a pod that comes or goes moves only its own share of the slots.

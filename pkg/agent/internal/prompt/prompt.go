@@ -22,6 +22,8 @@ type Prompt struct {
 	Blocks []Block
 	// NeedsState is true if the request names something that only one pod has, or asks to store something there.
 	NeedsState bool
+	// StoresNothing is true if the request says so.
+	StoresNothing bool
 	// IsWhole is true if the text was a whole JSON object, so that NeedsState can be trusted.
 	IsWhole bool
 }
@@ -63,7 +65,9 @@ func Read(body []byte) (p Prompt) {
 			main = value
 		case "previous_response_id", "conversation":
 			p.NeedsState = p.NeedsState || value.Type != gjson.Null
-		case "store", "background":
+		case "store":
+			p.StoresNothing = value.Type == gjson.False
+		case "background":
 			p.NeedsState = p.NeedsState || value.Type == gjson.True
 		case "id_slot":
 			p.NeedsState = p.NeedsState || value.Type == gjson.Number && value.Num >= 0

@@ -50,7 +50,7 @@ func TestWhatNeedsStateAndWhatIsWhole(t *testing.T) {
 		`{"input": "a"}`:                       {false, true},
 		"\n {\"input\": [\"}\"] , \"n\": 1\n}": {false, true},
 		`{"conversation": {"id": "c"}}`:        {true, true},
-		`{"store": true}`:                      {true, true},
+		`{"background": true}`:                 {true, true},
 		`{"store": false, "id_slot": -1}`:      {false, true},
 		`{"input": "\"conversation\": 1"}`:     {false, true},
 		`{"input": [{"a": 1}`:                  {false, false},

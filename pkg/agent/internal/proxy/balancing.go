@@ -18,6 +18,8 @@ const (
 	headerTicket = "Modelkeel-Ticket"
 	// takeTimeout is how long a peer may take to ask for a request's body, before the request goes elsewhere.
 	takeTimeout = time.Second
+	// relinkTime is how long a pod may take to find another coordinator.
+	relinkTime = 2 * time.Second
 	// maxPeerTries is how many peers a request is offered to before it stays.
 	maxPeerTries = 2
 	// A few connections to peers stay open, so that a request seldom waits for a handshake.
@@ -34,7 +36,7 @@ var statelessPaths = map[string]bool{
 	"/generate": true, "/generate_stream": true,
 }
 
-// pathResponses is where a request may name a stored response anywhere in its body.
+// pathResponses stores each response unless the request forbids that. The next turn names that response, and must find it where it arrives.
 const pathResponses = "/v1/responses"
 
 // The reasons for a request's destination, in the metrics.
@@ -50,7 +52,7 @@ var reasons = map[balance.Reason]string{balance.ByLoad: reasonLoad, balance.ByPr
 // memberTransports take a peer's key for the host, so that a pooled connection leads to that pod and no other.
 func memberTransports(dial func(ctx context.Context, key string) (net.Conn, error)) transports {
 	return newTransports(0, func(t *http.Transport) {
-		t.MaxIdleConns, t.MaxIdleConnsPerHost, t.IdleConnTimeout, t.ExpectContinueTimeout = maxIdlePeerConnections, 8, peerIdleTimeout, continueTimeout
+		t.MaxIdleConns, t.MaxIdleConnsPerHost, t.IdleConnTimeout, t.ExpectContinueTimeout = maxIdlePeerConnections, 8, peerIdleTimeout, 2*maxWait
 		t.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
 			key, _, _ := net.SplitHostPort(address)
 			return dial(ctx, key)
@@ -77,19 +79,31 @@ func (p *Proxy) balance(e *exchange, out *http.Request) (*http.Response, error) 
 		return nil, errNotSent
 	}
 	return p.tryPods(e, out, func(failed string) (balance.Grant, string, error) {
-		if state := p.state(); state.Available && state.Load == 0 && state.Limit == 0 && p.served.NearlyHas(blocks) {
+		if state := p.state(); state.Available && !state.Failing && state.Load == 0 && state.Limit == 0 && p.served.NearlyHas(blocks) {
 			if len(blocks) > 0 {
 				p.group.Taken(balance.Ask{Blocks: blocks})
 			}
 			return balance.Grant{Pod: p.group.Key(), Ticket: balance.Ticket{Prompt: prompt.Hash(blocks)}}, reasonLoad, nil
 		}
-		pending := p.group.Ask(balance.Ask{Blocks: blocks, Failed: failed})
+		grant, err := p.ask(e, balance.Ask{Blocks: blocks, Failed: failed})
+		return grant, reasons[grant.Why], err
+	})
+}
+
+// ask waits for the coordinator's grant. A coordinator that has just been revoked is alone for a moment, and its waiting requests outlast that.
+func (p *Proxy) ask(e *exchange, ask balance.Ask) (balance.Grant, error) {
+	for tries := relinkTime / drainPeriod; ; tries-- {
+		pending := p.group.Ask(ask)
 		grant, err := awaitTurn(e, pending.Granted)
 		if err != nil {
 			p.group.Cancel(pending)
 		}
-		return grant, reasons[grant.Why], err
-	})
+		if err != nil || tries == 0 || grant.Pod != p.group.Key() || !p.listener.IsRevoked() || !p.group.HasPeers() {
+			return grant, err
+		}
+		p.group.Arrived(grant.Ticket)
+		<-time.After(drainPeriod)
+	}
 }
 
 func (p *Proxy) sessionOf(r *http.Request) string {
@@ -111,13 +125,16 @@ func (p *Proxy) inspect(e *exchange, out *http.Request) (_ []prompt.Block, state
 	if e.body != nil && out.Header.Get("Content-Encoding") == "" {
 		read = prompt.Read(e.readAhead())
 	}
-	return read.Blocks, !read.NeedsState && (read.IsWhole || out.URL.Path != pathResponses)
+	return read.Blocks, !read.NeedsState && (read.IsWhole && read.StoresNothing || out.URL.Path != pathResponses)
 }
 
 // tryPods offers a request to the pods that choose names, until one takes it or it is to stay.
 func (p *Proxy) tryPods(e *exchange, out *http.Request, choose func(failed string) (balance.Grant, string, error)) (*http.Response, error) {
 	e.balanced = p.group.Size() > 1
 	var failed string
+	if p.listener.IsRevoked() {
+		failed = p.group.Key()
+	}
 	for range maxPeerTries {
 		grant, reason, err := choose(failed)
 		if err != nil {
@@ -151,6 +168,7 @@ func (p *Proxy) passOn(e *exchange, out *http.Request, grant balance.Grant) (*ht
 		}
 	})
 	defer timeout.Stop()
+	e.takeTimeout.Store(timeout)
 	return e.forward(p.toMember, passed, lent)
 }
 

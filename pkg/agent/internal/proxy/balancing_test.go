@@ -48,11 +48,8 @@ func (f *fleet) add(config agentapi.Proxy) *rig {
 			websocket.Handler(func(ws *websocket.Conn) { fmt.Fprint(ws, "pod ", number) }).ServeHTTP(w, r)
 			return
 		}
-		body, err := io.ReadAll(r.Body)
-		if err != nil {
-			return
-		}
 		f.served.Add(1)
+		body, _ := io.ReadAll(r.Body)
 		fmt.Fprint(w, "pod ", number, ".")
 		if r.URL.RawQuery == "echo" {
 			fmt.Fprint(w, r.Host, r.Header["X-Forwarded-For"], r.Header["Modelkeel-Ticket"], string(body))
@@ -188,14 +185,15 @@ func TestOnlyWhatNeedsNoStateIsPassedOn(t *testing.T) {
 	}
 	auto.pods[0].awaitPassing(1)
 	for text, want := range map[string]int{
-		request("/api/generate", "", "{}"):                              1,
-		request("/v1/responses", "", `{"previous_response_id": null}`):  1,
-		request(chat, "Content-Encoding: gzip\r\n", "\x1f\x8b"):         1,
-		request("/v1/responses", "", `{"previous_response_id": "r-1"}`): 0,
-		request("/v1/responses", "", `{"input": "cut off`):              0,
-		request("/completion", "", `{"id_slot": 0}`):                    0,
-		request("/v2/models/llm/infer", "", "{}"):                       0,
-		"GET " + chat + " HTTP/1.1\r\nHost: llm\r\n\r\n":                0,
+		request("/api/generate", "", "{}"):                                              1,
+		request("/v1/responses", "", `{"store": false, "previous_response_id": null}`):  1,
+		request(chat, "Content-Encoding: gzip\r\n", "\x1f\x8b"):                         1,
+		request("/v1/responses", "", `{"store": false, "previous_response_id": "r-1"}`): 0,
+		request("/v1/responses", "", `{"input": "it is stored"}`):                       0,
+		request("/v1/responses", "", `{"store": false, "input": "cut off`):              0,
+		request("/completion", "", `{"id_slot": 0}`):                                    0,
+		request("/v2/models/llm/infer", "", "{}"):                                       0,
+		"GET " + chat + " HTTP/1.1\r\nHost: llm\r\n\r\n":                                0,
 	} {
 		assert.Equal(t, want, answeredBy(auto.pods[0].send(text)), text)
 	}
@@ -340,18 +338,22 @@ func TestAStrangerCannotJoinOrPassRequestsOn(t *testing.T) {
 func TestARequestThatAPeerCannotTakeIsServedOnceElsewhere(t *testing.T) {
 	for name, fail := range map[string]func(*rig){
 		"revoked": func(r *rig) { r.SetOpen(false) }, "held": func(r *rig) { r.hold.Set(true) }, "not ready": func(r *rig) { r.SetProbeFails(true) },
+		"draining": func(r *rig) {
+			r.drain(r.Context(), false)
+			r.await("the drain", r.tellsClientsToReconnect)
+		},
 		"gone": func(r *rig) { r.Close(0) },
 	} {
 		for failing := range 2 { // The coordinator, or a member.
 			t.Run(fmt.Sprint(name, failing), func(t *testing.T) {
 				t.Parallel()
-				f := newFleet(t, 2, agentapi.Proxy{CutConnections: true})
+				f := newFleet(t, 2, agentapi.Proxy{CutConnections: true, DrainTimeout: time.Hour})
 				entry := f.pods[1-failing]
 				entry.busy()
 				entry.awaitPassing(failing)
 				f.pods[failing].awaitInFlight(0)
-				before := f.served.Load()
 				fail(f.pods[failing])
+				before := f.served.Load()
 				for _, body := range []string{"{}", "", "{}"} {
 					assert.Equal(t, fmt.Sprintf("200 pod %d.", 1-failing), entry.post(t.Context(), chat, body))
 				}
@@ -432,7 +434,15 @@ func TestAfterAScaleUpAnOlderConnectionWhoseRequestsStayIsToldToReconnect(t *tes
 	assert.NotContains(t, readUntil(conn, "."), "Connection: close")
 	fmt.Fprint(conn, stays)
 	assert.Contains(t, readUntil(conn, "."), "Connection: close")
-	assert.NotContains(t, readUntil(f.pods[0].send(stays), "."), "Connection: close")
+	conn = f.pods[0].send(stays)
+	assert.NotContains(t, readUntil(conn, "."), "Connection: close")
+
+	flapping := f.roster()
+	flapping.Members[1].Unready = true
+	f.pods[0].Configure(agentapi.Settings{Roster: flapping})
+	f.introduce(f.pods[0])
+	fmt.Fprint(conn, stays)
+	assert.NotContains(t, readUntil(conn, "."), "Connection: close", "a pod that is ready again is no scale-up")
 }
 
 func TestAPassedRequestIsNotOfferedToTheCanaryAgainAndASessionStaysOnOneSide(t *testing.T) {
@@ -454,4 +464,79 @@ func TestAPassedRequestIsNotOfferedToTheCanaryAgainAndASessionStaysOnOneSide(t *
 	f.pods[1].Configure(agentapi.Settings{Roster: roster, ForwardTo: canary.address, Weight: 100})
 	f.pods[0].busy()
 	f.pods[0].awaitPassing(1)
+}
+
+// sessionOn returns a request with a session that the pod owns.
+func (f *fleet) sessionOn(pod int, body string) string {
+	for session := 0; ; session++ {
+		header := fmt.Sprintf("X-Session: %d\r\n", session)
+		if answeredBy(f.pods[0].send(request("/", header, "{}"))) == pod {
+			return request("/", header, body)
+		}
+	}
+}
+
+func TestARequestThatWasTakenBackFromAHeldPeerNeverReachesItsServer(t *testing.T) {
+	t.Parallel()
+	f := newFleet(t, 2, agentapi.Proxy{CutConnections: true, AffinityHeader: "X-Session"})
+	text := f.sessionOn(1, "{}")
+	before := f.served.Load()
+	f.pods[1].hold.Set(true)
+	assert.Equal(t, 0, answeredBy(f.pods[0].send(text)))
+	f.pods[1].hold.Set(false)
+	assert.Never(t, func() bool { return f.served.Load() > before+1 }, 300*time.Millisecond, 5*time.Millisecond)
+}
+
+func TestTheRequestsThatWaitInARevokedPodGoToAnother(t *testing.T) {
+	t.Parallel()
+	for revoked := range 2 { // The coordinator, or a member.
+		f := newFleet(t, 2, agentapi.Proxy{CutConnections: true, MaxConcurrency: 1, AffinityHeader: "X-Session"})
+		session := f.sessionOn(revoked, "{}")
+		f.pods[0].busy()
+		f.pods[1].busy()
+		waiting := []net.Conn{f.pods[revoked].send(request(chat, "", "{}")), f.pods[1-revoked].send(session)}
+		f.pods[revoked].awaitInFlight(3)
+		assert.Never(t, func() bool { return f.pods[revoked].Load().InFlight != 3 }, 1200*time.Millisecond, 5*time.Millisecond, "a peer that queues a request keeps it")
+		f.pods[revoked].SetOpen(false)
+		f.pods[1-revoked].await("the session to move", func() bool { return f.pods[1-revoked].Load().InFlight >= 2 })
+		f.release <- struct{}{}
+		for _, conn := range waiting {
+			assert.Equal(t, 1-revoked, answeredBy(conn))
+		}
+	}
+}
+
+func TestRequestsThatMustStayDoNotStarveTheOthers(t *testing.T) {
+	f := newFleet(t, 1, agentapi.Proxy{MaxConcurrency: 1})
+	pod := f.pods[0]
+	for range 3 {
+		pod.send(request("/stateful", "", "hold"))
+	}
+	pod.awaitInFlight(3)
+	answer := make(chan string, 1)
+	go func() { answer <- pod.post(t.Context(), chat, "{}") }()
+	for range 50 {
+		select {
+		case got := <-answer:
+			assert.Equal(t, "200 pod 0.", got)
+			return
+		case f.release <- struct{}{}:
+			pod.send(request("/stateful", "", "hold"))
+			pod.await("a queue", func() bool { return pod.Load().InFlight >= 3 })
+		}
+	}
+	t.Error("it was overtaken by 50 requests")
+}
+
+func TestARevokedPodClosesAnIdleConnectionWhoseLastRequestWasPassedOn(t *testing.T) {
+	f := newFleet(t, 2, agentapi.Proxy{CutConnections: true, AffinityHeader: "X-Session"})
+	conn := f.pods[0].send(f.sessionOn(1, "{}"))
+	require.Equal(t, 1, answeredBy(conn))
+	f.pods[0].await("the connection to be closed", func() bool {
+		f.pods[0].SetOpen(false)
+		return f.pods[0].Connections() == 0
+	})
+	rest, err := io.ReadAll(conn)
+	assert.NoError(t, err)
+	assert.Empty(t, rest)
 }

@@ -1,6 +1,7 @@
 package proxy
 
 import (
+	"bufio"
 	"errors"
 	"io"
 	"net/http"
@@ -68,4 +69,18 @@ func (e *exchange) addressed(out *http.Request, address string) (*http.Request, 
 	lent := &loan{body: e.body}
 	out.Body = lent
 	return out, lent
+}
+
+// wasTakenBack waits for the first byte of a body that a peer has passed on. If that peer has meanwhile sent the request elsewhere, none comes,
+// and the server must not get the header either. Over HTTP/2 the peer's reset of the stream has already ended the request.
+func (e *exchange) wasTakenBack() bool {
+	if !e.passed || e.body == nil || e.request.ProtoMajor != 1 {
+		return false
+	}
+	e.wait.pause()
+	defer e.wait.resume()
+	buffered := bufio.NewReaderSize(e.body.from, int(min(max(e.request.ContentLength, 0), writeBuffer)))
+	e.body.from = buffered
+	_, err := buffered.Peek(1)
+	return err != nil && !errors.Is(err, io.EOF)
 }

@@ -12,7 +12,7 @@ import (
 const (
 	// maxWait is how long a request may wait for a pod with room.
 	maxWait = 10 * time.Minute
-	// After faultsToBench failures in a row, a pod takes no requests for benchTime. It fails quickly, so it would always be the least busy.
+	// After faultsToBench failures in a row, a pod is the last choice for benchTime. It fails quickly, so it would always be the least busy.
 	faultsToBench, benchTime = 3, 5 * time.Second
 )
 
@@ -20,6 +20,8 @@ const (
 type capacity struct {
 	// assigned are the requests that the server has, or that wait for a place in slots. streaming are those past their first token.
 	assigned, streaming atomic.Int32
+	// granted are those of them that the coordinator has given to this pod.
+	granted atomic.Int32
 	// waiting are the requests that wait here for room in this pod or another.
 	waiting atomic.Int32
 	// slots has an entry for each further request that the server may get. It is nil without maxConcurrency.
@@ -55,15 +57,19 @@ func (p *Proxy) SetProbeFails(fails bool) { p.capacity.probeFails.Store(fails) }
 
 // isUnfit reports whether the pod declines what its peers pass on.
 func (p *Proxy) isUnfit() bool {
-	return p.listener.IsRevoked() || p.hang.hung.Load() || p.capacity.probeFails.Load()
+	return p.listener.IsRevoked() || p.hang.hung.Load() || p.capacity.probeFails.Load() || p.drain.isActive()
 }
 
 // state is what the pod tells its coordinator.
 func (p *Proxy) state() balance.State {
 	c := &p.capacity
+	load, granted, limit := c.assigned.Load(), c.granted.Load(), p.opts.MaxConcurrency
+	if others := load - granted; limit > 0 && others > limit {
+		load = limit - 1 + granted // Requests that must stay are queueing. One of the coordinator's may queue among them, or none would ever get a turn.
+	}
 	return balance.State{
-		Load: int(c.assigned.Load()), Streaming: int(c.streaming.Load()), Limit: int(p.opts.MaxConcurrency),
-		Available: !p.isUnfit() && !p.opts.Hold.IsSet() && !p.drain.isActive() && time.Now().UnixNano() >= c.benchedUntil.Load(),
+		Load: int(load), Streaming: int(c.streaming.Load()), Limit: int(limit),
+		Available: !p.isUnfit() && !p.opts.Hold.IsSet(), Failing: time.Now().UnixNano() < c.benchedUntil.Load(),
 	}
 }
 
@@ -80,6 +86,7 @@ func (p *Proxy) assign(e *exchange) error {
 	e.assigned, e.assignedAt, e.loadBefore = true, time.Now(), int(c.assigned.Add(1))-1
 	p.served.Add(e.ticket.Prompt)
 	if e.ticket.Number != 0 {
+		c.granted.Add(1)
 		p.group.Arrived(e.ticket)
 	} else {
 		p.ReportState()
@@ -91,7 +98,7 @@ func (p *Proxy) assign(e *exchange) error {
 	case <-c.slots:
 	default:
 		if e.passed {
-			e.ResponseWriter.WriteHeader(http.StatusContinue) // The peer would take the request back otherwise.
+			e.ResponseWriter.WriteHeader(http.StatusProcessing) // The peer would take the request back otherwise.
 		}
 		if _, err := awaitTurn(e, c.slots); err != nil {
 			return err
@@ -127,6 +134,7 @@ func (p *Proxy) release(e *exchange, how outcome) {
 		c.benchedUntil.Store(time.Now().Add(benchTime).UnixNano())
 	}
 	if e.ticket.Number != 0 { // Its client's next request may be a moment behind, and others may wait for its room.
+		c.granted.Add(-1)
 		p.group.Flush()
 	} else {
 		p.ReportState()

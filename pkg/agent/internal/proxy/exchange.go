@@ -41,6 +41,8 @@ type exchange struct {
 	passed, balanced bool
 	// left is true while another pod may answer the request.
 	left bool
+	// takeTimeout is set once the request has been offered to a peer.
+	takeTimeout atomic.Pointer[time.Timer]
 	assignment
 	// digests are those of the models that the pod's own server may have had since the request was sent to it.
 	digests []string
@@ -78,6 +80,10 @@ func newExchange(p *Proxy, w http.ResponseWriter, r *http.Request, counted bool)
 func (e *exchange) WriteHeader(status int) {
 	if status == http.StatusContinue {
 		return // That is between the proxy and the next hop.
+	}
+	if timeout := e.takeTimeout.Load(); status == http.StatusProcessing && timeout != nil {
+		timeout.Stop() // The peer has the request, and asks for its body once it has room.
+		return
 	}
 	if status < http.StatusOK {
 		e.Header().Del(headerDigest)

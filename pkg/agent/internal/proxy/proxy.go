@@ -10,6 +10,7 @@
 package proxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -245,7 +246,25 @@ func (p *Proxy) route(out *http.Request) (*http.Response, error) {
 	case p.listener.IsRevoked(), e.passed && p.isUnfit():
 		return nil, errRevoked
 	}
-	if e.counted && !e.passed {
+	response, err := p.sendElsewhere(e, out)
+	if errors.Is(err, errNotSent) && e.balanced && p.listener.IsRevoked() { // That has happened while the request waited for room here.
+		p.release(e, canceled)
+		e.assignment = assignment{}
+		response, err = p.sendElsewhere(e, out)
+	}
+	if !errors.Is(err, errNotSent) {
+		return response, err
+	}
+	e.stay()
+	return p.sendToServer(e, out)
+}
+
+// sendElsewhere offers a request to the canary and to the peers. It returns [errNotSent] once the pod's own server has room for it instead.
+func (p *Proxy) sendElsewhere(e *exchange, out *http.Request) (*http.Response, error) {
+	if !e.counted {
+		return nil, errNotSent
+	}
+	if !e.passed {
 		e.leave()
 		for _, send := range []func(*exchange, *http.Request) (*http.Response, error){p.sendToCanary, p.balance} {
 			if response, err := send(e, out); !errors.Is(err, errNotSent) {
@@ -253,8 +272,7 @@ func (p *Proxy) route(out *http.Request) (*http.Response, error) {
 			}
 		}
 	}
-	e.stay()
-	return p.sendToServer(e, out)
+	return nil, cmp.Or(p.assign(e), errNotSent)
 }
 
 // rewrite leaves a request as a direct client would have sent it, and adds that client to X-Forwarded-For.

@@ -30,6 +30,9 @@ type readAhead struct {
 
 // readAhead returns the start of the request's body, or nil if that is slow to come.
 func (e *exchange) readAhead() []byte {
+	if e.body.free != nil {
+		return nil // The request is being sent anew, and goes by load.
+	}
 	size, budget := int64(maxReadAhead), e.proxy.readAheadBudget
 	if length := e.request.ContentLength; length > 0 {
 		size = min(size, length+1) // One more, to meet the body's end.

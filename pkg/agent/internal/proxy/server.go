@@ -101,11 +101,6 @@ func (c *serverConn) Close() error {
 
 // sendToServer sends a request to the pod's own server.
 func (p *Proxy) sendToServer(e *exchange, out *http.Request) (*http.Response, error) {
-	if e.counted {
-		if err := p.assign(e); err != nil {
-			return nil, err
-		}
-	}
 	if p.listener.IsRevoked() { // That may have happened while the request waited, and has then spared its connection.
 		return nil, errRevoked
 	}
@@ -141,7 +136,7 @@ func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error)
 		GotConn: func(got httptrace.GotConnInfo) {
 			conn = got.Conn.(*serverConn)
 			discarded = conn.streamed.Load()
-			if discarded {
+			if discarded || exchangeOf(out).wasTakenBack() {
 				_ = conn.Close()
 			} else if time.Since(conn.dialed) > serverReuseTime && exchangeOf(out).request.ProtoMajor == 1 && out.Header.Get("Upgrade") == "" {
 				out.Header.Set("Connection", "close") // The request has not been written yet.

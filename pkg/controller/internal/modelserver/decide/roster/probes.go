@@ -44,7 +44,9 @@ func awaitsProbes(pod *corev1.Pod) bool {
 		return s.Ready || s.Name == podstate.Agent(&pod.Spec).Name
 	})
 	return len(unready) > 0 && !slices.ContainsFunc(unready, func(s corev1.ContainerStatus) bool {
-		return !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == s.Name && isReadyOnFirstPass(c) })
+		// After a restart, the agent would count the failures of a probe up to its threshold, and the kubelet does not.
+		return s.RestartCount > 0 || s.State.Terminated != nil ||
+			!slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == s.Name && isReadyOnFirstPass(c) })
 	})
 }
 

@@ -136,6 +136,7 @@ func TestAStartingPodJoinsEarlyOnlyIfItsAgentCanTellWhenItIsReady(t *testing.T) 
 		"a delay":           {func(p *corev1.Pod) { p.Spec.Containers[0].ReadinessProbe.InitialDelaySeconds = 60 }, false},
 		"a command":         {func(p *corev1.Pod) { p.Status.ContainerStatuses[1].Ready = false }, false},
 		"a readiness gate":  {func(p *corev1.Pod) { p.Spec.ReadinessGates = make([]corev1.PodReadinessGate, 1) }, false},
+		"a restart":         {func(p *corev1.Pod) { p.Status.ContainerStatuses[0].RestartCount = 1 }, false},
 		"a lost node":       {func(p *corev1.Pod) { p.Status.ContainerStatuses[0].Ready = true }, false},
 	} {
 		w := newWorld(t, 2)
