@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/engine"
@@ -169,6 +170,8 @@ func (e *engines) deploy(s *node.Space, config engine.Config) {
 	}
 	e.config, e.server = config, engineServer(s, "llm-"+strings.ToLower(rand.Text()[:5]), e.model, config)
 	e.server.Spec.Replicas = new(int32(balancedPods))
+	// Beside a real server the agent requests 250m. Eight of those would not fit on two cores, and the stand-in's 10m would let any other process delay it.
+	e.server.Spec.Agent.Resources.Requests = corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("150m")}
 	s.Create(&corev1.Service{ObjectMeta: kube.Named(e.server.Name + "-plain"), Spec: corev1.ServiceSpec{
 		Selector: map[string]string{v1alpha1.LabelServer: e.server.Name}, Ports: []corev1.ServicePort{{Port: node.Port}},
 	}})

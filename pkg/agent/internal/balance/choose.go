@@ -26,11 +26,10 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 	}
 	known := s.index.lookUp(w.Blocks)
 	least := s.open[0]
-	// Among equals, staying saves a hop. But new prompts go to the pods in turn, or one gateway connection would fill one
-	// pod's cache. And a pod that has not begun all its replies may still be computing the part that is common.
-	hasAll := length <= shortPrompt || length-known.common <= shortPrompt && w.asker.load() == w.asker.Streaming
+	// Among equals, staying saves a hop. But longer prompts go to the pods in turn. Otherwise one gateway connection
+	// would fill one pod's cache, and the others would meet a common prompt only in the next burst.
 	mayStay := w.asker.Available && (!w.asker.Failing || least.Failing) && !w.asker.isFull() && w.asker.name != w.Failed
-	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && hasAll) {
+	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && length <= shortPrompt) {
 		least = w.asker
 	}
 	if least.isFull() {

@@ -495,11 +495,14 @@ func TestTheRequestsThatWaitInARevokedPodGoToAnother(t *testing.T) {
 		f.pods[0].busy()
 		f.pods[1].busy()
 		waiting := []net.Conn{f.pods[revoked].send(request(chat, "", "{}")), f.pods[1-revoked].send(session)}
-		f.pods[revoked].awaitInFlight(3)
-		assert.Never(t, func() bool { return f.pods[revoked].Load().InFlight != 3 }, 1200*time.Millisecond, 5*time.Millisecond, "a peer that queues a request keeps it")
+		f.pods[revoked].await("both to wait", func() bool { return f.loads()[0]+f.loads()[1] == 4 && f.loads()[revoked] >= 2 })
+		loads := f.loads()
+		assert.Never(t, func() bool { return f.loads()[revoked] < loads[revoked] }, 1200*time.Millisecond, 5*time.Millisecond, "a peer that queues a request keeps it")
+		answered := f.pods[revoked].Recent().WithBody.Requests
 		f.pods[revoked].SetOpen(false)
 		f.pods[1-revoked].await("the session to move", func() bool { return f.pods[1-revoked].Load().InFlight >= 2 })
-		f.release <- struct{}{}
+		f.pods[revoked].await("its own reply to be cut", func() bool { return f.pods[revoked].Recent().WithBody.Requests == answered+1 })
+		close(f.release)
 		for _, conn := range waiting {
 			assert.Equal(t, 1-revoked, answeredBy(conn))
 		}
