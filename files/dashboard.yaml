@@ -76,6 +76,11 @@ panels:
           sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace", status=~"4xx|5xx|error|broken|canceled"}[$__rate_interval])) /
           sum by (namespace, server, role) (rate(modelkeel_agent_requests_total{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval]))
         legend: "{{namespace}}/{{server}} {{role}}"
+  - title: Balancing
+    description: Where the proxies have sent requests each second, and why.
+    queries:
+      - expr: sum by (destination, reason) (rate(modelkeel_agent_balanced_requests_total{job="modelkeel-agent", namespace=~"$namespace"}[$__rate_interval]))
+        legend: "{{destination}} by {{reason}}"
   - title: Pods out of service
     description: Those that their agent holds back or has revoked.
     queries:

@@ -84,6 +84,16 @@ func TestOnlyAPodThatANewOneWouldMendIsReplaced(t *testing.T) {
 	}
 }
 
+func TestAPodThatCarriesTheRepliesOfOthersKeepsItsTimeToDrain(t *testing.T) {
+	pod := podWithAgent(`"proxy": {"drainTimeout": 600000000000, "cutConnections": true}`)
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(630))
+	for passesOn, want := range map[bool]int64{false: 30, true: 630} {
+		for _, verdict := range []agentapi.Verdict{{Hung: true, PassesOn: passesOn}, {NeedsReplacement: true, PassesOn: passesOn}} {
+			assert.Equal(t, want, NeedsReplacing(pod, &verdict).GraceSeconds(pod))
+		}
+	}
+}
+
 func TestAHungPodIsReplacedUnlessItIsACanarys(t *testing.T) {
 	pod, hung := podWithAgent(""), &agentapi.Verdict{Hung: true}
 	assert.True(t, NeedsReplacing(pod, hung).Hung)
