@@ -37,7 +37,8 @@ func (w *readinessWatch) fails(ctx context.Context, host string, probe agentapi.
 func probePasses(ctx context.Context, host string, probe agentapi.Probe) bool {
 	ctx, cancel := context.WithTimeout(ctx, probe.Timeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+net.JoinHostPort(host, strconv.Itoa(int(probe.Port)))+"/"+strings.TrimPrefix(probe.Path, "/"), nil)
+	url := "http://" + net.JoinHostPort(host, strconv.Itoa(int(probe.Port))) + "/" + strings.TrimPrefix(probe.Path, "/")
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil) //nolint:gosec // The host is the pod's own.
 	if err != nil {
 		return true // The kubelet may read the path in another way, and the controller passes on its result.
 	}

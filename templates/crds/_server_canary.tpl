@@ -32,7 +32,7 @@ properties:
           default: 1m
           {{- include "schemas.duration" (dict "min" "1s" "max" "1h") | nindent 10 }}
         bearerTokenSecret:
-          description: An API key in a Secret, which is sent in the header Authorization as a bearer token.
+          description: An API key to send as a bearer token.
           type: object
           required: [name, key]
           properties:
@@ -94,7 +94,7 @@ properties:
     description: The revision that the canary runs.
     {{- include "schemas.int64" (dict "min" 1) | nindent 4 }}
   phase:
-    description: Running during the steps, Promoted while the canary drains after the last one, or Failed.
+    description: Running, Promoted after the last step, or Failed.
     type: string
   step:
     description: The number of the step, counted from 1.
@@ -107,18 +107,18 @@ properties:
     {{- include "schemas.time" . | nindent 4 }}
   {{- include "modelkeel.server.canaryCounts" "in this step" | nindent 2 }}
   carried:
-    description: The part of the counts from before a pod last went away, as when the server slept.
+    description: The part of the counts that no running pod has.
     type: object
     properties:
       {{- include "modelkeel.server.canaryCounts" "until then" | nindent 6 }}
   onlyWithBody:
-    description: True if the counts leave out the requests without a body. It follows status.servesBodies.
+    description: True if only requests with a body are counted.
     type: boolean
   checked:
     description: True once a pod of the canary has passed its checks.
     type: boolean
   unansweredSince:
-    description: Set while the canary has got requests in this step, and has finished none.
+    description: Set while the canary has finished none of its requests.
     {{- include "schemas.time" . | nindent 4 }}
   message:
     description: What the canary waits for, or why it has failed.
@@ -129,20 +129,20 @@ properties:
 {{- define "modelkeel.server.canaryCounts" -}}
 {{- range $side := list "canary" "stable" }}
 {{ $side }}:
-  description: The requests to the {{ $side }} pods that have ended {{ $ }}.
+  description: The {{ $side }} pods' requests {{ $ }}.
   type: object
   properties:
     requests:
-      description: How many requests.
+      description: Requests that have ended.
       {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
     errors:
-      description: How many of them did not get a whole, successful reply.
+      description: Those that did not succeed.
       {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
     canceled:
-      description: In how many of the errors the client left before its reply was finished.
+      description: Errors in which the client left.
       {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
     overdue:
-      description: Further requests, which have been in flight for over twice as long as nine in ten successes.
+      description: Unusually long requests in flight.
       {{- include "schemas.int64" (dict "min" 0) | nindent 6 }}
 {{- end }}
 {{- end }}

@@ -163,6 +163,6 @@ properties:
   port:
     description: >-
       The port that the agent listens on. Set it if the pod uses the host's network. Defaults to the first port
-      from 9913 that the pod does not use. The agent takes one more free port for the proxy and, with cutConnections, for each other port of the Service.
+      from 9913 that the pod does not use. The proxy and the gate take the next free ones.
     {{- include "schemas.port" . | nindent 4 }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- define "modelkeel.server.proxy" -}}
-description: Makes the agent an HTTP reverse proxy in front of one port of the Service, so that it knows which requests are in flight.
+description: Makes the agent an HTTP reverse proxy in front of one port of the Service.
 type: object
 default: {}
 properties:
@@ -22,11 +22,11 @@ properties:
   hangTimeout:
     description: >-
       How long the server may leave a request waiting without progress before its pod is replaced.
-      Set it above the time that the longest reply takes if it is not streamed. It is at least 1s, or 0s for no limit.
+      Set it above the longest reply that is not streamed. 0s means no limit.
     default: 0s
     {{- include "schemas.duration" (dict "min" "0s" "zeroOr" "1s") | nindent 4 }}
   ignorePaths:
-    description: Requests for exactly these paths are passed on, but never counted. They delay no drain, and wake no server.
+    description: Requests for exactly these paths are never counted, delay no drain and wake no server.
     type: array
     maxItems: 32
     default: [/health, /healthz, /ready, /ping, /metrics]
@@ -38,24 +38,25 @@ properties:
     description: Add the header Modelkeel-Digest to each reply. It tells clients which model has answered.
     type: boolean
   accessLog:
-    description: Log a line of JSON for each request, with the models' digests. It has no body, query or header but X-Request-Id.
+    description: Log a line of JSON for each request, with the models' digests and no body.
     type: boolean
   balancing:
     description: >-
-      Which requests go to the pod that will answer soonest. Auto, the default, takes the inference requests of known APIs, and goes by
-      prompt and load. LeastRequests takes all requests, and goes by load. In YAML, write "Off" with quotes.
-    type: string
-    enum: [Auto, LeastRequests, "Off"]
+      Which requests go to the pod that will answer soonest: inference requests (Auto, the default), all (LeastRequests) or none (Off).
+    {{- /* YAML reads Off without quotes as false. */}}
+    x-kubernetes-preserve-unknown-fields: true
+    maxProperties: 0
+    enum: [Auto, LeastRequests, "Off", false]
   affinityHeader:
     description: Requests with the same value in this header go to the same pod.
     type: string
     maxLength: 128
     {{- include "schemas.matches" (list "^[-_A-Za-z0-9]+$" "must be the name of a header, such as X-Session") | nindent 4 }}
   maxConcurrency:
-    description: How many requests a pod's server gets at once. Further ones wait in the proxies for the first pod with room. 0 is no limit.
+    description: How many requests a pod's server gets at once. Further ones wait. 0 is no limit.
     {{- include "schemas.int32" (dict "min" 0 "max" 10000) | nindent 4 }}
   activator:
-    description: A small pod that stands in while the server has no ready pod. It holds requests, and forwards them once a pod is ready.
+    description: A small pod that holds requests while the server has no ready pod.
     type: object
     properties:
       enabled:
@@ -70,8 +71,4 @@ properties:
         description: How many requests may wait. Further ones get 503.
         default: 1000
         {{- include "schemas.int32" (dict "min" 1 "max" 4000) | nindent 8 }}
-x-kubernetes-validations:
-  - rule: "!has(self.affinityHeader) || self.?balancing.orValue('') != 'Off'"
-    fieldPath: .affinityHeader
-    message: needs balancing, since a request must be passed to its pod
 {{- end }}

@@ -17,7 +17,7 @@ properties:
     description: How many pods to run. Changing it makes no revision.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
-  strategy: {{ include "modelkeel.server.strategy" . | include "schemas.oneLine" }}
+  strategy: {{- include "modelkeel.server.strategy" . | nindent 4 }}
   minReadySeconds:
     description: How long a new pod must be ready before it counts as available.
     default: 0
@@ -39,15 +39,15 @@ properties:
   port:
     description: The port that the server listens on. Defaults to its container's first port, or to 8080 if that declares none.
     {{- include "schemas.port" . | nindent 4 }}
-  service: {{ include "modelkeel.server.service" . | include "schemas.oneLine" }}
-  models: {{ include "modelkeel.server.models" . | include "schemas.oneLine" }}
-  continuousValidation: {{ include "modelkeel.server.continuousValidation" . | include "schemas.oneLine" }}
-  proxy: {{ include "modelkeel.server.proxy" . | include "schemas.oneLine" }}
-  agent: {{ include "modelkeel.server.agent" . | include "schemas.oneLine" }}
-  placements: {{ include "modelkeel.server.placements" . | include "schemas.oneLine" }}
-  imports: {{ include "modelkeel.server.imports" . | include "schemas.oneLine" }}
-  addons: {{ include "modelkeel.server.addons" . | include "schemas.oneLine" }}
-  rollout: {{ include "modelkeel.server.rollout" . | include "schemas.oneLine" }}
+  service: {{- include "modelkeel.server.service" . | nindent 4 }}
+  models: {{- include "modelkeel.server.models" . | nindent 4 }}
+  continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
+  proxy: {{- include "modelkeel.server.proxy" . | nindent 4 }}
+  agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
+  placements: {{- include "modelkeel.server.placements" . | nindent 4 }}
+  imports: {{- include "modelkeel.server.imports" . | nindent 4 }}
+  addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
+  rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
 x-kubernetes-validations:
   {{- include "schemas.wholeNumbers" . | nindent 2 }}
   - rule: self.progressDeadlineSeconds > self.minReadySeconds

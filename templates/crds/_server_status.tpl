@@ -181,7 +181,7 @@ properties:
     description: The time from which the record is complete. Earlier entries may have been dropped, or never recorded.
     {{- include "schemas.time" . | nindent 4 }}
   servesBodies:
-    description: True once the server has answered a request with a body. Only such requests then let a canary pass.
+    description: True once the server has answered a request with a body.
     type: boolean
   canary: {{- include "modelkeel.server.canaryStatus" . | nindent 4 }}
   rollback:

@@ -46,7 +46,7 @@ spec:
               properties:
                 # The name is also a label's value.
                 name: {type: string, maxLength: 63}
-            spec: {{- include "modelkeel.server.spec" . | nindent 14 }}
+            spec: {{ include "modelkeel.server.spec" . | include "schemas.oneLine" }}
             status: {{ include "modelkeel.server.status" . | include "schemas.oneLine" }}
           x-kubernetes-validations:
             # A Service's cluster IP is immutable, so the other kind needs another Service.

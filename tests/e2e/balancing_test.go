@@ -80,14 +80,16 @@ func beginChat(ctx context.Context, via *http.Client, url string, tokens int) (p
 	}, nil
 }
 
-// keepAliveChats has so many clients each keep a connection busy, for five minutes at most. A request that fails, fails the test.
+const keepAliveClients = 12
+
+// keepAliveChats has each client keep a connection busy, for five minutes at most. A request that fails, fails the test.
 // answering returns how many of them each pod is answering.
-func keepAliveChats(s *node.Space, url string, clients int) (answering func() map[string]int, stop func()) {
+func keepAliveChats(s *node.Space, url string) (answering func() map[string]int, stop func()) {
 	ctx, cancel := context.WithTimeout(s.Context(), 5*time.Minute)
 	var mu sync.Mutex
 	var done sync.WaitGroup
-	pods := make([]string, clients)
-	for i := range clients {
+	pods := make([]string, keepAliveClients)
+	for i := range keepAliveClients {
 		done.Go(func() {
 			via := &http.Client{Transport: &http.Transport{}, Timeout: kube.Patience}
 			defer via.CloseIdleConnections()
@@ -122,7 +124,7 @@ func awaitEvenLoad(s *node.Space, answering func() map[string]int, pods ...corev
 	s.Await("an even load", func(c *assert.CollectT) {
 		counts, want := answering(), map[string]int{}
 		for _, pod := range pods {
-			want[pod.Name] = 12 / len(pods)
+			want[pod.Name] = keepAliveClients / len(pods)
 		}
 		assert.Equal(c, want, counts)
 	})
@@ -135,7 +137,7 @@ func TestKeepAliveClientsUseEveryPodAndLoseNoRequestWhilePodsComeAndGo(t *testin
 	b := newBalanced(s, m, 1)
 	s.FetchFrom(b.server, hfURI, s.NewHuggingFace(m).Env()) // So each pod has files of its own.
 	b.server.Spec.Template.Spec.TerminationGracePeriodSeconds = new(int64(1))
-	answering, stop := keepAliveChats(s, s.Serve(b.server, model.Answer), 12)
+	answering, stop := keepAliveChats(s, s.Serve(b.server, model.Answer))
 	awaitEvenLoad(s, answering, *s.Pod(b.server))
 
 	s.Scale(b.server, 3)
@@ -183,7 +185,7 @@ func TestBalancingGoesOnWithoutTheControllerAndTrustsNoStrangerAtAnOldAddress(t 
 	}
 	pods := s.AwaitPeers(b.server, 3)
 	s.StopController()
-	answering, stop := keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914", 12)
+	answering, stop := keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914")
 	awaitEvenLoad(s, answering, pods...)
 
 	// The oldest pod is the coordinator, so the others keep trying its address.
@@ -248,12 +250,12 @@ func TestPodsThatCannotReachEachOtherServeTheirOwnRequestsAndSaySo(t *testing.T)
 	b := newBalanced(s, s.NewModel(), 2)
 	s.Create(b.server)
 	pods := s.AwaitPeers(b.server, 2)
-	answering, stop := keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914", 12)
+	answering, stop := keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914")
 	awaitEvenLoad(s, answering, pods...)
 	stop()
 
 	undo := []func(){s.DropFromPeers(&pods[0], pods), s.DropFromPeers(&pods[1], pods)}
-	answering, stop = keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914", 12)
+	answering, stop = keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914")
 	s.AwaitEvent(v1alpha1.WarningPeersUnreachable, "network policies")
 	assert.Equal(t, []string{pods[1].Name}, slices.Collect(maps.Keys(answering())))
 	undo[0]()

@@ -50,7 +50,7 @@ admit 1e-999999999, which hangs the decoder.
 */}}
 {{- define "schemas.quantity" -}}
 x-kubernetes-preserve-unknown-fields: true
-pattern: '^\+?([0-9]{1,19}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]{1,2})?$'
+pattern: '^\+?(\d{1,19}(\.\d{0,9})?|\.\d{1,9})([KMGTPE]i|[numkMGTPE]|[eE][+-]?\d{1,2})?$'
 minimum: 0
 maximum: 1000000000000000000
 not: {anyOf: [{enum: [true, false]}]}
@@ -76,7 +76,7 @@ anyOf: [{minimum: 1000000}, {maximum: 0}]
 {{- define "schemas.time" -}}
 type: string
 format: date-time
-pattern: '^2[0-9]{3}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]{1,9})?(Z|[+-](0[0-9]|1[0-4]):[0-5][0-9])$'
+pattern: '^2\d{3}-\d{2}-\d{2}T\d{2}:\d{2}:\d{2}(\.\d{1,9})?(Z|[+-](0\d|1[0-4]):[0-5]\d)$'
 {{- end }}
 
 {{/*
@@ -148,5 +148,5 @@ additionalProperties: {type: string}
 {{- define "schemas.oneLine" -}}
 {{- $schema := fromYaml . }}
 {{- with $schema.Error }}{{ fail . }}{{ end }}
-{{- toJson $schema }}
+{{- toRawJson $schema }}
 {{- end }}

@@ -28,3 +28,12 @@ func dropZeroPorts(data []byte) []byte {
 		return []byte{after}
 	})
 }
+
+// UnmarshalJSON also takes false, which is what YAML makes of Off without quotes.
+func (b *Balancing) UnmarshalJSON(data []byte) error {
+	if string(data) == "false" {
+		*b = BalancingOff
+		return nil
+	}
+	return json.Unmarshal(data, (*string)(b))
+}

@@ -25,13 +25,7 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 		return choice{w.asker, ByLoad, length}, true
 	}
 	known := s.index.lookUp(w.Blocks)
-	least := s.open[0]
-	// Among equals, staying saves a hop. But longer prompts go to the pods in turn. Otherwise one gateway connection
-	// would fill one pod's cache, and the others would meet a common prompt only in the next burst.
-	mayStay := w.asker.Available && (!w.asker.Failing || least.Failing) && !w.asker.isFull() && w.asker.name != w.Failed
-	if mayStay && (least.isFull() || w.asker.load() < least.load() || w.asker.load() == least.load() && length <= shortPrompt) {
-		least = w.asker
-	}
+	least := s.leastBusy(w, length)
 	if least.isFull() {
 		return choice{}, false
 	}
@@ -40,7 +34,7 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 	for _, holder := range known.holders {
 		p, uncached := holder.pod, length-holder.bytes
 		clearlyBusier := p.load()-least.load() > max(busierBy, least.load()/busierShare)
-		if p.place < 0 && (p != w.asker || !mayStay) || p.isFull() || p.Failing && !least.Failing || clearlyBusier {
+		if !w.mayGoTo(p, least) || clearlyBusier {
 			continue
 		}
 		if wait := s.speeds.firstToken(p.load(), uncached); wait < soonest {
@@ -48,4 +42,20 @@ func (s *Scheduler) choose(w waiting) (_ choice, found bool) {
 		}
 	}
 	return best, true
+}
+
+// mayGoTo reports whether a pod can take the request, given the first of the open pods or one like it.
+func (w waiting) mayGoTo(p, least *pod) bool {
+	isOpen := p.place >= 0 || p == w.asker && p.Available && p.name != w.Failed
+	return isOpen && !p.isFull() && (!p.Failing || least.Failing)
+}
+
+// leastBusy prefers the asking pod among equals, which saves a hop. But longer prompts go to the pods in turn. Otherwise
+// one gateway connection would fill one pod's cache, and the others would meet a common prompt only in the next burst.
+func (s *Scheduler) leastBusy(w waiting, length int32) *pod {
+	least, asker := s.open[0], w.asker
+	if w.mayGoTo(asker, least) && (least.isFull() || asker.load() < least.load() || asker.load() == least.load() && length <= shortPrompt) {
+		return asker
+	}
+	return least
 }

@@ -105,11 +105,7 @@ func answeredBy(conn net.Conn) int {
 }
 
 // busy gives a pod a request that cannot be passed on.
-func (r *rig) busy() net.Conn {
-	conn := r.send(request("/stateful", "", "hold"))
-	readUntil(conn, ".")
-	return conn
-}
+func (r *rig) busy() { readUntil(r.send(request("/stateful", "", "hold")), ".") }
 
 // awaitPassing waits until the coordinator knows enough to pass a request on from a busy pod.
 func (r *rig) awaitPassing(to int) {

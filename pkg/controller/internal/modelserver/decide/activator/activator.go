@@ -74,17 +74,24 @@ func Decide(in Input) (plan Plan) {
 	plan.Awaited = plan.HoldsLastPod || needed && !ready && manifest.Replicas(in.Server) == 0
 	plan.HandsOver = needed && serves && !plan.HoldsLastPod || runs && replicas == 0
 
-	settings := agentapi.Settings{ForwardTo: service.ForwardingAddress(rendered, in.LiveExtras), Stalled: !serves && cannotServe(in.Server, len(stable) > 0, in.Now)}
+	plan.Settings = settingsFor(in, agentapi.Settings{
+		ForwardTo: service.ForwardingAddress(rendered, in.LiveExtras), Stalled: !serves && cannotServe(in.Server, len(stable) > 0, in.Now),
+	})
+	return plan
+}
+
+// settingsFor gives each live activator the settings for the stable pods, unless a canary stands in for those.
+func settingsFor(in Input, settings agentapi.Settings) map[types.UID]agentapi.Settings {
 	if in.StandIn != "" {
 		settings = agentapi.Settings{ForwardTo: in.StandIn}
 	}
-	plan.Settings = map[types.UID]agentapi.Settings{}
+	byPod := map[types.UID]agentapi.Settings{}
 	for _, pod := range in.Activators {
 		if settings.ForwardTo != "" && podstate.Live(&pod) {
-			plan.Settings[pod.UID] = settings
+			byPod[pod.UID] = settings
 		}
 	}
-	return plan
+	return byPod
 }
 
 // renderFor returns the activator's objects, or nil if the revision has no activator.

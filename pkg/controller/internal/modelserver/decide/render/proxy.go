@@ -65,6 +65,8 @@ func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 		r.invalid("spec.proxy.port is %q, but the Service's ports are %s; name one of them", wanted.Port.String(), describePorts(routes))
 	case whyNotProxied(route) != "":
 		r.invalid("the proxy is for port %d of the Service, which %s", route.Port, whyNotProxied(route))
+	case wanted.AffinityHeader != "" && wanted.Balancing == v1alpha1.BalancingOff:
+		r.invalid("spec.proxy.affinityHeader needs balancing, since a request must be passed to its pod; remove it, or spec.proxy.balancing")
 	case port > math.MaxUint16:
 		r.invalid("spec.agent.port is %d, which leaves no port after it for the proxy; choose a lower one", agentPort)
 	}
