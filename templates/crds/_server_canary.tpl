@@ -24,7 +24,7 @@ properties:
           type: string
           maxLength: 4096
         expect:
-          description: A regular expression, in RE2's syntax, that must match somewhere in the first MiB of the reply's body.
+          description: A regular expression (RE2) that must match in the first MiB of the reply.
           type: string
           maxLength: 256
         timeout:
@@ -45,7 +45,7 @@ properties:
               maxLength: 253
               pattern: '^[-._a-zA-Z0-9]+$'
   steps:
-    description: The steps, in order. After the last one the stable pods are replaced.
+    description: The steps before the stable pods are replaced.
     type: array
     minItems: 1
     maxItems: 20
@@ -60,7 +60,7 @@ properties:
           description: How long the step lasts at least. Without it, the step lasts until `kubectl modelkeel promote`.
           {{- include "schemas.duration" (dict "min" "0s") | nindent 10 }}
   analysis:
-    description: When the canary is worse than the stable pods. A difference counts only if it is beyond chance.
+    description: When the canary is worse than the stable pods, beyond chance.
     type: object
     default: {}
     properties:
@@ -86,7 +86,7 @@ properties:
 {{- end }}
 
 {{- define "modelkeel.server.canaryStatus" -}}
-description: Set while a canary runs. The controller acts on it.
+description: Set while a canary runs.
 type: object
 required: [revision, phase, step, weight]
 properties:
@@ -103,7 +103,7 @@ properties:
     description: The share of requests that the canary gets now, in percent.
     {{- include "schemas.int32" (dict "min" 0 "max" 100) | nindent 4 }}
   stepStartedAt:
-    description: When the step's weight took effect. It is absent until the step's pods are ready.
+    description: When the step's weight took effect, if it has.
     {{- include "schemas.time" . | nindent 4 }}
   {{- include "modelkeel.server.canaryCounts" "in this step" | nindent 2 }}
   carried:

@@ -35,7 +35,7 @@ properties:
       maxLength: 256
       {{- include "schemas.matches" (list "^/[-A-Za-z0-9._~!$&()+,;=:@/]*$" "must be a whole path that begins with /, without a query or a wildcard") | nindent 6 }}
   digestHeader:
-    description: Add the header Modelkeel-Digest to each reply. It tells clients which model has answered.
+    description: Name the model in each reply's header Modelkeel-Digest.
     type: boolean
   accessLog:
     description: Log a line of JSON for each request, with the models' digests and no body.
