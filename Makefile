@@ -82,10 +82,11 @@ test: preflight test-unit test-integration test-install test-e2e test-docs ## Ru
 preflight:
 	@hack/preflight
 
-# The race detector needs cgo, and so a C compiler. In the chart's tests it would watch only Helm, and slow it down.
+# The race detector needs cgo, and so a C compiler. It would only slow down the chart's tests, and the simulations, whose code has no goroutine.
+SIMULATIONS := ./pkg/agent/internal/balance ./pkg/controller/internal/modelserver/decide/canary
 test-unit: ## Run the tests that need no cluster
-	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 $(TEST) -race ./pkg/... ./hack/...
-	$(TEST) ./tests/chart/...
+	gcc=$$(hack/tools gcc) && PATH="$$PATH:$$gcc" CGO_ENABLED=1 $(TEST) -race $$(go list ./pkg/... ./hack/... | grep -vxF "$$(go list $(SIMULATIONS))")
+	$(TEST) $(SIMULATIONS) ./tests/chart/...
 
 # `-p 1` runs one package at a time. It would also compile on one core, so `go list` compiles the packages first.
 INTEGRATION := -tags integration ./pkg/controller/internal/modelserver/apply ./tests/integration ./tests/hub ./tests/sources ./tests/release
