@@ -226,7 +226,9 @@ func (h *history) failRollout(rollBack bool) {
 	h.AwaitObject(h.server, func(c *assert.CollectT) {
 		assert.Equal(c, h.server.Generation, h.server.Status.ObservedGeneration)
 		// A rollout that waits for an import has not begun, and fails only after a minute.
-		if kube.Condition(h.server, v1alpha1.ConditionReferencedDataReady).Status != metav1.ConditionFalse {
+		// A canary at zero replicas has no pod that could fail.
+		asleep := h.server.Status.Canary != nil && *h.server.Spec.Replicas == 0
+		if !asleep && kube.Condition(h.server, v1alpha1.ConditionReferencedDataReady).Status != metav1.ConditionFalse {
 			assert.NotEqual(c, metav1.ConditionTrue, kube.Condition(h.server, v1alpha1.ConditionReconciling).Status)
 		}
 	})
@@ -300,6 +302,7 @@ func (h *history) converge(foreign []client.Object) {
 		mainContainer(h.server).Image, h.server.Annotations, h.server.Spec.ProgressDeadlineSeconds = "final", nil, nil
 		if canary := h.server.Spec.Rollout.Canary; canary != nil {
 			canary.Steps = []v1alpha1.CanaryStep{{Duration: &metav1.Duration{}}}
+			h.server.Spec.Replicas = new(max(*h.server.Spec.Replicas, 1)) // At zero, its step would wait.
 		}
 	})
 	h.AwaitObject(h.server, func(c *assert.CollectT) {

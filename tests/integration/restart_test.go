@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -51,6 +52,6 @@ func TestRefetchSaysWhichPodsItReplaces(t *testing.T) {
 	awaitPods(s, server)
 	assert.Contains(t, mustPlugin(s, "refetch", "llm"), "is scaled to zero; its canary begins at step 1")
 	s.Edit(server, func() { server.Spec.Rollout.Canary = nil })
-	s.AwaitReady(server)
+	s.AwaitCondition(server, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonScaledToZero)
 	assert.Contains(t, mustPlugin(s, "refetch", "llm"), "is scaled to zero, so its next pod fetches")
 }
