@@ -280,13 +280,16 @@ func TestLlamaCppTakesMostOfEachConversationFromItsCacheOnThreePods(t *testing.T
 	var mu sync.Mutex
 	var reusable, reused, hits int
 	var all sync.WaitGroup
+	atOnce := make(chan struct{}, 3) // With more, a pod could be clearly busier than another, and a turn should then leave it.
 	for range conversations {
 		all.Go(func() {
 			messages, before := []engine.Message{{Role: "system", Content: strings.Repeat("Be brief. ", 20)}}, 0
 			for turn := range turns {
 				messages = append(messages, engine.Message{Role: "user", Content: strings.Repeat(rand.Text(), 4)})
 				body, _ := json.Marshal(engine.Chat{Model: "llm", Messages: messages, MaxTokens: 4})
+				atOnce <- struct{}{}
 				text, err := node.RequestWith(node.Patient, http.MethodPost, url+chatPath, string(body))
+				<-atOnce
 				var reply struct {
 					Timings struct {
 						Cached   int `json:"cache_n"`
