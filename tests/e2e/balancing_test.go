@@ -30,6 +30,8 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
+var podName = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}}
+
 // balanced is a server of stand-in engines, which note each request in one journal.
 type balanced struct {
 	*node.Space
@@ -176,7 +178,7 @@ func TestBalancingGoesOnWithoutTheControllerAndTrustsNoStrangerAtAnOldAddress(t 
 	s := node.NewSpace(t, nil)
 	b := newBalanced(s, s.NewModel(), 3)
 	main := node.Main(b.server)
-	main.Env = []corev1.EnvVar{{Name: "POD", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}}
+	main.Env = podName
 	main.Args, main.ReadinessProbe.FailureThreshold, b.server.Spec.Proxy.StopDelay.Duration = append(main.Args, "--healthy-while=/models/$(POD)"), 1, time.Second
 	s.Create(b.server)
 	s.Await("the pods", func(c *assert.CollectT) { assert.Len(c, s.Pods(b.server), 3) })
@@ -188,7 +190,7 @@ func TestBalancingGoesOnWithoutTheControllerAndTrustsNoStrangerAtAnOldAddress(t 
 	answering, stop := keepAliveChats(s, "http://"+pods[1].Status.PodIP+":9914")
 	awaitEvenLoad(s, answering, pods...)
 
-	// The oldest pod is the coordinator, so the others keep trying its address.
+	// The first pod is the coordinator, so the others keep trying its address.
 	s.Delete(&pods[0])
 	s.AwaitGone(pods[0].DeepCopy())
 	stranger := s.TakeOverAddress(&pods[0], pods[1:])
@@ -267,11 +269,12 @@ func TestPodsThatCannotReachEachOtherServeTheirOwnRequestsAndSaySo(t *testing.T)
 
 func TestLlamaCppTakesMostOfEachConversationFromItsCacheOnThreePods(t *testing.T) {
 	t.Parallel()
-	const conversations, turns = 6, 6
+	const conversations, turns = 6, 10
 	s := node.NewSpace(t, nil)
 	server := llamaServer(s, tinyLlama(s))
 	args := node.Main(server).Args
-	args[slices.Index(args, "--ctx-size")+1], server.Spec.Replicas = "8192", new(int32(3))
+	args[slices.Index(args, "--ctx-size")+1], server.Spec.Replicas = "16384", new(int32(3))
+	node.Main(server).Args, node.Main(server).Env = append(args, "--alias", "$(POD)"), podName
 	s.Create(server)
 	s.AwaitPeers(server, 3)
 	url := s.URL(server.Name)
@@ -283,14 +286,17 @@ func TestLlamaCppTakesMostOfEachConversationFromItsCacheOnThreePods(t *testing.T
 	atOnce := make(chan struct{}, 3) // With more, a pod could be clearly busier than another, and a turn should then leave it.
 	for range conversations {
 		all.Go(func() {
-			messages, before := []engine.Message{{Role: "system", Content: strings.Repeat("Be brief. ", 20)}}, 0
-			for turn := range turns {
+			messages, before, home := []engine.Message{{Role: "system", Content: strings.Repeat("Be brief. ", 20)}}, 0, ""
+			// Each begins with a document. llama.cpp drops a short conversation from its slot for another that begins with the same system prompt.
+			messages = append(messages, engine.Message{Role: "user", Content: strings.Repeat(rand.Text(), 12)}, engine.Message{Role: "assistant", Content: "Yes."})
+			for range turns {
 				messages = append(messages, engine.Message{Role: "user", Content: strings.Repeat(rand.Text(), 4)})
 				body, _ := json.Marshal(engine.Chat{Model: "llm", Messages: messages, MaxTokens: 4})
 				atOnce <- struct{}{}
 				text, err := node.RequestWith(node.Patient, http.MethodPost, url+chatPath, string(body))
 				<-atOnce
 				var reply struct {
+					Model   string
 					Timings struct {
 						Cached   int `json:"cache_n"`
 						Computed int `json:"prompt_n"`
@@ -301,16 +307,18 @@ func TestLlamaCppTakesMostOfEachConversationFromItsCacheOnThreePods(t *testing.T
 				}
 				mu.Lock()
 				reusable, reused = reusable+before, reused+min(reply.Timings.Cached, before)
-				if turn > 0 && reply.Timings.Cached >= before-10 {
+				if reply.Model == home {
 					hits++
 				}
+				home = reply.Model
 				mu.Unlock()
 				messages, before = append(messages, engine.Message{Role: "assistant", Content: "Yes."}), reply.Timings.Cached+reply.Timings.Computed
 			}
 		})
 	}
 	all.Wait()
-	t.Logf("%d of %d reusable tokens came from a cache, and %d of %d later turns had all of theirs", reused, reusable, hits, conversations*(turns-1))
+	t.Logf("%d of %d reusable tokens came from a cache, and %d of %d later turns reached the pod of the turn before", reused, reusable, hits, conversations*(turns-1))
 	assert.Greater(t, reusable, 10_000)
 	assert.GreaterOrEqual(t, reused, reusable*9/10)
+	assert.GreaterOrEqual(t, 100*hits, 95*conversations*(turns-1))
 }

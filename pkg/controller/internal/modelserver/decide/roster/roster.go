@@ -49,7 +49,9 @@ func AddTo(settings map[types.UID]agentapi.Settings, in Input) {
 		if len(members) < 2 {
 			continue
 		}
-		latest := next(members, in.Now)
+		newest := slices.MaxFunc(members, func(a, b member) int { return cmp.Compare(a.has.Version, b.has.Version) }).has
+		members = inOrder(members, newest)
+		latest := next(members, newest, in.Now)
 		for i, m := range members {
 			// A pod that does not know the coordinator could not get the roster from it.
 			if i < carriers || !m.has.Has(m.Key) || !m.has.Has(members[0].Key) {
@@ -63,10 +65,8 @@ func AddTo(settings map[types.UID]agentapi.Settings, in Input) {
 	}
 }
 
-// membersOf returns the ready pods, the oldest first, since a scale-down stops those last. After them come the pods that are
-// about to be ready, and those that were: they stay members so that they can pass on the requests that they still have.
-func membersOf(role string, in Input) []member {
-	var ready, unready []member
+// membersOf returns the pods that are ready or about to be. Those that were ready stay members, so that they can pass on the requests that they still have.
+func membersOf(role string, in Input) (members []member) {
 	for i := range in.Pods {
 		pod := &in.Pods[i]
 		if manifest.Role(pod) != role || !podstate.MayRun(pod, in.Now) {
@@ -85,31 +85,41 @@ func membersOf(role string, in Input) []member {
 		}
 		revoked := verdict != nil && !verdict.Ready
 		m.Unready, m.AwaitsProbes = revoked || !podstate.Ready(pod), !revoked && awaitsProbes(pod)
-		switch {
-		case len(m.Key) != agentapi.PeerKeyLength:
-		case !m.Unready:
-			ready = append(ready, m)
-		case m.AwaitsProbes, m.has.Has(m.Key):
-			unready = append(unready, m)
+		if len(m.Key) == agentapi.PeerKeyLength && (!m.isLeaving() || m.has.Has(m.Key)) {
+			members = append(members, m)
 		}
 	}
-	for _, members := range [][]member{ready, unready} {
-		slices.SortFunc(members, func(a, b member) int {
-			return cmp.Or(a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time), cmp.Compare(a.pod.Name, b.pod.Name))
-		})
+	return members
+}
+
+func (m member) isLeaving() bool { return m.Unready && !m.AwaitsProbes }
+
+// inOrder keeps the order of the newest roster, since a new coordinator knows no prompts. Leaving pods go to
+// the end. New ones are added with the oldest first, since a scale-down stops those last.
+func inOrder(members []member, newest agentapi.Roster) []member {
+	before := map[string]int{}
+	for i, m := range newest.Members {
+		before[m.Key] = i - len(newest.Members)
 	}
-	all := append(ready, unready...) //nolint:gocritic // ready is not used again.
-	return all[:min(len(all), agentapi.MaxMembers)]
+	rank := func(m member) int {
+		if m.isLeaving() {
+			return 1
+		}
+		return before[m.Key]
+	}
+	slices.SortFunc(members, func(a, b member) int {
+		return cmp.Or(cmp.Compare(rank(a), rank(b)), a.pod.CreationTimestamp.Compare(b.pod.CreationTimestamp.Time), cmp.Compare(a.pod.Name, b.pod.Name))
+	})
+	return members[:min(len(members), agentapi.MaxMembers)]
 }
 
 // next returns the newest roster that any pod has, if it is still right. The version of
 // a new one is at least the time, since the pods that had the newest may have gone.
-func next(members []member, now time.Time) agentapi.Roster {
+func next(members []member, newest agentapi.Roster, now time.Time) agentapi.Roster {
 	var listed []agentapi.Member
 	for _, m := range members {
 		listed = append(listed, m.Member)
 	}
-	newest := slices.MaxFunc(members, func(a, b member) int { return cmp.Compare(a.has.Version, b.has.Version) }).has
 	if slices.Equal(newest.Members, listed) {
 		return newest
 	}

@@ -148,6 +148,19 @@ func TestAStartingPodJoinsEarlyOnlyIfItsAgentCanTellWhenItIsReady(t *testing.T) 
 	}
 }
 
+func TestAnOlderPodThatJoinsOrReturnsDoesNotDisplaceTheCoordinator(t *testing.T) {
+	w := newWorld(t, 3)
+	w.add(v1alpha1.RoleStable)
+	w.Pods[3].CreationTimestamp = metav1.Unix(0, 0)
+	w.write()
+	assert.Equal(t, []string{"1", "2", "3", "4"}, w.members(0))
+	for _, ready := range []bool{false, true} {
+		w.Agents["1"].Verdict.Ready = ready
+		w.write()
+	}
+	assert.Equal(t, []string{"2", "3", "4", "1"}, w.members(1))
+}
+
 func TestALonePodAndAServiceWithAffinityHaveNoRoster(t *testing.T) {
 	w := newWorld(t, 2)
 	w.Objects = manifest.Set{&corev1.Service{Spec: corev1.ServiceSpec{SessionAffinity: corev1.ServiceAffinityClientIP}}}
