@@ -274,7 +274,7 @@ func TestLlamaCppTakesMostOfEachConversationFromItsCacheOnThreePods(t *testing.T
 	server := llamaServer(s, tinyLlama(s))
 	args := node.Main(server).Args
 	args[slices.Index(args, "--ctx-size")+1], server.Spec.Replicas = "16384", new(int32(3))
-	node.Main(server).Args, node.Main(server).Env = append(args, "--alias", "$(POD)"), podName
+	node.Main(server).Args, node.Main(server).Env = slices.Concat(args, []string{"--alias", "$(POD)"}), podName
 	s.Create(server)
 	s.AwaitPeers(server, 3)
 	url := s.URL(server.Name)
