@@ -20,7 +20,7 @@ import (
 // Source is one version of a remote folder. It resolves a branch or a tag once, at its first request.
 // It makes each request only once: its callers retry. It is safe for concurrent use.
 type Source interface {
-	// List returns every file, for signing. Fetching goes by the signature instead.
+	// List returns every file, for signing and for an unsigned model. Read then gives that version of a file, or fails.
 	List(ctx context.Context) ([]File, error)
 	// Size returns the size of a file, or an error that matches [ErrNoSuchFile].
 	Size(ctx context.Context, name string) (int64, error)
@@ -34,8 +34,13 @@ type Source interface {
 
 // File is a file of a source.
 type File struct {
+	// Name ends in a slash for an object that only marks a folder.
 	Name string
 	Size int64
+	// SHA256 is the hash that the source announces in its list, in lower-case hex, or empty.
+	SHA256 string
+	// Tag changes whenever the content does, like an ETag. It is empty if the source has none.
+	Tag string
 }
 
 // Reply is the answer to a request for a range.

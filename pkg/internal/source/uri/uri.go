@@ -2,7 +2,6 @@
 package uri
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -53,10 +52,9 @@ func (u URI) At(version string) URI {
 var (
 	hasScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 	// hasUser matches a password in any scheme, and a bare user in all but hf, where "@" begins the revision.
-	hasUser          = regexp.MustCompile(`^(hf://[^/@]*:[^/]*@|(s3|oci|https?)://[^/]*@)`)
-	unprintable      = regexp.MustCompile(`[\x00-\x1f\x7f]`)
-	huggingFaceModel = regexp.MustCompile(`^(\w[\w.-]*/\w[\w.-]*)(?:@([^\s@?#]+))?$`)
-	bucketName       = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	hasUser     = regexp.MustCompile(`^(hf://[^/@]*:[^/]*@|(s3|oci|https?)://[^/]*@)`)
+	unprintable = regexp.MustCompile(`[\x00-\x1f\x7f]`)
+	bucketName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
 )
 
 // IsURI tells a URI from the path of a local file.
@@ -91,14 +89,6 @@ func Parse(text string, insecure bool) (URI, error) {
 		return URI{}, err
 	}
 	return u, nil
-}
-
-func parseHuggingFace(text string) (repository, revision string, err error) {
-	match := huggingFaceModel.FindStringSubmatch(strings.TrimSuffix(text, "/"))
-	if match == nil || match[2] != "" && (!fs.ValidPath(match[2]) || match[2] == ".") {
-		return "", "", errors.New("the URI must be like hf://owner/repository or hf://owner/repository@revision")
-	}
-	return match[1], cmp.Or(match[2], "main"), nil
 }
 
 func parseS3(text string) (bucket, prefix string, err error) {
