@@ -39,7 +39,8 @@ spec:
     - name: faults
       expression: >-
         (size(variables.models) > 0 ? [] : ['spec.models must list a model']) +
-        (variables.models.all(m, has(m.signer.name)) ? [] : ['each signer must be a name from the trust.signers of the chart']) +
+        (variables.models.all(m, has(m.signer)) ? [] : ['no model may be unsigned']) +
+        (variables.models.all(m, !has(m.signer) || has(m.signer.name)) ? [] : ['each signer must be a name from the trust.signers of the chart']) +
         (variables.models.all(m, !has(m.ignorePaths) || size(m.ignorePaths) == 0) ? [] : ['ignorePaths must be empty']) +
         (variables.models.all(m, !m.ignoreUnsignedFiles) ? [] : ['ignoreUnsignedFiles must be false']) +
         (variables.checks.enabled ? [] : ['continuousValidation.enabled must be true']) +

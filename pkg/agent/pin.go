@@ -11,7 +11,7 @@ import (
 // pinPeriod is how often the agent looks for a pin that is not stored yet. The kubelet updates the file.
 const pinPeriod = 50 * time.Millisecond
 
-// awaitPins gives each model that has a pin the pin's digest. It waits until the controller has stored them all, or ctx ends.
+// awaitPins gives each model that has a pin what the pin says. It waits until the controller has stored them all, or ctx ends.
 func awaitPins(ctx context.Context, models []agentapi.Model, log *slog.Logger) (stored bool) {
 	tick := time.Tick(pinPeriod)
 	for i, model := range models {
@@ -29,7 +29,7 @@ func awaitPins(ctx context.Context, models []agentapi.Model, log *slog.Logger) (
 				return false
 			}
 		}
-		models[i].Digest = pin.Digest
+		models[i] = model.PinnedTo(pin)
 	}
 	return true
 }

@@ -14,20 +14,25 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// pullStaging has the partial files, inside the model's folder so that it is on the same file system. It is gone when the pull has ended.
-const pullStaging = ".modelkeel-partial"
+// puller has the flags of `pull`.
+type puller struct {
+	checks              verifyFlags
+	remote              sourceFlags
+	selection           selectionFlags
+	unsigned, overwrite bool
+}
 
 func pullCommand(out *output) *cobra.Command {
-	var checks verifyFlags
-	var remote sourceFlags
+	var p puller
 	cmd := &cobra.Command{
 		Use:   "pull URI DIR",
-		Short: "Download a signed model, verify it on the way, and print its digest",
-		Long: "Download a signed model, verify it on the way, and print its digest.\n" +
-			"A pull that was interrupted resumes, and files that are good already are kept.\n" +
+		Short: "Download a model, verify it on the way, and print its digest",
+		Long: "Download a model, verify it on the way, and print its digest.\n" +
+			"DIR stays as it is until every file has verified. A pull that was interrupted resumes, and files that are good already are kept.\n" +
 			"The exit code is 0 if DIR has the model, 1 if the source's model does not verify, and 2 if it could not be fetched.",
 		Example: "  kubectl modelkeel pull hf://example/llama@v1 ./llama --public-key modelkeel.pub\n" +
-			"  kubectl modelkeel pull s3://models/llama ./llama --public-key modelkeel.pub --signature llama.sig",
+			"  kubectl modelkeel pull s3://models/llama ./llama --public-key modelkeel.pub --signature llama.sig\n" +
+			"  kubectl modelkeel pull hf://HuggingFaceTB/SmolLM2-135M-Instruct ./smol --unsigned --exclude onnx",
 		Args: func(_ *cobra.Command, args []string) error {
 			if len(args) != 2 || args[1] == "" {
 				return fmt.Errorf("pull takes two arguments, the model's URI and the folder to put it in; got %d", len(args))
@@ -35,34 +40,67 @@ func pullCommand(out *output) *cobra.Command {
 			return nil
 		},
 		RunE: func(cmd *cobra.Command, args []string) error {
-			trust, opts, err := checks.read(cmd.Flags())
+			result, err := p.run(cmd, args[0], args[1])
 			if err != nil {
 				return err
 			}
-			source, err := remote.open(cmd.Context(), args[0])
-			if err != nil {
-				return err
-			}
-			bar := newProgress(cmd.ErrOrStderr(), "pulling")
-			opts.Progress = bar.show
-			digest, err := pull(cmd.Context(), source, args[1], trust, opts)
-			bar.clear()
-			if err != nil {
-				return explainPull(cmd.Context(), args[0], args[1], err)
-			}
-			return out.print(cmd.OutOrStdout(), signedModel{Model: args[1], Signature: filepath.Join(args[1], oms.DefaultSignature), Digest: digest})
+			return out.print(cmd.OutOrStdout(), result)
 		},
 	}
-	checks.add(cmd.Flags(), "local signature `file`, in place of the source's model.sig")
-	remote.add(cmd.Flags())
+	flags := cmd.Flags()
+	p.checks.add(flags, "local signature `file`, in place of the source's model.sig")
+	p.remote.add(flags)
+	p.selection.add(flags, "with --unsigned", "download")
+	flags.BoolVar(&p.unsigned, "unsigned", false, "take the files as the source has them now, with no signature; --digest pins them")
+	flags.BoolVar(&p.overwrite, "overwrite", false, "replace files in DIR that have other content")
 	return cmd
 }
 
-// pull leaves the signature in dir too, so that `verify` and a ModelServer find it there.
-func pull(ctx context.Context, source fetch.Source, dir string, trust oms.Trust, opts oms.Options) (digest string, err error) {
+func (p *puller) run(cmd *cobra.Command, uri, dir string) (result modelResult, err error) {
+	var trust oms.Trust
+	var opts oms.Options
+	switch {
+	case p.unsigned:
+		opts, err = p.checks.readWithoutSigner(cmd.Flags())
+	case p.selection.areSet():
+		err = errors.New("--include and --exclude are for --unsigned; a signature says which files its model has")
+	default:
+		trust, opts, err = p.checks.read(cmd.Flags())
+	}
+	if errors.Is(err, errNoSigner) {
+		err = fmt.Errorf("%w; or take a model that has no signature with --unsigned", err)
+	}
+	if err != nil {
+		return result, err
+	}
+	source, err := p.remote.open(cmd.Context(), uri)
+	if err != nil {
+		return result, err
+	}
+	bar := newProgress(cmd.ErrOrStderr(), "pulling")
+	defer bar.clear()
+	job := fetch.Job{Source: source, Folder: ".", Staging: pullStaging, Progress: bar.show}
+	if p.overwrite {
+		job.Replace = fetch.ReplaceBadFiles
+	}
+	result.Model = dir
+	if p.unsigned {
+		result.Digest, err = pullUnsigned(cmd.Context(), job, dir, p.selection.read(cmd.ErrOrStderr()), opts)
+	} else {
+		result.Signature = filepath.Join(dir, oms.DefaultSignature)
+		result.Digest, err = pullSigned(cmd.Context(), job, dir, trust, opts)
+	}
+	if err != nil {
+		return result, explainPull(cmd.Context(), uri, dir, err)
+	}
+	return result, nil
+}
+
+// pullSigned leaves the signature in dir too, so that `verify` and a ModelServer find it there.
+func pullSigned(ctx context.Context, job fetch.Job, dir string, trust oms.Trust, opts oms.Options) (digest string, err error) {
 	var signature []byte
 	if opts.Signature == "" {
-		signature, err = fetch.Signature(ctx, source, oms.DefaultSignature)
+		signature, err = fetch.Signature(ctx, job.Source, oms.DefaultSignature)
 	} else {
 		signature, err = readSignature(opts.Signature)
 	}
@@ -70,41 +108,50 @@ func pull(ctx context.Context, source fetch.Source, dir string, trust oms.Trust,
 		return "", err
 	}
 	opts.Signature = oms.DefaultSignature
-	model, err := oms.OpenSignature("source", signature, trust, opts) // An error then names the file as the source's, and not as a local one.
+	job.Model, err = oms.OpenSignature("source", signature, trust, opts) // An error then names the file as the source's, and not as a local one.
 	if err != nil {
 		return "", err
 	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return "", err
-	}
-	root, err := os.OpenRoot(dir)
+	folder, err := openPullFolder(dir)
 	if err != nil {
 		return "", err
 	}
-	defer root.Close()
-	if info, err := root.Lstat(oms.DefaultSignature); err == nil && info.IsDir() {
-		return "", fmt.Errorf("a folder is in the place of %s; move it away", oms.DefaultSignature)
+	defer folder.Close()
+	job.Root = folder.Root
+	needsSignature := job.Model.Ignores(oms.DefaultSignature) // Otherwise the model has a signed file of that name.
+	if needsSignature {
+		if present, err := folder.hasSignature(signature, job.Replace == fetch.ReplaceBadFiles); err != nil {
+			return "", err
+		} else if present {
+			job.Replace, needsSignature = fetch.ReplaceBadFiles, false
+		}
 	}
-	if _, err := (fetch.Job{Model: model, Source: source, Root: root, Folder: ".", Staging: pullStaging, Progress: opts.Progress}).Run(ctx); err != nil {
-		return "", err
+	if _, err := job.Run(ctx); err != nil || !needsSignature {
+		return job.Model.Digest(), err
 	}
-	if !model.Ignores(oms.DefaultSignature) {
-		return model.Digest(), nil // The model has a signed file of that name.
-	}
-	f, err := fetch.OpenOwn(root, oms.DefaultSignature, 0o644)
-	if err != nil {
-		return "", err
-	}
-	_, err = f.Write(signature)
-	return model.Digest(), errors.Join(err, f.Truncate(int64(len(signature))), f.Close())
+	return job.Model.Digest(), folder.writeSignature(signature)
 }
 
-// refuseUnfinishedPull keeps `sign` from taking a part of a model for the whole.
-func refuseUnfinishedPull(model string) error {
-	if _, err := os.Lstat(filepath.Join(model, pullStaging)); err == nil {
-		return fmt.Errorf("a pull into %q has not finished; run it again, or remove the folder %s in it", model, pullStaging)
+func pullUnsigned(ctx context.Context, job fetch.Job, dir string, selection fetch.Selection, opts oms.Options) (digest string, err error) {
+	files, err := fetch.Select(ctx, job.Source, selection)
+	if err != nil {
+		return "", err
 	}
-	return nil
+	folder, err := openPullFolder(dir)
+	if err != nil {
+		return "", err
+	}
+	defer folder.Close()
+	job.Root = folder.Root
+	job.Unsigned = fetch.Unsigned{Files: files, Options: opts, Accept: func(list oms.FileList) error {
+		model, err := fetch.OpenList("source", list, opts)
+		if err == nil {
+			digest = model.Digest()
+		}
+		return err
+	}}
+	_, err = job.Run(ctx)
+	return digest, err
 }
 
 // readSignature reads one character of UTF-16 past the limit, which is enough for the signature to be refused.
@@ -123,9 +170,12 @@ func explainPull(ctx context.Context, uri, dir string, err error) error {
 	case ctx.Err() != nil:
 		return fmt.Errorf("%w; run the same command to resume", err)
 	case errors.Is(err, fetch.ErrNoSignature):
-		return negativeResult{fmt.Errorf("%w; check that the URI is the model's folder, or give a signature with --signature. `kubectl modelkeel sign URI` makes one", err)}
+		return negativeResult{fmt.Errorf("%w; check that the URI is the model's folder, or give a signature with --signature. "+
+			"`kubectl modelkeel sign URI` makes one, and --unsigned does without", err)}
 	case errors.Is(err, fetch.ErrNotEmpty):
-		return fmt.Errorf("%w; choose another folder, or list that file in --ignore-paths", err)
+		return fmt.Errorf("%w; choose another folder, remove that file, or list it in --ignore-paths", err)
+	case errors.Is(err, fetch.ErrOtherContent):
+		return fmt.Errorf("%w; choose another folder, or replace the folder's model with --overwrite", err)
 	case errors.Is(err, oms.ErrTampered), errors.Is(err, oms.ErrSignatureInvalid):
 		return negativeResult{err}
 	}

@@ -2,6 +2,8 @@ package cli
 
 import (
 	"context"
+	"fmt"
+	"io"
 
 	"github.com/spf13/pflag"
 
@@ -33,4 +35,18 @@ func (s *sourceFlags) open(ctx context.Context, address string) (fetch.Source, e
 		}
 	}
 	return fetch.Open(ctx, from, opts)
+}
+
+// selectionFlags choose among a source's files.
+type selectionFlags struct{ include, exclude []string }
+
+func (s *selectionFlags) add(flags *pflag.FlagSet, when, verb string) {
+	flags.StringArrayVar(&s.include, "include", nil, when+": "+verb+" only the files that match this `pattern`, such as '*.safetensors'; may be repeated")
+	flags.StringArrayVar(&s.exclude, "exclude", nil, when+": leave out the files that match this `pattern`; may be repeated")
+}
+
+func (s *selectionFlags) areSet() bool { return len(s.include)+len(s.exclude) > 0 }
+
+func (s *selectionFlags) read(warnings io.Writer) fetch.Selection {
+	return fetch.Selection{Include: s.include, Exclude: s.exclude, Prefix: "--", Warn: func(warning string) { fmt.Fprintln(warnings, "warning:", warning) }}
 }

@@ -11,7 +11,7 @@ import (
 
 // verifyReport is the result of verify.
 type verifyReport struct {
-	signedModel
+	modelResult
 	Verified bool `json:"verified"`
 	// Reason, Error and File describe the first problem. Reason is the word that a ModelServer's status uses.
 	Reason   string    `json:"reason,omitempty"`
@@ -32,7 +32,7 @@ type problem struct {
 
 func newVerifyReport(model, signature string, found oms.Report) verifyReport {
 	r := verifyReport{
-		signedModel: signedModel{Model: model, Signature: signature, Digest: found.Digest},
+		modelResult: modelResult{Model: model, Signature: signature, Digest: found.Digest},
 		Verified:    len(found.Problems) == 0, OmittedProblems: found.Omitted,
 	}
 	for _, p := range found.Problems {

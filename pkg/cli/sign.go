@@ -2,9 +2,12 @@ package cli
 
 import (
 	"errors"
+	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"regexp"
+	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/api/resource"
@@ -13,14 +16,14 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// signedModel is the result of sign and pull, and part of verify's. As text it is only the digest, so that a script can pin it.
-type signedModel struct {
+// modelResult is the result of sign and pull, and part of verify's. As text it is only the digest, so that a script can pin it.
+type modelResult struct {
 	Model     string `json:"model"`
-	Signature string `json:"signature"`
+	Signature string `json:"signature,omitempty"`
 	Digest    string `json:"digest,omitempty"`
 }
 
-func (m signedModel) String() string { return m.Digest }
+func (m modelResult) String() string { return m.Digest }
 
 const (
 	modelArgument  = "the model's folder or file"
@@ -54,6 +57,7 @@ func signCommand(out *output) *cobra.Command {
 				}
 				sign, opts.CheckFile = oms.Sign, keyFlags.refuseSecrets()
 				warnOfAbsentPaths(cmd, model, opts.IgnorePaths)
+				opts.EmptyFolder = func(name string) { warnOfEmptyFolder(cmd.ErrOrStderr(), name) }
 			}
 			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err
@@ -68,7 +72,7 @@ func signCommand(out *output) *cobra.Command {
 			if warning := pythonToolWarning(opts); warning != "" {
 				cmd.PrintErrln("warning:", warning)
 			}
-			return out.print(cmd.OutOrStdout(), signedModel{Model: model, Signature: oms.SignaturePath(model, opts.Signature), Digest: digest})
+			return out.print(cmd.OutOrStdout(), modelResult{Model: model, Signature: oms.SignaturePath(model, opts.Signature), Digest: digest})
 		},
 	}
 	flags := cmd.Flags()
@@ -97,6 +101,11 @@ func warnOfAbsentPaths(cmd *cobra.Command, model string, ignored []string) {
 			cmd.PrintErrf("warning: %q is not in the model now; ignored paths are literal, and relative to the model\n", name)
 		}
 	}
+}
+
+func warnOfEmptyFolder(w io.Writer, name string) {
+	fmt.Fprintf(w, "warning: the folder %q is empty, and a signature lists only files, so a fetched model will lack it; "+
+		"if the server needs the folder, as Triton does an ensemble's version, put a file in it and sign again\n", strings.TrimSuffix(name, "/"))
 }
 
 var sizePattern = regexp.MustCompile(`^[1-9]([0-9]{0,14}|[0-9]{0,6}([kMG]|[KMG]i|e[0-9]))$`)

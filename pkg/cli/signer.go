@@ -26,15 +26,18 @@ func (s *signerFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&s.trustedRoot, "trusted-root", "", "with --identity: Sigstore's trusted_root.json `file`")
 }
 
+const signerChoices = "--public-key, --certificate-chain, or --identity with --identity-provider and --trusted-root"
+
+var errNoSigner = errors.New("say whose signature to trust, with " + signerChoices)
+
 func (s *signerFlags) trust() (oms.Trust, error) {
-	const choices = "--public-key, --certificate-chain, or --identity with --identity-provider and --trusted-root"
 	keyless := s.identity != oms.Identity{} || s.trustedRoot != ""
 	given := slices.DeleteFunc([]bool{s.publicKey != "", len(s.authorities) > 0, keyless}, func(given bool) bool { return !given })
 	switch {
 	case len(given) == 0:
-		return nil, errors.New("say whose signature to trust, with " + choices)
+		return nil, errNoSigner
 	case len(given) > 1:
-		return nil, errors.New("give only one of " + choices)
+		return nil, errors.New("give only one of " + signerChoices)
 	case s.publicKey != "":
 		return readFlagFile("public-key", s.publicKey, oms.PublicKeys)
 	case !keyless:

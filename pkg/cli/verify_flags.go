@@ -29,11 +29,27 @@ func (v *verifyFlags) add(flags *pflag.FlagSet, signatureUsage string) {
 	flags.BoolVar(&v.opts.AllowSymlinks, "allow-symlinks", false, "follow symbolic links in the model")
 }
 
+// checkDigest refuses an empty --digest too. That is most likely an unset shell variable, so it must not turn the check off.
+func (v *verifyFlags) checkDigest(flags *pflag.FlagSet) error {
+	if flags.Changed("digest") && !digestPattern.MatchString(v.opts.Digest) {
+		return fmt.Errorf("--digest %q is not sha256: and 64 hex digits", v.opts.Digest)
+	}
+	return nil
+}
+
+func (v *verifyFlags) readWithoutSigner(flags *pflag.FlagSet) (oms.Options, error) {
+	for _, name := range []string{"public-key", "certificate-chain", "identity", "identity-regexp", "identity-provider", "trusted-root", "signature", "allow-expired-certificate"} {
+		if flags.Changed(name) {
+			return v.opts, fmt.Errorf("--unsigned checks no signature, so leave out either that or --%s", name)
+		}
+	}
+	return v.opts, v.checkDigest(flags)
+}
+
 func (v *verifyFlags) read(flags *pflag.FlagSet) (trust oms.Trust, opts oms.Options, err error) {
 	opts = v.opts
-	// An empty --digest is most likely an unset shell variable, so it must not turn the check off.
-	if flags.Changed("digest") && !digestPattern.MatchString(opts.Digest) {
-		return nil, opts, fmt.Errorf("--digest %q is not sha256: and 64 hex digits", opts.Digest)
+	if err := v.checkDigest(flags); err != nil {
+		return nil, opts, err
 	}
 	if opts.AllowExpiredCertificate && opts.Digest == "" {
 		return nil, opts, errors.New("--allow-expired-certificate needs --digest, which then vouches for the model's content")

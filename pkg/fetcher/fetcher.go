@@ -68,9 +68,10 @@ func serve(ctx context.Context, listener net.Listener, config agentapi.FetchConf
 	defer cancel()
 	go status.publishPeriodically(ctx)
 
+	storage := readEphemeralStorage()
 	for _, model := range config.Models {
 		status.begin(model.Model.Path)
-		proposal, err := fetchUntilDone(ctx, job{Fetch: model, config: config, status: status})
+		proposal, err := fetchUntilDone(ctx, job{Fetch: model, config: config, status: status, storage: storage, patience: cache.Patience})
 		if err != nil {
 			return "", err
 		}
@@ -96,8 +97,11 @@ func fetchUntilDone(ctx context.Context, j job) (proposal string, _ error) {
 			j.status.fail(j.explain(err))
 		}
 		pauses.MaxInterval = maxPause
-		if errors.Is(err, oms.ErrTampered) && j.status.hasDownloaded() {
+		if (errors.Is(err, oms.ErrTampered) || errors.Is(err, errOtherModel)) && j.status.hasDownloaded() {
 			pauses.MaxInterval = maxPauseAfterBadFile
+		}
+		if errors.Is(err, cache.ErrOutwaited) {
+			j.patience = min(2*j.patience, time.Hour) // Pods that share a slow mirror would otherwise take turns for ever.
 		}
 		return proposal, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0))

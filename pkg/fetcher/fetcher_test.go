@@ -84,9 +84,13 @@ func (r *rig) config() agentapi.FetchConfig {
 	return agentapi.FetchConfig{Models: []agentapi.Fetch{r.Fetch}, RecheckFile: r.recheck}
 }
 
+func (r *rig) job() job {
+	return job{Fetch: r.Fetch, config: r.config(), status: newStatus("pod", slog.New(slog.DiscardHandler)), storage: readEphemeralStorage(), patience: cache.Patience}
+}
+
 // attempt returns "" or the failure, as "fault: message".
 func (r *rig) attempt() string {
-	j := job{Fetch: r.Fetch, config: r.config(), status: newStatus("pod", slog.New(slog.DiscardHandler))}
+	j := r.job()
 	var err error
 	if r.proposal, err = j.run(r.Context()); err != nil {
 		failure := j.explain(err)
@@ -99,7 +103,11 @@ func (r *rig) path(name string) string { return filepath.Join(r.Volume, name) }
 
 // verify does what the agent would.
 func (r *rig) verify() error {
-	trust, err := r.Model.LoadTrust("")
+	pin, stored := r.Model.LoadPin()
+	if !stored {
+		pin = agentapi.ParseProposals(r.proposal)[filepath.Base(r.Model.PinFile)]
+	}
+	trust, err := r.Model.PinnedTo(pin).LoadTrust("")
 	require.NoError(r, err)
 	_, err = oms.Verify(r.Context(), r.path(r.Version.Model()), trust, oms.Options{Signature: r.path(r.Version.Meta() + "/" + r.SignatureName)})
 	return err
@@ -306,4 +314,11 @@ func TestAFailureIsShownUntilAnAttemptGetsFurtherAndFiguresOnlyWhenPublished(t *
 	s.count(0, 1000)
 	s.count(1000, 1000)
 	assert.Len(t, s.verdict().Models, 1, "a bad file is still bad while it is downloaded once more")
+}
+
+func (r *rig) root() *os.Root {
+	root, err := os.OpenRoot(r.Volume)
+	require.NoError(r, err)
+	r.Cleanup(func() { _ = root.Close() })
+	return root
 }

@@ -47,9 +47,23 @@ func (s *status) begin(path string) {
 	})
 }
 
-// wait counts as progress: a pod that fails gives up the lock, and this one then tries for itself.
-func (s *status) wait() {
-	s.update(func() { s.current.Waiting, s.current.ProgressTime = true, time.Now().Unix() })
+// wait makes progress only when the pod that is waited for does.
+func (s *status) wait(progress bool) {
+	s.update(func() {
+		s.current.Waiting = true
+		if progress {
+			s.current.ProgressTime = time.Now().Unix()
+		}
+	})
+}
+
+// hash counts as progress, since a large model in a cache takes long to check. What is checked again after a failure does not.
+func (s *status) hash() {
+	s.update(func() {
+		if s.failure == nil {
+			s.current.ProgressTime = time.Now().Unix()
+		}
+	})
 }
 
 func (s *status) stopWaiting() {

@@ -102,10 +102,20 @@ func (e unsupportedError) Error() string { return string(e) }
 // readManifest returns what the signature at path says, once trust has accepted its signer.
 func readManifest(path string, trust Trust, links resolver) (*manifest, error) {
 	file, size, err := openSignature(path, links)
-	if err != nil {
+	if _, isList := trust.(pinned); err != nil && isList {
+		return nil, accessError(ErrTampered, listNoun, path, err)
+	} else if err != nil {
 		return nil, accessError(ErrSignatureInvalid, "signature", path, err)
 	}
 	defer file.Close()
+	return openManifest(path, file, size, trust)
+}
+
+// openManifest is [readManifest] for a file that is open.
+func openManifest(path string, file io.Reader, size int64, trust Trust) (*manifest, error) {
+	if list, isList := trust.(pinned); isList {
+		return list.open(path, file)
+	}
 	m, err := openBundle(file, size, trust)
 	if err != nil {
 		return nil, signatureError(path, err)

@@ -60,10 +60,26 @@ func newError(kind error, noun, path string, what error) *Error {
 
 // What can be wrong with a file.
 var (
-	errNotRegular       = errors.New("is not a regular file")
-	errMissing          = errors.New("is missing")
-	errSignedButMissing = errors.New("is signed but missing")
-	errDiffers          = errors.New("differs from what was signed")
+	errNotRegular = errors.New("is not a regular file")
+	errMissing    = errors.New("is missing")
+)
+
+// wording says how a model differs from its signature, or from its pin. An unsigned model is never called signed.
+type wording struct {
+	differs, missing, unlisted, notAFolder error
+	// hasDigest comes before the digest that the model has.
+	hasDigest string
+}
+
+var (
+	signedWording = wording{
+		differs: errors.New("differs from what was signed"), missing: errors.New("is signed but missing"), unlisted: errors.New("is not in the signature"),
+		notAFolder: errors.New("is a single file, but a folder was signed"), hasDigest: "is signed with the digest",
+	}
+	pinnedWording = wording{
+		differs: errors.New("differs from what was pinned"), missing: errors.New("is pinned but missing"), unlisted: errors.New("is not among the pinned files"),
+		notAFolder: errors.New("is a single file, but a folder was pinned"), hasDigest: "has the digest",
+	}
 )
 
 // accessError classifies a failure to reach a path. A missing file, a bad link and the like get the

@@ -15,7 +15,7 @@ import (
 	"github.com/sigstore/sigstore/pkg/cryptoutils"
 )
 
-// Trust says whose signatures are accepted. [PublicKeys], [CertificateAuthority] and [Keyless] make one.
+// Trust says whose signatures are accepted. [PublicKeys], [CertificateAuthority] and [Keyless] make one, and [Pinned] does for an unsigned model.
 type Trust interface {
 	// authenticate succeeds if the bundle's envelope was signed by a trusted signer.
 	authenticate(b *bundle) (signedBy, error)

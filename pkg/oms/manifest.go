@@ -24,6 +24,9 @@ type manifest struct {
 	// shards holds each file's shards in order, at the file's index. It is nil if files are hashed whole.
 	shards [][]shard
 	signedBy
+	wording wording
+	// emptyFolders is set only for a [FileList].
+	emptyFolders []string
 }
 
 type signedFile struct {
@@ -39,7 +42,7 @@ type shard struct {
 }
 
 func newManifest(p predicate) (*manifest, error) {
-	m := &manifest{serialization: p.Serialization, hash: hashNamed(p.Serialization.HashType)}
+	m := &manifest{serialization: p.Serialization, hash: hashNamed(p.Serialization.HashType), wording: signedWording}
 	switch {
 	case m.Method != methodFiles && m.Method != methodShards:
 		return nil, unsupportedError(fmt.Sprintf("uses the method %.40q; those supported are files and shards", m.Method))

@@ -130,9 +130,9 @@ func (c *problemCollector) add(err error) error {
 
 func problemTypeOf(err *Error) ProblemType {
 	switch {
-	case errors.Is(err, errDiffers), errors.Is(err, errResized):
+	case errors.Is(err, signedWording.differs), errors.Is(err, pinnedWording.differs), errors.Is(err, errResized):
 		return ProblemChanged
-	case errors.Is(err, errMissing), errors.Is(err, errSignedButMissing), errors.Is(err, ErrNotFound):
+	case errors.Is(err, errMissing), errors.Is(err, signedWording.missing), errors.Is(err, pinnedWording.missing), errors.Is(err, ErrNotFound):
 		return ProblemMissing
 	case errors.Is(err, ErrUnsigned):
 		return ProblemUnsigned

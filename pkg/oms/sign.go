@@ -29,6 +29,8 @@ type SignOptions struct {
 	// CheckFile, if set, is called for each file that is to be signed, before any is read. An error
 	// from it stops the signing, for example to keep a secret out of the model.
 	CheckFile func(Entry) error
+	// EmptyFolder, if set, is told of each empty folder, which a signature cannot list.
+	EmptyFolder func(name string)
 	// Workers is how many files or shards are hashed at once. The default is one for each core.
 	Workers int
 	// Progress, if set, is told how many of the model's bytes are hashed. Calls do not overlap.

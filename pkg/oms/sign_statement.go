@@ -22,9 +22,14 @@ func buildStatement(ctx context.Context, root, output string, opts SignOptions) 
 		return nil, "", err
 	}
 	t := &tree{root: root, allowSymlinks: opts.AllowSymlinks, skip: ignored.covers}
-	files, err := listToSign(ctx, t)
+	files, emptyFolders, err := listToSign(ctx, t)
 	if err != nil {
 		return nil, "", err
+	}
+	if opts.EmptyFolder != nil {
+		for _, name := range emptyFolders {
+			opts.EmptyFolder(name)
+		}
 	}
 	if opts.CheckFile != nil {
 		for _, file := range files {
@@ -100,11 +105,13 @@ func hashResources(ctx context.Context, t *tree, files []Entry, opts SignOptions
 }
 
 // listToSign returns the files in the order of model_signing: by path component.
-func listToSign(ctx context.Context, t *tree) ([]Entry, error) {
-	var files []Entry
+func listToSign(ctx context.Context, t *tree) (files []Entry, emptyFolders []string, err error) {
 	t.visit = func(e Entry, _ bool) error {
 		switch {
 		case e.Info.IsDir():
+			if isEmptyFolder(e) {
+				emptyFolders = append(emptyFolders, e.Name)
+			}
 			return nil
 		case !e.Info.Mode().IsRegular():
 			return newError(ErrUnreadable, "file", t.displayPath(e.Name), errNotRegular)
@@ -117,10 +124,10 @@ func listToSign(ctx context.Context, t *tree) ([]Entry, error) {
 		return nil
 	}
 	if err := t.walk(ctx); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if len(files) == 0 {
-		return nil, newError(ErrNotFound, "model", t.root, errors.New("has no files to sign"))
+		return nil, nil, newError(ErrNotFound, "model", t.root, errors.New("has no files to sign"))
 	}
-	return files, nil
+	return files, emptyFolders, nil
 }

@@ -11,7 +11,6 @@ import (
 	"path"
 	"path/filepath"
 	"slices"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -27,9 +26,9 @@ func OpenSignature(root string, signature []byte, trust Trust, opts Options) (*M
 	if err != nil {
 		return nil, err
 	}
-	signed, err := openBundle(bytes.NewReader(signature), int64(len(signature)), trust)
+	signed, err := openManifest(filepath.Join(root, name), bytes.NewReader(signature), int64(len(signature)), trust)
 	if err != nil {
-		return nil, signatureError(filepath.Join(root, name), err)
+		return nil, err
 	}
 	return newModel(root, opts, signed, ignored)
 }
@@ -56,7 +55,7 @@ func (m *Model) Files() []SignedFile {
 
 // CheckStream compares all that content yields with the signed file of that name. An error of content is returned as it is.
 func (m *Model) CheckStream(name string, content io.Reader) error {
-	differs := newError(ErrTampered, "file", m.displayPath(Entry{Name: name}), errDiffers)
+	differs := newError(ErrTampered, "file", m.displayPath(Entry{Name: name}), m.signed.wording.differs)
 	for _, part := range m.signed.parts(name) {
 		piece := content
 		if part.span != wholeFile {
@@ -127,7 +126,7 @@ func streamsToSign(model string, all []Stream, ignored ignoreSet) (files []Strea
 	case len(files) > maxResources:
 		return nil, fmt.Errorf("model %q has more files than the limit of %d", model, maxResources)
 	}
-	slices.SortFunc(files, func(a, b Stream) int { return slices.Compare(strings.Split(a.Name, "/"), strings.Split(b.Name, "/")) })
+	slices.SortFunc(files, func(a, b Stream) int { return compareNames(a.Name, b.Name) })
 	return files, nil
 }
 

@@ -123,7 +123,7 @@ func (opts Options) adjust(trust Trust) (Trust, error) {
 func newModel(root string, opts Options, signed *manifest, ignored ignoreSet) (*Model, error) {
 	if opts.Digest != "" && !strings.EqualFold(opts.Digest, signed.digest) {
 		return nil, newError(ErrTampered, "model", root,
-			fmt.Errorf("is signed with the digest %s, not the pinned %.80s", signed.digest, opts.Digest))
+			fmt.Errorf("%s %s, not the pinned %.80s", signed.wording.hasDigest, signed.digest, opts.Digest))
 	}
 	for _, name := range signed.IgnorePaths {
 		ignored[path.Clean(name)] = true
@@ -190,7 +190,7 @@ func (m *Model) walk(ctx context.Context, visit func(Entry), through func(path s
 		if accounted[i] {
 			continue
 		}
-		if err := onError(newError(ErrTampered, "file", t.displayPath(file.name), errSignedButMissing)); err != nil {
+		if err := onError(newError(ErrTampered, "file", t.displayPath(file.name), m.signed.wording.missing)); err != nil {
 			return err
 		}
 	}
@@ -239,7 +239,7 @@ func (m *Model) signedName(file string) string {
 func (m *Model) checkEntry(e Entry, linked bool) error {
 	switch {
 	case e.Name == "." && !e.Info.IsDir() && len(m.signed.files) > 1:
-		return newError(ErrTampered, "model", m.displayPath(e), errors.New("is a single file, but a folder was signed"))
+		return newError(ErrTampered, "model", m.displayPath(e), m.signed.wording.notAFolder)
 	case e.Name == "." && e.Info.IsDir() && e.Digest != "":
 		return newError(ErrTampered, "model", m.displayPath(e), errors.New("is a folder, but a single file was signed"))
 	case e.Digest != "" && !e.Info.Mode().IsRegular():
@@ -254,7 +254,7 @@ func (m *Model) checkEntry(e Entry, linked bool) error {
 }
 
 func (m *Model) unsignedError(e Entry) error {
-	return newError(ErrUnsigned, "file", m.displayPath(e), errors.New("is not in the signature"))
+	return newError(ErrUnsigned, "file", m.displayPath(e), m.signed.wording.unlisted)
 }
 
 func (m *Model) displayPath(e Entry) string { return filepath.Join(m.root, filepath.FromSlash(e.Name)) }
@@ -296,7 +296,7 @@ func (m *Model) CheckPart(ctx context.Context, file Entry, part int, size int64,
 	case err != nil:
 		return accessError(ErrTampered, "file", m.displayPath(file), err)
 	case digest != parts[part].digest:
-		return newError(ErrTampered, "file", m.displayPath(file), errDiffers)
+		return newError(ErrTampered, "file", m.displayPath(file), m.signed.wording.differs)
 	}
 	return nil
 }

@@ -4,7 +4,7 @@ type: object
 default: {}
 properties:
   observedGeneration:
-    description: The generation that this status describes. It is -1 until the controller first writes the status, so that Helm and Flux wait.
+    description: The generation that this status describes. It is -1 at first, so that Helm and Flux wait.
     default: -1
     {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
   conditions:

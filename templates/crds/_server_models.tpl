@@ -1,24 +1,22 @@
 {{- define "modelkeel.server.models" -}}
-description: The signed models to verify. The server starts only after all have passed, and serves only while they pass.
+description: The models to verify. The server starts only after all have passed, and serves only while they pass.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map
 x-kubernetes-list-map-keys: [path]
 items:
   type: object
-  required: [path, signer]
+  required: [path]
   properties:
     path:
-      description: The absolute path of the model in the server's container. Without a source, it is a folder or a single file on one of the pod's volumes.
+      description: The model's absolute path in the server's container. Without a source, it is a folder or a file on a volume.
       type: string
       maxLength: 1024
       x-kubernetes-validations:
         - rule: self.startsWith('/')
           message: must be an absolute path
     signature:
-      description: >-
-        The path of the signature file. A relative path starts at the model's folder or, if the model is a
-        single file, at the folder that holds it. With a source, it is a file of that source.
+      description: The signature file, relative to the model's folder, to the folder of a single file, or to the source. It may be absolute.
       type: string
       minLength: 1
       maxLength: 1024
@@ -28,6 +26,9 @@ items:
       type: string
       pattern: '^sha256:[0-9a-fA-F]{64}$'
     signer: {{- include "modelkeel.server.signer" . | nindent 6 }}
+    unsigned:
+      description: In place of signer, trust the model as its source first gives it. Its files' names and hashes are then pinned.
+      type: boolean
     source: {{- include "modelkeel.server.source" . | nindent 6 }}
     ignorePaths:
       description: Files and folders in the model that may be unsigned. Each is a path relative to the model, without wildcards.
@@ -44,15 +45,21 @@ items:
       type: boolean
       default: false
     allowSymlinks:
-      description: Follow symbolic links in the model that stay on the pod's volumes. A signature that was made with --allow-symlinks has the same effect.
+      description: Follow links in the model that stay on the pod's volumes, though its signature does not allow them.
       type: boolean
       default: false
     allowExpiredCertificate:
-      description: >-
-        Accept a certificate chain that has expired, if it was valid when the signer's certificate was issued.
-        It needs digest, which then vouches for the model's content.
+      description: Accept an expired certificate chain that was valid when its leaf was issued. It needs digest.
       type: boolean
   x-kubernetes-validations:
+    - rule: has(self.signer) || has(self.unsigned) && self.unsigned
+      message: "needs a signer (`kubectl modelkeel sign URI` signs a model where it is), or unsigned: true to trust its source as first fetched"
+    - rule: "!has(self.unsigned) || !self.unsigned || has(self.source) && !has(self.signer) && !has(self.source.signatureFrom) && self.signature == 'model.sig'"
+      fieldPath: .unsigned
+      message: needs a source, and takes no signer, signature or signatureFrom
+    - rule: "!has(self.signer) || !has(self.source) || !has(self.source.include) && !has(self.source.exclude)"
+      fieldPath: .source
+      message: takes include and exclude only if unsigned; a signature lists its files, so give them to `kubectl modelkeel sign URI`
     - rule: "!has(self.allowExpiredCertificate) || !self.allowExpiredCertificate || has(self.digest)"
       fieldPath: .allowExpiredCertificate
       message: needs digest, because an expired certificate no longer vouches for the model's content
@@ -69,7 +76,7 @@ description: Who must have signed the model. Set exactly one of the fields.
 type: object
 properties:
   name:
-    description: The name of a signer in the chart's trust.signers. The platform team can rotate or withdraw it without a rollout.
+    description: A signer in the chart's trust.signers, which can be rotated or withdrawn without a rollout.
     {{- include "schemas.dnsLabel" . | nindent 4 }}
   publicKey:
     description: One or more ECDSA public keys in PEM. Any of them may have signed.
@@ -77,7 +84,7 @@ properties:
     minLength: 1
     maxLength: 16384
   certificateAuthority:
-    description: One or more certificates in PEM. The signer's certificate must lead to one of them, and be valid now unless allowExpiredCertificate is set.
+    description: Certificates in PEM. The signer's certificate must lead to one of them.
     type: string
     minLength: 1
     maxLength: 65536
@@ -124,27 +131,21 @@ properties:
     type: boolean
     default: true
   interval:
-    description: The pause between two full checks, which hash every file again. Unset, it is 5 minutes or 20 times the last check, whichever is longer.
+    description: The pause between two full checks. Unset, it is 5 minutes or 20 times the last check, whichever is longer.
     {{- include "schemas.duration" (dict "min" "1s") | nindent 4 }}
   watch:
     description: Check a file as soon as it changes.
     type: boolean
     default: true
   failureThreshold:
-    description: >-
-      How many checks in a row must fail before the pod leaves the Service. At most one failure counts in
-      each interval. With 0, the pod never leaves the Service.
+    description: How many checks in a row, one for each interval, must fail before the pod leaves the Service. 0 means never.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   cutConnections:
-    description: >-
-      Route the Service's TCP ports through the agent, which resets open connections when the pod is revoked.
-      Unset, it is on wherever true would be accepted, unless the pod is on the host's network.
+    description: Route the Service's TCP ports through the agent, which resets a revoked pod's connections. Unset, it is on where possible, except with hostNetwork.
     type: boolean
   recovery:
-    description: >-
-      What to do with a pod that was revoked for changed files. Replace deletes the pod at once, because its
-      server may have loaded the bad files. Resume lets the same pod serve again once the files verify.
+    description: Replace deletes a pod that was revoked for changed files, as its server may have loaded them. Resume lets it serve once they verify.
     type: string
     enum: [Replace, Resume]
     default: Replace
@@ -161,8 +162,6 @@ properties:
     description: Overrides the agent's security context, field by field.
     {{- include "schemas.kubernetes" "SecurityContext" | nindent 4 }}
   port:
-    description: >-
-      The port that the agent listens on. Set it if the pod uses the host's network. Defaults to the first port
-      from 9913 that the pod does not use. The proxy and the gate take the next free ones.
+    description: The agent's port, by default the first free one from 9913. Set it with hostNetwork. The proxy and the gate take the next.
     {{- include "schemas.port" . | nindent 4 }}
 {{- end }}

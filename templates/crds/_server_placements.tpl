@@ -1,5 +1,5 @@
 {{- define "modelkeel.server.placements" -}}
-description: Groups of nodes to divide the replicas among, each with a Deployment of its own. Defaults to one placement, named default.
+description: Groups of nodes to divide the replicas among, each with a Deployment of its own.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map
@@ -12,7 +12,7 @@ items:
       description: The placement's name. Its pods have it in the label modelkeel.dev/placement.
       {{- include "schemas.dnsLabel" . | nindent 6 }}
     weight:
-      description: The replicas are divided in proportion to the weights. For example, weights of 3 and 1 divide 8 replicas into 6 and 2.
+      description: The placement's share of the replicas. Weights of 3 and 1 divide 8 into 6 and 2.
       default: 1
       {{- include "schemas.int32" (dict "min" 1 "max" 1000000) | nindent 6 }}
     nodeSelector:

@@ -4,9 +4,7 @@ type: object
 default: {}
 properties:
   enabled:
-    description: >-
-      Add the proxy, and with it the agent, to the pods. Unset, it is on wherever true would be accepted, unless the
-      pod is on the host's network or the server already runs without the proxy.
+    description: Add the proxy to the pods. Unset, it is on where possible, except with hostNetwork or for a server that runs without it.
     type: boolean
   port:
     description: The name or number of a port of the Service. Defaults to the first. Only HTTP/1.1 and HTTP/2 without TLS are read as requests.

@@ -15,7 +15,7 @@ properties:
     maxLength: 12
     default: ClusterIP
   ports:
-    description: The Service's ports. Defaults to every port that the server's container declares or, if it declares none, to spec.port.
+    description: Defaults to the ports that the server's container declares, or else to spec.port.
     type: array
     maxItems: 64
     x-kubernetes-list-type: map
@@ -31,9 +31,7 @@ properties:
           description: The port that clients connect to.
           {{- include "schemas.port" . | nindent 10 }}
         targetPort:
-          description: >-
-            The container port to forward to, by number or name. Defaults to the same number as port if a container
-            declares that number, and otherwise to spec.port.
+          description: The container's port, by number or name. Defaults to port if a container declares that, else to spec.port.
           {{- include "schemas.intOrString" (dict "min" 1 "max" 65535 "pattern" "^[-a-z0-9]{1,15}$") | nindent 10 }}
         protocol:
           description: The port's IP protocol.
@@ -64,11 +62,11 @@ properties:
     type: string
     enum: [None, ClientIP]
   externalTrafficPolicy:
-    description: Whether external traffic may go to pods on other nodes, as in a Service. Only for the types NodePort and LoadBalancer.
+    description: As in a Service. Only for the types NodePort and LoadBalancer.
     type: string
     enum: [Cluster, Local]
   loadBalancerSourceRanges:
-    description: The client address ranges that the load balancer accepts, as in a Service. Only for the type LoadBalancer.
+    description: As in a Service. Only for the type LoadBalancer.
     type: array
     items: {type: string}
 x-kubernetes-validations:

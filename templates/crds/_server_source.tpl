@@ -1,21 +1,26 @@
 {{- define "modelkeel.server.source" -}}
-description: Where to fetch the model from. Modelkeel then mounts it at path, read-only, so the template needs no volume for it.
+description: Where to fetch the model from. It is then mounted at path, read-only.
 type: object
 required: [uri]
 properties:
   uri:
-    description: "A folder: hf://owner/repository@revision, s3://bucket/prefix, oci://registry/repository:tag or https://host/folder/."
+    description: A folder, as in hf://owner/repository@revision, s3://bucket/prefix (or gs or az), oci://registry/repository:tag or https://host/folder/.
     type: string
     maxLength: 2048
     x-kubernetes-validations:
-      - rule: self.matches('^(hf|s3|oci|https?)://.')
-        message: must begin with hf://, s3://, oci:// or https://
-      - rule: "!self.matches('[?]|^hf://[^/@]*:[^/]*@|^(s3|oci|https?)://[^/]*@')"
+      - rule: self.matches('^(hf|s3|gs|az|oci|https?)://.')
+        message: must begin with hf://, s3://, gs://, az://, oci:// or https://
+      - rule: "!self.matches('[?]|^hf://[^/@]*:[^/]*@|^(s3|gs|az|oci|https?)://[^/]*@')"
         message: may have no user, password or query, since it is shown in statuses and logs; put credentials in the Secret of secretName
+  {{- range $field, $verb := dict "include" "Fetch only" "exclude" "Leave out" }}
+  {{ $field }}:
+    description: {{ $verb }} the files and folders of an unsigned model that match a pattern, such as *.json.
+    type: array
+    maxItems: 64
+    items: {type: string, minLength: 1, maxLength: 512}
+  {{- end }}
   secretName:
-    description: >-
-      A Secret with HF_TOKEN and HF_ENDPOINT, with AWS_ variables, or with HTTPS_PROXY, HTTP_PROXY and NO_PROXY.
-      For oci://, an image pull Secret. Only the init container that fetches can read it.
+    description: A Secret with variables such as HF_TOKEN, or an image pull Secret. Only the fetcher can read it.
     {{- include "schemas.objectName" . | nindent 4 }}
   signatureFrom:
     description: The signature, for a source that has none of its own. `kubectl modelkeel sign URI` makes one.
@@ -36,7 +41,7 @@ properties:
             maxLength: 253
             pattern: '^[-._a-zA-Z0-9]+$'
   cache:
-    description: Keep the model in a volume that pods share, so that it is downloaded once. It needs digest. Without it, each pod fetches into an emptyDir.
+    description: Keep the model in a volume that pods share, in place of an emptyDir for each. It needs digest.
     type: object
     required: [volume]
     properties:
@@ -44,13 +49,13 @@ properties:
         description: The name of a claim or a hostPath among the template's volumes. No container needs to mount it.
         {{- include "schemas.dnsLabel" . | nindent 8 }}
       maxSize:
-        description: The most that this namespace's models may take of the volume, such as 500Gi. The oldest that are not in use are dropped to make room.
+        description: The most that this namespace's models may take, such as 500Gi. The oldest unused ones are dropped.
         {{- include "schemas.bytes" . | nindent 8 }}
   insecure:
     description: Allow plain http. Certificates are still checked.
     type: boolean
   caBundle:
-    description: One or more certificates in PEM that are trusted beside the public authorities.
+    description: Certificates in PEM that are trusted beside the public ones.
     type: string
     minLength: 1
     maxLength: 65536

@@ -98,16 +98,12 @@ type: object
 default: {}
 properties:
   onFailure:
-    description: >-
-      What to do when a new revision fails, which means that it has had a serious blocker for 60 s or has
-      exceeded progressDeadlineSeconds. Halt leaves the rollout as it is. Rollback returns to the last revision that succeeded.
+    description: What follows when a new revision has had a serious blocker for 60 s, or exceeds progressDeadlineSeconds. Rollback returns to the last good one.
     type: string
     enum: [Halt, Rollback]
     default: Halt
   collisionProtection:
-    description: >-
-      What to do if a Service or Deployment of the same name exists and does not belong to this server. Prevent
-      reports ObjectCollision. IfNoController adopts the object unless another controller owns it. None always adopts it.
+    description: Whether to adopt a Service or Deployment of the same name. Prevent never does, IfNoController unless another controller owns it, None always.
     type: string
     enum: [Prevent, IfNoController, None]
     default: Prevent
@@ -120,7 +116,7 @@ properties:
 {{- end }}
 
 {{- define "modelkeel.server.addons" -}}
-description: Extra objects to create for the server, such as a PodDisruptionBudget. The chart's value addons defines which exist.
+description: Extra objects, such as a PodDisruptionBudget. The chart's value addons defines them.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map
@@ -140,7 +136,7 @@ items:
 {{- end }}
 
 {{- define "modelkeel.server.imports" -}}
-description: Secrets and ConfigMaps to copy from other namespaces. Each source must allow this namespace in its annotation modelkeel.dev/share-with.
+description: Secrets and ConfigMaps to copy from namespaces that allow it with the annotation modelkeel.dev/share-with.
 type: array
 maxItems: 32
 x-kubernetes-list-type: map

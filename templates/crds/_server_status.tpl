@@ -127,7 +127,7 @@ properties:
           description: The revision of the pods that have this model.
           {{- include "schemas.int64" (dict "min" 0) | nindent 10 }}
         signer:
-          description: A named signer's name, a certificate's subject, a keyless signer's identity, or a key's fingerprint.
+          description: A signer's name, a certificate's subject, a keyless identity, a key's fingerprint, or none if unsigned.
           type: string
         readyPods:
           description: How many of those pods serve.

@@ -108,7 +108,7 @@ spec:
                   description: The conditions Progressing, Available and Succeeded.
                   {{- include "schemas.conditions" . | nindent 18 }}
                 pins:
-                  description: The model that each source without a digest gave at its first fetch. All of the revision's pods get that model.
+                  description: The model that each source that is unsigned or has no digest gave at its first fetch. All of the revision's pods get that model.
                   type: array
                   items:
                     type: object
@@ -122,6 +122,9 @@ spec:
                         type: string
                       version:
                         description: The commit or the manifest's digest that the model came from, if the source has those.
+                        type: string
+                      names:
+                        description: A hash of the files' names, for an unsigned model.
                         type: string
                 models:
                   description: The periods in which the revision's pods served each model, the oldest first. At most 64 are kept.

@@ -35,7 +35,7 @@ spec:
         - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
       schema:
         openAPIV3Schema:
-          description: A ModelServer runs a model server behind a Service, and serves only models that are signed.
+          description: A ModelServer runs a model server behind a Service, and verifies its models.
           type: object
           required: [spec]
           properties:

@@ -99,6 +99,7 @@ const (
 	ReasonRolledBack               = "RolledBack"
 	ReasonResolved                 = "Resolved"
 	ReasonGranted                  = "Granted"
+	ReasonPinned                   = "Pinned"
 	ReasonVerified                 = "Verified"
 
 	// ReasonUnverifiedPods is the reason of an unknown [ConditionModelVerified], while a pod without an agent serves.

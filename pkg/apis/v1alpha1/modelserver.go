@@ -112,7 +112,7 @@ type ServicePort struct {
 	NodePort    int32               `json:"nodePort,omitempty"`
 }
 
-// Model is a signed folder or file. It is on one of the server's volumes, or is fetched from its Source.
+// Model is a folder or a file. It is on one of the server's volumes, or is fetched from its Source.
 type Model struct {
 	// Path is the model's absolute path in the server's container.
 	Path string `json:"path"`
@@ -121,8 +121,10 @@ type Model struct {
 	Signature string `json:"signature,omitempty"`
 	// Digest pins the model, as "sha256:<hex>".
 	Digest string `json:"digest,omitempty"`
-	// Signer is who must have signed.
-	Signer Signer `json:"signer"`
+	// Signer is who must have signed. It is required unless the model is Unsigned.
+	Signer Signer `json:"signer,omitzero"`
+	// Unsigned trusts the model as its Source first gives it, and pins its files' names and hashes.
+	Unsigned bool `json:"unsigned,omitempty"`
 	// Source is where to fetch the model from. Signature is then a file of the source. Without it, the model must be on a volume already.
 	Source *Source `json:"source,omitempty"`
 	// IgnorePaths are files and folders, relative to the model, that may be unsigned.

@@ -4,8 +4,12 @@ import "k8s.io/apimachinery/pkg/api/resource"
 
 // Source is where a model is fetched from. Modelkeel then mounts the model at its path, read-only.
 type Source struct {
-	// URI is a folder: hf://owner/repository@revision, s3://bucket/prefix, oci://registry/repository:tag or https://host/folder/.
+	// URI is a folder: hf://owner/repository@revision, s3://bucket/prefix, gs://bucket/prefix, az://container/prefix,
+	// oci://registry/repository:tag or https://host/folder/.
 	URI string `json:"uri"`
+	// Include and Exclude choose the files of an unsigned model. A pattern may match a file or a folder, at any depth unless it has a slash.
+	Include []string `json:"include,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
 	// SecretName names a Secret with variables such as HF_TOKEN, AWS_ACCESS_KEY_ID and HTTPS_PROXY, or an image pull Secret.
 	SecretName string `json:"secretName,omitempty"`
 	// SignatureFrom is for a source that has no signature of its own.

@@ -127,6 +127,7 @@ type ModelStatus struct {
 	// Revision is the revision that those pods run.
 	Revision int64 `json:"revision,omitempty"`
 	// Signer is a named signer's name, a certificate's subject, a keyless signer's identity, or "key " and the key's fingerprint.
+	// It is "none" for an unsigned model.
 	Signer string `json:"signer,omitempty"`
 	// ReadyPods is how many of those pods serve.
 	ReadyPods int32 `json:"readyPods,omitempty"`

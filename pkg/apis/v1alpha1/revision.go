@@ -93,6 +93,8 @@ type Pin struct {
 	Digest string `json:"digest"`
 	// Version is the commit or the manifest's digest that the model came from, if the source has those.
 	Version string `json:"version,omitempty"`
+	// Names is a hash of the files' names, for an unsigned model.
+	Names string `json:"names,omitempty"`
 }
 
 // ServedModel is a period in which at least one pod of a revision served a model.

@@ -72,6 +72,9 @@ type Model struct {
 	// FileSignature replaces Signature if the model turns out to be a single file.
 	FileSignature string `json:"fileSignature,omitempty"`
 	Digest        string `json:"digest,omitempty"`
+	// Unsigned is true if the model has no signer. Its Signature is then a list of its files, and its pin has the Names that the list must have.
+	Unsigned bool   `json:"unsigned,omitempty"`
+	Names    string `json:"-"`
 	// Signer is empty if there is a SignerName.
 	Signer
 	SignerName          string   `json:"signerName,omitempty"`
@@ -84,7 +87,7 @@ type Model struct {
 	Fetched bool `json:"fetched,omitempty"`
 	// InUseLock is the path of the file [InUseLock], for a model in a cache.
 	InUseLock string `json:"inUseLock,omitempty"`
-	// PinFile is set in place of Digest for a fetched model. It has a [Pin] once the controller has stored one.
+	// PinFile is set for a fetched model that is unsigned or has no Digest. It has a [Pin] once the controller has stored one.
 	PinFile string `json:"pinFile,omitempty"`
 }
 

@@ -1,6 +1,9 @@
 package agentapi
 
-import "path"
+import (
+	"fmt"
+	"path"
+)
 
 // FetcherProgram is the fetcher's path in the image.
 const FetcherProgram = "/modelkeel/bin/fetcher"
@@ -16,6 +19,14 @@ type FetchConfig struct {
 	RecheckFile string `json:"recheckFile,omitempty"`
 }
 
+// EphemeralStorageEnv names the fetcher's variables for the ephemeral storage of the pod's containers, which are counted from 0.
+//
+// For a container without a limit, the kubelet gives the node's allocatable storage. The request tells the two apart, as it
+// defaults to the limit and is 0 without one. It is left out where the template has the limit.
+func EphemeralStorageEnv(container int) (limit, request string) {
+	return fmt.Sprint("MODELKEEL_STORAGE_LIMIT_", container), fmt.Sprint("MODELKEEL_STORAGE_REQUEST_", container)
+}
+
 // Fetch is one model to fetch.
 type Fetch struct {
 	// Model is as the agent has it, except that its Signature is a name in the source.
@@ -23,6 +34,9 @@ type Fetch struct {
 	URI      string `json:"uri"`
 	Insecure bool   `json:"insecure,omitempty"`
 	CABundle string `json:"caBundle,omitempty"`
+	// Include and Exclude choose the files of an unsigned model.
+	Include []string `json:"include,omitempty"`
+	Exclude []string `json:"exclude,omitempty"`
 	// SecretDir has a file for each key of the source's Secret, and SignatureFile takes the place of the source's signature. Either may be empty.
 	SecretDir     string `json:"secretDir,omitempty"`
 	SignatureFile string `json:"signatureFile,omitempty"`

@@ -64,8 +64,19 @@ func (m Model) DescribeSigner() string {
 	return fmt.Sprintf("the signer %q", m.SignerName)
 }
 
+// KnownSigner returns what the status calls the model's signer, or "" if only its signature can tell.
+func (m Model) KnownSigner() string {
+	if m.Unsigned {
+		return oms.NoSigner
+	}
+	return m.SignerName
+}
+
 // LoadTrust returns the model's own signer, or reads its named one from [Config.SignersDir]. Any error is a [SignerError].
 func (m Model) LoadTrust(signersDir string) (trust oms.Trust, err error) {
+	if m.Unsigned {
+		return oms.Pinned(m.Names), nil
+	}
 	signer := m.Signer
 	if m.SignerName != "" {
 		var data []byte

@@ -107,7 +107,7 @@ func (m *monitor) handleFileEvent(f *file, kind eventKind) error {
 	if m.isSwitching() {
 		return nil // The model that was switched away from may be deleted.
 	}
-	return m.ledger.tampered(f, "is signed but missing")
+	return m.ledger.tampered(f, m.storage.either("is signed but missing", "is pinned but missing"))
 }
 
 // switchState says what has happened to the links and folders that lead to the
@@ -169,5 +169,5 @@ func (m *monitor) handleUnsignedName(e event) error {
 	if e.kind == eventRemoved || e.isFolder || mount.Projected || m.isSwitching() {
 		return nil
 	}
-	return newFileError(oms.ErrUnsigned, filepath.Join(m.storage.model.Path, name), "is not in the signature")
+	return newFileError(oms.ErrUnsigned, filepath.Join(m.storage.model.Path, name), m.storage.either("is not in the signature", "is not among the pinned files"))
 }

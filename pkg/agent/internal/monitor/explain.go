@@ -50,6 +50,14 @@ func (s *storage) explain(err error) agentapi.ModelVerdict {
 	return failed
 }
 
+// either chooses the words that fit the model.
+func (s *storage) either(signed, unsigned string) string {
+	if s.model.Unsigned {
+		return unsigned
+	}
+	return signed
+}
+
 // ignoreAdvice says how to allow an unsigned file. A namespace that requires verification refuses
 // ignorePaths. The agent cannot see its namespace, but there every signer is a named one.
 func (s *storage) ignoreAdvice() string {

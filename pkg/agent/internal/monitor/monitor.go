@@ -203,7 +203,7 @@ func (m *monitor) retry() bool {
 
 func (m *monitor) pass() {
 	model := agentapi.ModelVerdict{Path: m.storage.model.Path, Digest: m.signature.Digest()}
-	model.Signer = cmp.Or(m.storage.model.SignerName, fmt.Sprintf("%.200s", m.signature.Signer()))
+	model.Signer = cmp.Or(m.storage.model.KnownSigner(), fmt.Sprintf("%.200s", m.signature.Signer()))
 	if expiry := m.signature.Expiry(); !expiry.NotAfter.IsZero() {
 		model.Certificate = agentapi.Certificate{Subject: fmt.Sprintf("%.200s", expiry.Subject), NotAfter: expiry.NotAfter.Unix()}
 	}

@@ -23,6 +23,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
+	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 const eventServingUnverified = "ServingUnverified"
@@ -157,5 +158,8 @@ func isFirstServing(models []v1alpha1.ModelStatus, i int) bool {
 
 // describeModel begins with the digest, since a long message is cut at its end.
 func describeModel(model v1alpha1.ModelStatus) string {
+	if model.Signer == oms.NoSigner {
+		return fmt.Sprintf("%s, which is unsigned, at %q", model.Digest, model.Path)
+	}
 	return fmt.Sprintf("%s, signed by %q, at %q", model.Digest, model.Signer, model.Path)
 }

@@ -1,6 +1,7 @@
 package cache
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ type stored struct {
 
 // MakeRoom drops other versions of the namespace, the least recently used first, until a model of total bytes is within
 // maxBytes, and until needed bytes are free. maxBytes may be 0. If the disk stays too full, the download says so.
-func (v *Locked) MakeRoom(total, needed, maxBytes int64, now time.Time) error {
+func (v *Locked) MakeRoom(ctx context.Context, total, needed, maxBytes int64, now time.Time) error {
 	if maxBytes > 0 && total > maxBytes {
 		return fmt.Errorf("the model has %s, and the cache's maxSize is %s; raise that", fetch.FormatBytes(total), fetch.FormatBytes(maxBytes))
 	}
@@ -53,7 +54,7 @@ func (v *Locked) MakeRoom(total, needed, maxBytes int64, now time.Time) error {
 		if free >= needed && !overLimit() {
 			break
 		}
-		if dropped, err := v.drop(other, now); err != nil {
+		if dropped, err := v.drop(ctx, other, now); err != nil {
 			return fmt.Errorf("dropping an old version from the cache: %w", err)
 		} else if dropped {
 			used -= other.bytes
@@ -85,8 +86,32 @@ func (v *Locked) others() (others []stored, err error) {
 	return others, err
 }
 
-// drop removes a version's files, unless a pod fetches or uses it, or has done so lately.
-func (v *Locked) drop(other stored, now time.Time) (dropped bool, err error) {
+// isUnfinished reports whether a version's download has begun and has not ended. No pod can start on it, so it is not kept for its last use.
+func (v *Locked) isUnfinished(version agentapi.Version) bool {
+	_, err := v.Root.Lstat(version.Staging())
+	return err == nil
+}
+
+// lockToDrop takes another version's lock. It waits only for a download that makes no progress, whose pod then gives way.
+func (v *Locked) lockToDrop(ctx context.Context, other agentapi.Version, lock *os.File) (held bool, err error) {
+	if held, err := tryLock(lock); held || err != nil || !v.isUnfinished(other) {
+		return held, err
+	}
+	ctx, giveUp := context.WithTimeout(ctx, 2*Patience)
+	defer giveUp()
+	err = awaitTurn(ctx, v.Root, other, lock, func(progress bool) {
+		if progress {
+			giveUp()
+		}
+	})
+	if err != nil && ctx.Err() != nil {
+		return false, nil
+	}
+	return err == nil, err
+}
+
+// drop removes a version's files, unless a pod fetches or uses it, or has used it lately.
+func (v *Locked) drop(ctx context.Context, other stored, now time.Time) (dropped bool, err error) {
 	lock, err := openLock(v.Root, other.Version, fetchLock)
 	if errors.Is(err, fs.ErrPermission) {
 		return false, nil // It is another user's.
@@ -94,12 +119,12 @@ func (v *Locked) drop(other stored, now time.Time) (dropped bool, err error) {
 		return false, err
 	}
 	defer lock.Close()
-	if held, err := tryLock(lock); !held {
+	if held, err := v.lockToDrop(ctx, other.Version, lock); !held {
 		return false, err
 	}
-	// The time is read again, since a pod may have come and gone before the lock was taken.
-	if info, err := lock.Stat(); err != nil || now.Sub(info.ModTime()) < keepFor {
-		return false, err
+	// These are read again, since a pod may have come and gone before the lock was taken.
+	if now.Sub(modTime(lock)) < keepFor && !v.isUnfinished(other.Version) {
+		return false, nil
 	}
 	inUse, err := openLock(v.Root, other.Version, agentapi.InUseLock)
 	if err != nil {
@@ -122,14 +147,14 @@ func (v *Locked) drop(other stored, now time.Time) (dropped bool, err error) {
 func (v *Locked) MarkVersionsInUse() {
 	others, _ := v.others() // The marks only keep a version for longer.
 	for _, other := range others {
-		if isInUse(v.Root, other.Version) {
+		if isShared(v.Root, other.Version, agentapi.InUseLock) {
 			noteUse(v.Root, other.Version)
 		}
 	}
 }
 
 // FreeSomeSpace is for a disk that is too full even for a new version's locks and signature.
-func FreeSomeSpace(root *os.Root, version agentapi.Version, now time.Time) error {
+func FreeSomeSpace(ctx context.Context, root *os.Root, version agentapi.Version, now time.Time) error {
 	const some = 1 << 20
-	return (&Locked{Version: version, Root: root}).MakeRoom(0, some, 0, now)
+	return (&Locked{Version: version, Root: root}).MakeRoom(ctx, 0, some, 0, now)
 }

@@ -24,11 +24,8 @@ const (
 	recordFile = "record.json"
 )
 
-const (
-	lockPoll = 200 * time.Millisecond
-	// maxMetaBytes is enough for a signature, and for the stamps of all the files that it can list.
-	maxMetaBytes = 128 << 20
-)
+// maxMetaBytes is enough for a signature, and for the stamps of all the files that it can list.
+const maxMetaBytes = 128 << 20
 
 // Record is what a fetch leaves for the next.
 type Record struct {
@@ -48,8 +45,8 @@ type Locked struct {
 	lock *os.File
 }
 
-// Lock makes a version's folders, and waits until no other pod writes to them. It calls waiting at each attempt that fails.
-func Lock(ctx context.Context, root *os.Root, version agentapi.Version, waiting func()) (*Locked, error) {
+// Lock makes a version's folders, and waits until no other pod writes to them. Until then it calls waiting again and again.
+func Lock(ctx context.Context, root *os.Root, version agentapi.Version, waiting func(progress bool)) (*Locked, error) {
 	if err := fetch.MakeFolder(root, version.Meta()); err != nil {
 		return nil, err
 	}
@@ -57,18 +54,8 @@ func Lock(ctx context.Context, root *os.Root, version agentapi.Version, waiting 
 	if err != nil {
 		return nil, err
 	}
-	for tick := time.Tick(lockPoll); ; {
-		if held, err := tryLock(lock); err != nil {
-			return nil, errors.Join(err, lock.Close())
-		} else if held {
-			break
-		}
-		waiting()
-		select {
-		case <-tick:
-		case <-ctx.Done():
-			return nil, errors.Join(ctx.Err(), lock.Close())
-		}
+	if err := awaitTurn(ctx, root, version, lock, waiting); err != nil {
+		return nil, errors.Join(err, lock.Close())
 	}
 	inUse, err := openLock(root, version, agentapi.InUseLock) // The agent cannot create it.
 	if err != nil {
@@ -81,16 +68,17 @@ func Lock(ctx context.Context, root *os.Root, version agentapi.Version, waiting 
 func (v *Locked) Close() error { return errors.Join(markUsed(v.lock), v.lock.Close()) }
 
 // IsInUse reports whether a pod holds the version.
-func (v *Locked) IsInUse() bool { return isInUse(v.Root, v.Version) }
+func (v *Locked) IsInUse() bool { return isShared(v.Root, v.Version, agentapi.InUseLock) }
 
-func isInUse(root *os.Root, version agentapi.Version) bool {
-	inUse, err := openLock(root, version, agentapi.InUseLock)
+// isShared reports whether any pod holds a lock.
+func isShared(root *os.Root, version agentapi.Version, name string) bool {
+	lock, err := openLock(root, version, name)
 	if err != nil {
 		return false
 	}
-	defer inUse.Close()
-	unused, err := tryLock(inUse)
-	return !unused && err == nil
+	defer lock.Close()
+	free, err := tryLock(lock)
+	return !free && err == nil
 }
 
 // Hold keeps a version from being dropped until release is called, which counts as a use. It is for the time until the pod's agent takes over.

@@ -32,8 +32,10 @@ func IsExtra(object metav1.Object) bool {
 	return Role(object) == v1alpha1.RoleCanary || Role(object) == v1alpha1.RoleActivator
 }
 
-// NeedsPin reports whether a model is pinned at its first fetch.
-func NeedsPin(model v1alpha1.Model) bool { return model.Source != nil && model.Digest == "" }
+// NeedsPin reports whether a model is pinned at its first fetch. A digest does not cover the names of an unsigned model's files.
+func NeedsPin(model v1alpha1.Model) bool {
+	return model.Source != nil && (model.Digest == "" || model.Unsigned)
+}
 
 // Pins returns the names of the pins that a pod or a pod template needs.
 func Pins(pod metav1.Object) []string {

@@ -29,7 +29,7 @@ func ChoosePins(history History, copied map[string]string, pods []corev1.Pod) Pi
 	for _, r := range history {
 		needed = append(needed, r.Pins...)
 		for _, stored := range r.Status.Pins {
-			offer(stored.Name, agentapi.Pin{Digest: stored.Digest, Version: stored.Version}, true)
+			offer(stored.Name, agentapi.Pin{Digest: stored.Digest, Version: stored.Version, Names: stored.Names}, true)
 		}
 	}
 	for i := range pods {
@@ -57,7 +57,7 @@ func proposals(pod *corev1.Pod) Pins {
 // Reject reports whether a pod has fetched another model than the pinned one, because its source changed between two first fetches.
 func (p Pins) Reject(pod *corev1.Pod) bool {
 	for name, proposed := range proposals(pod) {
-		if pin, chosen := p[name]; chosen && pin.Digest != proposed.Digest {
+		if pin, chosen := p[name]; chosen && (pin.Digest != proposed.Digest || pin.Names != proposed.Names) {
 			return true
 		}
 	}
@@ -70,7 +70,7 @@ func (p Pins) Updates(history History) (updates []*v1alpha1.ModelServerRevision)
 		var wanted []v1alpha1.Pin
 		for _, name := range r.Pins {
 			if pin, chosen := p[name]; chosen {
-				wanted = append(wanted, v1alpha1.Pin{Name: name, Digest: pin.Digest, Version: pin.Version})
+				wanted = append(wanted, v1alpha1.Pin{Name: name, Digest: pin.Digest, Version: pin.Version, Names: pin.Names})
 			}
 		}
 		if !slices.Equal(wanted, r.Status.Pins) {

@@ -70,6 +70,8 @@ func requiredViolation(config agentapi.Config) string {
 	switch {
 	case len(config.Models) == 0:
 		return "has no models"
+	case anyModel(func(m agentapi.Model) bool { return m.Unsigned }):
+		return "has an unsigned model"
 	case anyModel(func(m agentapi.Model) bool { return m.SignerName == "" }):
 		return "has a signer of its own"
 	case anyModel(func(m agentapi.Model) bool { return len(m.IgnorePaths) > 0 }):

@@ -29,14 +29,14 @@ var buffers = sync.Pool{New: func() any { return new([writeSize]byte) }}
 
 // downloader downloads the files of one model.
 type downloader struct {
-	Job
+	*run
 	connections *semaphore.Weighted
 	// count adds to the bytes that are done.
 	count func(bytes int64)
 }
 
-// download brings one file to its final name.
-func (d *downloader) download(ctx context.Context, file missingFile) error {
+// download leaves a whole file that has verified in the staging folder, and notes its digest.
+func (d *downloader) download(ctx context.Context, file *wantedFile) error {
 	err := d.downloadOnce(ctx, file)
 	if errors.Is(err, oms.ErrTampered) && file.resumed > 0 && ctx.Err() == nil {
 		// The fault may be in what was kept, as it is after a power cut.
@@ -45,18 +45,18 @@ func (d *downloader) download(ctx context.Context, file missingFile) error {
 	return err
 }
 
-func (d *downloader) downloadOnce(ctx context.Context, file missingFile) error {
-	name := path.Join(d.Staging, partialName(file.SignedFile, file.size))
+func (d *downloader) downloadOnce(ctx context.Context, file *wantedFile) error {
+	name := path.Join(d.Staging, file.partial)
 	f, err := OpenOwn(d.Root, name, partialMode)
 	if err != nil {
 		return err
 	}
 	defer f.Close()
-	p := readPartial(f, file.size)
+	p := readPartial(f, file.Size)
 
-	err = d.transfer(ctx, file.Name, p, d.inRanges)
+	err = d.transfer(ctx, file, p, d.inRanges)
 	if errors.Is(err, errNoRanges) {
-		err = d.transfer(ctx, file.Name, p, d.inOnePiece)
+		err = d.transfer(ctx, file, p, d.inOnePiece)
 	}
 	// A transfer that is cancelled for another file's fault ends with that file's error.
 	if errors.Is(err, oms.ErrTampered) && ctx.Err() == nil {
@@ -65,23 +65,26 @@ func (d *downloader) downloadOnce(ctx context.Context, file missingFile) error {
 	} else if err != nil {
 		return err
 	}
-	final := path.Join(d.Folder, file.Name)
-	err = f.Truncate(file.size)
-	if err == nil && d.LimitPageCache {
+	if d.LimitPageCache {
 		err = f.Sync()
 	}
-	if err := errors.Join(err, f.Close(), d.Root.MkdirAll(path.Dir(final), 0o775)); err != nil {
-		return err
-	}
-	return d.Root.Rename(name, final)
+	return errors.Join(err, f.Close())
 }
 
 // transfer hashes a file while fill writes what is missing of it.
-func (d *downloader) transfer(ctx context.Context, name string, p *partial, fill func(context.Context, File, *partial) error) error {
+func (d *downloader) transfer(ctx context.Context, file *wantedFile, p *partial, fill func(context.Context, File, *partial) error) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return fill(ctx, File{Name: name, Size: p.size}, p) })
-	group.Go(func() error { return d.Model.CheckStream(name, p.follow(ctx)) })
-	return group.Wait()
+	group.Go(func() error { return fill(ctx, File{Name: file.Name, Size: file.Size}, p) })
+	var digest string
+	group.Go(func() (err error) {
+		digest, err = d.check(file, p.follow(ctx))
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	file.Digest = digest
+	return nil
 }
 
 // inRanges takes each connection that becomes free. The ranges start in order, so that the hash follows closely.

@@ -95,7 +95,7 @@ func (r *rig) fetchWith(ctx context.Context, change func(*Job)) error {
 	root, err := os.OpenRoot(r.volume)
 	require.NoError(r, err)
 	defer root.Close()
-	job := Job{Model: signed, Source: s, Root: root, Folder: "model", Staging: "partial", RemoveUnsigned: true, Known: r.known, LimitPageCache: true}
+	job := Job{Model: signed, Source: s, Root: root, Folder: "model", Staging: "partial", Replace: ReplaceAll, Known: r.known, LimitPageCache: true}
 	change(&job)
 	r.known, err = job.Run(ctx)
 	return err

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"math"
 	"os"
 	"path"
 	"runtime"
@@ -13,8 +12,6 @@ import (
 	"strings"
 	"sync"
 	"syscall"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -55,26 +52,40 @@ func MakeFolder(root *os.Root, name string) error {
 	return nil
 }
 
-// clearUnsigned leaves only signed files in the folder, and the folders on the way to them. No link remains on the way to a file.
-func (j Job) clearUnsigned(files []oms.SignedFile) error {
-	return fs.WalkDir(j.Root.FS(), j.Folder, func(full string, entry fs.DirEntry, err error) error {
-		if err != nil || full == j.Folder {
+// ErrNotEmpty is matched by the error for a folder that has a file which is not the model's, and which the job may not remove.
+var ErrNotEmpty = errors.New("the folder has a file that is not a part of the model")
+
+// ErrOtherContent is matched by the error for a file that the job may not replace.
+var ErrOtherContent = errors.New("the folder has a file of the same name with other content")
+
+// clearOthers leaves only the model's files in the folder, and the folders on the way to them. No link remains on the way to a file.
+func (r *run) clearOthers() error {
+	var emptyFolders []string
+	for _, folder := range r.layout.EmptyFolders() {
+		emptyFolders = append(emptyFolders, folder+"/")
+	}
+	slices.Sort(emptyFolders)
+	return fs.WalkDir(r.Root.FS(), r.Folder, func(full string, entry fs.DirEntry, err error) error {
+		if err != nil || full == r.Folder {
 			return err
 		}
-		name := strings.TrimPrefix(full, j.Folder+"/") // In the folder ".", that is full.
-		_, signed := search(files, name)
-		below, _ := search(files, name+"/")
-		onTheWay := below < len(files) && strings.HasPrefix(files[below].Name, name+"/")
+		name := strings.TrimPrefix(full, r.Folder+"/") // In the folder ".", that is full.
+		_, wanted := r.search(name)
+		below, _ := r.search(name + "/")
+		empty, _ := slices.BinarySearch(emptyFolders, name+"/")
+		onTheWay := below < len(r.files) && strings.HasPrefix(r.files[below].Name, name+"/") ||
+			empty < len(emptyFolders) && strings.HasPrefix(emptyFolders[empty], name+"/")
 		switch {
-		case signed && entry.Type().IsRegular(), onTheWay && entry.IsDir():
+		case wanted && entry.Type().IsRegular(), onTheWay && entry.IsDir():
 			return nil
-		case j.RemoveUnsigned:
-			err = j.Root.RemoveAll(full)
-		case signed && !entry.IsDir():
-			return nil // The download is renamed over it, which follows no link.
-		case full != j.Staging && !j.Model.Ignores(name) && (!entry.IsDir() || signed):
+		case r.Replace == ReplaceAll:
+			err = r.Root.RemoveAll(full)
+		case wanted && !entry.IsDir():
+			return nil // If it is replaced, the download is renamed over it, which follows no link.
+		case r.layout.Ignores(name):
+		case wanted || !entry.IsDir():
 			return fmt.Errorf("%w: %q", ErrNotEmpty, name)
-		case full != j.Staging && !j.Model.Ignores(name):
+		default:
 			return nil // An empty folder is no fault, so its files decide.
 		}
 		if err == nil && entry.IsDir() {
@@ -84,49 +95,69 @@ func (j Job) clearUnsigned(files []oms.SignedFile) error {
 	})
 }
 
-// ErrNotEmpty is matched by the error for a folder that has an unsigned file, which the job may not remove.
-var ErrNotEmpty = errors.New("the folder has a file that is not in the signature")
-
-func search(files []oms.SignedFile, name string) (index int, found bool) {
-	return slices.BinarySearchFunc(files, name, func(f oms.SignedFile, name string) int { return strings.Compare(f.Name, name) })
+func (r *run) search(name string) (index int, found bool) {
+	return slices.BinarySearchFunc(r.files, name, func(f *wantedFile, name string) int { return strings.Compare(f.Name, name) })
 }
 
-// findGood returns the stamp of each file that is there and is as it was signed.
-func (j Job) findGood(ctx context.Context, files []oms.SignedFile) (map[string]Stamp, error) {
-	var mu sync.Mutex
-	good := map[string]Stamp{}
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(runtime.GOMAXPROCS(0))
+func (r *run) pathOf(file *wantedFile) string { return path.Join(r.Folder, file.Name) }
+
+// goodFiles has the stamp of each file that is in the folder and has the right content.
+type goodFiles struct {
+	mu     sync.Mutex
+	stamps map[string]Stamp
+}
+
+func (g *goodFiles) add(file *wantedFile, info fs.FileInfo) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.stamps[file.Name] = stampOf(file.SignedFile, info)
+}
+
+// refuseOtherSizes finds most files that may not be replaced before their download.
+func (r *run) refuseOtherSizes(files []*wantedFile) error {
 	for _, file := range files {
-		name := path.Join(j.Folder, file.Name)
-		info, err := j.Root.Lstat(name)
-		if err != nil || !info.Mode().IsRegular() {
-			continue
+		if info, err := r.Root.Lstat(r.pathOf(file)); err == nil && r.Replace == ReplaceNothing && info.Size() != file.Size {
+			return fmt.Errorf("%w: %q", ErrOtherContent, file.Name)
 		}
-		group.Go(func() error {
-			stamp, known := stampOf(file, info), j.Known[file.Name]
-			// A file whose size has changed is not read, since it may have been made huge.
-			resized := known.Digest == file.Digest && known.Size != stamp.Size
-			if stamp == known || !resized && j.hashMatches(ctx, file.Name, info.Size()) {
-				mu.Lock()
-				defer mu.Unlock()
-				good[file.Name] = stamp
-			} else if j.RemoveUnsigned && ctx.Err() == nil {
-				return j.Root.Remove(name) // Its replacement may need the space.
-			}
-			return ctx.Err()
-		})
 	}
-	return good, group.Wait()
+	return nil
 }
 
-func (j Job) hashMatches(ctx context.Context, name string, size int64) bool {
-	f, err := j.Root.OpenFile(path.Join(j.Folder, name), os.O_RDONLY|syscall.O_NONBLOCK, 0)
+// findGood compares the folder with files whose digests are known.
+func (r *run) findGood(ctx context.Context, files []*wantedFile) error {
+	return forEach(ctx, files, runtime.GOMAXPROCS(0), func(ctx context.Context, file *wantedFile) error {
+		info, err := r.Root.Lstat(r.pathOf(file))
+		switch {
+		case err != nil:
+			return nil //nolint:nilerr // The file is missing, or its rename will tell why it cannot be there.
+		case r.isGood(ctx, file, info):
+			r.good.add(file, info)
+		case ctx.Err() != nil:
+		case r.Replace == ReplaceNothing:
+			return fmt.Errorf("%w: %q", ErrOtherContent, file.Name)
+		case r.inPlace():
+			return r.Root.Remove(r.pathOf(file)) // Its replacement may need the space.
+		}
+		return nil
+	})
+}
+
+func (r *run) isGood(ctx context.Context, file *wantedFile, info fs.FileInfo) bool {
+	switch known := r.Known[file.Name]; {
+	case !info.Mode().IsRegular():
+		return false
+	case known == stampOf(file.SignedFile, info):
+		return true
+	case known.Digest == file.Digest && known.Size != info.Size(), file.Size != oms.AnySize && file.Size != info.Size():
+		return false // It is not read, since it may have been made huge.
+	}
+	f, err := r.open(file)
 	if err != nil {
 		return false
 	}
 	defer f.Close()
-	return j.Model.CheckStream(name, readerFunc(func(p []byte) (int, error) {
+	size := info.Size()
+	_, err = r.check(file, readerFunc(func(p []byte) (int, error) {
 		if err := ctx.Err(); err != nil {
 			return 0, err
 		}
@@ -136,17 +167,11 @@ func (j Job) hashMatches(ctx context.Context, name string, size int64) bool {
 			return 0, errors.New("the file is growing")
 		}
 		return n, err
-	})) == nil
+	}))
+	return err == nil
 }
 
-// FreeSpace returns how many bytes an unprivileged user may still write to root's file system.
-func FreeSpace(root *os.Root) (int64, error) {
-	var stat syscall.Statfs_t
-	if err := syscall.Statfs(root.Name(), &stat); err != nil {
-		return 0, fmt.Errorf("finding the free disk space: %w", err)
-	}
-	if stat.Blocks == 0 {
-		return math.MaxInt64, nil // Some network file systems do not say.
-	}
-	return int64(min(stat.Bavail, math.MaxInt64/uint64(stat.Bsize))) * int64(stat.Bsize), nil //nolint:gosec,unconvert // The types differ between systems.
+// open never blocks on a FIFO that was put in a file's place.
+func (r *run) open(file *wantedFile) (*os.File, error) {
+	return r.Root.OpenFile(r.pathOf(file), os.O_RDONLY|syscall.O_NONBLOCK, 0)
 }

@@ -50,7 +50,9 @@ func (r *rig) partialOfWeights() string {
 	require.NoError(r, err)
 	signed, err := oms.Open(r.model.Dir, trust, oms.Options{})
 	require.NoError(r, err)
-	return r.volume + "/partial/" + partialName(signed.Files()[3], weightsSize)
+	weights := signed.Files()[3]
+	weights.Size = weightsSize
+	return r.volume + "/partial/" + partialName(&wantedFile{SignedFile: weights})
 }
 
 func TestOnlyBadFilesAreFetchedAgainAndAnUnchangedStampIsTrusted(t *testing.T) {
@@ -73,9 +75,9 @@ func TestOnlyBadFilesAreFetchedAgainAndAnUnchangedStampIsTrusted(t *testing.T) {
 	r.mustFetch()
 }
 
-func TestWithoutRemoveUnsignedNothingIsDeleted(t *testing.T) {
+func TestInAUsersFolderNothingIsDeleted(t *testing.T) {
 	r := newRig(t)
-	keep := func(j *Job) { j.RemoveUnsigned = false }
+	keep := func(j *Job) { j.Replace = ReplaceNothing }
 	require.NoError(t, os.MkdirAll(r.path(".git"), 0o755))
 	require.NoError(t, os.MkdirAll(r.path("notes"), 0o755))
 	require.NoError(t, os.WriteFile(r.path(".git/HEAD"), nil, 0o644))
@@ -86,7 +88,8 @@ func TestWithoutRemoveUnsignedNothingIsDeleted(t *testing.T) {
 	require.ErrorIs(t, err, ErrNotEmpty)
 	assert.ErrorContains(t, err, `"notes/mine.txt"`)
 	require.NoError(t, os.Remove(r.path("notes/mine.txt")))
-	require.NoError(t, r.fetchWith(t.Context(), keep))
+	require.ErrorIs(t, r.fetchWith(t.Context(), keep), ErrOtherContent, "the link is the user's too")
+	require.NoError(t, r.fetchWith(t.Context(), func(j *Job) { j.Replace = ReplaceBadFiles }))
 	assert.FileExists(t, r.path(".git/HEAD"))
 }
 

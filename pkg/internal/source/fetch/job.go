@@ -5,32 +5,28 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
+	"io"
 	"os"
-	"path"
-	"sync"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
-// maxFileBytes is the largest size that a source may announce. The sizes of all files that a signature can list then add up without overflow.
-const maxFileBytes = 16 << 40
-
-// Job makes a folder hold a signed model. It requests only the files that are missing or bad.
+// Job makes a folder hold a model. It requests only the files that are missing or bad.
 type Job struct {
-	// Model has the signature, which has been verified.
-	Model  *oms.Model
-	Source Source
+	// Model has the files' hashes, from a signature or a list that has been verified. Without one, the job takes Unsigned.
+	Model    *oms.Model
+	Unsigned Unsigned
+	Source   Source
 
-	// Root confines every write. In it, Folder is the model's, and Staging is for partial files.
+	// Root confines every write. In it, Folder is the model's, and Staging is for the files that do not have their names yet.
 	Root            *os.Root
 	Folder, Staging string
-	// RemoveUnsigned deletes whatever else is in Folder. Without it such a file is an error, unless the model ignores it.
-	RemoveUnsigned bool
+	// Replace says what the job may do to the files that are in Folder already.
+	Replace Replace
 	// Known has the stamps of an earlier job. A file that still has its stamp is not hashed again.
 	Known map[string]Stamp
 
@@ -41,159 +37,178 @@ type Job struct {
 	LimitPageCache bool
 	// Progress, if set, is told how many of the model's bytes are there, once a download has begun. Calls do not overlap.
 	Progress func(done, total int64)
+	// Hashing, if set, is called again and again while files are hashed. Calls may overlap.
+	Hashing func()
 }
 
-// missingFile is a signed file that is to be downloaded.
-type missingFile struct {
+// Replace says which files of a folder a [Job] may replace or remove.
+type Replace int
+
+// With all but ReplaceAll, a file that is not the model's is an error, unless the model ignores it.
+const (
+	// ReplaceNothing makes it an error if one of the model's names has other content.
+	ReplaceNothing Replace = iota
+	// ReplaceBadFiles replaces such files, but only once all of the model's files have verified.
+	ReplaceBadFiles
+	// ReplaceAll is for a folder that holds nothing of value. Whatever is not the model's is removed.
+	ReplaceAll
+)
+
+// wantedFile is a file of the model.
+type wantedFile struct {
+	// Size is [oms.AnySize] until the source has been asked. In an unsigned model, Digest may be empty until the file is downloaded.
 	oms.SignedFile
-	// size is what the source announces, and resumed is how much of it an earlier job has written.
-	size, resumed int64
+	// partial is its name in the staging folder, and resumed is how much of it an earlier job has written.
+	partial string
+	resumed int64
+	// tag is the source's, in an unsigned model.
+	tag string
+}
+
+// run is the state of a [Job].
+type run struct {
+	Job
+	// layout has the model's names. Its hashes count only if it is the job's Model.
+	layout *oms.Model
+	files  []*wantedFile
+	good   goodFiles
 }
 
 // Run returns the stamps of the files that are good, even if it fails.
 func (j Job) Run(ctx context.Context) (good map[string]Stamp, err error) {
-	files := j.Model.Files()
+	r := &run{Job: j, layout: j.Model, good: goodFiles{stamps: map[string]Stamp{}}}
+	if j.Model == nil {
+		r.layout, r.files, err = j.Unsigned.describe()
+	} else {
+		r.files, err = filesOf(j.Model)
+	}
+	if err != nil {
+		return nil, err
+	}
+	err = r.run(ctx)
+	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
+		err = fmt.Errorf("the disk filled up during the download, which can resume once there is space: %w", err)
+	}
+	return r.good.stamps, err
+}
+
+// Names returns the names of the model's files, sorted.
+func (j Job) Names() (names []string) {
+	if j.Model != nil {
+		for _, file := range j.Model.Files() {
+			names = append(names, file.Name)
+		}
+	}
+	for _, file := range j.Unsigned.Files {
+		if !file.IsFolder() {
+			names = append(names, file.Name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+func filesOf(model *oms.Model) (files []*wantedFile, _ error) {
+	for _, file := range model.Files() {
+		files = append(files, &wantedFile{SignedFile: file})
+	}
 	if files[0].Name == "." {
 		return nil, fmt.Errorf("%w: it is that of a single file, and a source is a folder; sign the folder, or sign the URI", oms.ErrSignatureInvalid)
 	}
-	if err := errors.Join(MakeFolder(j.Root, j.Folder), j.clearUnsigned(files)); err != nil {
-		return nil, err
+	return files, nil
+}
+
+// inPlace is true if each file takes its name as soon as it has verified. Otherwise the folder stays as it is until all have.
+func (r *run) inPlace() bool { return r.Replace == ReplaceAll && r.Model != nil }
+
+func (r *run) run(ctx context.Context) error {
+	if err := MakeFolder(r.Root, r.Folder); err != nil {
+		return err
 	}
-	if good, err = j.findGood(ctx, files); err != nil {
-		return good, err
+	// The folder of a cache may hold the pinned model, which an unsigned source has yet to match.
+	if r.Replace != ReplaceAll || r.inPlace() {
+		if err := r.clearOthers(); err != nil {
+			return err
+		}
 	}
-	var missing []missingFile
-	var present int64
-	for _, file := range files {
-		if stamp, ok := good[file.Name]; ok {
-			present += stamp.Size
+	var hashed, unhashed []*wantedFile
+	for _, file := range r.files {
+		if file.Digest == "" {
+			unhashed = append(unhashed, file)
 		} else {
-			missing = append(missing, missingFile{SignedFile: file})
+			hashed = append(hashed, file)
 		}
 	}
-	if len(missing) > 0 {
-		err = j.fetch(ctx, missing, present, good)
+	if err := cmp.Or(r.refuseOtherSizes(unhashed), r.findGood(ctx, hashed)); err != nil {
+		return err
 	}
-	if errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT) {
-		return good, fmt.Errorf("the disk filled up during the download, which can resume once there is space: %w", err)
-	} else if err != nil {
-		return good, err
+	if err := r.fetch(ctx); err != nil {
+		return err
 	}
-	return good, j.Root.RemoveAll(j.Staging)
+	if !r.inPlace() {
+		if err := r.commit(ctx, unhashed); err != nil {
+			return err
+		}
+	}
+	return errors.Join(r.makeEmptyFolders(), r.markPrograms(), r.Root.RemoveAll(r.Staging))
 }
 
-// fetch downloads the missing files, and adds each to good.
-func (j Job) fetch(ctx context.Context, missing []missingFile, present int64, good map[string]Stamp) error {
-	if err := j.findSizes(ctx, missing); err != nil {
+// missing returns the files that are not known to be good.
+func (r *run) missing() []*wantedFile {
+	return slices.DeleteFunc(slices.Clone(r.files), func(f *wantedFile) bool { _, good := r.good.stamps[f.Name]; return good })
+}
+
+// commit gives the downloaded files their names. unhashed are those whose hash only the download has shown.
+func (r *run) commit(ctx context.Context, unhashed []*wantedFile) error {
+	if r.Model == nil {
+		if err := r.accept(); err != nil {
+			return err
+		}
+	}
+	// A download may take hours, so the folder is looked at again.
+	unchecked := unhashed
+	if r.Replace == ReplaceNothing {
+		unchecked = r.missing()
+	}
+	if err := r.clearOthers(); err != nil {
 		return err
 	}
-	if err := j.findPartials(missing); err != nil {
+	if err := r.findGood(ctx, unchecked); err != nil {
 		return err
 	}
-	total, done := present, present
+	missing := r.missing()
+	if err := r.syncReplacements(missing); err != nil {
+		return err
+	}
 	for _, file := range missing {
-		total, done = total+file.size, done+file.resumed
-	}
-	if err := j.checkSpace(total, total-done); err != nil {
-		return err
-	}
-
-	var mu sync.Mutex
-	d := &downloader{Job: j, connections: semaphore.NewWeighted(connections), count: func(bytes int64) {
-		mu.Lock()
-		defer mu.Unlock()
-		done += bytes
-		if j.Progress != nil {
-			j.Progress(done, total)
-		}
-	}}
-	d.count(0)
-	return forEach(ctx, missing, func(ctx context.Context, file *missingFile) error {
-		if err := d.download(ctx, *file); err != nil {
+		if err := r.giveName(file); err != nil {
 			return err
 		}
-		info, err := j.Root.Lstat(path.Join(j.Folder, file.Name))
-		if err == nil {
-			mu.Lock()
-			defer mu.Unlock()
-			good[file.Name] = stampOf(file.SignedFile, info)
-		}
-		return err
-	})
-}
-
-// findSizes asks the source about every file, so that a missing one is found before any is downloaded.
-func (j Job) findSizes(ctx context.Context, missing []missingFile) error {
-	return forEach(ctx, missing, func(ctx context.Context, file *missingFile) error {
-		remote, err := Stat(ctx, j.Source, file.Name)
-		file.size = remote.Size
-		switch {
-		case errors.Is(err, ErrNoSuchFile):
-			return tamperedError(fmt.Sprintf("file %.200q is signed, but the source does not have it", file.Name))
-		case remote.Size > maxFileBytes:
-			return fmt.Errorf("the source announces %s for the file %.200q, and the limit is %s", FormatBytes(remote.Size), file.Name, FormatBytes(maxFileBytes))
-		case err == nil && file.Size != oms.AnySize && file.Size != remote.Size:
-			return tamperedError(fmt.Sprintf("file %.200q has %d bytes in the source, but was signed with %d", file.Name, remote.Size, file.Size))
-		}
-		return err
-	})
-}
-
-type tamperedError string
-
-func (e tamperedError) Error() string { return string(e) }
-func (tamperedError) Unwrap() error   { return oms.ErrTampered }
-
-// findPartials notes how much of each file an earlier job has written, and removes the partial files that are of no use any more.
-func (j Job) findPartials(missing []missingFile) error {
-	if err := MakeFolder(j.Root, j.Staging); err != nil {
-		return err
-	}
-	entries, err := fs.ReadDir(j.Root.FS(), j.Staging)
-	if err != nil || len(entries) == 0 {
-		return err
-	}
-	byPartialName := map[string]*missingFile{}
-	for i, file := range missing {
-		byPartialName[partialName(file.SignedFile, file.size)] = &missing[i]
-	}
-	for _, entry := range entries {
-		name, file := path.Join(j.Staging, entry.Name()), byPartialName[entry.Name()]
-		if file == nil {
-			if err := j.Root.RemoveAll(name); err != nil {
-				return err
-			}
-			continue
-		}
-		f, err := OpenOwn(j.Root, name, partialMode)
-		if err != nil {
-			return err
-		}
-		file.resumed = readPartial(f, file.size).total()
-		_ = f.Close() // Nothing was written.
 	}
 	return nil
 }
 
-func (j Job) checkSpace(total, needed int64) error {
-	if j.MakeRoom != nil {
-		if err := j.MakeRoom(total, needed); err != nil {
-			return err
+// check reads a whole file, and returns its digest if that is the right one.
+func (r *run) check(file *wantedFile, content io.Reader) (digest string, _ error) {
+	reporting := readerFunc(func(p []byte) (int, error) {
+		n, err := content.Read(p)
+		if n > 0 && r.Hashing != nil {
+			r.Hashing()
 		}
+		return n, err
+	})
+	if r.Model == nil {
+		return checkUnsigned(file, reporting)
 	}
-	free, err := FreeSpace(j.Root)
-	if err == nil && free < needed {
-		return fmt.Errorf("the download needs %s of disk space, and only %s is free; free some space, or use a larger volume", FormatBytes(needed), FormatBytes(free))
-	}
-	return err
+	return file.Digest, r.Model.CheckStream(file.Name, reporting)
 }
 
-// forEach works on as many files at once as there are connections, until one fails.
-func forEach(ctx context.Context, files []missingFile, do func(context.Context, *missingFile) error) error {
+// forEach works on so many files at once, until one fails.
+func forEach(ctx context.Context, files []*wantedFile, atOnce int, do func(context.Context, *wantedFile) error) error {
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(connections)
+	group.SetLimit(atOnce)
 	for i := 0; i < len(files) && groupCtx.Err() == nil; i++ {
-		group.Go(func() error { return do(groupCtx, &files[i]) })
+		group.Go(func() error { return do(groupCtx, files[i]) })
 	}
 	return cmp.Or(group.Wait(), ctx.Err())
 }

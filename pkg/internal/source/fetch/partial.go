@@ -2,6 +2,7 @@ package fetch
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
@@ -9,8 +10,6 @@ import (
 	"io"
 	"os"
 	"sync"
-
-	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
 // rangeSize is how much of a file one request asks for. Tests make it smaller.
@@ -31,8 +30,17 @@ type partial struct {
 }
 
 // partialName changes with all that must stay the same for a download to be resumed.
-func partialName(signed oms.SignedFile, size int64) string {
-	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %s %d %d", signed.Name, signed.Digest, size, rangeSize)))
+func partialName(file *wantedFile) string {
+	content := file.Digest
+	switch {
+	case content != "":
+	case file.tag != "" && bootID() != "":
+		// No hash would show what a power cut has taken from such a file.
+		content = file.tag + " " + bootID()
+	default:
+		content = rand.Text()
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q %s %d %d", file.Name, content, file.Size, rangeSize)))
 }
 
 func rangeCount(size int64) int64 { return (size + rangeSize - 1) / rangeSize }

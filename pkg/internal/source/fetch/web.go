@@ -1,42 +1,72 @@
 package fetch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 
 	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 )
 
-// ErrCannotList is matched by the error of a source that has no way to list its files.
-var ErrCannotList = errors.New("a web server cannot list a folder")
+var errCannotList = errors.New("a web server cannot list a folder")
 
 // webFolder is a folder on a web server that needs no credentials.
 type webFolder struct {
 	url    string
 	client *http.Client
+	// tags has the tag of each file that [Select] has asked for, so that all of its ranges are of one version.
+	tags *sync.Map
 }
 
 func newWebFolder(from uri.URI, opts Options) (Source, error) {
 	transport, err := opts.newTransport()
-	return webFolder{url: from.Location, client: &http.Client{Transport: transport}}, err
+	return webFolder{url: from.Location, client: &http.Client{Transport: transport}, tags: new(sync.Map)}, err
 }
 
 func (webFolder) timeouts() timeouts { return timeouts{stallTimeout, stallTimeout} }
 
 func (webFolder) Version() string { return "" }
 
-func (webFolder) List(context.Context) ([]File, error) { return nil, ErrCannotList }
+func (webFolder) List(context.Context) ([]File, error) { return nil, errCannotList }
 
-// Size asks for the first byte, and does not use HEAD: a redirect may lead to an address that is signed only for GET.
 func (w webFolder) Size(ctx context.Context, name string) (int64, error) {
+	file, err := w.describe(ctx, name)
+	return file.Size, err
+}
+
+// listNamed stands in for List.
+func (w webFolder) listNamed(ctx context.Context, names []string) (files []File, _ error) {
+	for _, name := range names {
+		file, err := retry(ctx, withTimeout(stallTimeout, func(ctx context.Context) (File, error) { return w.describe(ctx, name) }))
+		if err != nil {
+			return nil, sourceError(err, fmt.Sprintf("looking for %.200q", name))
+		}
+		w.tags.Store(name, file.Tag)
+		files = append(files, file)
+	}
+	return files, nil
+}
+
+// describe asks for the first byte, and does not use HEAD: a redirect may lead to an address that is signed only for GET.
+func (w webFolder) describe(ctx context.Context, name string) (File, error) {
 	response, err := send(ctx, w.client, http.MethodGet, w.url+escapePath(name), byteRange(0, 1))
 	if err != nil {
-		return 0, err
+		return File{}, err
 	}
 	defer response.Body.Close()
+	size, err := sizeOnWeb(response)
+	return File{Name: name, Size: size, Tag: tagOnWeb(response)}, err
+}
+
+func tagOnWeb(response *http.Response) string {
+	return cmp.Or(response.Header.Get("ETag"), response.Header.Get("Last-Modified"))
+}
+
+func sizeOnWeb(response *http.Response) (int64, error) {
 	if strings.HasSuffix(response.Request.URL.Path, "/") && response.StatusCode < http.StatusBadRequest {
 		return 0, errors.New("it is a folder, and the answer is only a page that lists it; name each of its files")
 	}
@@ -61,6 +91,10 @@ func (w webFolder) Read(ctx context.Context, name string, start, end int64) (Rep
 	response, err := send(ctx, w.client, http.MethodGet, w.url+escapePath(name), byteRange(start, end))
 	if err != nil {
 		return Reply{}, err
+	}
+	if tag, listed := w.tags.Load(name); listed && response.StatusCode < http.StatusMultipleChoices && tag != tagOnWeb(response) && start > 0 {
+		_ = response.Body.Close() // It is not read.
+		return Reply{}, errors.New("the file was replaced during the download; try again")
 	}
 	return replyOf(response, explainWebStatus)
 }

@@ -100,7 +100,11 @@ func (r *rollUp) modelVerified(ready metav1.Condition) metav1.Condition {
 	if len(byStatus) == 0 {
 		return condition(metav1.ConditionUnknown, ready.Reason, "no pod runs that could check the models")
 	}
-	return condition(metav1.ConditionTrue, v1alpha1.ReasonVerified, "the last check of every running pod passed, in every chosen cluster")
+	const passed = "the last check of every running pod passed, in every chosen cluster"
+	if slices.ContainsFunc(byStatus[metav1.ConditionTrue], func(b v1alpha1.Blocker) bool { return b.Reason == v1alpha1.ReasonPinned }) {
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonPinned, passed+"; an unsigned model is checked against each cluster's first fetch")
+	}
+	return condition(metav1.ConditionTrue, v1alpha1.ReasonVerified, passed)
 }
 
 // trueUnlessFalse is for a condition that is true until a member says that it is false.

@@ -46,7 +46,7 @@ func (d *Diagnosis) agentCauses(pod Pod) []cause.Cause {
 	}
 	if v.NeedsReplacement {
 		return []cause.Cause{cause.New(v1alpha1.ReasonModelTampered,
-			"the model verifies again, but it or its signature changed while the server ran, so the server may have loaded bad bytes; the pod will be replaced")}
+			"the model verifies again, but it changed while the server ran, so the server may have loaded bad bytes; the pod will be replaced")}
 	}
 	if v.Verified() && (v.Hung || v.AwaitsChecks) {
 		return nil // The proxy keeps the pod out.

@@ -119,7 +119,7 @@ func (s sightings) unreportedModels(pod Pod, config agentapi.Config) (seen []rec
 		// The model verifies, but only a digest that is pinned or fetched cannot have changed.
 		isKnown := slices.ContainsFunc(held, func(e record.Entry) bool { return e.Digest != "" && (e.Digest == model.Digest || model.Fetched) })
 		if pod.Agent.Unreachable != "" && podstate.Ready(pod.Pod) && !isKnown && !s.isUnverified(pod, config) {
-			seen = append(seen, record.Entry{Path: model.Path, Digest: model.Digest, Signer: model.SignerName, From: s.start(pod.readySince(), s.lastLook)})
+			seen = append(seen, record.Entry{Path: model.Path, Digest: model.Digest, Signer: model.KnownSigner(), From: s.start(pod.readySince(), s.lastLook)})
 		}
 	}
 	return seen

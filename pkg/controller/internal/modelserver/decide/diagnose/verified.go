@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
@@ -58,7 +59,14 @@ func (d *Diagnosis) modelVerified(recorded record.Record) metav1.Condition {
 	if i := slices.IndexFunc(d.modelStatus, func(m v1alpha1.ModelStatus) bool { return expiryWarning(m) != "" }); i >= 0 {
 		message = cause.Cut(message + ", but " + expiryWarning(d.modelStatus[i]))
 	}
+	if slices.ContainsFunc(d.Pods, Pod.hasUnsignedModel) {
+		return condition(metav1.ConditionTrue, v1alpha1.ReasonPinned, cause.Cut(message+"; an unsigned model is checked against its first fetch, and nobody vouches for it"))
+	}
 	return condition(metav1.ConditionTrue, v1alpha1.ReasonVerified, message)
+}
+
+func (p Pod) hasUnsignedModel() bool {
+	return !podstate.Dead(p.Pod) && slices.ContainsFunc(podstate.AgentConfig(&p.Spec).Models, func(m agentapi.Model) bool { return m.Unsigned })
 }
 
 // verificationFailures returns the failed checks of all live pods, and the failures of their agents.

@@ -91,7 +91,7 @@ func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	case failure != "" && newPodRepairs:
 		r.Why = "a new pod will repair its fetched model: " + failure
 	case verdict.NeedsReplacement:
-		r.Why = "its server may have loaded bytes that were not signed: " + cmp.Or(failure, "its model changed while it ran")
+		r.Why = "its server may have loaded bytes that did not verify: " + cmp.Or(failure, "its model changed while it ran")
 	default:
 		return Replacement{}
 	}

@@ -113,7 +113,7 @@ func activatorPod(server *corev1.PodSpec, settings activatorSettings, portName s
 	return corev1.PodSpec{
 		Containers: []corev1.Container{{
 			Name: v1alpha1.AgentName, Image: agent.Image, Command: []string{agentProgram},
-			Env:             append(configEnv(new(renderer), config), memoryLimitEnv()),
+			Env:             append(configEnv(new(renderer), config), resourceEnv(agentapi.EnvMemoryLimit, "", "limits.memory")),
 			Ports:           append(slices.Clone(agent.Ports), corev1.ContainerPort{Name: portName, ContainerPort: config.Proxy.Port, Protocol: corev1.ProtocolTCP}),
 			Resources:       settings.Resources,
 			SecurityContext: agentSecurity(&corev1.PodSpec{}, &corev1.Container{}, nil),

@@ -92,8 +92,9 @@ func (r *renderer) addAgent(routes []route) {
 	if config.Proxy != nil {
 		r.equipForProxy(&agent, config)
 	}
-	agent.Env = append(agent.Env, memoryLimitEnv())
+	agent.Env = append(agent.Env, resourceEnv(agentapi.EnvMemoryLimit, "", "limits.memory"))
 	pod.InitContainers = append(pod.InitContainers, agent)
+	r.tellFetcherOfStorage(fetched)
 	pod.Volumes = append(pod.Volumes, corev1.Volume{Name: stateVolume, VolumeSource: corev1.VolumeSource{
 		// In memory, since a full disk must not lose a marker file, and since the cluster autoscaler does not remove nodes with local data.
 		EmptyDir: &corev1.EmptyDirVolumeSource{Medium: corev1.StorageMediumMemory, SizeLimit: new(resource.MustParse("1Mi"))},
@@ -164,7 +165,7 @@ func (r *renderer) agentConfig(m modelMounts, port int32) agentapi.Config {
 		config.Interval = checks.Interval.Duration
 	}
 	for i, model := range config.Models {
-		if _, err := model.Trust(); err != nil && model.SignerName == "" {
+		if _, err := model.Trust(); err != nil && model.SignerName == "" && !model.Unsigned {
 			r.invalid("spec.models[%d].signer.%v; paste a whole file, after `|`", i, err)
 		}
 	}
@@ -188,8 +189,9 @@ func configEnv[C agentapi.Config | agentapi.FetchConfig](r *renderer, config C) 
 	}
 }
 
-func memoryLimitEnv() corev1.EnvVar {
-	return corev1.EnvVar{Name: agentapi.EnvMemoryLimit, ValueFrom: &corev1.EnvVarSource{
-		ResourceFieldRef: &corev1.ResourceFieldSelector{Resource: "limits.memory", Divisor: resource.MustParse("1")},
+// resourceEnv returns a variable with a container's request or limit, in bytes. An empty container is the variable's own.
+func resourceEnv(name, container, field string) corev1.EnvVar {
+	return corev1.EnvVar{Name: name, ValueFrom: &corev1.EnvVarSource{
+		ResourceFieldRef: &corev1.ResourceFieldSelector{ContainerName: container, Resource: field, Divisor: resource.MustParse("1")},
 	}}
 }

@@ -113,7 +113,7 @@ func (r *renderer) refuseUnpinnedImages(models []agentapi.Model) {
 func agentModel(wanted v1alpha1.Model) agentapi.Model {
 	return agentapi.Model{
 		Path: path.Clean(wanted.Path), Signature: path.Clean(cmp.Or(wanted.Signature, oms.DefaultSignature)),
-		Digest: wanted.Digest, SignerName: wanted.Signer.Name, IgnorePaths: wanted.IgnorePaths,
+		Digest: wanted.Digest, Unsigned: wanted.Unsigned, SignerName: wanted.Signer.Name, IgnorePaths: wanted.IgnorePaths,
 		Signer: agentapi.Signer{
 			PublicKey: wanted.Signer.PublicKey, CertificateAuthority: wanted.Signer.CertificateAuthority,
 			Keyless: (*agentapi.Keyless)(wanted.Signer.Keyless),

@@ -64,6 +64,11 @@ func (r *renderer) checkSource(index int, model v1alpha1.Model, volumes []corev1
 	if source.CABundle != "" && !x509.NewCertPool().AppendCertsFromPEM([]byte(source.CABundle)) {
 		r.invalid("spec.models[%d].source.caBundle has no certificate in PEM; paste a whole file, after `|`", index)
 	}
+	for _, pattern := range slices.Concat(source.Include, source.Exclude) {
+		if _, err := path.Match(pattern, ""); err != nil {
+			r.invalid("spec.models[%d].source has the malformed pattern %q; write a pattern such as *.safetensors, or a folder's name", index, pattern)
+		}
+	}
 	mounted := r.mountPaths()
 	if i := slices.IndexFunc(mounted, func(at string) bool { return eitherContains(at, path.Clean(model.Path)) }); i >= 0 {
 		r.invalid("spec.models[%d] has a source, so Modelkeel mounts it at %q, but container %q has a mount at %q already; "+
@@ -88,7 +93,8 @@ func isReadOnly(v corev1.VolumeSource) bool {
 func (r *renderer) addSource(index int, model v1alpha1.Model) fetchedModel {
 	source, home := model.Source, path.Join(fetchHome, strconv.Itoa(index))
 	f := fetchedModel{Fetch: agentapi.Fetch{
-		Model: agentModel(model), URI: source.URI, Insecure: source.Insecure, CABundle: source.CABundle, Volume: home + "/volume", Version: "fetched",
+		Model: agentModel(model), URI: source.URI, Insecure: source.Insecure, CABundle: source.CABundle,
+		Include: source.Include, Exclude: source.Exclude, Volume: home + "/volume", Version: "fetched",
 	}}
 	f.Model.PinFile = r.pinFile(index)
 	// addVolume returns the name of a new volume.
@@ -124,6 +130,9 @@ func (r *renderer) addSource(index int, model v1alpha1.Model) fetchedModel {
 	f.SignatureName = fingerprint.Of(v1alpha1.Model{
 		Signature: model.Signature, Signer: model.Signer, Source: &v1alpha1.Source{URI: source.URI, SignatureFrom: source.SignatureFrom},
 	}) + ".sig"
+	if model.Unsigned {
+		f.SignatureName = r.pins[index] + ".json"
+	}
 	f.meta = corev1.VolumeMount{Name: volume, MountPath: home, SubPath: f.Version.Meta(), ReadOnly: true}
 	r.main.VolumeMounts = append(r.main.VolumeMounts, corev1.VolumeMount{Name: volume, MountPath: path.Clean(model.Path), SubPath: f.Version.Model(), ReadOnly: true})
 	return f
@@ -167,6 +176,23 @@ func (r *renderer) addFetcher(fetched map[int]fetchedModel, base corev1.Containe
 	}
 	c.Env = configEnv(r, config)
 	r.template.Spec.InitContainers = append(r.template.Spec.InitContainers, c)
+}
+
+// tellFetcherOfStorage lets the fetcher refuse a download that would get its pod evicted. Only the pod has the namespace's default limits.
+func (r *renderer) tellFetcherOfStorage(fetched map[int]fetchedModel) {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(fetched)), func(f fetchedModel) bool { return !f.Shared }) {
+		return
+	}
+	pod := &r.template.Spec
+	fetcher := &pod.InitContainers[slices.IndexFunc(pod.InitContainers, func(c corev1.Container) bool { return c.Name == v1alpha1.FetcherName })]
+	sidecars := slices.DeleteFunc(slices.Clone(pod.InitContainers), func(c corev1.Container) bool { return c.RestartPolicy == nil })
+	for i, c := range slices.Concat(pod.Containers, sidecars) {
+		limit, request := agentapi.EphemeralStorageEnv(i)
+		fetcher.Env = append(fetcher.Env, resourceEnv(limit, c.Name, "limits.ephemeral-storage"))
+		if _, limited := c.Resources.Limits[corev1.ResourceEphemeralStorage]; !limited {
+			fetcher.Env = append(fetcher.Env, resourceEnv(request, c.Name, "requests.ephemeral-storage"))
+		}
+	}
 }
 
 // RecheckKey is the key of the ConfigMap [names.Recheck] that becomes the fetcher's [agentapi.FetchConfig.RecheckFile].

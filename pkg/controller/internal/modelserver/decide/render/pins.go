@@ -21,7 +21,7 @@ const (
 	pinsVolume = fetchVolumePrefix + "pins"
 )
 
-// pinNames names the pin of each source without a digest, by the index of its model. A template has only these names, so storing a pin restarts no pod.
+// pinNames names the pin of each source that needs one, by the index of its model. A template has only these names, so storing a pin restarts no pod.
 //
 // A name has three hashes: of the URI, of the model's path, and of the server and revision that began it.
 // The last gives a new pin to a spec that returns to an earlier URI, and to a server that is created again.
@@ -32,13 +32,13 @@ func pinNames(in Input) map[int]string {
 		if !manifest.NeedsPin(model) {
 			continue
 		}
-		ofURI := hash(model.Source.URI) + "-"
+		ofURI := hash(pinnedSource(model)) + "-"
 		ofModel := ofURI + hash(path.Clean(model.Path)) + "-"
 		pins[i] = ofModel + hash(fmt.Sprint(in.Server.UID, " ", in.Revision))
 		held := slices.IndexFunc(in.Pins, func(name string) bool { return strings.HasPrefix(name, ofModel) })
 		// The path only tells apart the models of one source, so a model that has its source to itself may move.
 		sharesURI := slices.ContainsFunc(models, func(m v1alpha1.Model) bool {
-			return m.Path != model.Path && m.Source != nil && m.Source.URI == model.Source.URI
+			return m.Path != model.Path && m.Source != nil && pinnedSource(m) == pinnedSource(model)
 		})
 		if held < 0 && !sharesURI {
 			held = slices.IndexFunc(in.Pins, func(name string) bool { return strings.HasPrefix(name, ofURI) })
@@ -48,6 +48,15 @@ func pinNames(in Input) map[int]string {
 		}
 	}
 	return pins
+}
+
+// pinnedSource changes with all that ends a pin.
+func pinnedSource(model v1alpha1.Model) string {
+	if !model.Unsigned {
+		return model.Source.URI
+	}
+	patterns := func(list []string) []string { return slices.Compact(slices.Sorted(slices.Values(list))) }
+	return fingerprint.Of([][]string{{model.Source.URI, strings.ToLower(model.Digest)}, patterns(model.Source.Include), patterns(model.Source.Exclude)})
 }
 
 // pinFile returns the path of a model's pin, or "" if it has none.
