@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -22,7 +23,7 @@ func TestTheAPIServerRefusesABadSourceWithoutRepeatingIt(t *testing.T) {
 		return s.Client.Create(t.Context(), serverWith(s, "llm", "models: [{path: /m, signer: {name: release}, "+fields+"}]"), client.DryRunAll)
 	}
 	for fields, want := range map[string]string{
-		`source: {uri: "gs://a/b"}`:                                              "source.uri: Invalid value",
+		`source: {uri: "ftp://a/b"}`:                                             "source.uri: Invalid value",
 		`source: {uri: "hf://user:pw@a/b"}`:                                      "no user, password or query",
 		`source: {uri: "s3://user:pw@a/b"}`:                                      "no user, password or query",
 		`source: {uri: "https://a/b?sig=x"}`:                                     "no user, password or query",
@@ -34,7 +35,7 @@ func TestTheAPIServerRefusesABadSourceWithoutRepeatingIt(t *testing.T) {
 	} {
 		assert.ErrorContains(t, create(fields), want, fields)
 	}
-	for _, uri := range []string{"hf://a/b@refs/pr/1", "s3://a/b@c", "oci://r.example.com:5000/a@sha256:" + strings.Repeat("a", 64), "https://a/b/"} {
+	for _, uri := range []string{"hf://a/b@refs/pr/1", "s3://a/b@c", "gs://a/b", "az://a/b", "oci://r.example.com:5000/a@sha256:" + strings.Repeat("a", 64), "https://a/b/"} {
 		assert.NoError(t, create(`source: {uri: "`+uri+`"}`), uri)
 	}
 }
@@ -76,4 +77,28 @@ func TestStrictAdmitsACacheOnlyIfTheServerDoesNotMountIt(t *testing.T) {
 	}
 	assert.NoError(t, create("{name: tmp, mountPath: /tmp}"))
 	assert.ErrorContains(t, create("{name: alias, mountPath: /data, readOnly: true}"), "shows more than the listed models")
+}
+
+func TestAModelIsSignedOrUnsignedAndOneMessageSaysSo(t *testing.T) {
+	s := newSpace(t)
+	create := func(fields string) error {
+		return s.Client.Create(t.Context(), fromYAML(s, `{apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, metadata: {name: a},
+			spec: {template: {spec: {containers: [{name: a}]}}, models: [{path: /m, `+fields+`}]}}`), client.DryRunAll)
+	}
+	const source, unsigned = `source: {uri: "hf://a/b"}`, `unsigned: true, source: {uri: "hf://a/b", exclude: [onnx]}`
+	for fields, want := range map[string]string{
+		source:                                 "needs a signer .*sign URI.*unsigned: true",
+		source + ", unsigned: false":           "needs a signer",
+		"unsigned: true":                       "needs a source",
+		unsigned + ", signer: {name: release}": "takes no signer",
+		unsigned + ", signature: a.sig":        "takes no signer, signature",
+		`signer: {name: release}, source: {uri: "hf://a/b", include: [a]}`: "only if unsigned",
+	} {
+		err := create(fields)
+		assert.Regexp(t, want, err, fields)
+		assert.NotRegexp(t, "<nil>|Required value", err, fields)
+	}
+	require.NoError(t, create(unsigned))
+	makeStrict(s)
+	assert.ErrorContains(t, create(unsigned), "this namespace requires verification: no model may be unsigned")
 }

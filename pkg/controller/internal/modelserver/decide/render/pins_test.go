@@ -57,3 +57,20 @@ func TestAServerThatIsCreatedAgainHasNewPins(t *testing.T) {
 	given.UID = "another"
 	assert.NotEqual(t, first.config(t).Models[0].PinFile, renderInput(t, render.Input{Server: given, Revision: 1}).config(t).Models[0].PinFile)
 }
+
+func TestAnUnsignedModelsPinLastsUntilItsChoiceOfFilesChanges(t *testing.T) {
+	const first = `unsigned: true, source: {uri: "hf://o/m", exclude: [a, b]}`
+	held := manifest.Pins(&mustRender(t, "containers: [{name: a}]", "models: [{path: /m, "+first+"}]").Spec.Template)
+	for model, lasts := range map[string]bool{
+		`unsigned: true, source: {uri: "hf://o/m", exclude: [b, a], secretName: token}`: true,
+		`unsigned: true, source: {uri: "hf://o/m", exclude: [a]}`:                       false,
+		`unsigned: true, source: {uri: "hf://o/m", include: [a, b]}`:                    false,
+		first + `, digest: "sha256:` + hexA + `"`:                                       false,
+		`KEY, source: {uri: "hf://o/m"}`:                                                false,
+	} {
+		r := renderInput(t, render.Input{Server: server(t, "containers: [{name: a}]", "models: [{path: /m, "+model+"}]"), Pins: held, Revision: 2})
+		pins := manifest.Pins(&r.Spec.Template)
+		require.Len(t, pins, 1, model)
+		assert.Equal(t, lasts, pins[0] == held[0], model)
+	}
+}
