@@ -62,7 +62,7 @@ func IsURI(text string) bool { return hasScheme.MatchString(text) }
 
 // Parse checks a URI. An error does not quote it, since a URI that is wrong may hold a password.
 func Parse(text string, insecure bool) (URI, error) {
-	scheme, rest, _ := strings.Cut(text, "://")
+	scheme, rest, _ := strings.Cut(fromHuggingFacePage(text), "://")
 	u := URI{Scheme: scheme, text: text}
 	switch {
 	case len(text) > MaxLength:
