@@ -3,16 +3,13 @@ package source
 
 import (
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
-	"io/fs"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -43,7 +40,7 @@ type HuggingFace struct {
 	Rate atomic.Int64
 	// Requests counts those to both servers, Resolves those for a file's address, and Sent the bytes that the storage has sent.
 	Requests, Resolves, Sent atomic.Int64
-	// TokenLeaked is set if the storage has seen an Authorization header.
+	// TokenLeaked is set if the storage, or a server behind a mirror, has seen an Authorization header.
 	TokenLeaked atomic.Bool
 
 	// signature is what a valid address of the storage has in its query.
@@ -51,6 +48,8 @@ type HuggingFace struct {
 	intercept atomic.Pointer[Interceptor]
 	// commits has each revision's commit, and folders has each commit's files.
 	commits, folders sync.Map
+	// hashes has the SHA-256 of each state of a file that has been listed.
+	hashes sync.Map
 }
 
 // Interceptor sees each request to the storage that has a valid address. It answers itself, or calls serve.
@@ -63,8 +62,8 @@ func NewHuggingFace(tb testing.TB, ip string) *HuggingFace {
 	hf.HandleFunc("GET /{owner}/{name}/resolve/{revision}/{file...}", h.inRepository(h.resolve))
 	api := http.NewServeMux()
 	api.HandleFunc("GET /api/resolve-cache/models/{owner}/{name}/{revision}/{file...}", h.inRepository(serveSmall))
-	api.HandleFunc("GET /api/models/{owner}/{name}/revision/{revision}", h.inRepository(describe))
-	api.HandleFunc("GET /api/models/{owner}/{name}/tree/{revision}", h.inRepository(tree))
+	api.HandleFunc("GET /api/models/{owner}/{name}/revision/{revision}", h.inRepository(h.describe))
+	api.HandleFunc("GET /api/models/{owner}/{name}/tree/{revision}", h.inRepository(h.tree))
 	both := http.NewServeMux()
 	both.Handle("/", hf)
 	both.Handle("/api/", api)
@@ -87,6 +86,12 @@ func (h *HuggingFace) listen(tb testing.TB, ip string, handler http.Handler) str
 		server.Close()
 	})
 	return server.URL
+}
+
+// Commit returns the commit that a branch or a tag points at.
+func (h *HuggingFace) Commit(revision string) string {
+	commit, _ := h.commits.Load(revision)
+	return commit.(string)
 }
 
 // Publish points a branch or a tag at a new commit, whose files are those of a folder.
@@ -119,7 +124,10 @@ func (h *HuggingFace) inRepository(next commitHandler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		commit, known := h.commits.Load(r.PathValue("revision"))
 		switch {
+		case r.Header.Get("Authorization") == "":
+			w.WriteHeader(http.StatusUnauthorized)
 		case r.Header.Get("Authorization") != "Bearer "+HFToken:
+			w.Header().Set("X-Error-Message", "Invalid credentials in Authorization header")
 			w.WriteHeader(http.StatusUnauthorized)
 		case r.PathValue("owner")+"/"+r.PathValue("name") != HFRepository:
 			refuse(w, http.StatusNotFound, "RepoNotFound")
@@ -149,7 +157,9 @@ func (h *HuggingFace) resolve(w http.ResponseWriter, r *http.Request, commit, di
 	default:
 		w.Header().Set("X-Linked-Size", strconv.FormatInt(info.Size(), 10))
 		w.Header().Set("X-Linked-Etag", strconv.Quote(etag(commit, file)))
-		http.Redirect(w, r, fmt.Sprintf("%s%s?Signature=signed-%d", h.StorageURL, path, h.signature.Load()), http.StatusFound)
+		// An address that was asked for with a range is signed for that range alone.
+		query := url.Values{"Signature": {fmt.Sprint("signed-", h.signature.Load())}, "Range": r.Header.Values("Range")}
+		http.Redirect(w, r, h.StorageURL+path+"?"+query.Encode(), http.StatusFound)
 	}
 }
 
@@ -174,7 +184,9 @@ func (h *HuggingFace) serveLarge(w http.ResponseWriter, r *http.Request) {
 		h.TokenLeaked.Store(true)
 	}
 	dir, known := h.folders.Load(r.PathValue("commit"))
-	if !known || r.URL.Query().Get("Signature") != fmt.Sprint("signed-", h.signature.Load()) {
+	query := r.URL.Query()
+	isForOtherRange := query.Has("Range") && query.Get("Range") != r.Header.Get("Range")
+	if !known || isForOtherRange || query.Get("Signature") != fmt.Sprint("signed-", h.signature.Load()) {
 		w.WriteHeader(http.StatusForbidden)
 		return
 	}
@@ -206,38 +218,4 @@ func (m *metered) Write(p []byte) (int, error) {
 	n, err := m.ResponseWriter.Write(p)
 	m.hf.Sent.Add(int64(n))
 	return n, err
-}
-
-type treeEntry struct {
-	Type string `json:"type"`
-	Path string `json:"path"`
-	OID  string `json:"oid"`
-	Size int64  `json:"size"`
-}
-
-func entriesOf(commit, dir string) (entries []treeEntry) {
-	_ = fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
-		if info, _ := os.Stat(filepath.Join(dir, name)); err == nil && name != "." {
-			entries = append(entries, treeEntry{map[bool]string{true: "directory", false: "file"}[entry.IsDir()], name, etag(commit, name)[:40], info.Size()})
-		}
-		return err
-	})
-	return entries
-}
-
-func describe(w http.ResponseWriter, _ *http.Request, commit, dir string) {
-	var siblings []map[string]string
-	for _, entry := range slices.DeleteFunc(entriesOf(commit, dir), func(e treeEntry) bool { return e.Type != "file" }) {
-		siblings = append(siblings, map[string]string{"rfilename": entry.Path})
-	}
-	_ = json.NewEncoder(w).Encode(map[string]any{"id": HFRepository, "sha": commit, "siblings": siblings})
-}
-
-func tree(w http.ResponseWriter, r *http.Request, commit, dir string) {
-	first, _ := strconv.Atoi(r.URL.Query().Get("cursor"))
-	entries := entriesOf(commit, dir)[first:]
-	if len(entries) > pageSize {
-		w.Header().Set("Link", fmt.Sprintf(`<http://%s%s?recursive=true&cursor=%d>; rel="next"`, r.Host, r.URL.EscapedPath(), first+pageSize))
-	}
-	_ = json.NewEncoder(w).Encode(entries[:min(len(entries), pageSize)])
 }
