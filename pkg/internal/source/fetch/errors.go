@@ -27,6 +27,9 @@ type transientError struct {
 
 func (e transientError) Unwrap() error { return e.error }
 
+// errPending ends an attempt that has waited for a request with a time limit of its own. It does not count as a failure.
+var errPending = errors.New("the source has not answered yet")
+
 // errPlainHTTP refuses a request before it is sent.
 var errPlainHTTP = errors.New("plain http is not allowed")
 
@@ -47,7 +50,8 @@ func requestError(err error) error {
 const maxRateLimitWait = 10 * time.Minute
 
 // rateLimitReset finds the seconds in a header such as `RateLimit: "resolvers";r=0;t=55`.
-var rateLimitReset = regexp.MustCompile(`;\s*t=([0-9]{1,9})\b`)
+// A limit with requests left is not the one that has refused the request, so its time says nothing.
+var rateLimitReset = regexp.MustCompile(`;\s*r=0\s*;\s*t=([0-9]{1,9})\b`)
 
 // statusError describes a response that no source has more to say about. It never quotes the body, which may repeat a credential.
 func statusError(status int, header http.Header) error {
@@ -97,6 +101,8 @@ func retry[T any](ctx context.Context, attempt func(context.Context) (T, error))
 		switch transient, ok := errors.AsType[transientError](err); {
 		case err == nil:
 			return result, nil
+		case errors.Is(err, errPending):
+			return result, &backoff.RetryAfterError{}
 		case ok && transient.wait > 0 && waits < maxWaits:
 			waits++
 			return result, &backoff.RetryAfterError{Duration: transient.wait}
