@@ -16,7 +16,7 @@ func (h *huggingFace) Read(ctx context.Context, name string, start, end int64) (
 	if err != nil {
 		return Reply{}, err
 	}
-	response, err := h.open(ctx, version, name, start, end) //nolint:bodyclose // The reply has the body.
+	response, err := h.open(ctx, version, name, start, end)
 	if err != nil {
 		return Reply{}, err
 	}
