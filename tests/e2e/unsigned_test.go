@@ -53,8 +53,10 @@ func TestAnUnsignedModelIsPinnedRepairedAndNeverCalledSigned(t *testing.T) {
 	}
 	status, err := json.Marshal(server.Status)
 	require.NoError(t, err)
-	listed, _ := plugin(s, "models", "llm")
-	assert.Regexp(t, m.Digest+` +none`, listed)
+	s.Await("the plugin's list", func(c *assert.CollectT) {
+		listed, _ := plugin(s, "models", "llm")
+		assert.Regexp(c, m.Digest+` +none`, listed)
+	})
 	assert.NotRegexp(t, `\bsigned\b|[sS]ignature`, string(status)+s.Kubectl("get", "events", "--output=jsonpath={..message}"))
 }
 

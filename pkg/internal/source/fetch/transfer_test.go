@@ -49,7 +49,7 @@ func TestEachByteIsSentOnceAndEachAddressIsResolvedOnce(t *testing.T) {
 		assert.True(t, assert.ObjectsAreEqual(files, contentOf(t, r.path("."))))
 		assert.Equal(t, [2]int64{weightsSize + 2002, weightsSize + 2002}, last)
 		assert.EqualValues(t, weightsSize+2000+len(model.Read(t, r.model.Path("model.sig"))), r.hub.Sent.Load())
-		assert.EqualValues(t, len(files)+2, r.hub.Resolves.Load(), "one for each file and the signature, and one more for the file that lies on the Hub")
+		assert.EqualValues(t, len(files)+1, r.hub.Resolves.Load(), "one for each file and the signature")
 		assert.False(t, r.hub.TokenLeaked.Load())
 	}
 }
@@ -172,7 +172,7 @@ func TestABadFileCostsNoOtherFileItsProgress(t *testing.T) {
 	r.hub.Intercept(func(w http.ResponseWriter, request *http.Request, serve http.HandlerFunc) {
 		assert.Empty(t, request.Referer())
 		switch {
-		case isWeights(request) && request.Header.Get("Range") != byteRange(0, testRange) && request.Header.Get("Range") != byteRange(testRange, 2*testRange):
+		case isWeights(request) && request.Header.Get("Range") == byteRange(40*testRange, weightsSize):
 			<-request.Context().Done()
 			return
 		case strings.HasSuffix(request.URL.Path, "?.bin"):
