@@ -5,8 +5,10 @@ LINUX   := dist/$(ARCH)
 # The same flags everywhere, so that all targets but test-unit share one build cache.
 export CGO_ENABLED := 0
 export GOFLAGS     := $(GOFLAGS) -trimpath
-# No test may ask a cloud's metadata address for credentials, as the AWS SDK would.
+# No test may ask a cloud's metadata address for credentials, as the SDKs of AWS, Google and Azure would.
 export AWS_EC2_METADATA_DISABLED := true
+export NO_GCE_CHECK              := true
+export AZURE_TOKEN_CREDENTIALS   := EnvironmentCredential
 LDFLAGS := -s -w -X github.com/modelkeel/modelkeel/pkg/internal/version.Version=$(VERSION)
 BUILD   := go build -ldflags '$(LDFLAGS)'
 # `make lint` vets the tests. Doing it here too would analyse every dependency again.
