@@ -33,6 +33,9 @@ func TestEachProgramLinksOnlyWhatItNeeds(t *testing.T) {
 		kubernetes = "k8s.io/apimachinery"
 		manager    = "sigs.k8s.io/controller-runtime/pkg/manager"
 		aws        = "github.com/aws"
+		azure      = "github.com/Azure/azure-sdk-for-go"
+		google     = "google.golang.org/api"
+		googleAuth = "cloud.google.com/go"
 		downloads  = ours + "pkg/internal/source/fetch"
 	)
 	// Each path is linked by some program, so a path that has been renamed fails the test.
@@ -40,6 +43,9 @@ func TestEachProgramLinksOnlyWhatItNeeds(t *testing.T) {
 		kubernetes:              {"controller", "kubectl-modelkeel"},
 		manager:                 {"controller"},
 		aws:                     {"fetcher", "kubectl-modelkeel"},
+		azure:                   {"fetcher", "kubectl-modelkeel"},
+		google:                  {"fetcher", "kubectl-modelkeel"},
+		googleAuth:              {"fetcher", "kubectl-modelkeel"},
 		downloads:               {"fetcher", "kubectl-modelkeel"},
 		ours + "pkg/agent":      {"agent"},
 		ours + "pkg/fetcher":    {"fetcher"},

@@ -17,6 +17,13 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/credentials"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
+	"github.com/google/go-containerregistry/pkg/v1/empty"
+	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/remote"
+	"github.com/google/go-containerregistry/pkg/v1/static"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"golang.org/x/crypto/bcrypt"
@@ -24,7 +31,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/repo"
 )
 
-// The credentials of both stores.
+// The credentials of the stores.
 const (
 	User     = "thetestsuser"
 	Password = "the-password-of-the-tests"
@@ -56,11 +63,17 @@ func freePorts(tb testing.TB, ip string, count int) (ports []string) {
 // start runs a server until the test ends.
 func start(tb testing.TB, dir, program string, args ...string) {
 	tb.Helper()
+	startWith(tb, nil, dir, program, args...)
+}
+
+// startWith is start with further variables.
+func startWith(tb testing.TB, env []string, dir, program string, args ...string) {
+	tb.Helper()
 	logs, err := os.Create(filepath.Join(dir, "log"))
 	require.NoError(tb, err)
 	defer logs.Close()
 	cmd := exec.CommandContext(context.WithoutCancel(tb.Context()), program, args...)
-	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = dir, logs, logs, []string{"HOME=" + dir, "AWS_EC2_METADATA_DISABLED=true"}
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.Env = dir, logs, logs, append([]string{"HOME=" + dir, "AWS_EC2_METADATA_DISABLED=true"}, env...)
 	require.NoError(tb, cmd.Start())
 	tb.Cleanup(func() {
 		_ = cmd.Process.Kill() // It may have ended by itself.
@@ -69,6 +82,15 @@ func start(tb testing.TB, dir, program string, args ...string) {
 			tb.Logf("the end of the log of %s:\n%s", filepath.Base(program), text[max(0, len(text)-1500):])
 		}
 	})
+}
+
+func awaitListener(tb testing.TB, address string) {
+	tb.Helper()
+	require.EventuallyWithT(tb, func(c *assert.CollectT) {
+		connection, err := new(net.Dialer).DialContext(tb.Context(), "tcp", address)
+		require.NoError(c, err)
+		assert.NoError(c, connection.Close())
+	}, patience, 50*time.Millisecond)
 }
 
 // filesOf returns the names of the files below a folder.
@@ -154,11 +176,7 @@ func NewRegistry(tb testing.TB, ip string) *Registry {
 	require.NoError(tb, os.WriteFile(dir+"/config.yaml", fmt.Appendf(nil,
 		`{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}, auth: {htpasswd: {realm: tests, path: htpasswd}}}`, r.Host, dir), 0o600))
 	start(tb, dir, Program(tb, "registry", "docker-registry"), "serve", "config.yaml")
-	require.EventuallyWithT(tb, func(c *assert.CollectT) {
-		connection, err := new(net.Dialer).DialContext(tb.Context(), "tcp", r.Host)
-		require.NoError(c, err)
-		assert.NoError(c, connection.Close())
-	}, patience, 50*time.Millisecond)
+	awaitListener(tb, r.Host)
 	return r
 }
 
@@ -176,6 +194,17 @@ func (r *Registry) PushArgs(reference, dir string, args ...string) (uri string) 
 	cmd.Dir, cmd.Env = dir, []string{"HOME=" + r.tb.TempDir()}
 	out, err := cmd.CombinedOutput()
 	require.NoError(r.tb, err, string(out))
+	return "oci://" + r.Host + "/" + reference
+}
+
+// PushLayer pushes an artifact of one layer, which unlike those of `oras push` needs no title, and returns its URI.
+func (r *Registry) PushLayer(reference, content string, kind types.MediaType, annotations map[string]string) (uri string) {
+	r.tb.Helper()
+	artifact, err := mutate.Append(mutate.MediaType(empty.Image, types.OCIManifestSchema1), mutate.Addendum{Layer: static.NewLayer([]byte(content), kind), Annotations: annotations})
+	require.NoError(r.tb, err)
+	tag, err := name.NewTag(r.Host+"/"+reference, name.Insecure)
+	require.NoError(r.tb, err)
+	require.NoError(r.tb, remote.Write(tag, artifact, remote.WithAuth(&authn.Basic{Username: User, Password: Password}), remote.WithTransport(&http.Transport{})))
 	return "oci://" + r.Host + "/" + reference
 }
 

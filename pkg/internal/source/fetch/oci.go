@@ -1,21 +1,17 @@
 package fetch
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"net/http"
 	"slices"
 	"strings"
 	"sync"
 
-	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
@@ -24,23 +20,19 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 )
 
-// The annotations of a layer.
-const (
-	modelPackPath = "org.cncf.model.filepath"
-	orasPath      = "org.opencontainers.image.title"
-	// orasUnpack marks a folder that ORAS has packed into a tar file.
-	orasUnpack = "io.deis.oras.content.unpack"
-)
-
 // maxManifestBytes is the limit that registries have too.
 const maxManifestBytes = 4 << 20
 
-var errPacked = errors.New("it is a container image, or has tar layers; mount it as an image volume in place of a source, " +
-	"or push each file as a layer of its own, as `oras push` does with a list of files")
+// errNoManifest is matched by the error for a tag or a digest that the registry does not have.
+var errNoManifest = errors.New("the registry has no such repository")
+
+// loginError is the registry's refusal of one login.
+type loginError struct{ error }
 
 // artifact is an OCI artifact with one file in each layer.
 type artifact struct {
 	reference name.Reference
+	opts      Options
 	base      http.RoundTripper
 
 	// The first request sets these.
@@ -48,8 +40,7 @@ type artifact struct {
 	client         *http.Client
 	layers         map[string]v1.Descriptor
 	manifestDigest string
-	// anonymous is true if no credentials were found for the registry.
-	anonymous bool
+	login          login
 }
 
 func newArtifact(from uri.URI, opts Options) (Source, error) {
@@ -62,7 +53,7 @@ func newArtifact(from uri.URI, opts Options) (Source, error) {
 		return nil, err
 	}
 	base, err := opts.newTransport()
-	return &artifact{reference: reference, base: base}, err
+	return &artifact{reference: reference, opts: opts, base: base}, err
 }
 
 func (*artifact) timeouts() timeouts { return timeouts{stallTimeout, stallTimeout} }
@@ -80,15 +71,41 @@ func (a *artifact) resolve(ctx context.Context) error {
 	if a.layers != nil {
 		return nil
 	}
-	repository := a.reference.Context()
-	auth, err := authn.Resolve(ctx, authn.DefaultKeychain, repository)
+	manifest, err := a.readWithEachLogin(ctx)
 	if err != nil {
-		// The error of a malformed file could quote a password.
-		return errors.New("the credentials for the registry cannot be read; check the pull Secret, or the Docker configuration and its credential helper")
+		return err
 	}
-	a.anonymous = auth == authn.Anonymous
+	a.manifestDigest = digestOf(manifest)
+	a.layers, err = layersByName(manifest, a.reference.Context().Name())
+	return err
+}
+
+// readWithEachLogin returns the URI's manifest, and stays signed in with the first credentials that may read it.
+func (a *artifact) readWithEachLogin(ctx context.Context) (manifest []byte, refusal error) {
+	for login, err := range a.opts.logins(ctx, a.reference.Context()) {
+		if err != nil {
+			return nil, err
+		}
+		a.login = login
+		if err = a.signIn(ctx); err == nil {
+			manifest, err = a.readManifest(ctx, a.reference.Identifier())
+		}
+		// Some registries hide a repository from a user who may not read it.
+		if !errors.Is(err, errNoManifest) && !errors.As(err, new(loginError)) {
+			return manifest, err
+		}
+		if !errors.Is(refusal, errNoManifest) { // Credentials that were accepted say more than a later pair that is not.
+			refusal = err
+		}
+	}
+	return nil, refusal
+}
+
+// signIn sets the client.
+func (a *artifact) signIn(ctx context.Context) error {
+	repository := a.reference.Context()
 	// This transport sends the credentials only to the registry and to its token service. It also settles whether the registry speaks https.
-	signedIn, err := transport.NewWithContext(ctx, repository.Registry, auth, a.base, []string{repository.Scope(transport.PullScope)})
+	signedIn, err := transport.NewWithContext(ctx, repository.Registry, a.login.auth, a.base, []string{repository.Scope(transport.PullScope)})
 	if refused, ok := errors.AsType[*transport.Error](err); ok {
 		return a.explainStatus(refused.StatusCode, nil)
 	} else if err != nil {
@@ -105,12 +122,7 @@ func (a *artifact) resolve(ctx context.Context) error {
 		}
 		return response, err
 	})}
-	manifest, err := a.readManifest(ctx)
-	if err != nil {
-		return err
-	}
-	a.layers, err = layersByName(manifest)
-	return err
+	return nil
 }
 
 func (a *artifact) url(kind, identifier string) string {
@@ -118,15 +130,16 @@ func (a *artifact) url(kind, identifier string) string {
 	return fmt.Sprintf("%s://%s/v2/%s/%s/%s", repository.Scheme(), repository.RegistryStr(), repository.RepositoryStr(), kind, identifier)
 }
 
-// readManifest does not use the library's remote.Get, which reads up to 100 MiB and drops the headers that say how long a rate limit lasts.
-func (a *artifact) readManifest(ctx context.Context) ([]byte, error) {
-	response, err := send(ctx, a.client, http.MethodGet, a.url("manifests", a.reference.Identifier()), "")
+// readManifest requests the manifest of a tag or a digest, once the client is signed in.
+// It does not use the library's remote.Get, which reads up to 100 MiB and drops the headers that say how long a rate limit lasts.
+func (a *artifact) readManifest(ctx context.Context, identifier string) ([]byte, error) {
+	response, err := send(ctx, a.client, http.MethodGet, a.url("manifests", identifier), "")
 	if err != nil {
 		return nil, err
 	}
 	defer response.Body.Close()
 	if response.StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("the registry has no such repository, or no %q in it; correct the URI", a.reference.Identifier())
+		return nil, fmt.Errorf("%w, or no %q in it; correct the URI", errNoManifest, identifier)
 	} else if response.StatusCode != http.StatusOK {
 		return nil, a.explain(response)
 	}
@@ -137,45 +150,25 @@ func (a *artifact) readManifest(ctx context.Context) ([]byte, error) {
 	if len(manifest) > maxManifestBytes {
 		return nil, fmt.Errorf("the manifest is larger than the limit of %d MiB", maxManifestBytes>>20)
 	}
-	a.manifestDigest = fmt.Sprintf("sha256:%x", sha256.Sum256(manifest))
-	if pinned, ok := a.reference.(name.Digest); ok && pinned.DigestStr() != a.manifestDigest {
+	if isDigest := strings.Contains(identifier, ":"); isDigest && identifier != digestOf(manifest) {
 		return nil, errors.New("the registry sent a manifest that does not have the URI's digest")
 	}
 	return manifest, nil
 }
 
-// layersByName parses a manifest. It returns nil with an error.
-func layersByName(text []byte) (map[string]v1.Descriptor, error) {
-	manifest, err := v1.ParseManifest(bytes.NewReader(text))
-	if err != nil {
-		return nil, errors.New("the manifest is malformed")
-	}
-	if manifest.MediaType.IsIndex() || manifest.Config.MediaType.IsConfig() || len(manifest.Layers) == 0 {
-		return nil, errPacked
-	}
-	layers := map[string]v1.Descriptor{}
-	for _, layer := range manifest.Layers {
-		// ORAS gives a plain file the media type of a tar layer, so only ModelPack's types tell.
-		kind, file := string(layer.MediaType), strings.TrimPrefix(cmp.Or(layer.Annotations[modelPackPath], layer.Annotations[orasPath]), "./")
-		switch _, repeated := layers[file]; {
-		case file == "", layer.Annotations[orasUnpack] == "true", strings.HasPrefix(kind, "application/vnd.cncf.model.") && !strings.HasSuffix(kind, ".raw"):
-			return nil, errPacked
-		case !fs.ValidPath(file) || file == ".":
-			return nil, fmt.Errorf("a layer is named %.200q, which is not a path inside the model; push the files from the model's own folder", file)
-		case repeated || layer.Size < 0 || layer.Digest.Hex == "":
-			return nil, fmt.Errorf("the manifest lists the layer %.200q twice, or without a size or a digest", file)
-		}
-		layers[file] = layer
-	}
-	return layers, nil
-}
+func digestOf(manifest []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)) }
 
 func (a *artifact) List(ctx context.Context) (files []File, err error) {
 	if _, err := withTimeout(stallTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, a.resolve(ctx) })(ctx); err != nil {
 		return nil, err
 	}
 	for _, file := range slices.Sorted(maps.Keys(a.layers)) {
-		files = append(files, File{Name: file, Size: a.layers[file].Size})
+		layer := a.layers[file]
+		listed := File{Name: file, Size: layer.Size, Tag: layer.Digest.String()}
+		if layer.Digest.Algorithm == "sha256" {
+			listed.SHA256 = layer.Digest.Hex
+		}
+		files = append(files, listed)
 	}
 	return files, nil
 }
@@ -213,12 +206,8 @@ func (a *artifact) explain(response *http.Response) error {
 }
 
 func (a *artifact) explainStatus(status int, header http.Header) error {
-	registry := a.reference.Context().RegistryStr()
-	switch {
-	case status != http.StatusUnauthorized && status != http.StatusForbidden:
-		return statusError(status, header)
-	case a.anonymous:
-		return fmt.Errorf("the registry needs credentials, and none were found for %s; give a pull Secret, or log in with docker or oras", registry)
+	if status == http.StatusUnauthorized || status == http.StatusForbidden {
+		return loginError{a.login.refusal}
 	}
-	return fmt.Errorf("the registry refuses the credentials for %s, or has no such repository; check the password, and the repository's name", registry)
+	return statusError(status, header)
 }

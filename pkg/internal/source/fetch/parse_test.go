@@ -33,20 +33,26 @@ var badManifests = map[string][]byte{
 	`named "../x"`:        manifestOf("", titled("../x")),
 	`named "/etc/passwd"`: manifestOf("", titled("/etc/passwd")),
 	`"a" twice`:           manifestOf("", titled("a"), titled("./a")),
-	"image volume":        manifestOf("", packed("tar+gzip")),
-	"container image":     manifestOf("application/vnd.oci.image.config.v1+json", titled("a")),
-	"tar layers":          []byte(`{"mediaType": "application/vnd.oci.image.index.v1+json"}`),
-	"malformed":           []byte(`{"layers": [{"digest": "sha256:../x"}]}`),
+	"is a tar archive":    manifestOf("", packed("tar+gzip")),
+	"tar xf":              manifestOf("", strings.ReplaceAll(packed("tar"), "cncf", "cnai")),
+	"--output layer.tar r.example/llm@sha256:aaa":  manifestOf("", `"mediaType": "application/vnd.kitops.modelkit.model.v1.tar"`),
+	"--output model.gguf r.example/llm@sha256:aaa": manifestOf("application/vnd.docker.container.image.v1+json", `"mediaType": "application/vnd.ollama.image.model"`),
+	"no layers":       manifestOf(""),
+	"container image": manifestOf("application/vnd.oci.image.config.v1+json", titled("a")),
+	"an index":        []byte(`{"mediaType": "application/vnd.oci.image.index.v1+json"}`),
+	"malformed":       []byte(`{"layers": [{"digest": "sha256:../x"}]}`),
 }
 
 func TestOnlyArtifactsWithAFileInEachLayerAreRead(t *testing.T) {
-	layers, err := layersByName(manifestOf("", titled("./a/b"), packed("raw")))
+	layers, err := layersByName(manifestOf("", titled("./a/b"), packed("raw"), strings.NewReplacer("cncf", "cnai", "w.bin", "older").Replace(packed("raw"))), "r.example/llm")
 	require.NoError(t, err)
 	assert.Contains(t, layers, "a/b")
 	assert.Contains(t, layers, "w.bin")
+	assert.Contains(t, layers, "older")
 	for want, manifest := range badManifests {
-		_, err := layersByName(manifest)
-		assert.ErrorContains(t, err, want)
+		_, err := layersByName(manifest, "r.example/llm")
+		require.ErrorContains(t, err, want)
+		assert.Equal(t, want == "container image" || want == "an index", strings.Contains(err.Error(), "image volume"), want)
 	}
 }
 
@@ -56,7 +62,7 @@ func FuzzManifest(f *testing.F) {
 		f.Add(manifest)
 	}
 	f.Fuzz(func(t *testing.T, manifest []byte) {
-		layers, err := layersByName(manifest)
+		layers, err := layersByName(manifest, "r.example/llm")
 		assert.Equal(t, err != nil, layers == nil)
 		for name, layer := range layers {
 			assert.True(t, fs.ValidPath(name) && name != "." && layer.Size >= 0)

@@ -1,4 +1,4 @@
-// Package fetch downloads a signed model from the Hugging Face Hub, S3, an OCI registry or a web server, and verifies it on the way.
+// Package fetch downloads a signed model from the Hugging Face Hub, an object store, an OCI registry or a web server, and verifies it on the way.
 //
 // The signature comes first. Only the files that it lists are requested, and a file gets its name only after its hash has matched.
 // Credentials and proxies come from the environment, as they do for each source's own tools. No error holds a credential or a signed URL.
@@ -61,11 +61,18 @@ type Options struct {
 
 // Open returns the source at a URI. It makes no request.
 func Open(ctx context.Context, from uri.URI, opts Options) (Source, error) {
+	if err := checkProxies(); err != nil {
+		return nil, err
+	}
 	switch from.Scheme {
 	case uri.HuggingFace:
 		return newHuggingFace(from, opts)
 	case uri.S3:
-		return newBucket(ctx, from, opts)
+		return newBucket(ctx, from, opts, newS3Store)
+	case uri.GCS:
+		return newBucket(ctx, from, opts, newGoogleStore)
+	case uri.Azure:
+		return newBucket(ctx, from, opts, newAzureStore)
 	case uri.OCI:
 		return newArtifact(from, opts)
 	}

@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"strings"
 
@@ -17,7 +18,13 @@ import (
 // configure sets a transport up for parallel ranges, and for the environment as it is now.
 func (o Options) configure(t *http.Transport) error {
 	proxy := httpproxy.FromEnvironment().ProxyFunc() // Unlike http.ProxyFromEnvironment, this is not cached.
-	t.Proxy = func(r *http.Request) (*url.URL, error) { return proxy(r.URL) }
+	t.Proxy = func(r *http.Request) (*url.URL, error) {
+		// A cloud's metadata service has such an address. Through a proxy, it would be asked for the proxy's identity.
+		if address, err := netip.ParseAddr(r.URL.Hostname()); err == nil && address.IsLinkLocalUnicast() {
+			return nil, nil
+		}
+		return proxy(r.URL)
+	}
 	t.DisableCompression, t.MaxIdleConnsPerHost = true, connections
 	// HTTP/2 would send all ranges through one connection, and sources limit the speed of each connection.
 	t.Protocols = new(http.Protocols)
@@ -42,8 +49,19 @@ func (o Options) configure(t *http.Transport) error {
 }
 
 func (o Options) newTransport() (http.RoundTripper, error) {
+	t, err := o.newUnguardedTransport()
+	return o.guard(t), err
+}
+
+// newUnguardedTransport is for a service on the node that gives out tokens, which is plain http.
+func (o Options) newUnguardedTransport() (*http.Transport, error) {
 	t := http.DefaultTransport.(*http.Transport).Clone()
-	return o.guard(t), o.configure(t)
+	return t, o.configure(t)
+}
+
+// withoutRedirects returns a client for requests with a credential that must not follow a redirect to another host.
+func withoutRedirects(transport http.RoundTripper) *http.Client {
+	return &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 }
 
 // guard sees every hop of a request. It refuses plain http unless that is allowed.

@@ -16,6 +16,8 @@ import (
 const (
 	HuggingFace = "hf"
 	S3          = "s3"
+	GCS         = "gs"
+	Azure       = "az"
 	OCI         = "oci"
 	HTTPS       = "https"
 	HTTP        = "http"
@@ -27,7 +29,7 @@ const MaxLength = 2048
 // URI is the address of a folder that holds a model. It has no credentials, so a message may quote it.
 type URI struct {
 	Scheme string
-	// Location is "owner/repository" on Hugging Face, a bucket, a reference to an OCI artifact, or the URL of a folder.
+	// Location is "owner/repository" on Hugging Face, a bucket or a container, a reference to an OCI artifact, or the URL of a folder.
 	Location string
 	// Path is the revision on Hugging Face, or the prefix in a bucket, which is empty or ends in a slash.
 	Path string
@@ -52,9 +54,11 @@ func (u URI) At(version string) URI {
 var (
 	hasScheme = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9+.-]*://`)
 	// hasUser matches a password in any scheme, and a bare user in all but hf, where "@" begins the revision.
-	hasUser     = regexp.MustCompile(`^(hf://[^/@]*:[^/]*@|(s3|oci|https?)://[^/]*@)`)
+	hasUser     = regexp.MustCompile(`^(hf://[^/@]*:[^/]*@|(s3|gs|az|oci|https?)://[^/]*@)`)
 	unprintable = regexp.MustCompile(`[\x00-\x1f\x7f]`)
 	bucketName  = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]*$`)
+	// containerName has no dot, which tells a container from the host of an account. Azure's own containers begin with "$".
+	containerName = regexp.MustCompile(`^\$?[a-z0-9][a-z0-9-]*$`)
 )
 
 // IsURI tells a URI from the path of a local file.
@@ -76,14 +80,16 @@ func Parse(text string, insecure bool) (URI, error) {
 	switch scheme {
 	case HuggingFace:
 		u.Location, u.Path, err = parseHuggingFace(rest)
-	case S3:
-		u.Location, u.Path, err = parseS3(rest)
+	case S3, GCS:
+		u.Location, u.Path, err = parseBucket(rest, scheme+"://bucket", bucketName)
+	case Azure:
+		u.Location, u.Path, err = parseContainer(rest)
 	case OCI:
 		u.Location, err = parseOCI(rest)
 	case HTTP, HTTPS:
 		u.Location, err = parseFolderURL(text, insecure)
 	default:
-		err = errors.New("the URI must begin with hf://, s3://, oci:// or https://")
+		err = errors.New("the URI must begin with hf://, s3://, gs://, az://, oci:// or https://")
 	}
 	if err != nil {
 		return URI{}, err
@@ -91,16 +97,25 @@ func Parse(text string, insecure bool) (URI, error) {
 	return u, nil
 }
 
-func parseS3(text string) (bucket, prefix string, err error) {
+// parseBucket splits a bucket from its prefix. form is how a message spells a URI without a prefix.
+func parseBucket(text, form string, validName *regexp.Regexp) (bucket, prefix string, err error) {
 	bucket, prefix, _ = strings.Cut(text, "/")
 	prefix = strings.TrimSuffix(prefix, "/")
-	if !bucketName.MatchString(bucket) || prefix != "" && (!fs.ValidPath(prefix) || prefix == ".") {
-		return "", "", errors.New("the URI must be like s3://bucket or s3://bucket/prefix")
+	if !validName.MatchString(bucket) || prefix != "" && (!fs.ValidPath(prefix) || prefix == ".") {
+		return "", "", fmt.Errorf("the URI must be like %s or %[1]s/prefix", form)
 	}
 	if prefix != "" {
 		prefix += "/"
 	}
 	return bucket, prefix, nil
+}
+
+func parseContainer(text string) (container, prefix string, err error) {
+	container, prefix, err = parseBucket(text, "az://container", containerName)
+	if err != nil {
+		return "", "", fmt.Errorf("%w, with the container in lower case; the account is given apart from it, in AZURE_STORAGE_ACCOUNT", err)
+	}
+	return container, prefix, nil
 }
 
 func parseOCI(text string) (reference string, err error) {
