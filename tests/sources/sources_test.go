@@ -29,6 +29,8 @@ const loopback = "127.0.0.1"
 type user struct {
 	*testing.T
 	home, digest string
+	// flags are added to each `pull`, and to the `sign` of pullAndSign.
+	flags []string
 }
 
 func newUser(t *testing.T) *user {
@@ -42,14 +44,16 @@ func newUser(t *testing.T) *user {
 	require.NoError(t, err)
 	t.Setenv("MODELKEEL_CACHE", cmp.Or(os.Getenv("MODELKEEL_CACHE"), cache+"/modelkeel"))
 	for _, variable := range os.Environ() {
-		if name, _, _ := strings.Cut(variable, "="); regexp.MustCompile(`^(AWS|HF|DOCKER|REGISTRY|XDG)_`).MatchString(name) {
+		if name, _, _ := strings.Cut(variable, "="); regexp.MustCompile(`^(AWS|S3|AZURE|GOOGLE|GCE|STORAGE|HF|DOCKER|REGISTRY|XDG)_`).MatchString(name) {
 			t.Setenv(name, "")
+			require.NoError(t, os.Unsetenv(name)) // Azure's library takes an empty variable for a setting.
 		}
 	}
-	u.setenv(map[string]string{"HOME": u.home, "AWS_EC2_METADATA_DISABLED": "true"})
+	t.Setenv("HOME", u.home)
+	u.setenv(source.NoMetadata)
 	weights := make([]byte, 40<<20)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(weights)
-	for name, content := range map[string]string{model.Weights: string(weights), "config.json": "{}", "tokenizer/vocab +%.txt": "a", "tokenizer-x/empty": ""} {
+	for name, content := range map[string]string{model.Weights: string(weights), "config.json": "{}", "tokenizer/vocab +%#?.txt": "a", "tokenizer-x/empty": ""} {
 		u.write("llm/"+name, content)
 	}
 	u.must("keygen", "--private-key", u.path("key"), "--public-key", u.path("key.pub"))
@@ -74,6 +78,7 @@ func (u *user) run(args ...string) (code int, printed string) {
 	var out strings.Builder
 	code = cli.Run(u.Context(), args, &out, &out)
 	assert.NotContains(u, out.String(), source.Password)
+	assert.NotContains(u, out.String(), source.AzureKey)
 	return code, strings.TrimSpace(out.String())
 }
 
@@ -85,7 +90,11 @@ func (u *user) must(args ...string) string {
 }
 
 func (u *user) pullArgs(uri, dir string, flags ...string) []string {
-	return append([]string{"pull", uri, dir, "--public-key", u.path("key.pub"), "--insecure"}, flags...)
+	return slices.Concat([]string{"pull", uri, dir, "--public-key", u.path("key.pub"), "--insecure"}, u.flags, flags)
+}
+
+func (u *user) signArgs(uri, signature string) []string {
+	return append([]string{"sign", uri, "--insecure", "--private-key", u.path("key"), "--signature", signature}, u.flags...)
 }
 
 // pullAndSign checks that the URI has the user's model, for both commands.
@@ -97,7 +106,7 @@ func (u *user) pullAndSign(uri string) {
 	assert.Equal(u, u.digest, u.must(u.pullArgs(uri, dir)...), "a second pull finds nothing to do")
 
 	signature := u.TempDir() + "/remote.sig"
-	assert.Equal(u, u.digest, u.must("sign", uri, "--insecure", "--private-key", u.path("key"), "--signature", signature))
+	assert.Equal(u, u.digest, u.must(u.signArgs(uri, signature)...))
 	assert.Equal(u, u.digest, u.must("verify", u.path("llm"), "--public-key", u.path("key.pub"), "--signature", signature))
 }
 
@@ -124,12 +133,18 @@ func TestS3(t *testing.T) {
 	u.setenv(map[string]string{"AWS_PROFILE": "team", "AWS_SHARED_CREDENTIALS_FILE": u.path(".aws/credentials"), "AWS_CONFIG_FILE": u.path(".aws/config")})
 	u.pullAndSign(uri)
 	u.refused(1, uri+"-2", `no signature "model.sig"`)
+	u.checkKServeURIs(store.Upload)
 	u.refused(2, "s3://other/llm", `no bucket "other"`)
 	_, out := u.run("pull", uri, t.TempDir(), "--public-key", u.path("key.pub"))
 	assert.Contains(t, out, "plain http is not allowed")
 
 	t.Setenv("AWS_PROFILE", "")
 	u.setenv(store.Env())
+	front := httptest.NewServer(u.replacing(source.Forward(t, store.URL, nil), store.Upload))
+	defer front.Close()
+	t.Setenv("AWS_ENDPOINT_URL", front.URL)
+	u.checkOneVersion(store.Upload)
+
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "wrong")
 	u.refused(2, uri, `refuses the credentials \(SignatureDoesNotMatch\)`)
 	t.Setenv("AWS_ACCESS_KEY_ID", "wrong")
@@ -148,7 +163,6 @@ func TestRegistry(t *testing.T) {
 	u.write(".docker/config.json", registry.DockerConfig(source.Password))
 	u.pullAndSign(uri)
 	u.refused(2, uri+"2", `no "v12" in it`)
-	u.refused(2, registry.PushArgs("team/llm:folder", u.home, "llm"), "image volume")
 	u.refused(2, registry.PushArgs("team/llm:absolute", u.home, "--disable-path-validation", u.path("key.pub")), "not a path inside the model")
 	_, out := u.run("pull", uri, t.TempDir(), "--public-key", u.path("key.pub"))
 	assert.Contains(t, out, "allow plain http with source.insecure, or with --insecure")
