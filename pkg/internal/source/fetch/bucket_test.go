@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net/http"
 	"os"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -14,12 +15,14 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 )
 
+var cloudVariable = regexp.MustCompile(`^(AWS|S3|AZURE|GOOGLE|STORAGE|DOCKER|REGISTRY|XDG)_`)
+
 // openAt opens a source whose hosts are the handlers. Of the clouds' settings, it has only the variables, each like NAME=value.
 func openAt(t *testing.T, address string, hosts map[string]http.Handler, variables ...string) (Source, error) {
 	t.Helper()
 	for _, variable := range os.Environ() {
 		name, _, _ := strings.Cut(variable, "=")
-		if maker, _, _ := strings.Cut(name, "_"); strings.Contains(" AWS S3 AZURE GOOGLE STORAGE DOCKER REGISTRY XDG ", " "+maker+" ") {
+		if cloudVariable.MatchString(name) {
 			t.Setenv(name, "")
 			require.NoError(t, os.Unsetenv(name))
 		}
