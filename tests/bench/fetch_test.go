@@ -30,7 +30,7 @@ const (
 
 // BenchmarkFetch times the way from a store to verified files, for 4 GiB as one file and as eight, and then a pod's start from a warm cache.
 func BenchmarkFetch(b *testing.B) {
-	for files, s3Target := range map[int]float64{1: 0.9, 8: 1.1} {
+	for files, s3Target := range map[int]float64{1: 0.9, 8: 0.95} {
 		b.Run(fmt.Sprint(files, "-files"), func(b *testing.B) {
 			s := node.NewSpace(b, nil)
 			awaitEarlierBenchmarks(s)
@@ -83,7 +83,7 @@ func fromS3(s *node.Space, m *model.Model) (ratio float64) {
 	store := source.NewS3(s, "127.0.0.1")
 	uri, env := store.Upload("llm", m.Dir), store.Env()
 	var ours, s5cmd, rclone []float64
-	for range 3 {
+	for range 5 {
 		ours = append(ours, timePull(s, uri, env))
 		s5cmd = append(s5cmd, timeDownload(s, command(s, env, source.Program(s, "s5cmd", "s5cmd"), "--endpoint-url", store.URL, "cp", uri+"/*", downloadDir(s)+"/"), true))
 		// openssl does the checking, so rclone is spared its own.

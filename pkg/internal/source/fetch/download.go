@@ -19,8 +19,9 @@ import (
 const (
 	// connections is how many ranges are requested at once, of all files together.
 	connections = 24
-	// writeSize is how much of a range is written at a time.
-	writeSize = 512 << 10
+	// writeSize is how much of a range is written at a time. For larger writes Linux takes large blocks
+	// of memory, which a virtual machine has often given back to its host: clearing those took half of a download's time.
+	writeSize = 128 << 10
 	// partialMode lets a pod of another user in the same fsGroup take a download over.
 	partialMode = 0o664
 )
@@ -53,6 +54,7 @@ func (d *downloader) downloadOnce(ctx context.Context, file *wantedFile) error {
 	}
 	defer f.Close()
 	p := readPartial(f, file.Size)
+	preallocate(f, file.Size)
 
 	err = d.transfer(ctx, file, p, d.inRanges)
 	if errors.Is(err, errNoRanges) {
@@ -145,10 +147,10 @@ func (d *downloader) fill(p *partial, index int, content io.Reader) error {
 		if readErr != nil {
 			return readErr
 		}
-		if d.LimitPageCache {
-			flush.wrote(p.file, at, int64(n), at+int64(n) == end)
-		}
 		at += int64(n)
+		if d.LimitPageCache {
+			flush.wrote(p.file, at, int64(n), at == end)
+		}
 	}
 	return nil
 }

@@ -61,6 +61,8 @@ type wantedFile struct {
 	// partial is its name in the staging folder, and resumed is how much of it an earlier job has written.
 	partial string
 	resumed int64
+	// allocated is how much of the disk the partial file has already.
+	allocated int64
 	// tag is the source's, in an unsigned model.
 	tag string
 }

@@ -35,11 +35,12 @@ func (r *run) fetch(ctx context.Context) error {
 	for _, stamp := range r.good.stamps {
 		total += stamp.Size
 	}
-	done := total
+	done, needed := total, int64(0)
 	for _, file := range missing {
 		total, done = total+file.Size, done+file.resumed
+		needed += max(0, file.Size-max(file.resumed, file.allocated))
 	}
-	if err := r.checkSpace(total, total-done); err != nil {
+	if err := r.checkSpace(total, needed); err != nil {
 		return err
 	}
 
@@ -115,6 +116,9 @@ func (r *run) findPartials(missing []*wantedFile) error {
 			return err
 		}
 		file.resumed = readPartial(f, file.Size).total()
+		if info, err := f.Stat(); err == nil {
+			file.allocated = info.Sys().(*syscall.Stat_t).Blocks * 512
+		}
 		_ = f.Close() // Nothing was written.
 	}
 	return nil

@@ -11,3 +11,5 @@ type flusher struct{}
 func (*flusher) wrote(*os.File, int64, int64, bool) {}
 
 func changeTime(stat *syscall.Stat_t) int64 { return stat.Ctimespec.Nano() }
+
+func preallocate(*os.File, int64) {}
