@@ -16,7 +16,7 @@ TEST    := go test -vet=off
 IMAGE   := go run ./hack/image
 PROGRAMS := controller,agent,fetcher,kubectl-modelkeel
 # The tools that tests on real pods start as sources of models. The cluster has no network to install them from.
-STORES := seaweedfs registry oras
+STORES := seaweedfs fake-gcs azurite registry oras
 
 # What a release is built for, and where its files go.
 ARCHS   := amd64 arm64

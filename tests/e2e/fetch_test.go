@@ -62,6 +62,24 @@ func TestLlamaCppServesAModelFromEachKindOfStore(t *testing.T) {
 	}
 }
 
+func TestAPodFetchesFromGoogleAndAzure(t *testing.T) {
+	t.Parallel()
+	s := node.NewSpace(t, nil)
+	m := withLargeFile(s, 20<<20)
+	gcs, azure := source.NewGCS(s, s.IP()), source.NewAzure(s, s.IP())
+	fromGoogle, fromAzure := s.Server("google", m), s.Server("azure", m)
+	s.FetchFrom(fromGoogle, gcs.Upload("llm", m.Dir), map[string]string{"STORAGE_EMULATOR_HOST": gcs.URL, "NO_GCE_CHECK": "true"})
+	makeUnsigned(fromGoogle)
+	s.FetchFrom(fromAzure, azure.Upload("llm", m.Dir), map[string]string{
+		"AZURE_STORAGE_ACCOUNT": source.User, "AZURE_STORAGE_KEY": source.AzureKey, "AZURE_STORAGE_SERVICE_ENDPOINT": azure.URL + "/" + source.User,
+	})
+	fromAzure.Spec.Models[0].Source.CABundle = string(azure.CA)
+	for _, server := range []*v1alpha1.ModelServer{fromGoogle, fromAzure} {
+		s.Serve(server, model.Answer)
+		assert.Equal(t, m.Digest, server.Status.Models[0].Digest)
+	}
+}
+
 func TestTheStatusFollowsAFetchFromEachFailureToItsEndInAStrictAndRestrictedNamespace(t *testing.T) {
 	t.Parallel()
 	s := node.NewSpace(t, map[string]string{v1alpha1.LabelVerification: v1alpha1.VerificationStrict, "pod-security.kubernetes.io/enforce": "restricted"})

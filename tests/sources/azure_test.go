@@ -36,7 +36,7 @@ func entra(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestAzure(t *testing.T) {
-	store := source.NewAzure(t)
+	store := source.NewAzure(t, loopback)
 	u := newUser(t)
 	uri := store.Upload("team/llm", u.path("llm"))
 	store.Upload("team/llm-2", u.path("llm/tokenizer"))

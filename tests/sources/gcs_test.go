@@ -24,7 +24,7 @@ import (
 )
 
 func TestGCS(t *testing.T) {
-	store := source.NewGCS(t)
+	store := source.NewGCS(t, loopback)
 	u := newUser(t)
 	uri := store.Upload("team/llm", u.path("llm"))
 	store.Upload("team/llm-2", u.path("llm/tokenizer"))
@@ -61,7 +61,7 @@ func googleTokens(w http.ResponseWriter, r *http.Request) {
 }
 
 func TestGoogleIdentities(t *testing.T) {
-	store := source.NewGCS(t)
+	store := source.NewGCS(t, loopback)
 	u := newUser(t)
 	uri := store.Upload("llm", u.path("llm"))
 	forward := source.Forward(t, store.URL, nil)

@@ -27,11 +27,11 @@ import (
 var NoMetadata = map[string]string{"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true", "AZURE_TOKEN_CREDENTIALS": "EnvironmentCredential"}
 
 // selfSigned returns a certificate for loopback and for the hosts, and its key, both in PEM.
-func selfSigned(tb testing.TB, hosts ...string) (certificate, key []byte) {
+func selfSigned(tb testing.TB, ip string, hosts ...string) (certificate, key []byte) {
 	tb.Helper()
 	private, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	require.NoError(tb, err)
-	template := &x509.Certificate{DNSNames: hosts, IPAddresses: []net.IP{{127, 0, 0, 1}}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
+	template := &x509.Certificate{DNSNames: hosts, IPAddresses: []net.IP{net.ParseIP(ip)}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour)}
 	template.Subject.CommonName = "tests"
 	certificate, err = x509.CreateCertificate(rand.Reader, template, template, private.Public(), private)
 	require.NoError(tb, err)
@@ -45,7 +45,7 @@ func selfSigned(tb testing.TB, hosts ...string) (certificate, key []byte) {
 func ProxyHosts(tb testing.TB, hosts map[string]http.Handler) (ca []byte) {
 	tb.Helper()
 	byHost := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { hosts[r.Host].ServeHTTP(w, r) })
-	ca, key := selfSigned(tb, slices.Collect(maps.Keys(hosts))...)
+	ca, key := selfSigned(tb, "127.0.0.1", slices.Collect(maps.Keys(hosts))...)
 	pair, err := tls.X509KeyPair(ca, key)
 	require.NoError(tb, err)
 	secure := httptest.NewUnstartedServer(byHost)

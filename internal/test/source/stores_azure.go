@@ -28,12 +28,11 @@ type Azure struct {
 	client *container.Client
 }
 
-// NewAzure starts the server on loopback, until the test ends.
-func NewAzure(tb testing.TB) *Azure {
+// NewAzure starts the server on an IP address, until the test ends.
+func NewAzure(tb testing.TB, ip string) *Azure {
 	tb.Helper()
-	const ip = "127.0.0.1"
 	dir, port := tb.TempDir(), freePorts(tb, ip, 1)[0]
-	certificate, key := selfSigned(tb)
+	certificate, key := selfSigned(tb, ip)
 	require.NoError(tb, os.WriteFile(dir+"/cert.pem", certificate, 0o600))
 	require.NoError(tb, os.WriteFile(dir+"/key.pem", key, 0o600))
 	startWith(tb, []string{"AZURITE_ACCOUNTS=" + User + ":" + AzureKey}, dir, Program(tb, "azurite", "node"), Program(tb, "azurite", "azurite-blob"),

@@ -20,10 +20,9 @@ type GCS struct {
 	service *storage.Service
 }
 
-// NewGCS starts the server on loopback, until the test ends.
-func NewGCS(tb testing.TB) *GCS {
+// NewGCS starts the server on an IP address, until the test ends.
+func NewGCS(tb testing.TB, ip string) *GCS {
 	tb.Helper()
-	const ip = "127.0.0.1"
 	port := freePorts(tb, ip, 1)[0]
 	address := net.JoinHostPort(ip, port)
 	start(tb, tb.TempDir(), Program(tb, "fake-gcs", "fake-gcs-server"), "-scheme", "http", "-host", ip, "-port", port, "-backend", "memory")

@@ -43,8 +43,9 @@ type huggingFace struct {
 }
 
 func newHuggingFace(from uri.URI, opts Options) (Source, error) {
-	endpoint, err := url.Parse(strings.TrimRight(cmp.Or(strings.TrimSpace(os.Getenv("HF_ENDPOINT")), defaultHuggingFaceEndpoint), "/"))
-	if err != nil || endpoint.Host == "" || endpoint.RawQuery != "" || endpoint.Fragment != "" {
+	address := strings.TrimRight(cmp.Or(strings.TrimSpace(os.Getenv("HF_ENDPOINT")), defaultHuggingFaceEndpoint), "/")
+	endpoint, err := url.Parse(address)
+	if err != nil || !isURL(address, "http", "https") || endpoint.RawQuery != "" || endpoint.Fragment != "" {
 		return nil, errors.New("HF_ENDPOINT is not a URL such as https://hub.example.com")
 	}
 	transport, err := opts.newTransport()

@@ -1,6 +1,7 @@
-// Package fetch downloads a signed model from the Hugging Face Hub, an object store, an OCI registry or a web server, and verifies it on the way.
+// Package fetch downloads a model from the Hugging Face Hub, an object store, an OCI registry or a web server, and verifies it on the way.
 //
 // The signature comes first. Only the files that it lists are requested, and a file gets its name only after its hash has matched.
+// An unsigned model's files come from the source's list, and get their names only after the caller has accepted their hashes.
 // Credentials and proxies come from the environment, as they do for each source's own tools. No error holds a credential or a signed URL.
 package fetch
 
