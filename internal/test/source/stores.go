@@ -48,8 +48,8 @@ func Program(tb testing.TB, tool, name string) string {
 	return filepath.Join(dir, name)
 }
 
-// freePorts returns ports that were all free a moment ago.
-func freePorts(tb testing.TB, ip string, count int) (ports []string) {
+// FreePorts returns ports that were all free a moment ago.
+func FreePorts(tb testing.TB, ip string, count int) (ports []string) {
 	tb.Helper()
 	for range count {
 		listener, err := new(net.ListenConfig).Listen(tb.Context(), "tcp", net.JoinHostPort(ip, "0"))
@@ -60,14 +60,14 @@ func freePorts(tb testing.TB, ip string, count int) (ports []string) {
 	return ports
 }
 
-// start runs a server until the test ends.
-func start(tb testing.TB, dir, program string, args ...string) {
+// Start runs a server until the test ends.
+func Start(tb testing.TB, dir, program string, args ...string) {
 	tb.Helper()
-	startWith(tb, nil, dir, program, args...)
+	StartWith(tb, nil, dir, program, args...)
 }
 
-// startWith is start with further variables.
-func startWith(tb testing.TB, env []string, dir, program string, args ...string) {
+// StartWith is Start with further variables.
+func StartWith(tb testing.TB, env []string, dir, program string, args ...string) {
 	tb.Helper()
 	logs, err := os.Create(filepath.Join(dir, "log"))
 	require.NoError(tb, err)
@@ -84,7 +84,8 @@ func startWith(tb testing.TB, env []string, dir, program string, args ...string)
 	})
 }
 
-func awaitListener(tb testing.TB, address string) {
+// AwaitListener waits until an address takes connections.
+func AwaitListener(tb testing.TB, address string) {
 	tb.Helper()
 	require.EventuallyWithT(tb, func(c *assert.CollectT) {
 		connection, err := new(net.Dialer).DialContext(tb.Context(), "tcp", address)
@@ -115,7 +116,7 @@ type S3 struct {
 // NewS3 starts the server on an IP address, until the test ends.
 func NewS3(tb testing.TB, ip string) *S3 {
 	tb.Helper()
-	dir, ports := tb.TempDir(), freePorts(tb, ip, 8)
+	dir, ports := tb.TempDir(), FreePorts(tb, ip, 8)
 	identities := fmt.Sprintf(`{"identities": [{"name": "tests", "credentials": [{"accessKey": %q, "secretKey": %q}], "actions": ["Admin", "Read", "Write", "List"]}]}`, User, Password)
 	require.NoError(tb, os.WriteFile(dir+"/s3.json", []byte(identities), 0o600))
 	args := []string{
@@ -125,7 +126,7 @@ func NewS3(tb testing.TB, ip string) *S3 {
 	for i, flag := range []string{"s3.port", "s3.port.grpc", "master.port", "master.port.grpc", "volume.port", "volume.port.grpc", "filer.port", "filer.port.grpc"} {
 		args = append(args, "-"+flag+"="+ports[i])
 	}
-	start(tb, dir, Program(tb, "seaweedfs", "weed"), args...)
+	Start(tb, dir, Program(tb, "seaweedfs", "weed"), args...)
 
 	store := &S3{URL: "http://" + net.JoinHostPort(ip, ports[0]), tb: tb}
 	store.client = s3.New(s3.Options{
@@ -169,14 +170,14 @@ type Registry struct {
 func NewRegistry(tb testing.TB, ip string) *Registry {
 	tb.Helper()
 	dir := tb.TempDir()
-	r := &Registry{Host: net.JoinHostPort(ip, freePorts(tb, ip, 1)[0]), tb: tb}
+	r := &Registry{Host: net.JoinHostPort(ip, FreePorts(tb, ip, 1)[0]), tb: tb}
 	hash, err := bcrypt.GenerateFromPassword([]byte(Password), bcrypt.MinCost)
 	require.NoError(tb, err)
 	require.NoError(tb, os.WriteFile(dir+"/htpasswd", fmt.Appendf(nil, "%s:%s\n", User, hash), 0o600))
 	require.NoError(tb, os.WriteFile(dir+"/config.yaml", fmt.Appendf(nil,
 		`{version: 0.1, http: {addr: %q}, storage: {filesystem: {rootdirectory: %q}}, auth: {htpasswd: {realm: tests, path: htpasswd}}}`, r.Host, dir), 0o600))
-	start(tb, dir, Program(tb, "registry", "docker-registry"), "serve", "config.yaml")
-	awaitListener(tb, r.Host)
+	Start(tb, dir, Program(tb, "registry", "docker-registry"), "serve", "config.yaml")
+	AwaitListener(tb, r.Host)
 	return r
 }
 

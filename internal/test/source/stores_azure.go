@@ -31,13 +31,13 @@ type Azure struct {
 // NewAzure starts the server on an IP address, until the test ends.
 func NewAzure(tb testing.TB, ip string) *Azure {
 	tb.Helper()
-	dir, port := tb.TempDir(), freePorts(tb, ip, 1)[0]
+	dir, port := tb.TempDir(), FreePorts(tb, ip, 1)[0]
 	certificate, key := selfSigned(tb, ip)
 	require.NoError(tb, os.WriteFile(dir+"/cert.pem", certificate, 0o600))
 	require.NoError(tb, os.WriteFile(dir+"/key.pem", key, 0o600))
-	startWith(tb, []string{"AZURITE_ACCOUNTS=" + User + ":" + AzureKey}, dir, Program(tb, "azurite", "node"), Program(tb, "azurite", "azurite-blob"),
+	StartWith(tb, []string{"AZURITE_ACCOUNTS=" + User + ":" + AzureKey}, dir, Program(tb, "azurite", "node"), Program(tb, "azurite", "azurite-blob"),
 		"--blobHost", ip, "--blobPort", port, "--inMemoryPersistence", "--disableTelemetry", "--skipApiVersionCheck", "--oauth", "basic", "--cert", "cert.pem", "--key", "key.pem")
-	awaitListener(tb, net.JoinHostPort(ip, port))
+	AwaitListener(tb, net.JoinHostPort(ip, port))
 
 	store := &Azure{URL: "https://" + net.JoinHostPort(ip, port), CA: certificate, tb: tb}
 	shared, err := container.NewSharedKeyCredential(User, AzureKey)

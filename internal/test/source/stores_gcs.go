@@ -23,10 +23,10 @@ type GCS struct {
 // NewGCS starts the server on an IP address, until the test ends.
 func NewGCS(tb testing.TB, ip string) *GCS {
 	tb.Helper()
-	port := freePorts(tb, ip, 1)[0]
+	port := FreePorts(tb, ip, 1)[0]
 	address := net.JoinHostPort(ip, port)
-	start(tb, tb.TempDir(), Program(tb, "fake-gcs", "fake-gcs-server"), "-scheme", "http", "-host", ip, "-port", port, "-backend", "memory")
-	awaitListener(tb, address)
+	Start(tb, tb.TempDir(), Program(tb, "fake-gcs", "fake-gcs-server"), "-scheme", "http", "-host", ip, "-port", port, "-backend", "memory")
+	AwaitListener(tb, address)
 
 	store := &GCS{URL: "http://" + address, tb: tb}
 	var err error
