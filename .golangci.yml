@@ -1,6 +1,6 @@
 version: "2"
 run:
-  build-tags: [integration, e2e]
+  build-tags: [integration, e2e, sigstore]
   timeout: 15m
 linters:
   default: standard

@@ -15,8 +15,8 @@ BUILD   := go build -ldflags '$(LDFLAGS)'
 TEST    := go test -vet=off
 IMAGE   := go run ./hack/image
 PROGRAMS := controller,agent,fetcher,kubectl-modelkeel
-# The tools that tests on real pods start as sources of models. The cluster has no network to install them from.
-STORES := seaweedfs fake-gcs azurite registry oras
+# The tools that tests on real pods start as sources of models, and for their keys. The cluster has no network to install them from.
+STORES := seaweedfs fake-gcs azurite registry oras vault
 
 # What a release is built for, and where its files go.
 ARCHS   := amd64 arm64
@@ -24,7 +24,7 @@ SYSTEMS := linux darwin
 RELEASE := dist/release
 
 .NOTPARALLEL:
-.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-karmada test-images pretrained sandbox-tools sandbox demo bench bench-api bench-pods clean
+.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-sigstore test-karmada test-images pretrained sandbox-tools sandbox demo bench bench-api bench-pods clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
@@ -77,7 +77,8 @@ lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/dist/lint-cache
 lint: ## Lint the Go code, the chart and the workflows
 	tools=$$(hack/tools lint) && "$$tools/golangci-lint" run
 	hack/ct lint
-	tools=$$(hack/tools actionlint) && "$$tools/actionlint" .github/workflows/*
+	tools=$$(hack/tools actionlint) && "$$tools/actionlint" .github/workflows/* && \
+		awk '/^# A GitHub workflow/ { shown = 1 } /^```/ { shown = 0 } shown' docs/guides/signing-in-ci.md | "$$tools/actionlint" -
 
 test: preflight test-unit test-integration test-install test-e2e test-docs ## Run all tests
 
@@ -112,6 +113,13 @@ test-e2e: test-images pretrained dist/gateway-api ## Run the tests on real pods
 test-docs: sandbox-tools pretrained ## Run the commands of the tutorial and the guides, as they are printed
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
 	tests/cluster/cluster with $(LINUX)/docs.test -test.v -test.timeout 10m -test.parallel 5 -test.run '$(RUN)'
+
+test-sigstore: test-images ## Sign without a key at a real Fulcio, Rekor and timestamp server, and serve the result
+	for tool in fulcio rekor timestamp-server python; do hack/tools $$tool >/dev/null || exit; done
+	$(TEST) -count=1 -tags integration,sigstore ./pkg/cli/internal/keyless
+	$(TEST) -count=1 -tags integration,sigstore ./tests/sources -run Keyless $(SIGSTORE_FLAGS)
+	GOOS=linux $(TEST) -tags e2e,sigstore -c -o $(LINUX)/sigstore.test ./tests/e2e
+	tests/cluster/cluster with $(LINUX)/sigstore.test -test.v -test.timeout 10m -test.run KeylessFromARealSigstore -plugin $(LINUX)/kubectl-modelkeel
 
 test-karmada: ## Run the tests and the benchmark on real Karmada, from the folder KARMADA_HOME
 	@tests/cluster/karmada check

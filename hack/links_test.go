@@ -36,6 +36,8 @@ func TestEachProgramLinksOnlyWhatItNeeds(t *testing.T) {
 		azure      = "github.com/Azure/azure-sdk-for-go"
 		google     = "google.golang.org/api"
 		googleAuth = "cloud.google.com/go"
+		kms        = "github.com/sigstore/sigstore/pkg/signature/kms"
+		keyless    = "github.com/sigstore/sigstore-go/pkg/sign"
 		downloads  = ours + "pkg/internal/source/fetch"
 	)
 	// Each path is linked by some program, so a path that has been renamed fails the test.
@@ -46,6 +48,8 @@ func TestEachProgramLinksOnlyWhatItNeeds(t *testing.T) {
 		azure:                   {"fetcher", "kubectl-modelkeel"},
 		google:                  {"fetcher", "kubectl-modelkeel"},
 		googleAuth:              {"fetcher", "kubectl-modelkeel"},
+		kms:                     {"kubectl-modelkeel"},
+		keyless:                 {"kubectl-modelkeel"},
 		downloads:               {"fetcher", "kubectl-modelkeel"},
 		ours + "pkg/agent":      {"agent"},
 		ours + "pkg/fetcher":    {"fetcher"},

@@ -13,7 +13,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        targets: [lint verify, test-unit test-integration, test-install test-e2e test-docs]
+        targets: [lint verify, test-unit test-integration, test-install test-e2e test-docs, test-sigstore]
     steps:
       - uses: actions/checkout@v4
         with:

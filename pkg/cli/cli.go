@@ -45,7 +45,7 @@ func Run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	out := &output{}
 	root.PersistentFlags().VarP(out, "output", "o", "print the result as json or yaml")
 	root.AddCommand(
-		keygenCommand(out), signCommand(out), verifyCommand(out), pullCommand(out),
+		keygenCommand(out), publicKeyCommand(out), signCommand(out), verifyCommand(out), pullCommand(out),
 		historyCommand(out), diffCommand(out), rollbackCommand(out), restartCommand(out), refetchCommand(out), promoteCommand(out),
 		whyCommand(out), modelsCommand(out), probeCommand(out),
 	)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"golang.org/x/text/encoding/unicode"
@@ -26,9 +27,13 @@ func readSmallFile(path string) ([]byte, error) {
 		return nil, err
 	}
 	defer f.Close()
-	data, err := io.ReadAll(io.LimitReader(transform.NewReader(f, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
+	return readSmall(f, strconv.Quote(path))
+}
+
+func readSmall(text io.Reader, name string) ([]byte, error) {
+	data, err := io.ReadAll(io.LimitReader(transform.NewReader(text, unicode.BOMOverride(transform.Nop)), maxFileBytes+1))
 	if len(data) > maxFileBytes {
-		return nil, fmt.Errorf("%q is larger than 1 MiB, so it is not the right file", path)
+		return nil, fmt.Errorf("%s is larger than 1 MiB, so it is not the right file", name)
 	}
 	return data, err
 }

@@ -98,17 +98,18 @@ func (p *puller) run(cmd *cobra.Command, uri, dir string) (result modelResult, e
 
 // pullSigned leaves the signature in dir too, so that `verify` and a ModelServer find it there.
 func pullSigned(ctx context.Context, job fetch.Job, dir string, trust oms.Trust, opts oms.Options) (digest string, err error) {
-	var signature []byte
-	if opts.Signature == "" {
-		signature, err = fetch.Signature(ctx, job.Source, oms.DefaultSignature)
-	} else {
-		signature, err = readSignature(opts.Signature)
-	}
-	if err != nil {
-		return "", err
-	}
+	local := opts.Signature
 	opts.Signature = oms.DefaultSignature
-	job.Model, err = oms.OpenSignature("source", signature, trust, opts) // An error then names the file as the source's, and not as a local one.
+	accept := func(signature []byte) (err error) {
+		job.Model, err = oms.OpenSignature("source", signature, trust, opts) // An error then names the file as the source's, and not as a local one.
+		return err
+	}
+	var signature []byte
+	if local == "" {
+		signature, err = fetch.Signature(ctx, job.Source, oms.DefaultSignature, accept)
+	} else if signature, err = readSignature(local); err == nil {
+		err = accept(signature)
+	}
 	if err != nil {
 		return "", err
 	}
@@ -150,8 +151,13 @@ func pullUnsigned(ctx context.Context, job fetch.Job, dir string, selection fetc
 		}
 		return err
 	}}
-	_, err = job.Run(ctx)
-	return digest, err
+	if _, err := job.Run(ctx); err != nil {
+		return "", err
+	}
+	if _, err := folder.Lstat(oms.DefaultSignature); err == nil {
+		selection.Warn("the folder still has its " + oms.DefaultSignature + ", which was not checked and may be of other files")
+	}
+	return digest, nil
 }
 
 // readSignature reads one character of UTF-16 past the limit, which is enough for the signature to be refused.

@@ -45,11 +45,16 @@ func openPullFolder(dir string) (*pullFolder, error) {
 	if err != nil {
 		return nil, errors.Join(err, root.Close())
 	}
-	_ = root.Rename(partialName, pullStaging) // Partial files that lie at the top are resumed too.
+	if info, err := root.Lstat(partialName); err == nil && info.IsDir() {
+		_ = root.Rename(partialName, pullStaging) // Partial files that lie at the top are resumed too.
+	}
 	return &pullFolder{root, lock}, nil
 }
 
 func lockForPull(root *os.Root) (_ *os.File, err error) {
+	if info, err := root.Lstat(path.Dir(pullHome)); err == nil && !info.IsDir() {
+		return nil, fmt.Errorf("a pull keeps its partial files in the folder %s, and a file or a link has that name; move it away", path.Dir(pullHome))
+	}
 	if err := root.MkdirAll(pullHome, 0o775); err != nil {
 		return nil, err
 	}

@@ -32,39 +32,42 @@ const (
 
 func signCommand(out *output) *cobra.Command {
 	var keyFlags privateKeyFlags
+	var identity keylessFlags
 	var remote remoteSignFlags
 	var opts oms.SignOptions
 	cmd := &cobra.Command{
 		Use:   "sign MODEL|URI",
 		Short: "Sign a model and print its digest",
 		Example: "  kubectl modelkeel sign ./llama --private-key modelkeel.key\n" +
+			"  kubectl modelkeel sign oci://registry.example.com/llama:v1 --private-key awskms:///alias/models --attach\n" +
+			"  kubectl modelkeel sign ./llama --keyless\n" +
 			"  kubectl modelkeel sign hf://example/llama@v1 --private-key modelkeel.key --signature llama.sig --exclude '*.bin'",
 		Args: oneArgument(modelArgument),
-		RunE: func(cmd *cobra.Command, args []string) error {
+		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			model := args[0]
-			key, err := keyFlags.read()
+			sign := oms.SignWith
+			if uri.IsURI(model) {
+				sign = remote.sign
+				err = remote.prepare(cmd, model, opts.Signature)
+			} else {
+				opts.CheckFile = keyFlags.refuseSecrets(identity.token)
+				opts.EmptyFolder = func(name string) { warnOfEmptyFolder(cmd.ErrOrStderr(), name) }
+				err = prepareLocalSign(cmd, model, opts, remote.areSet())
+			}
 			if err != nil {
 				return err
-			}
-			sign := remote.sign
-			remote.warnings = cmd.ErrOrStderr()
-			if !uri.IsURI(model) {
-				if remote.areSet() {
-					return errors.New("--include, --exclude, --insecure and --ca-bundle are for a URI; to leave local files out, use --ignore-paths")
-				}
-				if err := refuseUnfinishedPull(model); err != nil {
-					return err
-				}
-				sign, opts.CheckFile = oms.Sign, keyFlags.refuseSecrets()
-				warnOfAbsentPaths(cmd, model, opts.IgnorePaths)
-				opts.EmptyFolder = func(name string) { warnOfEmptyFolder(cmd.ErrOrStderr(), name) }
 			}
 			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err
 			}
+			signer, err := chooseSigner(cmd, &keyFlags, &identity)
+			if err != nil {
+				return err
+			}
+			opts.Store = newKeptHashes(cmd.ErrOrStderr())
 			bar := newProgress(cmd.ErrOrStderr(), "signing")
 			opts.Progress = bar.show
-			digest, err := sign(cmd.Context(), model, key, opts)
+			digest, err := sign(cmd.Context(), model, signer, opts)
 			bar.clear()
 			if err != nil {
 				return err
@@ -72,11 +75,15 @@ func signCommand(out *output) *cobra.Command {
 			if warning := pythonToolWarning(opts); warning != "" {
 				cmd.PrintErrln("warning:", warning)
 			}
-			return out.print(cmd.OutOrStdout(), modelResult{Model: model, Signature: oms.SignaturePath(model, opts.Signature), Digest: digest})
+			if !uri.IsURI(model) {
+				opts.Signature = oms.SignaturePath(model, opts.Signature)
+			}
+			return out.print(cmd.OutOrStdout(), modelResult{Model: model, Signature: opts.Signature, Digest: digest})
 		},
 	}
 	flags := cmd.Flags()
 	keyFlags.add(flags)
+	identity.add(flags)
 	remote.add(flags)
 	flags.StringVar(&opts.Signature, "signature", "", signatureUsage)
 	flags.StringSliceVar(&opts.IgnorePaths, "ignore-paths", nil, "paths to leave out, relative to the model")
@@ -92,6 +99,29 @@ func signCommand(out *output) *cobra.Command {
 			return err
 		})
 	return cmd
+}
+
+func prepareLocalSign(cmd *cobra.Command, model string, opts oms.SignOptions, hasRemoteFlags bool) error {
+	if hasRemoteFlags {
+		return errors.New("--include, --exclude, --attach, --insecure and --ca-bundle are for a URI; to leave local files out, use --ignore-paths")
+	}
+	warnOfAbsentPaths(cmd, model, opts.IgnorePaths)
+	return refuseUnfinishedPull(model)
+}
+
+func chooseSigner(cmd *cobra.Command, key *privateKeyFlags, identity *keylessFlags) (oms.Signer, error) {
+	given := cmd.Flags().Changed
+	switch {
+	case identity.enabled && (given("private-key") || given("password-file")):
+		return nil, errors.New("give either --keyless or --private-key")
+	case identity.enabled:
+		return identity.signer(cmd)
+	case given("identity-token"), given("signing-config"), given("trusted-root"):
+		return nil, errors.New("--identity-token, --signing-config and --trusted-root are for --keyless")
+	case key.keyFile == "":
+		return nil, errors.New("--private-key is required, or --keyless")
+	}
+	return key.signer(cmd)
 }
 
 func warnOfAbsentPaths(cmd *cobra.Command, model string, ignored []string) {

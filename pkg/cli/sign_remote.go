@@ -2,17 +2,17 @@ package cli
 
 import (
 	"context"
-	"crypto"
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
+	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/modelkeel/modelkeel/pkg/cli/internal/attach"
 	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -24,43 +24,65 @@ const remoteStreams = 8
 type remoteSignFlags struct {
 	sourceFlags
 	selection selectionFlags
-	warnings  io.Writer
+	attach    bool
+
+	// prepare sets these.
+	source fetch.Source
+	files  []fetch.File
 }
 
 func (r *remoteSignFlags) add(flags *pflag.FlagSet) {
 	r.sourceFlags.add(flags)
 	r.selection.add(flags, "with a URI", "sign")
+	flags.BoolVar(&r.attach, "attach", false, "with oci://: store the signature in the registry, beside the artifact")
 }
 
 func (r *remoteSignFlags) areSet() bool {
-	return r.insecure || r.caBundle != "" || r.selection.areSet()
+	return r.insecure || r.caBundle != "" || r.attach || r.selection.areSet()
+}
+
+// prepare chooses the files, and makes sure that their signature can be stored. Reading them may take hours.
+func (r *remoteSignFlags) prepare(cmd *cobra.Command, uri, signature string) (err error) {
+	if signature == "" && !r.attach {
+		return errors.New("a signature is not written to the source, so say with --signature which file to write, or --attach it in a registry")
+	}
+	if _, err := os.Stat(filepath.Dir(signature)); err != nil {
+		return fmt.Errorf("--signature: %w", err)
+	}
+	if r.source, err = r.open(cmd.Context(), uri); err != nil {
+		return err
+	}
+	if r.attach {
+		err = attach.Check(cmd.Context(), r.source)
+	}
+	if err == nil {
+		r.files, err = fetch.Select(cmd.Context(), r.source, r.selection.read(cmd.ErrOrStderr()))
+	}
+	if err != nil {
+		return fmt.Errorf("signing %s: %w", uri, err)
+	}
+	for _, file := range r.files {
+		if file.IsFolder() {
+			warnOfEmptyFolder(cmd.ErrOrStderr(), file.Name)
+		}
+	}
+	r.files = slices.DeleteFunc(r.files, fetch.File.IsFolder)
+	return nil
 }
 
 // sign reads the chosen files from the source, and stores none of them.
-func (r *remoteSignFlags) sign(ctx context.Context, uri string, key crypto.Signer, opts oms.SignOptions) (digest string, err error) {
-	if opts.Signature == "" {
-		return "", errors.New("a signature is not written to the source, so say with --signature which file to write")
-	}
-	if _, err := os.Stat(filepath.Dir(opts.Signature)); err != nil { // Reading the model may take hours.
-		return "", fmt.Errorf("--signature: %w", err)
-	}
-	source, err := r.open(ctx, uri)
-	if err != nil {
-		return "", err
-	}
-	files, err := fetch.Select(ctx, source, r.selection.read(r.warnings))
-	if err == nil {
-		for _, file := range files {
-			if file.IsFolder() {
-				warnOfEmptyFolder(r.warnings, file.Name)
-			}
+func (r *remoteSignFlags) sign(ctx context.Context, uri string, signer oms.Signer, opts oms.SignOptions) (digest string, err error) {
+	// Attaching is a part of the signer's work, so that its failure does not waste the hashes either.
+	signAndAttach := func(ctx context.Context, payloadType string, payload []byte) ([]byte, error) {
+		signature, err := signer(ctx, payloadType, payload)
+		if err == nil && r.attach {
+			err = attach.Push(ctx, r.source, signature)
 		}
-		files = slices.DeleteFunc(files, fetch.File.IsFolder)
-		opts.Workers = remoteStreams
-		digest, err = oms.SignStreams(ctx, path.Base(uri), fetch.Streams(source, files), key, opts)
+		return signature, err
 	}
-	if err != nil {
-		return "", fmt.Errorf("signing %s: %w", uri, err)
+	opts.Workers = remoteStreams
+	if digest, err = oms.SignStreams(ctx, path.Base(uri), fetch.Streams(r.source, uri, r.files), signAndAttach, opts); err != nil {
+		return "", fmt.Errorf("%s: %w", uri, err)
 	}
 	return digest, nil
 }

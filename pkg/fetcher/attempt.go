@@ -54,29 +54,25 @@ func (a *attempt) openSignature(ctx context.Context) (*oms.Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	open := func(signature []byte) (*oms.Model, error) {
+	var model *oms.Model
+	accept := func(signature []byte) (err error) {
 		opts := a.digestOptions()
 		opts.Signature, opts.AllowExpiredCertificate = a.Model.Signature, a.Model.AllowExpiredCertificate
-		model, err := oms.OpenSignature(a.Model.Path, signature, trust, opts)
-		if err != nil {
-			return nil, err
+		if model, err = oms.OpenSignature(a.Model.Path, signature, trust, opts); err != nil {
+			return err
 		}
-		return model, a.checkPin(model)
+		return a.checkPin(model)
 	}
 	kept := a.version.ReadMeta(a.SignatureName)
-	var signature []byte
+	signature := kept
 	if a.SignatureFile != "" {
-		signature, err = os.ReadFile(a.SignatureFile)
-	} else if model, keptErr := open(kept); keptErr == nil && a.Shared {
-		return model, nil
-	} else {
+		if signature, err = os.ReadFile(a.SignatureFile); err == nil {
+			err = accept(signature)
+		}
+	} else if !a.Shared || accept(kept) != nil {
 		// Without a pin the source may have moved on since the last attempt, and the signature must go with its files.
-		signature, err = fetch.Signature(ctx, a.source, a.Model.Signature)
+		signature, err = fetch.Signature(ctx, a.source, a.Model.Signature, accept)
 	}
-	if err != nil {
-		return nil, err
-	}
-	model, err := open(signature)
 	if err != nil || bytes.Equal(signature, kept) {
 		return model, err
 	}
@@ -87,7 +83,8 @@ func (a *attempt) openSignature(ctx context.Context) (*oms.Model, error) {
 func (a *attempt) fetchFiles(ctx context.Context, files fetch.Job) error {
 	version, record := a.version, a.version.Record()
 	names := hashNames(files.Names())
-	if record.Names != "" && record.Names != names && version.IsInUse() {
+	inUse := version.IsInUse()
+	if record.Names != "" && record.Names != names && inUse {
 		return errors.New("the cache has a model of the same digest under other file names, and a pod uses it; " +
 			"keep the names, use another cache volume, or stop that model's pods first")
 	}
@@ -100,13 +97,16 @@ func (a *attempt) fetchFiles(ctx context.Context, files fetch.Job) error {
 	}
 	files.Source, files.Root, files.Folder, files.Staging = a.source, version.Root, version.Model(), version.Staging()
 	files.Replace, files.Known, files.LimitPageCache = fetch.ReplaceAll, record.Stamps, true
+	files.KeepEmptyFolders = inUse
 	files.Progress = func(done, total int64) {
-		a.worked()
-		a.status.count(done, total)
+		if a.status.count(done, total) {
+			a.worked()
+		}
 	}
 	files.Hashing = func() {
-		a.worked()
-		a.status.hash()
+		if a.status.hash() {
+			a.worked()
+		}
 	}
 	files.MakeRoom = func(total, needed int64) error {
 		if !a.Shared {

@@ -3,6 +3,7 @@ package fetcher
 import (
 	"context"
 	"net/http"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -120,4 +121,22 @@ func TestAModelThatWouldGetItsPodEvictedIsNotDownloaded(t *testing.T) {
 	require.NoError(t, storage.reserve("/a", 3000))
 	require.NoError(t, storage.reserve("/a", 3000), "a second attempt at one model")
 	require.Error(t, storage.reserve("/b", 3000))
+}
+
+func TestAnUnsignedModelWithTheWrongDigestKeepsNoRoomAndShowsNoProgress(t *testing.T) {
+	r := unsignedRig(t)
+	r.Shared, r.MaxBytes, r.Model.Digest, r.Version = true, 6000, "sha256:"+strings.Repeat("0", 64), agentapi.Version("team/"+strings.Repeat("0", 64))
+	require.Regexp(t, "^tampered", r.attempt())
+
+	lock, then := r.path(r.Version.Meta()+"/fetch.lock"), time.Now().Add(-time.Minute).Truncate(time.Second)
+	require.NoError(t, os.Chtimes(lock, then, then))
+	r.hub.Gated.Store(true)
+	require.Regexp(t, "gated", r.attempt())
+	info, err := os.Stat(lock)
+	require.NoError(t, err)
+	assert.True(t, then.Equal(info.ModTime()), "a pod that waits would take a failure for progress")
+
+	r.hub.Gated.Store(false)
+	r.Model.Digest, r.Version = r.model.Digest, agentapi.Version("team/"+strings.TrimPrefix(r.model.Digest, "sha256:"))
+	r.mustFetch()
 }

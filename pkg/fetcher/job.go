@@ -109,7 +109,7 @@ func (j job) fetchFrom(ctx context.Context, from uri.URI) (_ agentapi.Pin, err e
 	} else if err != nil {
 		return agentapi.Pin{}, err
 	}
-	return agentapi.Pin{Digest: model.Digest(), Version: source.Version(), Names: names}, nil
+	return agentapi.Pin{Digest: model.Digest(), Version: source.Version(), Names: names}, version.MarkUsed()
 }
 
 // explain turns a failed attempt into its kind and a message that says what to do.
@@ -122,7 +122,7 @@ func (j job) explain(err error) agentapi.ModelVerdict {
 		fault, remedy = agentapi.FaultSignature, "correct the name, or ask the platform team about the chart's trust.signers"
 	case errors.Is(err, fetch.ErrNoSignature):
 		fault, remedy = agentapi.FaultSignature, "check the URI, and upload the signature with the model. "+
-			"Or make one with `kubectl modelkeel sign URI --signature FILE`, and give it in source.signatureFrom. Or set unsigned: true in place of signer"
+			"Or make one with `kubectl modelkeel sign URI`, and --attach it in a registry or give it in source.signatureFrom. Or set unsigned: true in place of signer"
 	case errors.Is(err, oms.ErrSignatureInvalid), errors.Is(err, oms.ErrUnsupported):
 		fault, remedy = agentapi.FaultSignature, "check the URI and the signer, or have the model signed anew by "+j.Model.DescribeSigner()
 	case errors.Is(err, oms.ErrTampered) && j.Model.Unsigned:

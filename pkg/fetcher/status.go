@@ -58,19 +58,20 @@ func (s *status) wait(progress bool) {
 }
 
 // hash counts as progress, since a large model in a cache takes long to check. What is checked again after a failure does not.
-func (s *status) hash() {
+func (s *status) hash() (progress bool) {
 	s.update(func() {
-		if s.failure == nil {
+		if progress = s.failure == nil; progress {
 			s.current.ProgressTime = time.Now().Unix()
 		}
 	})
+	return progress
 }
 
 func (s *status) stopWaiting() {
 	s.update(func() { s.current.Waiting, s.attemptGained = false, 0 })
 }
 
-func (s *status) count(done, total int64) {
+func (s *status) count(done, total int64) (progress bool) {
 	s.update(func() {
 		if gain := done - s.current.DoneBytes; s.counting && gain > 0 {
 			s.gained, s.attemptGained = s.gained+gain, s.attemptGained+gain
@@ -78,12 +79,13 @@ func (s *status) count(done, total int64) {
 			if s.failure != nil && done > s.failedAt {
 				s.failure, s.published.ProgressTime = nil, time.Now().Unix()
 			}
-			if s.failure == nil {
+			if progress = s.failure == nil; progress {
 				s.current.ProgressTime = time.Now().Unix()
 			}
 		}
 		s.current.DoneBytes, s.current.TotalBytes, s.counting = done, total, true
 	})
+	return progress
 }
 
 func (s *status) fail(failure agentapi.ModelVerdict) {

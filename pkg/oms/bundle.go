@@ -12,8 +12,9 @@ import (
 )
 
 const (
-	bundleMediaType = "application/vnd.dev.sigstore.bundle.v0.3+json"
-	payloadType     = "application/vnd.in-toto+json"
+	// MediaType is that of a signature file.
+	MediaType   = "application/vnd.dev.sigstore.bundle.v0.3+json"
+	payloadType = "application/vnd.in-toto+json"
 )
 
 // bundle is a Sigstore bundle, the outer layer of a signature file.

@@ -4,7 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto"
-	"crypto/rand"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -31,6 +31,8 @@ type SignOptions struct {
 	CheckFile func(Entry) error
 	// EmptyFolder, if set, is told of each empty folder, which a signature cannot list.
 	EmptyFolder func(name string)
+	// Store, if set, keeps the hashes if the signer fails.
+	Store HashStore
 	// Workers is how many files or shards are hashed at once. The default is one for each core.
 	Workers int
 	// Progress, if set, is told how many of the model's bytes are hashed. Calls do not overlap.
@@ -41,16 +43,21 @@ type SignOptions struct {
 // It writes the signature and returns the model's digest. An earlier signature
 // of it is replaced in one step; any other file in its place is left alone.
 func Sign(ctx context.Context, path string, key crypto.Signer, opts SignOptions) (digest string, err error) {
-	output := SignaturePath(path, opts.Signature)
-	return sign(path, output, key, opts, func(opts SignOptions) (*statement, string, error) { return buildStatement(ctx, path, output, opts) })
-}
-
-// sign signs the statement that build makes, and writes the result to output. path is empty for a model that is not on disk.
-func sign(path, output string, key crypto.Signer, opts SignOptions, build func(SignOptions) (*statement, string, error)) (string, error) {
-	public, err := newPublicKey(key.Public())
+	signer, err := KeySigner(key)
 	if err != nil {
 		return "", err
 	}
+	return SignWith(ctx, path, signer, opts)
+}
+
+// SignWith is [Sign] for any kind of signer.
+func SignWith(ctx context.Context, path string, signer Signer, opts SignOptions) (digest string, err error) {
+	output := SignaturePath(path, opts.Signature)
+	return sign(ctx, path, output, signer, opts, func(opts SignOptions) (draft, error) { return draftOnDisk(ctx, path, output, opts) })
+}
+
+// sign signs the files that list finds, and writes the result to output. For a model that is not on disk, path is empty, and output may be.
+func sign(ctx context.Context, path, output string, signer Signer, opts SignOptions, list func(SignOptions) (draft, error)) (string, error) {
 	opts.Hash = cmp.Or(opts.Hash, SHA256)
 	switch {
 	case hashes[opts.Hash] == nil:
@@ -61,13 +68,35 @@ func sign(path, output string, key crypto.Signer, opts SignOptions, build func(S
 	if err := checkReplaceable(output, path); err != nil {
 		return "", err
 	}
-	s, digest, err := build(opts)
+	model, err := list(opts)
 	if err != nil {
 		return "", err
 	}
-	data, err := signStatement(s, key, public)
+	resources, keep, err := model.resources(opts)
 	if err != nil {
 		return "", err
+	}
+	s, digest, err := newStatement(model.name, resources, model.ignored, opts)
+	if err != nil {
+		return "", err
+	}
+	payload, err := json.MarshalIndent(s, "", "  ")
+	if err != nil {
+		return "", err
+	}
+	// A signer may publish its signature, so most of the size is checked beforehand.
+	if base64.StdEncoding.EncodedLen(len(payload)) > MaxSignatureBytes {
+		return "", errTooLargeToSign
+	}
+	data, err := signer(ctx, payloadType, payload)
+	switch {
+	case err != nil:
+		keep()
+		return "", fmt.Errorf("signing: %w", err)
+	case len(data) > MaxSignatureBytes:
+		return "", errTooLargeToSign
+	case output == "":
+		return digest, nil
 	}
 	if err := replaceSignature(path, output, data); err != nil {
 		return "", fmt.Errorf("writing the signature %q: %w", output, err)
@@ -75,29 +104,14 @@ func sign(path, output string, key crypto.Signer, opts SignOptions, build func(S
 	return digest, nil
 }
 
-func signStatement(s *statement, key crypto.Signer, public publicKey) ([]byte, error) {
-	payload, err := json.MarshalIndent(s, "", "  ")
-	if err != nil {
-		return nil, err
-	}
-	b := bundle{MediaType: bundleMediaType, Envelope: envelope{Payload: payload, PayloadType: payloadType}}
-	b.Material.PublicKey.Hint = public.hint
-	b.Material.TlogEntries = []struct{}{}
-	sig, err := key.Sign(rand.Reader, b.Envelope.digest(public.hash), public.hash)
-	if err != nil {
-		return nil, fmt.Errorf("signing: %w", err)
-	}
-	b.Envelope.Signatures = []signature{{Sig: sig}}
-	data, err := json.Marshal(b)
-	if len(data) > MaxSignatureBytes {
-		return nil, fmt.Errorf("the signature would be larger than the limit of %d MiB", MaxSignatureBytes>>20)
-	}
-	return data, err
-}
+var errTooLargeToSign = fmt.Errorf("the signature would be larger than the limit of %d MiB", MaxSignatureBytes>>20)
 
 // checkReplaceable makes sure that a mistake in the signature's path does not destroy
 // weights, a key, or the signature of another model in the same folder.
 func checkReplaceable(path, model string) error {
+	if path == "" {
+		return nil
+	}
 	file, size, err := openSignature(path, resolver{})
 	if isNotExist(err) {
 		return nil

@@ -15,38 +15,34 @@ import (
 // maxShardSize is the limit of exact integers in a float, which is how a signature holds the size.
 const maxShardSize int64 = 1 << 53
 
-// buildStatement hashes the model into the statement that is signed.
-func buildStatement(ctx context.Context, root, output string, opts SignOptions) (*statement, string, error) {
-	ignored, err := newIgnoreSet(root, output, opts.IgnorePaths)
-	if err != nil {
-		return nil, "", err
+// draftOnDisk lists and checks the files of a model on disk.
+func draftOnDisk(ctx context.Context, root, output string, opts SignOptions) (d draft, err error) {
+	if d.ignored, err = newIgnoreSet(root, output, opts.IgnorePaths); err != nil {
+		return d, err
 	}
-	t := &tree{root: root, allowSymlinks: opts.AllowSymlinks, skip: ignored.covers}
+	t := &tree{root: root, allowSymlinks: opts.AllowSymlinks, skip: d.ignored.covers}
 	files, emptyFolders, err := listToSign(ctx, t)
 	if err != nil {
-		return nil, "", err
+		return d, err
 	}
 	if opts.EmptyFolder != nil {
 		for _, name := range emptyFolders {
 			opts.EmptyFolder(name)
 		}
 	}
-	if opts.CheckFile != nil {
-		for _, file := range files {
+	for _, file := range files {
+		if opts.CheckFile != nil {
 			if err := opts.CheckFile(file); err != nil {
-				return nil, "", err
+				return d, err
 			}
 		}
-	}
-	resources, err := hashResources(ctx, t, files, opts)
-	if err != nil {
-		return nil, "", err
+		if opts.Store != nil {
+			d.versions = append(d.versions, [2]string{file.Name, opts.Store.Version(file)})
+		}
 	}
 	absolute, err := filepath.Abs(root)
-	if err != nil {
-		return nil, "", err
-	}
-	return newStatement(filepath.Base(absolute), resources, ignored, opts)
+	d.name, d.hash = filepath.Base(absolute), func() ([]resource, error) { return hashResources(ctx, t, files, opts) }
+	return d, err
 }
 
 // newStatement returns the statement for a model's hashed resources, and the model's digest.
@@ -64,7 +60,7 @@ func newStatement(name string, resources []resource, ignored ignoreSet, opts Sig
 	}
 	model := subject{Name: name}
 	model.Digest.SHA256 = strings.TrimPrefix(m.digest, "sha256:")
-	return &statement{Type: statementType, Subject: []subject{model}, PredicateType: predicateType, Predicate: p}, m.digest, nil
+	return &statement{Type: statementType, Subject: []subject{model}, PredicateType: PredicateType, Predicate: p}, m.digest, nil
 }
 
 // appendResources adds a file, or each of its shards, without a digest. spans has the bytes that each resource stands for.

@@ -10,7 +10,8 @@ import (
 
 const (
 	statementType = "https://in-toto.io/Statement/v1"
-	predicateType = "https://model_signing/signature/v1.0"
+	// PredicateType tells a model's signature from other in-toto statements.
+	PredicateType = "https://model_signing/signature/v1.0"
 	methodFiles   = "files"
 	methodShards  = "shards"
 )
@@ -73,7 +74,7 @@ func parseStatement(payload []byte) (*manifest, error) {
 		return nil, fmt.Errorf("holds a statement of the unknown type %.80q", s.Type)
 	case s.PredicateType == legacyPredicateType:
 		return newManifest(s.legacyPredicate())
-	case s.PredicateType != predicateType:
+	case s.PredicateType != PredicateType:
 		return nil, fmt.Errorf("is not a model signature: its predicate type is %.80q", s.PredicateType)
 	}
 	m, err := newManifest(s.Predicate)

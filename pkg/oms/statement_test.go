@@ -2,9 +2,13 @@ package oms
 
 import (
 	"bufio"
+	"bytes"
+	"context"
+	"crypto"
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -151,4 +155,28 @@ func TestAFailingStorageNeverLooksLikeTampering(t *testing.T) {
 			assert.True(t, errors.Is(err, ErrUnreadable) && errors.Is(err, errno) && !errors.Is(err, kind), "%v as %v", errno, kind)
 		}
 	}
+}
+
+func buildStatement(ctx context.Context, root, output string, opts SignOptions) (*statement, string, error) {
+	model, err := draftOnDisk(ctx, root, output, opts)
+	if err != nil {
+		return nil, "", err
+	}
+	resources, err := model.hash()
+	if err != nil {
+		return nil, "", err
+	}
+	return newStatement(model.name, resources, model.ignored, opts)
+}
+
+// signStatement names the public key in the signature, whether or not it is the private key's.
+func signStatement(s *statement, key crypto.Signer, named publicKey) ([]byte, error) {
+	signer, signerErr := KeySigner(key)
+	own, ownErr := newPublicKey(key.Public())
+	payload, err := json.Marshal(s)
+	if err := errors.Join(signerErr, ownErr, err); err != nil {
+		return nil, err
+	}
+	data, err := signer(context.Background(), payloadType, payload)
+	return bytes.Replace(data, []byte(own.hint), []byte(named.hint), 1), err
 }

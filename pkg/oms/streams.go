@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto"
 	"errors"
 	"fmt"
 	"io"
@@ -83,30 +82,25 @@ type Stream struct {
 	// Name is the file's path in the model, with slashes.
 	Name string
 	Size int64
+	// Version is as [HashStore.Version] returns it.
+	Version string
 	// Open is called once.
 	Open func(ctx context.Context) (io.ReadCloser, error)
 }
 
-// SignStreams is [Sign] for a folder whose files are read from elsewhere. name is the model's name in the signature.
-// opts.Signature is the file to write, and is required. A file named [DefaultSignature] is left out. opts.CheckFile is not called.
-func SignStreams(ctx context.Context, name string, files []Stream, key crypto.Signer, opts SignOptions) (digest string, err error) {
-	if opts.Signature == "" {
-		return "", errors.New("say which file to write the signature to")
-	}
-	return sign("", opts.Signature, key, opts, func(opts SignOptions) (*statement, string, error) {
-		ignored, err := newIgnoreSet("", "", append(slices.Clone(opts.IgnorePaths), DefaultSignature))
-		if err != nil {
-			return nil, "", err
+// SignStreams is [SignWith] for a folder whose files are read from elsewhere. name is the model's name in the signature.
+// opts.Signature is the file to write, if any. A file named [DefaultSignature] is left out. opts.CheckFile is not called.
+func SignStreams(ctx context.Context, name string, files []Stream, signer Signer, opts SignOptions) (digest string, err error) {
+	return sign(ctx, "", opts.Signature, signer, opts, func(opts SignOptions) (d draft, err error) {
+		if d.ignored, err = newIgnoreSet("", "", append(slices.Clone(opts.IgnorePaths), DefaultSignature)); err != nil {
+			return d, err
 		}
-		files, err := streamsToSign(name, files, ignored)
-		if err != nil {
-			return nil, "", err
+		files, err := streamsToSign(name, files, d.ignored)
+		for _, file := range files {
+			d.versions = append(d.versions, [2]string{file.Name, file.Version})
 		}
-		resources, err := hashStreams(ctx, name, files, opts)
-		if err != nil {
-			return nil, "", err
-		}
-		return newStatement(name, resources, ignored, opts)
+		d.name, d.hash = name, func() ([]resource, error) { return hashStreams(ctx, name, files, opts) }
+		return d, err
 	})
 }
 

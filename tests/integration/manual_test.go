@@ -59,6 +59,9 @@ func TestEveryManifestInTheManualIsAdmitted(t *testing.T) {
 			if strings.HasPrefix(first, "apiVersion: serving.kserve.io/") {
 				continue // The guide for its users shows what they have.
 			}
+			if strings.HasPrefix(first, "# A GitHub workflow") {
+				continue // `make lint` checks it.
+			}
 			if first == "# In the chart's values" {
 				_, err := chart.Render(chart.Release, text, "1.30.0")
 				assert.NoError(t, err, page)

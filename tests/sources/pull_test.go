@@ -30,6 +30,9 @@ import (
 const asPlugin = "MODELKEEL_TEST_AS_PLUGIN"
 
 func init() { //nolint:gochecknoinits // It must run before the flags are parsed.
+	if filepath.Base(os.Args[0]) == "sigstore-kms-tests" {
+		os.Exit(actAsKMSPlugin())
+	}
 	if os.Getenv(asPlugin) != "" {
 		os.Exit(cli.Run(context.Background(), os.Args[1:], os.Stdout, os.Stderr))
 	}
@@ -101,6 +104,15 @@ func TestPullReplacesNoFileOfTheUsers(t *testing.T) {
 	assert.Regexp(t, `other content: "7/part.bin".*--overwrite`, out)
 	assert.Equal(t, map[string]string{"7/part.bin": "my fine-tune"}, filesIn(t, dir))
 	assert.NoDirExists(t, dir+"/.github")
+
+	for _, name := range []string{".github", ".modelkeel-partial"} {
+		other := t.TempDir()
+		require.NoError(t, os.Symlink(".", other+"/"+name))
+		code, _ = v.run(v.pull("v1", other)...)
+		assert.Equal(t, 2, code)
+		_, err := os.Readlink(other + "/" + name)
+		require.NoError(t, err)
+	}
 
 	t.Log("nor one that appears during the download")
 	require.NoError(t, os.RemoveAll(dir))

@@ -1,13 +1,17 @@
 package model
 
 import (
+	"embed"
 	"encoding/json"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/modelkeel/modelkeel/internal/test/repo"
 )
 
 // Vector is a signature by the Python tool, and how it is to be judged. Its paths are relative to its archive.
@@ -38,15 +42,31 @@ func UpstreamVectors(tb testing.TB) string {
 	return archive
 }
 
-// KeylessVector unpacks those vectors into dir, and returns the newest keyless one.
-func KeylessVector(tb testing.TB, dir string) (newest Vector) {
+const keylessDir = "testdata/keyless"
+
+//go:embed testdata/keyless
+var keylessFiles embed.FS
+
+// KeylessVector copies into dir a model that the plugin has signed at the tests' own Sigstore, which has a log of each kind.
+func KeylessVector(tb testing.TB, dir string) (v Vector) {
 	tb.Helper()
-	for _, v := range Unpack(tb, UpstreamVectors(tb), dir) {
-		if v.Identity != "" {
-			newest = v
-		}
-	}
-	return newest
+	files, err := fs.Sub(keylessFiles, keylessDir)
+	require.NoError(tb, err)
+	require.NoError(tb, os.CopyFS(dir, files))
+	require.NoError(tb, json.Unmarshal([]byte(Read(tb, filepath.Join(dir, "vector.json"))), &v))
+	return v
+}
+
+// RecordKeylessVector replaces what [KeylessVector] gives.
+func RecordKeylessVector(tb testing.TB, model, trustedRoot, identity, issuer string) {
+	tb.Helper()
+	dir, v := repo.Path("internal/test/model/"+keylessDir), Vector{Model: "keyless", Signature: "keyless/model.sig", TrustedRoot: "trusted_root.json", Identity: identity, Issuer: issuer}
+	description, err := json.Marshal(v)
+	require.NoError(tb, err)
+	require.NoError(tb, os.RemoveAll(dir))
+	require.NoError(tb, os.CopyFS(filepath.Join(dir, v.Model), os.DirFS(model)))
+	require.NoError(tb, os.WriteFile(filepath.Join(dir, v.TrustedRoot), []byte(Read(tb, trustedRoot)), 0o644))
+	require.NoError(tb, os.WriteFile(filepath.Join(dir, "vector.json"), description, 0o644))
 }
 
 // Read returns a file's content.

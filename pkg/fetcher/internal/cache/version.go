@@ -64,8 +64,11 @@ func Lock(ctx context.Context, root *os.Root, version agentapi.Version, waiting 
 	return &Locked{Version: version, Root: root, lock: lock}, inUse.Close()
 }
 
-// Close counts as a use of the version.
-func (v *Locked) Close() error { return errors.Join(markUsed(v.lock), v.lock.Close()) }
+// MarkUsed keeps the version from being dropped for a while. The pods that wait for it see that as progress.
+func (v *Locked) MarkUsed() error { return markUsed(v.lock) }
+
+// Close lets the next pod write to the version.
+func (v *Locked) Close() error { return v.lock.Close() }
 
 // IsInUse reports whether a pod holds the version.
 func (v *Locked) IsInUse() bool { return isShared(v.Root, v.Version, agentapi.InUseLock) }

@@ -101,7 +101,7 @@ func TestARefusalNamesTheSettingThatHelps(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			s, err := openAt(t, c.scheme+"://models/llm", map[string]http.Handler{c.host: c.answer}, append(keys, c.variable)...)
 			require.NoError(t, err)
-			_, err = Signature(t.Context(), s, "model.sig")
+			_, err = signatureFile(t.Context(), s, "model.sig")
 			require.Error(t, err)
 			assert.Regexp(t, want, err.Error())
 			assert.NotContains(t, err.Error(), source.Password)
@@ -115,7 +115,7 @@ func TestVirtualAddressingPutsTheBucketInTheHost(t *testing.T) {
 		fmt.Fprint(w, "signed")
 	})}, "AWS_ENDPOINT_URL=https://store.test", "AWS_S3_ADDRESSING_STYLE=virtual")
 	require.NoError(t, err)
-	signature, err := Signature(t.Context(), s, "model.sig")
+	signature, err := signatureFile(t.Context(), s, "model.sig")
 	require.NoError(t, err)
 	assert.Equal(t, "signed", string(signature))
 }

@@ -132,8 +132,8 @@ type redactedError struct{ error }
 func (e redactedError) Error() string { return anyURL.ReplaceAllString(e.error.Error(), "$1://$2") }
 func (e redactedError) Unwrap() error { return e.error }
 
-// sourceError says what a failed request was for. Every error of a Source leaves this package through it.
-func sourceError(err error, doing string) error {
+// SourceError says what a failed request was for. Every error of a Source leaves this package through it.
+func SourceError(err error, doing string) error {
 	if err == nil {
 		return nil
 	}

@@ -82,7 +82,7 @@ func (r *rig) fetch() error { return r.fetchWith(r.Context(), func(*Job) {}) }
 func (r *rig) fetchWith(ctx context.Context, change func(*Job)) error {
 	r.Helper()
 	s := r.source()
-	signature, err := Signature(ctx, s, oms.DefaultSignature)
+	signature, err := signatureFile(ctx, s, oms.DefaultSignature)
 	if err != nil {
 		return err
 	}

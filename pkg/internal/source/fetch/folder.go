@@ -76,7 +76,7 @@ func (r *run) clearOthers() error {
 		onTheWay := below < len(r.files) && strings.HasPrefix(r.files[below].Name, name+"/") ||
 			empty < len(emptyFolders) && strings.HasPrefix(emptyFolders[empty], name+"/")
 		switch {
-		case wanted && entry.Type().IsRegular(), onTheWay && entry.IsDir():
+		case wanted && entry.Type().IsRegular(), onTheWay && entry.IsDir(), r.KeepEmptyFolders && entry.IsDir() && !wanted:
 			return nil
 		case r.Replace == ReplaceAll:
 			err = r.Root.RemoveAll(full)
@@ -111,6 +111,25 @@ func (g *goodFiles) add(file *wantedFile, info fs.FileInfo) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.stamps[file.Name] = stampOf(file.SignedFile, info)
+}
+
+// refuseNamesInOneCase is for a file system that ignores case, as a Mac's does. One of the two files would replace the other.
+func (r *run) refuseNamesInOneCase() error {
+	seen := map[string]string{}
+	for _, file := range r.files {
+		lower := strings.ToLower(file.Name)
+		if other, clashes := seen[lower]; clashes {
+			if err := MakeFolder(r.Root, r.Staging); err != nil {
+				return err
+			}
+			if _, err := r.Root.Lstat(path.Join(path.Dir(r.Staging), strings.ToUpper(path.Base(r.Staging)))); err != nil {
+				return nil //nolint:nilerr // This file system tells them apart.
+			}
+			return fmt.Errorf("the model has both %.200q and %.200q, and this file system ignores case; use another, or exclude one", other, file.Name)
+		}
+		seen[lower] = file.Name
+	}
+	return nil
 }
 
 // refuseOtherSizes finds most files that may not be replaced before their download.

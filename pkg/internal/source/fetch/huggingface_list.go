@@ -11,6 +11,7 @@ import (
 	"maps"
 	"net/http"
 	"net/url"
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -140,7 +141,9 @@ func listingOf(entries []hfEntry, version *hfVersion) (*hfListing, error) {
 // The tree comes first because the description leaves out files of a very large repository.
 func (h *huggingFace) readEntries(ctx context.Context, revision string) ([]hfEntry, error) {
 	entries, err := h.readTree(ctx, revision)
-	if err == nil || errors.As(err, new(transientError)) || !mayAnswerElsewhere(err) {
+	if err == nil && hasEmptyFolder(entries) {
+		err = errors.New("the mirror lists folders without their files, so it may drop the query of a request; have it pass that on")
+	} else if err == nil || errors.As(err, new(transientError)) || !mayAnswerElsewhere(err) {
 		return entries, err
 	}
 	var described struct{ Siblings []hfEntry }
@@ -156,6 +159,15 @@ func (h *huggingFace) readEntries(ctx context.Context, revision string) ([]hfEnt
 		return nil, h.notFoundError()
 	}
 	return nil, describeErr
+}
+
+// hasEmptyFolder is true only of a list that is incomplete, since Git has no empty folders.
+func hasEmptyFolder(entries []hfEntry) bool {
+	filled := map[string]bool{}
+	for _, entry := range entries {
+		filled[path.Dir(entry.name())] = true
+	}
+	return slices.ContainsFunc(entries, func(e hfEntry) bool { return e.Type == "directory" && !filled[e.name()] })
 }
 
 var errTooManyHFFiles = fmt.Errorf("the repository has more files than the limit of %d", maxListed)

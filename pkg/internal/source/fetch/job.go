@@ -27,6 +27,8 @@ type Job struct {
 	Folder, Staging string
 	// Replace says what the job may do to the files that are in Folder already.
 	Replace Replace
+	// KeepEmptyFolders spares the folders that are not the model's, but not their files. A pod on the same files may need them.
+	KeepEmptyFolders bool
 	// Known has the stamps of an earlier job. A file that still has its stamp is not hashed again.
 	Known map[string]Stamp
 
@@ -140,6 +142,9 @@ func (r *run) run(ctx context.Context) error {
 		} else {
 			hashed = append(hashed, file)
 		}
+	}
+	if err := r.refuseNamesInOneCase(); err != nil {
+		return err
 	}
 	if err := cmp.Or(r.refuseOtherSizes(unhashed), r.findGood(ctx, hashed)); err != nil {
 		return err

@@ -39,6 +39,7 @@ type artifact struct {
 	mu             sync.Mutex
 	client         *http.Client
 	layers         map[string]v1.Descriptor
+	manifest       []byte
 	manifestDigest string
 	login          login
 }
@@ -75,7 +76,7 @@ func (a *artifact) resolve(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	a.manifestDigest = digestOf(manifest)
+	a.manifest, a.manifestDigest = manifest, DigestOf(manifest)
 	a.layers, err = layersByName(manifest, a.reference.Context().Name())
 	return err
 }
@@ -150,13 +151,14 @@ func (a *artifact) readManifest(ctx context.Context, identifier string) ([]byte,
 	if len(manifest) > maxManifestBytes {
 		return nil, fmt.Errorf("the manifest is larger than the limit of %d MiB", maxManifestBytes>>20)
 	}
-	if isDigest := strings.Contains(identifier, ":"); isDigest && identifier != digestOf(manifest) {
+	if isDigest := strings.Contains(identifier, ":"); isDigest && identifier != DigestOf(manifest) {
 		return nil, errors.New("the registry sent a manifest that does not have the URI's digest")
 	}
 	return manifest, nil
 }
 
-func digestOf(manifest []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)) }
+// DigestOf returns the name under which a registry keeps a manifest.
+func DigestOf(manifest []byte) string { return fmt.Sprintf("sha256:%x", sha256.Sum256(manifest)) }
 
 func (a *artifact) List(ctx context.Context) (files []File, err error) {
 	if _, err := withTimeout(stallTimeout, func(ctx context.Context) (struct{}, error) { return struct{}{}, a.resolve(ctx) })(ctx); err != nil {

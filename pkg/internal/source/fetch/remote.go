@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -12,19 +13,23 @@ import (
 // Stat returns a file of a source.
 func Stat(ctx context.Context, source Source, name string) (File, error) {
 	size, err := retry(ctx, withTimeout(source.timeouts().metadata, func(ctx context.Context) (int64, error) { return source.Size(ctx, name) }))
-	return File{Name: name, Size: size}, sourceError(err, fmt.Sprintf("looking for %.200q", name))
+	return File{Name: name, Size: size}, SourceError(err, fmt.Sprintf("looking for %.200q", name))
 }
 
 // List returns every file of a source.
 func List(ctx context.Context, source Source) ([]File, error) {
 	files, err := retry(ctx, source.List)
-	return files, sourceError(err, "listing the files")
+	return files, SourceError(err, "listing the files")
 }
 
 // Streams returns files of a source as [oms.SignStreams] takes them. None of their bytes is stored.
-func Streams(source Source, files []File) (streams []oms.Stream) {
+func Streams(source Source, address string, files []File) (streams []oms.Stream) {
 	for _, file := range files {
-		streams = append(streams, oms.Stream{Name: file.Name, Size: file.Size, Open: func(ctx context.Context) (io.ReadCloser, error) {
+		var version string
+		if file.Tag != "" {
+			version = fmt.Sprintln(address, file.Size, file.Tag)
+		}
+		streams = append(streams, oms.Stream{Name: file.Name, Size: file.Size, Version: version, Open: func(ctx context.Context) (io.ReadCloser, error) {
 			return &stream{ctx: ctx, source: source, file: file, end: file.Size}, nil
 		}})
 	}
@@ -34,8 +39,37 @@ func Streams(source Source, files []File) (streams []oms.Stream) {
 // ErrNoSignature is matched by the error for a source that lacks its signature.
 var ErrNoSignature = errors.New("the source has no signature")
 
-// Signature downloads a source's signature.
-func Signature(ctx context.Context, source Source, name string) ([]byte, error) {
+// Signature returns a signature that accept takes: the source's file of that name, or else one that is attached to it in a registry.
+func Signature(ctx context.Context, source Source, name string, accept func(signature []byte) error) ([]byte, error) {
+	signature, err := signatureFile(ctx, source, name)
+	isAbsent := errors.Is(err, ErrNoSignature)
+	if err != nil && !isAbsent {
+		return nil, err
+	}
+	if !isAbsent {
+		err = accept(signature)
+	}
+	a, inRegistry := source.(*artifact)
+	if err == nil || !inRegistry {
+		return signature, err
+	}
+	signature, refusals, lookupErr := a.attachedSignature(ctx, accept)
+	switch {
+	case signature != nil:
+		return signature, nil
+	case !isAbsent:
+		return nil, err
+	case lookupErr != nil:
+		return nil, lookupErr
+	case len(refusals) == 0:
+		return nil, fmt.Errorf("%w, and none is attached to it", err)
+	}
+	// A signature of the right signer says more than one of another.
+	telling := max(0, slices.IndexFunc(refusals, func(err error) bool { return !errors.Is(err, oms.ErrSignatureInvalid) }))
+	return nil, fmt.Errorf("no attached signature is accepted (%d tried): %w", len(refusals), refusals[telling])
+}
+
+func signatureFile(ctx context.Context, source Source, name string) ([]byte, error) {
 	file, err := Stat(ctx, source, name)
 	switch {
 	case errors.Is(err, ErrNoSuchFile):

@@ -84,6 +84,11 @@ func withoutFilledFolders(all []File, isChosen func(File) bool) (chosen []File, 
 			filled[folder[1:]] = true
 		}
 	}
+	for _, file := range chosen {
+		if filled[file.Name] && file.Size > 0 && slices.ContainsFunc(chosen, func(f File) bool { return strings.HasPrefix(f.Name, file.Name+"/") }) {
+			return nil, fmt.Errorf("the source has both a file and a folder %.200q; remove one of them", file.Name)
+		}
+	}
 	// Some tools mark a folder with an empty object of its name, without the slash.
 	return slices.DeleteFunc(chosen, func(f File) bool { return filled[strings.TrimSuffix(f.Name, "/")] && (f.IsFolder() || f.Size == 0) }), nil
 }

@@ -57,7 +57,7 @@ func (s *stream) Read(p []byte) (int, error) {
 		err = s.expectEnd()
 	}
 	if err != nil {
-		return n, sourceError(err, fmt.Sprintf("downloading %.200q", s.file.Name))
+		return n, SourceError(err, fmt.Sprintf("downloading %.200q", s.file.Name))
 	}
 	return n, nil
 }

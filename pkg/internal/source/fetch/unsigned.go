@@ -81,8 +81,8 @@ func (r *run) accept() error {
 		return r.files[i].Digest
 	}))
 	if err != nil {
-		// The fault may be in a partial file, which would otherwise be resumed for ever.
-		return errors.Join(err, r.Root.RemoveAll(r.Staging))
+		// The fault may be in a partial file, which would otherwise be resumed for ever. The folder stays, as the sign of an unfinished download.
+		return errors.Join(err, r.Root.RemoveAll(r.Staging), MakeFolder(r.Root, r.Staging))
 	}
 	return nil
 }

@@ -3,14 +3,18 @@ package fetch
 import (
 	"context"
 	"io"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/modelkeel/modelkeel/pkg/internal/source/uri"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
 
@@ -116,4 +120,45 @@ func TestAnUnsignedFileMustHaveTheHashThatItsSourceLists(t *testing.T) {
 		require.NoError(t, err)
 		assert.DirExists(t, dir+"/model/ensemble/1")
 	}
+}
+
+func TestAFileAndAFolderOfOneNameAreRefused(t *testing.T) {
+	source := &listed{files: []File{{Name: "a", Size: 1}, {Name: "a/b", Size: 1}}}
+	_, err := Select(t.Context(), source, Selection{})
+	assert.ErrorContains(t, err, `both a file and a folder "a"`)
+}
+
+func TestAWebServerCannotPassOffAnythingElseAsAnUnsignedFile(t *testing.T) {
+	var requests atomic.Int32
+	for want, handler := range map[string]http.HandlerFunc{
+		"was replaced": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("ETag", strconv.Itoa(int(requests.Add(1))))
+		},
+		"compressed": func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Encoding", "gzip") },
+		"a web page": func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Content-Type", "text/html; charset=utf-8")
+		},
+	} {
+		web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			handler(w, r)
+			_, _ = w.Write([]byte("content"))
+		}))
+		defer web.Close()
+		source, err := newWebFolder(uri.URI{Location: web.URL + "/"}, Options{Insecure: true})
+		require.NoError(t, err)
+		_, err = Select(t.Context(), source, Selection{Include: []string{"weights.bin"}})
+		if err == nil {
+			_, err = source.Read(t.Context(), "weights.bin", 0, 7)
+		}
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAnEmptyFolderStaysWhileAPodMayNeedIt(t *testing.T) {
+	r := newRig(t)
+	require.NoError(t, os.MkdirAll(r.path("ensemble/1"), 0o755))
+	require.NoError(t, os.WriteFile(r.path("ensemble/extra"), nil, 0o644))
+	require.NoError(t, r.fetchWith(t.Context(), func(j *Job) { j.KeepEmptyFolders = true }))
+	assert.DirExists(t, r.path("ensemble/1"))
+	assert.NoFileExists(t, r.path("ensemble/extra"))
 }

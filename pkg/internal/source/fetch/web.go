@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"path"
 	"strings"
 	"sync"
 
@@ -34,16 +35,19 @@ func (webFolder) Version() string { return "" }
 func (webFolder) List(context.Context) ([]File, error) { return nil, errCannotList }
 
 func (w webFolder) Size(ctx context.Context, name string) (int64, error) {
-	file, err := w.describe(ctx, name)
+	file, _, err := w.describe(ctx, name)
 	return file.Size, err
 }
 
 // listNamed stands in for List.
 func (w webFolder) listNamed(ctx context.Context, names []string) (files []File, _ error) {
 	for _, name := range names {
-		file, err := retry(ctx, withTimeout(stallTimeout, func(ctx context.Context) (File, error) { return w.describe(ctx, name) }))
+		file, err := retry(ctx, withTimeout(stallTimeout, func(ctx context.Context) (File, error) {
+			file, header, err := w.describe(ctx, name)
+			return file, cmp.Or(err, checkIsTheFile(name, header))
+		}))
 		if err != nil {
-			return nil, sourceError(err, fmt.Sprintf("looking for %.200q", name))
+			return nil, SourceError(err, fmt.Sprintf("looking for %.200q", name))
 		}
 		w.tags.Store(name, file.Tag)
 		files = append(files, file)
@@ -52,14 +56,25 @@ func (w webFolder) listNamed(ctx context.Context, names []string) (files []File,
 }
 
 // describe asks for the first byte, and does not use HEAD: a redirect may lead to an address that is signed only for GET.
-func (w webFolder) describe(ctx context.Context, name string) (File, error) {
+func (w webFolder) describe(ctx context.Context, name string) (File, http.Header, error) {
 	response, err := send(ctx, w.client, http.MethodGet, w.url+escapePath(name), byteRange(0, 1))
 	if err != nil {
-		return File{}, err
+		return File{}, nil, err
 	}
 	defer response.Body.Close()
 	size, err := sizeOnWeb(response)
-	return File{Name: name, Size: size, Tag: tagOnWeb(response)}, err
+	return File{Name: name, Size: size, Tag: tagOnWeb(response)}, response.Header, err
+}
+
+// checkIsTheFile refuses what a server may send in a file's place. No hash would show that here.
+func checkIsTheFile(name string, header http.Header) error {
+	switch encoding := header.Get("Content-Encoding"); {
+	case strings.HasPrefix(header.Get("Content-Type"), "text/html") && !strings.Contains(path.Ext(name), "htm"):
+		return errors.New("the answer is a web page, such as a login or an error page, and not that file; no credentials are sent to a web server")
+	case encoding != "" && encoding != "identity" && !strings.HasSuffix(name, "gz"):
+		return errors.New("the server sends it compressed, although it was asked not to; store the file without a Content-Encoding")
+	}
+	return nil
 }
 
 func tagOnWeb(response *http.Response) string {
@@ -92,7 +107,7 @@ func (w webFolder) Read(ctx context.Context, name string, start, end int64) (Rep
 	if err != nil {
 		return Reply{}, err
 	}
-	if tag, listed := w.tags.Load(name); listed && response.StatusCode < http.StatusMultipleChoices && tag != tagOnWeb(response) && start > 0 {
+	if tag, listed := w.tags.Load(name); listed && response.StatusCode < http.StatusMultipleChoices && tag != tagOnWeb(response) {
 		_ = response.Body.Close() // It is not read.
 		return Reply{}, errors.New("the file was replaced during the download; try again")
 	}
