@@ -34,7 +34,8 @@ type historyRow struct {
 type listedModel struct {
 	Path string `json:"path"`
 	// Digest is set if the spec pinned one.
-	Digest string `json:"digest,omitempty"`
+	Digest   string `json:"digest,omitempty"`
+	Unsigned bool   `json:"unsigned,omitempty"`
 }
 
 type historyTable []historyRow
@@ -62,6 +63,9 @@ func (row historyRow) modelsCell() string {
 		text := model.Path
 		if digest := cmp.Or(served[model.Path].Digest, model.Digest); digest != "" {
 			text += fmt.Sprintf("@%.19s", digest) // "sha256:" and 12 digits.
+		}
+		if model.Unsigned {
+			text += "(unsigned)"
 		}
 		models = append(models, text)
 	}
@@ -114,7 +118,7 @@ func listedModels(r *v1alpha1.ModelServerRevision) (models []listedModel) {
 	phases, _ := revision.DecodePhases(r) // A damaged revision lists none.
 	if workloads := revision.WorkloadsIn(phases); len(workloads) > 0 {
 		for _, model := range podstate.AgentConfig(&workloads[0].Template.Spec).Models {
-			models = append(models, listedModel{Path: model.Path, Digest: model.Digest})
+			models = append(models, listedModel{Path: model.Path, Digest: model.Digest, Unsigned: model.Unsigned})
 		}
 	}
 	return models

@@ -85,8 +85,7 @@ func (a *attempt) fetchFiles(ctx context.Context, files fetch.Job) error {
 	names := hashNames(files.Names())
 	inUse := version.IsInUse()
 	if record.Names != "" && record.Names != names && inUse {
-		return errors.New("the cache has a model of the same digest under other file names, and a pod uses it; " +
-			"keep the names, use another cache volume, or stop that model's pods first")
+		return otherNamesError(files)
 	}
 	record.Names = names
 	if len(record.Stamps) == 0 || record.HashedAt.Before(a.recheckTime()) || record.HashedAt.After(time.Now().Add(maxClockSkew)) {
@@ -134,6 +133,15 @@ func (a *attempt) fetchFiles(ctx context.Context, files fetch.Job) error {
 	}
 	_ = version.WriteRecord(record) // It only saves the next pod work, and a full disk must not keep this one from starting.
 	return err
+}
+
+func otherNamesError(files fetch.Job) error {
+	if files.Model == nil {
+		return errors.New("the chosen files are not those of the cached model with that digest, which a pod uses; " +
+			"other files have another digest, so set the one that `kubectl modelkeel pull --unsigned` prints, or restore the URI, include and exclude")
+	}
+	return errors.New("the cache has a model of the same digest under other file names, and a pod uses it; " +
+		"keep the names, use another cache volume, or stop that model's pods first")
 }
 
 // maxClockSkew is how far in the future a record may be dated. A later one could never be asked to be hashed again.

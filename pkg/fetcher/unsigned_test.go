@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/fetcher/internal/cache"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/oms"
 )
@@ -108,6 +109,15 @@ func TestAnUnsignedModelInACacheIsSharedAndRepaired(t *testing.T) {
 	assert.Zero(t, costOf(func() {}), "a warm cache")
 	assert.EqualValues(t, 2, costOf(func() { model.Flip(t, weights) }), "the size and the content of the bad file")
 	assert.EqualValues(t, 2, costOf(func() { r.write(list, strings.Replace(model.Read(t, list), "config.json", "conftest.py", 1)) }), "the source's names")
+
+	t.Log("a change of the patterns needs another digest")
+	kept := r.Fetch
+	release, err := cache.Hold(r.Volume, r.Version)
+	require.NoError(t, err)
+	r.Model.PinFile, r.Include = t.TempDir()+"/name", []string{model.Weights}
+	assert.Contains(t, r.attempt(), "other files have another digest")
+	release()
+	r.Fetch = kept
 
 	t.Log("another server, whose source has other content, leaves the cached model whole")
 	r.model.Flip(model.Weights)

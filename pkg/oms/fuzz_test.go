@@ -24,7 +24,7 @@ func seedStatements(f *testing.F) (statements []*statement) {
 	dir := f.TempDir()
 	require.NoError(f, os.WriteFile(filepath.Join(dir, "a:1"), []byte("12345"), 0o600))
 	for _, opts := range []SignOptions{whole, sharded, {Hash: BLAKE2b, ShardSize: 9}, {Hash: BLAKE3}} {
-		s, _, err := buildStatement(f.Context(), dir, "", opts)
+		s, err := buildStatement(f.Context(), dir, "", opts)
 		require.NoError(f, err)
 		statements = append(statements, s)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -33,21 +34,20 @@ func TestAPinnedModelIsCheckedLikeASignedOneAndIsNeverCalledSigned(t *testing.T)
 		"is malformed":                   func(_, stored string) { write(stored, "[{") },
 		"is missing":                     func(_, stored string) { require.NoError(t, os.Remove(stored)) },
 	} {
-		base, err := os.MkdirTemp("", "") // The test's own folder has "signed" in its name.
-		require.NoError(t, err)
-		t.Cleanup(func() { _ = os.RemoveAll(base) })
+		base := t.TempDir()
 		dir, opts := filepath.Join(base, "model"), Options{Signature: filepath.Join(base, "list")}
 		require.NoError(t, os.Mkdir(dir, 0o755))
 		write(dir+"/a", "1")
 		write(dir+"/b", "2")
 		store(opts.Signature, list)
-		opts.Digest, err = Verify(t.Context(), dir, Pinned(list.Names()), opts)
+		digest, err := Verify(t.Context(), dir, Pinned(list.Names()), opts)
 		require.NoError(t, err)
+		opts.Digest = digest
 
 		change(dir, opts.Signature)
 		_, err = Verify(t.Context(), dir, Pinned(list.Names()), opts)
 		require.ErrorIs(t, err, ErrTampered)
 		require.ErrorContains(t, err, want)
-		assert.NotContains(t, err.Error(), "sign")
+		assert.NotContains(t, strings.ReplaceAll(err.Error(), base, ""), "sign")
 	}
 }

@@ -45,7 +45,7 @@ func TestAStreamIsSignedOnlyAtItsAnnouncedSize(t *testing.T) {
 	for size, want := range map[int64]error{3: oms.ErrUnreadable, 4: nil, 5: oms.ErrUnreadable} {
 		open := func(context.Context) (io.ReadCloser, error) { return io.NopCloser(strings.NewReader("four")), nil }
 		files, opts := []oms.Stream{{Name: "weights", Size: size, Open: open}}, oms.SignOptions{Signature: filepath.Join(t.TempDir(), "model.sig")}
-		_, err := oms.SignStreams(t.Context(), "llm", files, model.NewKey(t).Private, opts)
+		_, err := oms.SignStreams(t.Context(), "llm", files, must(oms.KeySigner(model.NewKey(t).Private)), opts)
 		assert.ErrorIs(t, err, want, size)
 	}
 }

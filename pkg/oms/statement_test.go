@@ -33,7 +33,7 @@ func verifyEdited(t *testing.T, path string, opts SignOptions, edit func(*statem
 	public, err := newPublicKey(private.Public())
 	require.NoError(t, err)
 	signature := filepath.Join(t.TempDir(), "edited.sig")
-	s, _, err := buildStatement(t.Context(), path, signature, opts)
+	s, err := buildStatement(t.Context(), path, signature, opts)
 	require.NoError(t, err)
 	edit(s)
 	data, err := signStatement(s, private, public)
@@ -157,16 +157,17 @@ func TestAFailingStorageNeverLooksLikeTampering(t *testing.T) {
 	}
 }
 
-func buildStatement(ctx context.Context, root, output string, opts SignOptions) (*statement, string, error) {
+func buildStatement(ctx context.Context, root, output string, opts SignOptions) (*statement, error) {
 	model, err := draftOnDisk(ctx, root, output, opts)
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
 	resources, err := model.hash()
 	if err != nil {
-		return nil, "", err
+		return nil, err
 	}
-	return newStatement(model.name, resources, model.ignored, opts)
+	s, _, err := newStatement(model.name, resources, model.ignored, opts)
+	return s, err
 }
 
 // signStatement names the public key in the signature, whether or not it is the private key's.

@@ -57,6 +57,8 @@ func TestAnUnsignedModelIsPinnedRepairedAndNeverCalledSigned(t *testing.T) {
 		listed, _ := plugin(s, "models", "llm")
 		assert.Regexp(c, m.Digest+` +none`, listed)
 	})
+	history, _ := plugin(s, "history", "llm")
+	assert.Contains(t, history, "(unsigned)")
 	assert.NotRegexp(t, `\bsigned\b|[sS]ignature`, string(status)+s.Kubectl("get", "events", "--output=jsonpath={..message}"))
 }
 

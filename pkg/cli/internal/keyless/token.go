@@ -43,12 +43,12 @@ func askGitHub(ctx context.Context, address string) (string, error) {
 	endpoint.RawQuery = query.Encode()
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.String(), nil)
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, endpoint.String(), nil) //nolint:gosec // The job's runner gives the address.
 	if err != nil {
 		return "", err
 	}
 	request.Header.Set("Authorization", "Bearer "+os.Getenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN"))
-	response, err := http.DefaultClient.Do(request)
+	response, err := http.DefaultClient.Do(request) //nolint:gosec // As above.
 	if err != nil {
 		return "", fmt.Errorf("asking GitHub for the job's identity: %w", err)
 	}

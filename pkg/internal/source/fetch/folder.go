@@ -146,12 +146,12 @@ func (r *run) refuseOtherSizes(files []*wantedFile) error {
 func (r *run) findGood(ctx context.Context, files []*wantedFile) error {
 	return forEach(ctx, files, runtime.GOMAXPROCS(0), func(ctx context.Context, file *wantedFile) error {
 		info, err := r.Root.Lstat(r.pathOf(file))
-		switch {
-		case err != nil:
-			return nil //nolint:nilerr // The file is missing, or its rename will tell why it cannot be there.
+		switch isMissing := err != nil; {
+		case isMissing: // Or its rename will tell why it cannot be there.
 		case r.isGood(ctx, file, info):
 			r.good.add(file, info)
 		case ctx.Err() != nil:
+			return ctx.Err()
 		case r.Replace == ReplaceNothing:
 			return fmt.Errorf("%w: %q", ErrOtherContent, file.Name)
 		case r.inPlace():

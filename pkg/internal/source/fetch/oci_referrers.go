@@ -149,7 +149,7 @@ func (a *artifact) readAttached(ctx context.Context, referrer v1.Descriptor) ([]
 	}
 	manifest, err := v1.ParseManifest(bytes.NewReader(text))
 	if err != nil || len(manifest.Layers) != 1 || manifest.Layers[0].MediaType != oms.MediaType || manifest.Layers[0].Size > oms.MaxSignatureBytes {
-		return nil, nil //nolint:nilerr // It is something else.
+		return nil, nil // It is something else.
 	}
 	response, err := send(ctx, a.client, http.MethodGet, a.url("blobs", manifest.Layers[0].Digest.String()), "")
 	if err != nil {

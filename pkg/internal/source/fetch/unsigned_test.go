@@ -55,7 +55,7 @@ func (l *listed) fetchInto(t *testing.T, dir string) (resumed int64, _ error) {
 
 func TestSelect(t *testing.T) {
 	source := &listed{}
-	for _, name := range strings.Fields("a.bin b.json onnx/ onnx/a.bin sub/onnx/c sub/b.json ensemble ensemble/1/ model.sig .gitattributes") {
+	for name := range strings.FieldsSeq("a.bin b.json onnx/ onnx/a.bin sub/onnx/c sub/b.json ensemble ensemble/1/ model.sig .gitattributes") {
 		source.files = append(source.files, File{Name: name})
 	}
 	for _, c := range []struct{ include, exclude, want string }{
