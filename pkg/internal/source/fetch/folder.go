@@ -145,9 +145,8 @@ func (r *run) refuseOtherSizes(files []*wantedFile) error {
 // findGood compares the folder with files whose digests are known.
 func (r *run) findGood(ctx context.Context, files []*wantedFile) error {
 	return forEach(ctx, files, runtime.GOMAXPROCS(0), func(ctx context.Context, file *wantedFile) error {
-		info, err := r.Root.Lstat(r.pathOf(file))
-		switch isMissing := err != nil; {
-		case isMissing: // Or its rename will tell why it cannot be there.
+		switch info, _ := r.Root.Lstat(r.pathOf(file)); {
+		case info == nil: // The file is missing, or its rename will tell why it cannot be there.
 		case r.isGood(ctx, file, info):
 			r.good.add(file, info)
 		case ctx.Err() != nil:
