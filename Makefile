@@ -14,7 +14,7 @@ BUILD   := go build -ldflags '$(LDFLAGS)'
 # `make lint` vets the tests. Doing it here too would analyse every dependency again.
 TEST    := go test -vet=off
 IMAGE   := go run ./hack/image
-PROGRAMS := controller,agent,fetcher,kubectl-modelkeel
+PROGRAMS := controller,agent,fetcher,router,kubectl-modelkeel
 # The tools that tests on real pods start as sources of models, and for their keys. The cluster has no network to install them from.
 STORES := seaweedfs fake-gcs azurite registry oras vault
 
@@ -29,7 +29,7 @@ RELEASE := dist/release
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
 
-build: ## Write bin/controller, bin/agent, bin/fetcher and bin/kubectl-modelkeel
+build: ## Write bin/controller, bin/agent, bin/fetcher, bin/router and bin/kubectl-modelkeel
 	$(BUILD) -o bin/ ./cmd/...
 	cp cmd/kubectl-modelkeel/kubectl_complete-modelkeel bin/
 
@@ -102,7 +102,7 @@ test-install: test-images ## Install the chart with each of ci/*-values.yaml, an
 	hack/ct install
 
 # The kubelet writes its Events one by one. With more tests at once on two slow cores, it falls minutes behind.
-test-e2e: test-images pretrained dist/gateway-api ## Run the tests on real pods
+test-e2e: test-images pretrained dist/gateway-api dist/inference-extension ## Run the tests on real pods
 	hack/released images >/dev/null
 	for tool in $(STORES); do hack/tools $$tool >/dev/null || exit; done
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/e2e.test ./tests/e2e
@@ -136,9 +136,14 @@ dist/gateway-api: hack/gateway-api.mod
 	module=$$(go list -modfile=$< -m -f '{{.Dir}}' sigs.k8s.io/gateway-api) && cp "$${module:?}"/config/crd/standard/*.yaml $@.partial
 	mv $@.partial $@
 
+dist/inference-extension: hack/inference-extension.mod
+	go mod download -modfile=$< sigs.k8s.io/gateway-api-inference-extension
+	module=$$(go list -modfile=$< -m -f '{{.Dir}}' sigs.k8s.io/gateway-api-inference-extension) && \
+		mkdir -p $@ && install -m 644 "$${module:?}"/config/crd/bases/inference.networking.k8s.io_inferencepools.yaml $@ && touch $@
+
 test-images: image
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./tests/standin ./tests/pause
-	$(IMAGE) -name localhost/modelkeel:next -programs controller,agent,fetcher -tar dist/modelkeel-next.tar $(LINUX)
+	$(IMAGE) -name localhost/modelkeel:next -programs controller,agent,fetcher,router -tar dist/modelkeel-next.tar $(LINUX)
 	$(IMAGE) -name localhost/standin:test -programs standin -tar dist/standin.tar $(LINUX)
 	$(IMAGE) -name localhost/standin:pause -programs pause -tar dist/pause.tar $(LINUX)
 

@@ -4,4 +4,4 @@ log: {level: debug, format: text}
 resources: {requests: null, limits: null}
 autoscaler:
   enabled: false
-addons: {pdb: null, networkpolicy: null, httproute: null, podmonitor: null}
+addons: {pdb: null, networkpolicy: null, httproute: null, inferencepool: null, podmonitor: null}

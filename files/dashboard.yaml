@@ -134,3 +134,23 @@ panels:
     queries:
       - expr: process_resident_memory_bytes{job="modelkeel-controller"}
         legend: "{{pod}}"
+
+# A row of its own, which only a release with routers has.
+routerPanels:
+  - title: Requests
+    description: For each second, by how they ended.
+    queries:
+      - expr: sum by (router, model, status) (rate(modelkeel_router_requests_total{job="modelkeel-router"}[$__rate_interval]))
+        legend: "{{router}} {{model}} {{status}}"
+      - expr: sum by (router, code) (rate(modelkeel_router_refused_total{job="modelkeel-router"}[$__rate_interval]))
+        legend: "{{router}} refused: {{code}}"
+  - title: Tokens
+    description: For each second, as the replies report them.
+    queries:
+      - expr: sum by (caller, model, type) (rate(modelkeel_router_tokens_total{job="modelkeel-router"}[$__rate_interval]))
+        legend: "{{caller}} {{model}} {{type}}"
+  - title: Ignored names
+    description: Names that a server claims and does not get. The router's log has them.
+    queries:
+      - expr: max by (namespace, server, reason) (modelkeel_router_ignored_names{job="modelkeel-router"})
+        legend: "{{namespace}}/{{server}} {{reason}}"

@@ -147,9 +147,13 @@ autoscaler:
   # `{apiGroup: leaderworkerset.x-k8s.io, kind: LeaderWorkerSet, resource: leaderworkersets}`. The controller is granted the rights for each.
   extraTargets: []
 
+# -- [Routers](router.md) by name. Each gives the models of some namespaces one OpenAI address:
+# `main: {namespaces: {search: [llama-3, "org/*"]}, keysSecret: router-keys}`. Their pods are placed and labelled like the controller's.
+routers: {}
+
 # -- Objects that a ModelServer can ask for by name. The controller is granted the rights for each.
 # Set one to null to withdraw it.
-# @default -- `pdb`, `networkpolicy`, `httproute` and `podmonitor`
+# @default -- `pdb`, `networkpolicy`, `httproute`, `inferencepool` and `podmonitor`
 addons:
   pdb:
     apiVersion: policy/v1
@@ -185,6 +189,8 @@ addons:
     params:
       # Namespaces that may reach the server, beside its own, separated by commas.
       namespaces: {pattern: '[a-z0-9-]{1,63}(, ?[a-z0-9-]{1,63})*', default: ""}
+      # The chart's routers that may reach the server, separated by commas.
+      routers: {pattern: '[a-z0-9-]{1,63}(, ?[a-z0-9-]{1,63})*', default: ""}
     template: |
       {{- $namespaces := .Params.namespaces | replace " " "" | splitList "," | compact | concat (list .Namespace) }}
       apiVersion: networking.k8s.io/v1
@@ -200,6 +206,14 @@ addons:
               - namespaceSelector:
                   matchExpressions:
                     - {key: kubernetes.io/metadata.name, operator: In, values: {{ $namespaces }}}
+          {{- with .Params.routers | replace " " "" | splitList "," | compact }}
+          - from:
+              - namespaceSelector:
+                  matchLabels: {kubernetes.io/metadata.name: {{ $.ControllerNamespace }}}
+                podSelector:
+                  matchExpressions:
+                    - {key: modelkeel.dev/router, operator: In, values: {{ . }}}
+          {{- end }}
           {{- with .AgentPort }}
           - from:
               - namespaceSelector:
@@ -247,6 +261,32 @@ addons:
             {{- with .Params.timeout | default (ternary "0s" "" .Proxy) }}
             timeouts: {request: {{ . }}}
             {{- end }}
+
+  inferencepool:
+    apiVersion: inference.networking.k8s.io/v1
+    kind: InferencePool
+    resource: inferencepools
+    phase: publish
+    params:
+      # The Service of the endpoint picker, in the server's namespace, and its port.
+      endpointPicker: {pattern: '[a-z]([a-z0-9-]{0,61}[a-z0-9])?'}
+      endpointPickerPort: {pattern: '[1-9][0-9]{0,4}', default: "9002"}
+      failureMode: {pattern: 'FailOpen|FailClose', default: FailOpen}
+    template: |
+      {{- if not .ProxyPort }}{{ fail "a pool needs the proxy, since the server's own port bypasses draining, canaries and revocation; set proxy.enabled: true" }}{{ end }}
+      apiVersion: inference.networking.k8s.io/v1
+      kind: InferencePool
+      metadata:
+        name: {{ .Name }}
+      spec:
+        selector:
+          matchLabels: {{ .ServiceSelector }}
+        targetPorts:
+          - number: {{ .ProxyPort }}
+        endpointPickerRef:
+          name: {{ .Params.endpointPicker }}
+          port: {number: {{ atoi .Params.endpointPickerPort }}}
+          failureMode: {{ .Params.failureMode }}
 
   podmonitor:
     apiVersion: monitoring.coreos.com/v1

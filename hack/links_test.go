@@ -42,7 +42,7 @@ func TestEachProgramLinksOnlyWhatItNeeds(t *testing.T) {
 	)
 	// Each path is linked by some program, so a path that has been renamed fails the test.
 	linkedBy := map[string][]string{
-		kubernetes:              {"controller", "kubectl-modelkeel"},
+		kubernetes:              {"controller", "kubectl-modelkeel", "router"},
 		manager:                 {"controller"},
 		aws:                     {"fetcher", "kubectl-modelkeel"},
 		azure:                   {"fetcher", "kubectl-modelkeel"},
@@ -54,10 +54,11 @@ func TestEachProgramLinksOnlyWhatItNeeds(t *testing.T) {
 		ours + "pkg/agent":      {"agent"},
 		ours + "pkg/fetcher":    {"fetcher"},
 		ours + "pkg/controller": {"controller"},
+		ours + "pkg/router":     {"router"},
 		ours + "pkg/cli":        {"kubectl-modelkeel"},
 	}
 	users := map[string]int{}
-	for _, program := range []string{"agent", "controller", "fetcher", "kubectl-modelkeel"} {
+	for _, program := range []string{"agent", "controller", "fetcher", "kubectl-modelkeel", "router"} {
 		packages := goList(t, "-deps", "./cmd/"+program)
 		for path, programs := range linkedBy {
 			assert.Equal(t, slices.Contains(programs, program), links(packages, path), "whether %s links %s", program, path)

@@ -1,5 +1,5 @@
 {{- define "modelkeel.server.canary" -}}
-description: Tries a new revision on a share of the requests before the stable pods are replaced. It needs the proxy. Editing it makes no revision.
+description: Tries a new revision on a share of the requests first. It needs the proxy. Editing it makes no revision.
 type: object
 required: [steps]
 properties:

@@ -31,7 +31,7 @@ items:
       type: boolean
     source: {{- include "modelkeel.server.source" . | nindent 6 }}
     ignorePaths:
-      description: Files and folders in the model that may be unsigned. Each is a path relative to the model, without wildcards.
+      description: Literal paths in the model that may hold unsigned files.
       type: array
       maxItems: 64
       items:

@@ -18,9 +18,7 @@ properties:
     default: 5s
     {{- include "schemas.duration" (dict "min" "1s" "max" "10m") | nindent 4 }}
   hangTimeout:
-    description: >-
-      How long the server may leave a request waiting without progress before its pod is replaced.
-      Set it above the longest reply that is not streamed. 0s means no limit.
+    description: How long a request may make no progress before its pod is replaced. Keep it above the longest unstreamed reply. 0s is no limit.
     default: 0s
     {{- include "schemas.duration" (dict "min" "0s" "zeroOr" "1s") | nindent 4 }}
   ignorePaths:

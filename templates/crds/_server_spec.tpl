@@ -41,6 +41,12 @@ properties:
     {{- include "schemas.port" . | nindent 4 }}
   service: {{- include "modelkeel.server.service" . | nindent 4 }}
   models: {{- include "modelkeel.server.models" . | nindent 4 }}
+  servedModels:
+    description: The names under which routers offer the server. Editing them makes no revision.
+    type: array
+    maxItems: 64
+    x-kubernetes-list-type: set
+    items: {type: string, maxLength: 256, pattern: '^[-A-Za-z0-9._:/@+]+$'}
   continuousValidation: {{- include "modelkeel.server.continuousValidation" . | nindent 4 }}
   proxy: {{- include "modelkeel.server.proxy" . | nindent 4 }}
   agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
@@ -108,7 +114,7 @@ properties:
     enum: [Prevent, IfNoController, None]
     default: Prevent
   liveConfigMaps:
-    description: Names of ConfigMaps that the pods use directly, in place of an immutable copy. Editing one makes no revision.
+    description: ConfigMaps that the pods use directly, and not as a copy. Editing one makes no revision.
     type: array
     maxItems: 256
     items: {type: string, maxLength: 253}

@@ -8,7 +8,7 @@ properties:
     default: -1
     {{- include "schemas.int64" (dict "min" -1) | nindent 4 }}
   conditions:
-    description: The conditions Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, for a server with models, ModelVerified.
+    description: Ready, Available, Reconciling, Stalled, ReferencedDataReady, QuotaGranted and, with models, ModelVerified.
     {{- include "schemas.conditions" . | nindent 4 }}
   blockers:
     description: Every cause that keeps the server from being ready. The one to act on first comes first.
@@ -111,7 +111,7 @@ properties:
           description: What was found, and what to do.
           type: string
   models:
-    description: The models that the pods have verified, once for each revision and digest. Those that serve come first.
+    description: The verified models, once for each revision and digest. Those that serve come first.
     type: array
     items:
       type: object
@@ -138,7 +138,7 @@ properties:
           items:
             type: string
         certificate:
-          description: The certificate in the signature's chain that expires first. The model stops verifying when it expires.
+          description: The chain's first certificate to expire. The model then stops verifying.
           type: object
           required: [subject, notAfter]
           properties:
@@ -172,13 +172,13 @@ properties:
           description: The start of the period.
           {{- include "schemas.time" . | nindent 10 }}
         until:
-          description: When the last pod that could answer with the model had stopped. It is absent while the period lasts.
+          description: When the last such pod had stopped. It is absent until then.
           {{- include "schemas.time" . | nindent 10 }}
         unverified:
           description: True if a pod could answer though its check had failed or was unknown.
           type: boolean
   recordedSince:
-    description: The time from which the record is complete. Earlier entries may have been dropped, or never recorded.
+    description: The time from which the record is complete.
     {{- include "schemas.time" . | nindent 4 }}
   servesBodies:
     description: True once the server has answered a request with a body.
@@ -196,7 +196,7 @@ properties:
         description: The revision that was the latest before the rollback.
         {{- include "schemas.int64" dict | nindent 8 }}
       inputHash:
-        description: A hash of the spec and its ConfigMaps at the time of the rollback. The rollback ends when they change.
+        description: A hash of the spec and its ConfigMaps. The rollback ends when they change.
         type: string
       reason:
         description: Why the server was rolled back, as one CamelCase word.

@@ -54,6 +54,8 @@ type ModelServerSpec struct {
 	Service Service `json:"service,omitzero"`
 	// Models must verify before the server starts, and for as long as it serves.
 	Models []Model `json:"models,omitempty"`
+	// ServedModels are the names under which the chart's routers offer the server. Changing them makes no revision.
+	ServedModels []string `json:"servedModels,omitempty"`
 	// ContinuousValidation says how the models are checked once the server runs.
 	ContinuousValidation ContinuousValidation `json:"continuousValidation,omitzero"`
 	// Proxy puts the agent in front of the server, to drain, count and hold requests.

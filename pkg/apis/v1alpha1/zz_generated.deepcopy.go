@@ -859,6 +859,11 @@ func (in *ModelServerSpec) DeepCopyInto(out *ModelServerSpec) {
 			(*in)[i].DeepCopyInto(&(*out)[i])
 		}
 	}
+	if in.ServedModels != nil {
+		in, out := &in.ServedModels, &out.ServedModels
+		*out = make([]string, len(*in))
+		copy(*out, *in)
+	}
 	in.ContinuousValidation.DeepCopyInto(&out.ContinuousValidation)
 	in.Proxy.DeepCopyInto(&out.Proxy)
 	in.Agent.DeepCopyInto(&out.Agent)

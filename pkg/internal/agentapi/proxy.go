@@ -142,3 +142,6 @@ func (l Load) AverageSince(earlier Load) float64 {
 	}
 	return float64(busy) / float64(elapsed)
 }
+
+// HeaderNotSent marks an answer of the proxy to a request that never reached a server. Another pod's proxy, or a router, may then send it elsewhere.
+const HeaderNotSent = "Modelkeel-Not-Sent"

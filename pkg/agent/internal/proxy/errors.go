@@ -4,10 +4,9 @@ import (
 	"errors"
 	"net"
 	"net/http"
-)
 
-// headerNotSent marks an answer of the proxy to a request that never reached a server. The proxy of another pod may then send it elsewhere.
-const headerNotSent = "Modelkeel-Not-Sent"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+)
 
 // retryAfterSeconds is what a refused client is told to wait.
 const retryAfterSeconds = "5"
@@ -52,7 +51,7 @@ func answerError(w http.ResponseWriter, r *http.Request, err error) {
 
 // refuse answers a request that never reached a server, and tells the client to connect again.
 func (e *exchange) refuse(text string, status int) {
-	e.Header().Set(headerNotSent, "true")
+	e.Header().Set(agentapi.HeaderNotSent, "true")
 	e.Header().Set("Connection", "close")
 	http.Error(e, text, status)
 }

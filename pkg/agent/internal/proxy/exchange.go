@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/agent/internal/reply"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
+	"github.com/modelkeel/modelkeel/pkg/internal/reply"
 )
 
 // destination is who answers a request.

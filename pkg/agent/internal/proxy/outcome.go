@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/modelkeel/modelkeel/pkg/agent/internal/reply"
+	"github.com/modelkeel/modelkeel/pkg/internal/reply"
 )
 
 // outcome is how a request has ended. The canary's analysis, the hang detector, the metrics and the access log all go by it.

@@ -8,6 +8,8 @@ import (
 	"net/url"
 	"slices"
 	"time"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 const (
@@ -17,7 +19,7 @@ const (
 	continueTimeout = time.Minute
 )
 
-// The headers between two proxies, beside [headerNotSent]. Neither a server nor a client sees them.
+// The headers between two proxies, beside [agentapi.HeaderNotSent]. Neither a server nor a client sees them.
 const (
 	// headerHost has the client's Host. The Host itself is the address that was dialled, since a service mesh routes by it.
 	headerHost = "Modelkeel-Host"
@@ -104,7 +106,7 @@ func (e *exchange) takeBack(lent *loan, response *http.Response, err error) bool
 	switch {
 	case err != nil:
 		return lent.recall()
-	case response.Header.Get(headerNotSent) != "":
+	case response.Header.Get(agentapi.HeaderNotSent) != "":
 		return e.body == nil || lent.recall()
 	}
 	return response.Header.Get(headerFromProxy) == "" && slices.Contains(meshRefusals, response.StatusCode) && lent.recall()

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
+
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 // serverIdleTimeout ends an idle connection before the server does, as Go does not send a POST again
@@ -145,7 +147,7 @@ func (p *Proxy) tryServer(out *http.Request, lent *loan) (*http.Response, error)
 	})))
 	if err == nil {
 		conn.streamed.Store(response.ProtoMajor == 1 && response.ContentLength < 0)
-		response.Header.Del(headerNotSent)
+		response.Header.Del(agentapi.HeaderNotSent)
 		response.Header.Del(headerFromProxy)
 	} else if discarded {
 		if recalled := lent.recall(); recalled {

@@ -97,7 +97,10 @@ func (p *pass) addonView(switches render.Switches, out render.Output) addon.View
 		view.AgentPort = port.ContainerPort
 	}
 	if out.Service != nil {
-		view.Service = out.Service.Name
+		view.Service, view.ServiceSelector = out.Service.Name, out.Service.Spec.Selector
+		if proxy := podstate.AgentConfig(&out.Workloads[0].Template.Spec).Proxy; proxy != nil {
+			view.ProxyPort = proxy.Port
+		}
 		for _, port := range out.Service.Spec.Ports {
 			view.Ports = append(view.Ports, addon.Port{Name: port.Name, Port: port.Port, TargetPort: port.TargetPort.StrVal, Protocol: string(port.Protocol)})
 		}

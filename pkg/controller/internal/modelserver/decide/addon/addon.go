@@ -50,8 +50,11 @@ type View struct {
 	AgentPort           int32
 	ControllerNamespace string
 	// Proxy is true if the pods have a proxy. Selector then also selects those of a canary and of the activator.
-	Proxy  bool
-	Params map[string]string
+	Proxy bool
+	// ProxyPort is the number of the proxy's port on the pods, or 0. ServiceSelector selects the pods that take clients' requests.
+	ProxyPort       int32
+	ServiceSelector map[string]string
+	Params          map[string]string
 }
 
 // Port is a port of the Service. TargetPort is its name on the pods.

@@ -56,6 +56,10 @@ func whyNotProxied(route route) string {
 // addProxy leads one port of the Service to the agent, in the same way as [renderer.addGates]. It returns nil if there is to be no proxy.
 func (r *renderer) addProxy(routes []route, agentPort int32) *agentapi.Proxy {
 	wanted := r.server.Spec.Proxy
+	// An InferencePool's endpoint picker has already chosen the pod.
+	if wanted.AffinityHeader == "" && slices.ContainsFunc(r.server.Spec.Addons, func(a v1alpha1.Addon) bool { return a.Name == "inferencepool" }) {
+		wanted.Balancing = cmp.Or(wanted.Balancing, v1alpha1.BalancingOff)
+	}
 	route, found := r.proxiedRoute(routes)
 	port := r.freePort(agentPort + 1)
 	switch {
