@@ -34,6 +34,9 @@ func (k *privateKeyFlags) isInKMS() bool {
 
 // read returns a key only if it is of a kind that can sign models.
 func (k *privateKeyFlags) read(cmd *cobra.Command) (key crypto.Signer, signer oms.Signer, err error) {
+	if k.isInKMS() && k.passwordFile != "" {
+		return nil, nil, errors.New("--password-file is not for a key in a KMS")
+	}
 	if k.isInKMS() {
 		key, err = kms.Open(cmd.Context(), k.keyFile)
 	} else if key, err = k.readPEM(cmd.InOrStdin()); err != nil {
@@ -77,7 +80,12 @@ func (k *privateKeyFlags) parse(stdin io.Reader, parse func(pem []byte) (crypto.
 	case k.keyFile == "-":
 		pem, err = readSmall(stdin, "standard input")
 	default:
-		return readFlagFile("private-key", k.keyFile, parse)
+		key, err = readFlagFile("private-key", k.keyFile, parse)
+		// A key in base64, as CI systems hold one, has over 160 characters, and may have been given in place of a name.
+		if pathErr, ok := errors.AsType[*fs.PathError](err); ok && len(k.keyFile) > 160 {
+			err = fmt.Errorf("--private-key: %w; this takes the name of a file, not its content", pathErr.Err)
+		}
+		return key, err
 	}
 	if err == nil {
 		key, err = parse(pem)

@@ -42,7 +42,12 @@ func signCommand(out *output) *cobra.Command {
 			"  kubectl modelkeel sign oci://registry.example.com/llama:v1 --private-key awskms:///alias/models --attach\n" +
 			"  kubectl modelkeel sign ./llama --keyless\n" +
 			"  kubectl modelkeel sign hf://example/llama@v1 --private-key modelkeel.key --signature llama.sig --exclude '*.bin'",
-		Args: oneArgument(modelArgument),
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(args) > 1 { // They are not quoted, since one may be a token that has lost its flag.
+				return fmt.Errorf("sign takes one argument, %s; got %d", modelArgument, len(args))
+			}
+			return oneArgument(modelArgument)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			model := args[0]
 			sign := oms.SignWith
@@ -59,6 +64,9 @@ func signCommand(out *output) *cobra.Command {
 			}
 			if opts.Signature, err = fromCurrentFolder(opts.Signature); err != nil {
 				return err
+			}
+			if _, err := os.Stat(model); err != nil && identity.enabled && !uri.IsURI(model) {
+				return fmt.Errorf("the model: %w", err) // A certificate would make the identity public for nothing.
 			}
 			signer, err := chooseSigner(cmd, &keyFlags, &identity)
 			if err != nil {

@@ -54,7 +54,7 @@ func (k *keylessFlags) instance(cmd *cobra.Command) (instance keyless.Instance, 
 	if k.signingConfig == "" || k.trustedRoot == "" {
 		return instance, errors.New("a private Sigstore needs both --signing-config and --trusted-root")
 	}
-	if instance.Config, err = readFlagFile("signing-config", k.signingConfig, root.NewSigningConfigFromJSON); err != nil {
+	if instance.Config, err = readFlagFile("signing-config", k.signingConfig, keyless.ParseConfig); err != nil {
 		return instance, err
 	}
 	if instance.Root, err = readFlagFile("trusted-root", k.trustedRoot, root.NewTrustedRootFromJSON); err != nil {

@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
 	"github.com/modelkeel/modelkeel/pkg/cli/internal/attach"
 	"github.com/modelkeel/modelkeel/pkg/internal/source/fetch"
@@ -46,8 +46,8 @@ func (r *remoteSignFlags) prepare(cmd *cobra.Command, uri, signature string) (er
 	if signature == "" && !r.attach {
 		return errors.New("a signature is not written to the source, so say with --signature which file to write, or --attach it in a registry")
 	}
-	if _, err := os.Stat(filepath.Dir(signature)); err != nil {
-		return fmt.Errorf("--signature: %w", err)
+	if err := unix.Access(filepath.Dir(signature), unix.W_OK); err != nil && signature != "" {
+		return fmt.Errorf("--signature: cannot write to the folder %q: %w", filepath.Dir(signature), err)
 	}
 	if r.source, err = r.open(cmd.Context(), uri); err != nil {
 		return err
@@ -61,6 +61,9 @@ func (r *remoteSignFlags) prepare(cmd *cobra.Command, uri, signature string) (er
 	if err != nil {
 		return fmt.Errorf("signing %s: %w", uri, err)
 	}
+	if r.attach {
+		r.warnOfOtherSignatures(cmd)
+	}
 	for _, file := range r.files {
 		if file.IsFolder() {
 			warnOfEmptyFolder(cmd.ErrOrStderr(), file.Name)
@@ -68,6 +71,15 @@ func (r *remoteSignFlags) prepare(cmd *cobra.Command, uri, signature string) (er
 	}
 	r.files = slices.DeleteFunc(r.files, fetch.File.IsFolder)
 	return nil
+}
+
+func (r *remoteSignFlags) warnOfOtherSignatures(cmd *cobra.Command) {
+	if _, err := fetch.Stat(cmd.Context(), r.source, oms.DefaultSignature); err == nil {
+		cmd.PrintErrln("warning: the artifact has its own model.sig, which comes before an attached signature wherever its signer is trusted")
+	}
+	if r.selection.areSet() {
+		cmd.PrintErrln("warning: the newest attached signature decides which files are fetched, so whoever pins no digest will get only the chosen ones")
+	}
 }
 
 // sign reads the chosen files from the source, and stores none of them.

@@ -99,6 +99,7 @@ func sign(ctx context.Context, path, output string, signer Signer, opts SignOpti
 		return digest, nil
 	}
 	if err := replaceSignature(path, output, data); err != nil {
+		keep()
 		return "", fmt.Errorf("writing the signature %q: %w", output, err)
 	}
 	return digest, nil

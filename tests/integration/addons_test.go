@@ -55,7 +55,7 @@ func TestTheShippedAddonsRollOutInPhasesOnceTheirCRDsArriveAndGoInReverse(t *tes
 	addModel(s, server)
 	mainContainer(server).Image = stuckImage
 	server.Spec.Addons = *kube.Parse[[]v1alpha1.Addon](t, `[{name: httproute, params: {hostname: llm.example.com}}, {name: podmonitor},
-		{name: account}, {name: pdb, params: {minAvailable: 50%}}, {name: networkpolicy, params: {namespaces: "a, b"}}]`)
+		{name: account}, {name: pdb, params: {minAvailable: 50%}}, {name: networkpolicy, params: {namespaces: "a, b", routers: main}}]`)
 	s.Create(server)
 	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning)
 	assert.Equal(t, []string{"poddisruptionbudgets", "networkpolicies", "serviceaccounts", "deployments", "services"},
@@ -75,6 +75,7 @@ podSelector: `+selector+`
 policyTypes: [Ingress]
 ingress:
   - from: [{namespaceSelector: {matchExpressions: [{key: kubernetes.io/metadata.name, operator: In, values: [`+s.Namespace+`, a, b]}]}}]
+  - from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: modelkeel}}, podSelector: {matchExpressions: [{key: modelkeel.dev/router, operator: In, values: [main]}]}}]
   - from: [{namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: modelkeel}}}]
     ports: [{protocol: TCP, port: 9913}]`)
 	assertSpec(s, "gateway.networking.k8s.io/v1 HTTPRoute", `

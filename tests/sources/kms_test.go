@@ -10,6 +10,7 @@ import (
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
+	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
@@ -123,15 +124,9 @@ func TestAWSKMS(t *testing.T) {
 func TestASignerThatFailsAfterTheHashDoesNotWasteIt(t *testing.T) {
 	u := newUser(t)
 	kms := u.newKMS(newECDSA(t, elliptic.P256()), "ECDSA_SHA_256")
-	var downloads atomic.Int32
-	files := http.FileServer(http.Dir(u.path("llm")))
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if isDownload(r) {
-			downloads.Add(1)
-		}
-		files.ServeHTTP(w, r)
-	}))
-	defer web.Close()
+	hf := source.NewHuggingFace(t, loopback)
+	hf.Publish("main", u.path("llm"))
+	u.setenv(hf.Env())
 	failThenSign := func(between func(), args ...string) string {
 		args = append([]string{"sign", "--private-key", awsKey}, args...)
 		kms.signaturesLeft.Store(1) // The trial passes.
@@ -142,8 +137,8 @@ func TestASignerThatFailsAfterTheHashDoesNotWasteIt(t *testing.T) {
 		kms.signaturesLeft.Store(2)
 		return u.must(args...)
 	}
-	failThenSign(func() {}, web.URL, "--insecure", "--include", model.Weights, "--signature", u.path("web.sig"))
-	assert.EqualValues(t, 1, downloads.Load())
+	assert.Contains(t, failThenSign(func() { hf.Sent.Store(0) }, "hf://"+source.HFRepository, "--insecure", "--signature", u.path("hf.sig")), u.digest)
+	assert.Zero(t, hf.Sent.Load())
 	assert.Regexp(t, "hashes are used.\n"+u.digest, failThenSign(func() {}, u.path("llm")))
 
 	t.Log("a file that has changed is read again, though it has its size and mtime")
@@ -170,6 +165,11 @@ func TestAKeyNeedNotTouchTheDisk(t *testing.T) {
 
 	u.refusesBeforeHashing(`"env://UNSET".*empty or not set`, "--private-key", "env://UNSET")
 	u.refusesBeforeHashing(`^error: --private-key takes the name of a variable after env://, without a \$$`, "--private-key", "env://"+key)
+	encoded := base64.StdEncoding.EncodeToString([]byte(key))
+	for _, flags := range [][]string{{"--private-key", encoded}, {"--keyless", encoded}} {
+		_, out := u.run(append([]string{"sign", u.path("llm")}, flags...)...)
+		assert.NotContains(t, out, encoded[40:60])
+	}
 	u.refusesBeforeHashing(`the scheme "kms" is none of.*sigstore-kms-kms`, "--private-key", "kms://a")
 }
 

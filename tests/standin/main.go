@@ -87,7 +87,9 @@ func main() {
 	http.HandleFunc("/metrics", withNumber(*load, serveLoad))
 	http.HandleFunc("/scale", withNumber(*scale, serveReview))
 	http.HandleFunc("/stream", stream(answer, *streaming))
+	http.HandleFunc("POST /v1/responses", stream(answer, *streaming))
 	http.HandleFunc("/tokens", tokens)
+	http.HandleFunc("POST /v1/completions", tokens) // A router passes on only such paths.
 	http.HandleFunc("/relay", relay(*upstream))
 	// Python compiles a model's code where it lies.
 	http.HandleFunc("/compile", func(w http.ResponseWriter, _ *http.Request) {

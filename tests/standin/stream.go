@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"os"
 	"strconv"
@@ -10,7 +11,8 @@ import (
 
 // stream sends the answer as a server-sent event ten times a second, as a model sends tokens, until the file exists.
 func stream(answer, until string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
+	return func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body)
 		w.Header().Set("Content-Type", "text/event-stream")
 		for range time.Tick(100 * time.Millisecond) {
 			if _, err := os.Stat(until); err == nil {
@@ -27,6 +29,7 @@ func stream(answer, until string) http.HandlerFunc {
 
 // tokens sends as many lines as the query's count, at its period. Each is the time at which it was sent, in nanoseconds.
 func tokens(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.Copy(io.Discard, r.Body)
 	count, _ := strconv.Atoi(r.FormValue("count"))
 	period, err := time.ParseDuration(r.FormValue("period"))
 	if err != nil {

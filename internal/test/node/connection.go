@@ -2,6 +2,7 @@ package node
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"net"
 	"net/http"
@@ -32,11 +33,28 @@ func (c *Connection) Get(path string, w io.Writer) error {
 	if _, err := io.WriteString(c, "GET "+path+" HTTP/1.1\r\nHost: llm\r\n\r\n"); err != nil {
 		return err
 	}
+	_, err := c.receive(w)
+	return err
+}
+
+// Post is [Connection.Get] with a body and an API key. Any status but 200 is an error.
+func (c *Connection) Post(path, body, key string, w io.Writer) error {
+	if _, err := fmt.Fprintf(c, "POST %s HTTP/1.1\r\nHost: llm\r\nAuthorization: Bearer %s\r\nContent-Length: %d\r\n\r\n%s", path, key, len(body), body); err != nil {
+		return err
+	}
+	status, err := c.receive(w)
+	if err == nil && status != http.StatusOK {
+		return fmt.Errorf("the status is %d", status)
+	}
+	return err
+}
+
+func (c *Connection) receive(w io.Writer) (status int, _ error) {
 	response, err := http.ReadResponse(c.replies, nil)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	defer response.Body.Close()
 	_, err = io.Copy(w, response.Body)
-	return err
+	return response.StatusCode, err
 }

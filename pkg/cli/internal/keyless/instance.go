@@ -1,10 +1,12 @@
 package keyless
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"time"
 
+	trustroot "github.com/sigstore/protobuf-specs/gen/pb-go/trustroot/v1"
 	"github.com/sigstore/sigstore-go/pkg/root"
 	"github.com/sigstore/sigstore-go/pkg/sign"
 	"github.com/sigstore/sigstore-go/pkg/tuf"
@@ -19,6 +21,17 @@ const (
 type Instance struct {
 	Config *root.SigningConfig
 	Root   *root.TrustedRoot
+}
+
+// ParseConfig reads a signing_config.json. Where that does not say how many of its logs or timestamp authorities to use, one is enough.
+func ParseConfig(data []byte) (*root.SigningConfig, error) {
+	config, err := root.NewSigningConfigProtobuf(data)
+	if err != nil {
+		return nil, err
+	}
+	anyOne := &trustroot.ServiceConfiguration{Selector: trustroot.ServiceSelector_ANY}
+	config.RekorTlogConfig, config.TsaConfig = cmp.Or(config.GetRekorTlogConfig(), anyOne), cmp.Or(config.GetTsaConfig(), anyOne)
+	return root.NewSigningConfigFromProtobuf(config)
 }
 
 // PublicInstance asks Sigstore's TUF repository for the public instance.
@@ -43,14 +56,14 @@ func (i Instance) services(now time.Time) (opts sign.BundleOptions, _ error) {
 		return opts, fmt.Errorf("the signing config has no certificate authority to use: %w", err)
 	}
 	opts.CertificateProvider = sign.NewFulcio(&sign.FulcioOptions{BaseURL: fulcio.URL, Timeout: requestTimeout, Retries: retries})
-	selectAny := func(listed []root.Service, config root.ServiceConfiguration, versions []uint32) ([]root.Service, error) {
+	selectAny := func(listed []root.Service, config func() root.ServiceConfiguration, versions []uint32) ([]root.Service, error) {
 		if len(listed) == 0 {
 			return nil, nil
 		}
-		return root.SelectServices(listed, config, versions, now)
+		return root.SelectServices(listed, config(), versions, now)
 	}
-	clocks, clocksErr := selectAny(i.Config.TimestampAuthorityURLs(), i.Config.TimestampAuthorityURLsConfig(), sign.TimestampAuthorityAPIVersions)
-	logs, logsErr := selectAny(i.Config.RekorLogURLs(), i.Config.RekorLogURLsConfig(), sign.RekorAPIVersions)
+	clocks, clocksErr := selectAny(i.Config.TimestampAuthorityURLs(), i.Config.TimestampAuthorityURLsConfig, sign.TimestampAuthorityAPIVersions)
+	logs, logsErr := selectAny(i.Config.RekorLogURLs(), i.Config.RekorLogURLsConfig, sign.RekorAPIVersions)
 	switch {
 	case clocksErr != nil || logsErr != nil:
 		return opts, fmt.Errorf("the signing config has a log or a timestamp authority that cannot be used: %w", errors.Join(clocksErr, logsErr))

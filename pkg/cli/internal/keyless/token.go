@@ -71,7 +71,7 @@ func checkToken(token string, now time.Time) error {
 	if !isSigned || err != nil || json.Unmarshal(payload, &claims) != nil {
 		return errors.New("the identity token is not an OIDC token, which has three parts with dots between them")
 	}
-	if expiry := time.Unix(int64(claims.Expiry), 0); now.After(expiry) {
+	if expiry := time.Unix(int64(claims.Expiry), 0); claims.Expiry != 0 && now.After(expiry) {
 		return fmt.Errorf("the identity token expired at %s; get a new one", expiry.UTC().Format(time.RFC3339))
 	}
 	return nil

@@ -56,7 +56,7 @@ func ArtifactOf(ctx context.Context, source Source) (Artifact, error) {
 }
 
 // attachedSignature returns the newest attached signature that accept takes. Without one, it returns nil and the refusal of each.
-func (a *artifact) attachedSignature(ctx context.Context, accept func([]byte) error) (signature []byte, refusals []error, _ error) {
+func (a *artifact) attachedSignature(ctx context.Context, accept func([]byte) error) (signature []byte, refusals []error, unread error) {
 	referrers, err := retry(ctx, withTimeout(stallTimeout, a.referrers))
 	if err != nil {
 		return nil, nil, SourceError(err, "looking for attached signatures")
@@ -72,9 +72,8 @@ func (a *artifact) attachedSignature(ctx context.Context, accept func([]byte) er
 	})
 	for _, referrer := range referrers[:min(len(referrers), maxAttached)] {
 		signature, err := retry(ctx, withTimeout(5*stallTimeout, func(ctx context.Context) ([]byte, error) { return a.readAttached(ctx, referrer) }))
-		if err != nil {
-			return nil, nil, SourceError(err, "downloading an attached signature")
-		} else if signature == nil {
+		if signature == nil { // One that cannot be read must not hide the next.
+			unread = cmp.Or(unread, SourceError(err, "downloading an attached signature"))
 			continue
 		}
 		refusal := accept(signature)
@@ -83,7 +82,7 @@ func (a *artifact) attachedSignature(ctx context.Context, accept func([]byte) er
 		}
 		refusals = append(refusals, refusal)
 	}
-	return nil, refusals, nil
+	return nil, refusals, unread
 }
 
 // referrers asks the referrers API and the tag that takes its place in a registry without one.

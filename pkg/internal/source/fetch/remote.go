@@ -2,8 +2,11 @@ package fetch
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
 	"slices"
 
@@ -24,16 +27,40 @@ func List(ctx context.Context, source Source) ([]File, error) {
 
 // Streams returns files of a source as [oms.SignStreams] takes them. None of their bytes is stored.
 func Streams(source Source, address string, files []File) (streams []oms.Stream) {
+	_, onWeb := source.(webFolder) // A web server's tag is often made of only the size and the mtime.
 	for _, file := range files {
 		var version string
-		if file.Tag != "" {
+		if file.Tag != "" && !onWeb {
 			version = fmt.Sprintln(address, file.Size, file.Tag)
 		}
 		streams = append(streams, oms.Stream{Name: file.Name, Size: file.Size, Version: version, Open: func(ctx context.Context) (io.ReadCloser, error) {
-			return &stream{ctx: ctx, source: source, file: file, end: file.Size}, nil
+			content := &stream{ctx: ctx, source: source, file: file, end: file.Size}
+			if file.SHA256 == "" {
+				return content, nil
+			}
+			return &checkedStream{content, sha256.New()}, nil
 		}})
 	}
 	return streams
+}
+
+// checkedStream fails at its end unless the file has the hash that its source lists. A manifest's digest covers that list.
+type checkedStream struct {
+	*stream
+	sum hash.Hash
+}
+
+func (c *checkedStream) Read(p []byte) (int, error) {
+	n, err := c.stream.Read(p)
+	c.sum.Write(p[:n])
+	if err == io.EOF && hex.EncodeToString(c.sum.Sum(nil)) != c.file.SHA256 {
+		return n, notAsListed(c.file.Name)
+	}
+	return n, err
+}
+
+func notAsListed(name string) error {
+	return tamperedError(fmt.Sprintf("file %.200q does not have the hash that the source lists for it", name))
 }
 
 // ErrNoSignature is matched by the error for a source that lacks its signature.

@@ -5,7 +5,6 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -70,7 +69,7 @@ func checkUnsigned(file *wantedFile, content io.Reader) (digest string, _ error)
 	}
 	digest = hex.EncodeToString(sum.Sum(nil))
 	if file.Digest != "" && file.Digest != digest {
-		return "", tamperedError(fmt.Sprintf("file %.200q does not have the hash that the source lists for it", file.Name))
+		return "", notAsListed(file.Name)
 	}
 	return digest, nil
 }

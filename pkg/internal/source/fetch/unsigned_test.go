@@ -162,3 +162,12 @@ func TestAnEmptyFolderStaysWhileAPodMayNeedIt(t *testing.T) {
 	assert.DirExists(t, r.path("ensemble/1"))
 	assert.NoFileExists(t, r.path("ensemble/extra"))
 }
+
+func TestAFileIsSignedOnlyWithTheHashThatItsSourceLists(t *testing.T) {
+	source := &listed{files: []File{{Name: "w", Size: 3, SHA256: strings.Repeat("1", 64)}}, content: "bad"}
+	signer := func(context.Context, string, []byte) ([]byte, error) { return nil, nil }
+	for _, opts := range []oms.SignOptions{{}, {Hash: oms.BLAKE3, ShardSize: 2}} {
+		_, err := oms.SignStreams(t.Context(), "llm", Streams(source, "", source.files), signer, opts)
+		assert.ErrorContains(t, err, "does not have the hash that the source lists")
+	}
+}

@@ -1,0 +1,64 @@
+package node
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
+	"github.com/modelkeel/modelkeel/internal/test/source"
+)
+
+const (
+	routerName = "modelkeel-router-main"
+	// RouterKey is the key of the caller "app".
+	RouterKey = "sk-the-key-of-the-tests"
+)
+
+// NewRouter deploys the chart's router in the test's namespace, which may claim any name, and returns its URL.
+// The cluster has no DNS, so the router's pod is told the addresses of the given Services.
+func (s *Space) NewRouter(services ...string) (address string) {
+	s.Helper()
+	var aliases []corev1.HostAlias
+	for _, service := range services {
+		parsed, err := url.Parse(s.URL(service))
+		require.NoError(s, err)
+		aliases = append(aliases, corev1.HostAlias{IP: parsed.Hostname(), Hostnames: []string{service + "." + s.Namespace + ".svc"}})
+	}
+	text, err := json.Marshal(aliases)
+	require.NoError(s, err)
+	s.ApplyRouter("--set=routers.main.replicas=0")
+	s.Kubectl("patch", "deployment", routerName, "--patch", fmt.Sprintf(`{"spec": {"template": {"spec": {"hostAliases": %s}}}}`, text))
+	s.Create(&corev1.Secret{ObjectMeta: kube.Named("router-keys"), StringData: map[string]string{"app": RouterKey + "\n"}})
+	s.ApplyRouter()
+	return s.URL(routerName)
+}
+
+// ApplyRouter renders the router with further flags of Helm, and waits until its new pod is ready.
+func (s *Space) ApplyRouter(flags ...string) {
+	s.Helper()
+	values := fmt.Sprintf(`--set-json=routers={"main": {"replicas": 1, "keysSecret": "router-keys", "namespaces": {%q: ["*"]}, "resources": {"limits": {"memory": "512Mi"}, "requests": {"memory": "64Mi"}}}}`, s.Namespace)
+	args := append([]string{"template", "modelkeel", repo.Path("."), "--namespace", s.Namespace, "--show-only=templates/routers.yaml", values}, flags...)
+	helm := exec.CommandContext(s.Context(), source.Program(s, "helm", "helm"), args...)
+	helm.Stderr = s.Output()
+	manifests, err := helm.Output()
+	require.NoError(s, err)
+	require.NoError(s, os.WriteFile(s.Dir+"/router.yaml", manifests, 0o600))
+	s.Kubectl("apply", "--filename", s.Dir+"/router.yaml")
+	s.Kubectl("rollout", "status", "deployment", routerName, "--timeout=3m")
+}
+
+// RouterPods returns the pods of [Space.NewRouter].
+func (s *Space) RouterPods() []corev1.Pod {
+	s.Helper()
+	var pods corev1.PodList
+	require.NoError(s, s.Client.List(s.Context(), &pods, client.HasLabels{"modelkeel.dev/router"}))
+	return pods.Items
+}
