@@ -87,7 +87,12 @@ func Run(ctx context.Context, args []string) error {
 	api := &http.Server{Handler: h, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 32 << 10}
 	probes := &http.Server{Addr: metricsAddress, Handler: h.probes(), ReadHeaderTimeout: 10 * time.Second}
 	group.Go(func() error { return catalog.Watch(running, config, opts.grants, h.publish) })
-	group.Go(func() error { return api.Serve(netutil.LimitListener(listener, int(opts.memory/4/bytesPerConnection))) })
+	group.Go(func() error {
+		if err := api.Serve(netutil.LimitListener(listener, int(opts.memory/4/bytesPerConnection))); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
+	})
 	group.Go(probes.ListenAndServe)
 	select {
 	case <-running.Done():
@@ -96,7 +101,7 @@ func Run(ctx context.Context, args []string) error {
 	}
 	h.stopping.Store(true)
 	time.Sleep(stopDelay)
-	return api.Shutdown(running) // The pod's grace period limits this.
+	return api.Shutdown(context.WithoutCancel(ctx)) // The pod's grace period limits this.
 }
 
 func (h *handler) probes() http.Handler {
