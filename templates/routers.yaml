@@ -9,7 +9,7 @@
 {{- $selector := include "modelkeel.routerSelector" (list $ $router) | fromYaml }}
 {{- $metadata := include "modelkeel.metadata" (dict "root" $ "labels" $selector) }}
 {{- $replicas := int (dig "replicas" 2 $values) }}
-{{- $resources := $values.resources | default (fromYaml "{requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 512Mi}}") }}
+{{- $resources := mergeOverwrite (fromYaml "{requests: {cpu: 100m, memory: 128Mi}, limits: {memory: 512Mi}}") ($values.resources | default dict) }}
 {{- $pod := dict "Values" (mergeOverwrite (omit $.Values "resources" | deepCopy) (dict "resources" $resources)) "Chart" $.Chart }}
 ---
 apiVersion: v1

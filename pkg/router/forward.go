@@ -27,6 +27,9 @@ const (
 	resendWithin = time.Second
 )
 
+// writeTimeout is the least time that a client has to take each part of a reply.
+const writeTimeout = 5 * time.Minute
+
 var (
 	// errNotSent is for a request that no server has seen, and errNoReply for one that a server may have.
 	errNotSent = errors.New("no pod has taken the request")
@@ -38,6 +41,10 @@ type exchange struct {
 	caller, model string
 	server        *catalog.Server
 	body          *request.Body
+	repeated      bool
+	client        *http.ResponseController
+	// writeBy is when a client that takes no more of the reply is cut off.
+	writeBy time.Time
 
 	status int
 	from   io.ReadCloser
@@ -60,8 +67,9 @@ func (h *handler) forward(w http.ResponseWriter, r *http.Request, e *exchange) {
 	h.proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), exchangeKey{}, e)))
 }
 
-func newTransport() *http.Transport {
+func newTransport(keepsConnections bool) *http.Transport {
 	return &http.Transport{
+		DisableKeepAlives:  !keepsConnections,
 		DialContext:        (&net.Dialer{Timeout: 5 * time.Second}).DialContext,
 		DisableCompression: true, TLSHandshakeTimeout: 10 * time.Second,
 		MaxIdleConns: 1000, MaxIdleConnsPerHost: 100, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 64 << 10,
@@ -70,7 +78,7 @@ func newTransport() *http.Transport {
 
 func (h *handler) newProxy() *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
-		Rewrite: h.rewrite, Transport: sender{h.transport}, BufferPool: new(buffers), ErrorHandler: h.answerError,
+		Rewrite: h.rewrite, Transport: sender{h.transport, h.fresh}, BufferPool: new(buffers), ErrorHandler: h.answerError,
 		ErrorLog: slog.NewLogLogger(h.log.Handler(), slog.LevelDebug),
 		ModifyResponse: func(response *http.Response) error {
 			e := exchangeOf(response.Request)
@@ -101,17 +109,20 @@ func (h *handler) rewrite(r *httputil.ProxyRequest) {
 	}
 }
 
-type sender struct{ transport http.RoundTripper }
+// sender makes its first attempt on a kept connection, and any other on a new one.
+type sender struct{ kept, fresh http.RoundTripper }
 
 // RoundTrip asks the Service even if the status says that it has no pod: without the controller, a status goes stale.
 func (s sender) RoundTrip(out *http.Request) (*http.Response, error) {
 	e := exchangeOf(out)
 	defer e.body.Sent()
+	transport := s.kept
 	for attempt, began := 0, time.Now(); e.server.URL != nil && attempt < maxAttempts && time.Since(began) < resendWithin; attempt++ {
 		out := new(*out)
-		out.ContentLength, out.TransferEncoding, out.GetBody = int64(len(e.body.Bytes())), nil, e.body.Open
+		out.ContentLength, out.TransferEncoding, out.GetBody = int64(len(e.body.Bytes())), nil, e.reopenBody
 		out.Body, _ = e.body.Open() // It cannot fail.
-		response, err := s.transport.RoundTrip(out)
+		response, err := transport.RoundTrip(out)
+		transport = s.fresh
 		failed, _ := errors.AsType[*net.OpError](err)
 		switch {
 		case failed != nil && failed.Op == "dial":
@@ -119,13 +130,23 @@ func (s sender) RoundTrip(out *http.Request) (*http.Response, error) {
 			return nil, err
 		case response.Header.Get(agentapi.HeaderNotSent) != "":
 			_ = response.Body.Close() // It has only the proxy's words.
-		case response.StatusCode == http.StatusBadGateway && strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain"):
+		case response.StatusCode/100 == 3, // A client would take its key to wherever the server points.
+			response.StatusCode == http.StatusBadGateway && strings.HasPrefix(response.Header.Get("Content-Type"), "text/plain"):
 			return nil, errors.Join(errNoReply, response.Body.Close())
 		default:
 			return response, nil
 		}
 	}
 	return nil, errNotSent
+}
+
+// reopenBody lets Go repeat a request only once, since the request may be what breaks the servers.
+func (e *exchange) reopenBody() (io.ReadCloser, error) {
+	if e.repeated {
+		return nil, errNoReply
+	}
+	e.repeated = true
+	return e.body.Open()
 }
 
 // answerError quotes no error, as those name addresses in the cluster.
@@ -145,6 +166,10 @@ func (h *handler) answerError(w http.ResponseWriter, r *http.Request, err error)
 
 func (e *exchange) Read(into []byte) (int, error) {
 	n, err := e.from.Read(into)
+	if time.Until(e.writeBy) < writeTimeout {
+		e.writeBy = time.Now().Add(2 * writeTimeout)
+		_ = e.client.SetWriteDeadline(e.writeBy) // Go's own server supports it.
+	}
 	e.judge.Scan(into[:n])
 	e.usage.Scan(into[:n])
 	e.broken = err != nil && !errors.Is(err, io.EOF)

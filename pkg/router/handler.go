@@ -35,19 +35,21 @@ var keyHeaders = []string{"Authorization", "X-Api-Key", "Api-Key"}
 
 type handler struct {
 	options
-	log       *slog.Logger
-	metrics   *metrics
-	budget    request.Budget
-	transport *http.Transport
-	proxy     *httputil.ReverseProxy
+	log              *slog.Logger
+	metrics          *metrics
+	budget           request.Budget
+	transport, fresh *http.Transport
+	proxy            *httputil.ReverseProxy
 
 	catalog  atomic.Pointer[catalog.Catalog]
 	keys     atomic.Pointer[keys.Keys]
 	stopping atomic.Bool
+	// scrapes counts the requests for the metrics.
+	scrapes atomic.Int64
 }
 
 func newHandler(opts options, log *slog.Logger) *handler {
-	h := &handler{options: opts, log: log, metrics: newMetrics(), budget: request.NewBudget(opts.memory / 2), transport: newTransport()}
+	h := &handler{options: opts, log: log, metrics: newMetrics(), budget: request.NewBudget(opts.memory / 2), transport: newTransport(true), fresh: newTransport(false)}
 	h.proxy = h.newProxy()
 	h.keys.Store(new(keys.Keys))
 	return h
@@ -74,9 +76,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 	if refused := h.serve(w, r); refused != nil {
 		h.metrics.refused.WithLabelValues(refused.Code).Inc()
-		if r.ContentLength != 0 {
-			w.Header().Set("Connection", "close") // Go would otherwise wait for the rest of the body before it answers.
-		}
+		// Go would otherwise wait for the rest of the body before it answers, and a stranger would keep one of the connections.
+		w.Header().Set("Connection", "close")
 		refused.write(w)
 	}
 }
@@ -156,6 +157,6 @@ func (h *handler) route(w http.ResponseWriter, r *http.Request, caller string) *
 	if server == nil {
 		return unknownModel(name)
 	}
-	h.forward(w, r, &exchange{caller: caller, model: name, server: server, body: body})
+	h.forward(w, r, &exchange{caller: caller, model: name, server: server, body: body, client: connection})
 	return nil
 }

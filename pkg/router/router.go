@@ -100,13 +100,31 @@ func Run(ctx context.Context, args []string) error {
 	case <-ctx.Done():
 	}
 	h.stopping.Store(true)
-	time.Sleep(stopDelay)
-	return api.Shutdown(context.WithoutCancel(ctx)) // The pod's grace period limits this.
+	time.Sleep(stopDelay) //nolint:forbidigo // Nothing tells a pod when every node knows.
+	err = api.Shutdown(context.WithoutCancel(ctx)) // The pod's grace period limits this.
+	h.awaitLastScrape()
+	return err
+}
+
+// awaitLastScrape lets whoever has scraped the router so far get the tokens of its last streams.
+func (h *handler) awaitLastScrape() {
+	before, deadline := h.scrapes.Load(), time.Now().Add(time.Minute)
+	for tick := time.Tick(time.Second); before > 0 && time.Now().Before(deadline); {
+		scraped := h.scrapes.Load() > before
+		<-tick // That page is then out.
+		if scraped {
+			return
+		}
+	}
 }
 
 func (h *handler) probes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(h.metrics.registry, promhttp.HandlerOpts{}))
+	page := promhttp.HandlerFor(h.metrics.registry, promhttp.HandlerOpts{})
+	mux.HandleFunc("GET /metrics", func(w http.ResponseWriter, r *http.Request) {
+		h.scrapes.Add(1)
+		page.ServeHTTP(w, r)
+	})
 	mux.HandleFunc("GET /healthz", func(http.ResponseWriter, *http.Request) {})
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
 		if h.catalog.Load() == nil {
@@ -123,6 +141,9 @@ func (h *handler) loadKeys() {
 		h.log.Warn("cannot read the keys", "error", err)
 	} else if earlier := h.keys.Swap(&read); !slices.Equal(*earlier, read) {
 		h.log.Info("read the keys", "callers", len(read))
+		if sharing := read.Sharing(); len(sharing) > 0 {
+			h.log.Warn("these callers have the key of another, so their requests count as its", "callers", sharing)
+		}
 	}
 }
 

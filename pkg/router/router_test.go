@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"log/slog"
@@ -14,6 +15,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -66,6 +68,7 @@ func newRig(t *testing.T, anonymous bool, serve http.HandlerFunc) *rig {
 		}
 		return new(net.Dialer).DialContext(ctx, network, backend.Listener.Addr().String())
 	}
+	r.fresh.DialContext = r.transport.DialContext
 	broken := modelServer("broken", "http://broken.team.svc:80", 0, "broken", "org/llm", "other/llm")
 	broken.Status.Conditions = []metav1.Condition{{Type: v1alpha1.ConditionAvailable, Status: metav1.ConditionFalse, Reason: "CrashLoop", Message: "a tenant's log"}}
 	r.publish(catalog.New([]*catalog.Server{
@@ -152,7 +155,7 @@ func TestARequestArrivesUnchangedButWithoutItsKey(t *testing.T) {
 		for body, header := range map[string]string{`{"messages": [{"model": 1}], "mod\u0065l": "org\/llm"}`: "X-Api-Key: " + key, upload: contentType} {
 			status, reply := r.ask("POST /v1/audio/transcriptions?beta=true", body, header, "Connection: Upgrade", "Upgrade: h2c")
 			assert.Equal(t, http.StatusOK, status)
-			assert.True(t, body == reply, "the body has changed")
+			assert.Equal(t, sha256.Sum256([]byte(body)), sha256.Sum256([]byte(reply)), "the body has changed")
 		}
 		conn := r.begin("POST "+chat+"?beta=true", "Authorization: bearer "+key, "Transfer-Encoding: chunked")
 		long := forLLM + strings.Repeat(" ", 5000)
@@ -282,4 +285,30 @@ func TestARequestThatAProxyHasNotSentGoesToAnotherPod(t *testing.T) {
 	refusals.Store(maxAttempts)
 	status, reply := r.ask("POST "+chat, forLLM)
 	assert.Equal(t, "503 Unavailable", fmt.Sprint(status, " ", gjson.Get(reply, "error.code")))
+}
+
+func TestARedirectIsNotPassedOnAndARequestThatBreaksItsServerIsRepeatedOnce(t *testing.T) {
+	var together sync.WaitGroup
+	together.Add(5)
+	r := newRig(t, false, func(w http.ResponseWriter, request *http.Request) {
+		switch request.URL.Path {
+		case chat:
+			together.Done()
+			together.Wait()
+		case "/v1/messages":
+			http.Redirect(w, request, "http://elsewhere.invalid", http.StatusTemporaryRedirect)
+		default:
+			panic(http.ErrAbortHandler)
+		}
+	})
+	var clients sync.WaitGroup
+	for range 5 { // They leave five connections open.
+		clients.Go(func() { r.ask("POST "+chat, forLLM) })
+	}
+	clients.Wait()
+	for _, path := range []string{"/v1/completions", "/v1/messages"} {
+		status, reply := r.ask("POST "+path, forLLM)
+		assert.Equal(t, "502 no_reply", fmt.Sprint(status, " ", gjson.Get(reply, "error.code")))
+	}
+	assert.EqualValues(t, 5+2+1, r.reached.Load())
 }

@@ -35,6 +35,10 @@ func withoutAgentInFront(server *v1alpha1.ModelServer) {
 	server.Spec.Proxy.Enabled, server.Spec.ContinuousValidation.CutConnections = new(false), new(false)
 }
 
+func traefikRoutes(backend string) []byte {
+	return fmt.Appendf(nil, "http: {routers: {llm: {rule: 'PathPrefix(`/`)', service: llm}}, services: {llm: {loadBalancer: {servers: [{url: %q}]}}}}", backend)
+}
+
 // startTraefik runs Traefik on loopback in front of one URL, and returns its own.
 func startTraefik(s *node.Space, backend string) string {
 	s.Helper()
@@ -42,8 +46,7 @@ func startTraefik(s *node.Space, backend string) string {
 	tools, err := repo.Tool("traefik")
 	require.NoError(s, err)
 	routes := s.Dir + "/traefik.yaml"
-	require.NoError(s, os.WriteFile(routes, fmt.Appendf(nil,
-		"http: {routers: {llm: {rule: 'PathPrefix(`/`)', service: llm}}, services: {llm: {loadBalancer: {servers: [{url: %q}]}}}}", backend), 0o644))
+	require.NoError(s, os.WriteFile(routes, traefikRoutes(backend), 0o644))
 	traefik := exec.CommandContext(s.Context(), tools+"/traefik", "--global.checkNewVersion=false", "--global.sendAnonymousUsage=false",
 		"--entryPoints.web.address="+address, "--providers.file.filename="+routes)
 	traefik.Env = []string{"AWS_EC2_METADATA_DISABLED=true"}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"slices"
 	"sync"
 	"testing"
@@ -13,26 +14,47 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
 )
 
 const forLLM = `{"model": "llm", "messages": [{"role": "user", "content": "Hello"}]}`
 
-// BenchmarkRouter has three open connections take turns: to a server's Service, through the router, and through Traefik.
+// traefikInPod runs Traefik in front of one URL, behind a Service and with no agent, and returns its own.
+func traefikInPod(s *node.Space, backend string) string {
+	s.Helper()
+	tools, err := repo.Tool("traefik")
+	require.NoError(s, err)
+	require.NoError(s, os.WriteFile(s.Dir+"/traefik.yaml", traefikRoutes(backend), 0o644))
+	server := s.Server("traefik", nil)
+	withoutAgentInFront(server)
+	pod, main := &server.Spec.Template.Spec, node.Main(server)
+	for name, path := range map[string]string{"program": tools, "lib": "/lib/", "lib64": "/lib64/"} {
+		pod.Volumes = append(pod.Volumes, node.HostPath(name, path))
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: "/" + name, ReadOnly: true})
+	}
+	main.Command, main.Resources.Requests = []string{"/program/traefik"}, corev1.ResourceList{corev1.ResourceCPU: resource.MustParse("10m")}
+	main.Args = []string{"--global.checkNewVersion=false", "--global.sendAnonymousUsage=false", "--entryPoints.web.address=:8000", "--providers.file.filename=/models/traefik.yaml"}
+	return s.Serve(server, model.Answer)
+}
+
+// BenchmarkRouter has three open connections take turns: to a server's Service, through the router, and through Traefik in a pod like the router's.
 // Then it times new names, and measures the router's memory with 1,000 ModelServers and 1,000 streams.
 func BenchmarkRouter(b *testing.B) {
 	s := node.NewSpace(b, nil)
 	server := s.Server("llm", s.NewModel())
 	server.Spec.ServedModels = []string{"llm"}
 	service := s.Serve(server, model.Answer)
-	router := s.NewRouter(server.Name)
+	router, traefikURL := s.NewRouter(server.Name), traefikInPod(s, service)
 	s.Await("the router", func(c *assert.CollectT) {
 		_, err := node.Send(b.Context(), http.MethodGet, router+"/v1/models/llm", "", node.RouterKey)
 		assert.NoError(c, err)
 	})
-	conns := []*node.Connection{s.Dial(service), s.Dial(router), s.Dial(startTraefik(s, service))}
+	conns := []*node.Connection{s.Dial(service), s.Dial(router), s.Dial(traefikURL)}
 	var requests [3][]float64
 	var tokens [3]tokenDelays
 	for turn := range 90 {

@@ -31,10 +31,10 @@ type sdkResult struct {
 	Error                 string
 }
 
-func awaitRouted(s *node.Space, router, name, key string) {
+func awaitRouted(s *node.Space, router, name string) {
 	s.Helper()
 	s.Await("the router to reach "+name, func(c *assert.CollectT) {
-		_, err := node.Send(s.Context(), http.MethodPost, router+chatPath, fmt.Sprintf(`{"model": %q}`, name), key)
+		_, err := node.Send(s.Context(), http.MethodPost, router+chatPath, fmt.Sprintf(`{"model": %q}`, name), node.RouterKey)
 		assert.NoError(c, err)
 	})
 }
@@ -58,7 +58,7 @@ func TestTheOpenAISDKUsesTwoModelsThroughOneAddress(t *testing.T) {
 		return result
 	}
 	s.Edit(plain, func() { plain.Spec.ServedModels = []string{"plain"} })
-	awaitRouted(s, router, "plain", node.RouterKey)
+	awaitRouted(s, router, "plain")
 	s.AwaitReady(plain)
 	assert.EqualValues(t, 1, plain.Status.LatestRevision, "a name makes no revision")
 
@@ -101,7 +101,7 @@ func TestAnUpgradeOfTheRouterCutsNoStream(t *testing.T) {
 	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/ended")
 	s.Serve(server, model.Answer)
 	router := s.NewRouter(server.Name)
-	awaitRouted(s, router, "llm", node.RouterKey)
+	awaitRouted(s, router, "llm")
 	var streams []io.ReadCloser
 	for range 200 {
 		response, err := node.Begin(t.Context(), http.MethodPost, router+"/v1/responses", `{"model": "llm"}`, node.RouterKey)
@@ -115,7 +115,7 @@ func TestAnUpgradeOfTheRouterCutsNoStream(t *testing.T) {
 		_, err := node.Send(t.Context(), http.MethodGet, "http://"+old.Status.PodIP+":8080/v1/models", "", node.RouterKey)
 		assert.ErrorIs(c, err, syscall.ECONNREFUSED)
 	})
-	awaitRouted(s, router, "llm", node.RouterKey)
+	awaitRouted(s, router, "llm")
 	require.NoError(t, os.WriteFile(s.Dir+"/ended", nil, 0o644))
 	for _, stream := range streams {
 		text, err := io.ReadAll(stream)
@@ -132,9 +132,17 @@ func TestTheRouterGoesOnWithoutTheControllerAndTheAPIServer(t *testing.T) {
 	server.Spec.ServedModels = []string{"llm"}
 	s.Serve(server, model.Answer)
 	router := s.NewRouter(server.Name)
+	t.Log("a new pod starts although it may not read one of its namespaces, as after that was deleted")
+	s.Kubectl("patch", "deployment", "modelkeel-router-main", "--type=json", "--patch",
+		fmt.Sprintf(`[{"op": "replace", "path": "/spec/template/spec/containers/0/args/0", "value": "--namespaces={\"gone\": [\"x\"], \"%s\": [\"*\"]}"}]`, s.Namespace))
+	s.Await("the new pod alone", func(c *assert.CollectT) {
+		pods := s.RouterPods()
+		require.Len(c, pods, 1)
+		assert.Contains(c, pods[0].Spec.Containers[0].Args[0], "gone")
+	})
 	s.StopController()
 	s.Edit(server, func() { server.Spec.ServedModels = []string{"renamed"} })
-	awaitRouted(s, router, "renamed", node.RouterKey)
+	awaitRouted(s, router, "renamed")
 
 	apiServer := s.APIServerPID()
 	require.NoError(t, syscall.Kill(apiServer, syscall.SIGSTOP))

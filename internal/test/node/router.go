@@ -44,7 +44,7 @@ func (s *Space) NewRouter(services ...string) (address string) {
 // ApplyRouter renders the router with further flags of Helm, and waits until its new pod is ready.
 func (s *Space) ApplyRouter(flags ...string) {
 	s.Helper()
-	values := fmt.Sprintf(`--set-json=routers={"main": {"replicas": 1, "keysSecret": "router-keys", "namespaces": {%q: ["*"]}, "resources": {"limits": {"memory": "512Mi"}, "requests": {"memory": "64Mi"}}}}`, s.Namespace)
+	values := fmt.Sprintf(`--set-json=routers={"main": {"replicas": 1, "keysSecret": "router-keys", "namespaces": {%q: ["*"]}, "resources": {"requests": {"cpu": "10m"}}}}`, s.Namespace)
 	args := append([]string{"template", "modelkeel", repo.Path("."), "--namespace", s.Namespace, "--show-only=templates/routers.yaml", values}, flags...)
 	helm := exec.CommandContext(s.Context(), source.Program(s, "helm", "helm"), args...)
 	helm.Stderr = s.Output()

@@ -6,51 +6,46 @@ import (
 	"github.com/tidwall/gjson"
 )
 
-const usageKey = `"usage"`
-
 // Usage finds the tokens that a reply reports, in a JSON body or in its events. Its memory is bounded, and its result does not depend on how the body is cut.
 //
-// A [Judge] looks only at the start of each event, and the usage is at the end of what may be megabytes. Within a JSON string the quotes
-// of the key would be escaped, so generated text cannot pass for it. A later figure replaces an earlier one: those of a stream are cumulative.
+// A [Judge] looks only at the start of each event, and the usage is at the end of what may be megabytes.
+// A later figure replaces an earlier one: those of a stream are cumulative.
 type Usage struct {
 	Input, Output int64
 	Reported      bool
 
-	// matched is how much of usageKey has just passed. object is the start of its value, and depth is how many braces of that are open.
-	matched, depth int
-	object         []byte
+	keys Keys
+	// inEnvelope is true below the keys in which events of the Responses and Messages APIs have the reply. Elsewhere a caller can choose the keys.
+	inEnvelope bool
+	// value is the start of the usage's value. depth is that of its key, or 0 outside of it.
+	value []byte
+	depth int
 }
 
 // Scan takes the next chunk of the body.
 func (u *Usage) Scan(chunk []byte) {
 	for _, b := range chunk {
-		switch {
-		case u.depth > 0:
-			u.addToObject(b)
-		case u.matched < len(usageKey) && b == usageKey[u.matched]:
-			u.matched++
-		case u.matched == len(usageKey) && b == '{':
-			u.matched, u.depth, u.object = 0, 1, append(u.object[:0], b)
-		case u.matched == len(usageKey) && (b == ':' || b <= ' '):
-		case b == '"':
-			u.matched = 1
-		default:
-			u.matched = 0
+		key := u.keys.Next(b)
+		if u.depth > 0 {
+			u.addToValue(b)
+			continue
+		}
+		if key != nil && u.keys.Depth == 1 {
+			u.inEnvelope = string(key) == `"response"` || string(key) == `"message"`
+		}
+		if string(key) == `"usage"` && (u.keys.Depth == 1 || u.keys.Depth == 2 && u.inEnvelope) {
+			u.depth, u.value = u.keys.Depth, u.value[:0]
 		}
 	}
 }
 
-func (u *Usage) addToObject(b byte) {
-	u.object = append(u.object, b)
-	switch b {
-	case '{':
-		u.depth++
-	case '}':
-		u.depth--
+func (u *Usage) addToValue(b byte) {
+	if len(u.value) < maxEventBytes {
+		u.value = append(u.value, b)
 	}
-	if u.depth == 0 || len(u.object) == maxEventBytes {
+	if u.keys.Depth <= u.depth && b > ' ' { // The object has ended, or the value is none.
 		u.depth = 0
-		u.read(gjson.ParseBytes(u.object))
+		u.read(gjson.ParseBytes(u.value))
 	}
 }
 

@@ -53,7 +53,7 @@ type checkedStream struct {
 func (c *checkedStream) Read(p []byte) (int, error) {
 	n, err := c.stream.Read(p)
 	c.sum.Write(p[:n])
-	if err == io.EOF && hex.EncodeToString(c.sum.Sum(nil)) != c.file.SHA256 {
+	if errors.Is(err, io.EOF) && hex.EncodeToString(c.sum.Sum(nil)) != c.file.SHA256 {
 		return n, notAsListed(c.file.Name)
 	}
 	return n, err

@@ -3,14 +3,15 @@ package catalog
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/cache"
-
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
@@ -32,8 +33,17 @@ func Watch(ctx context.Context, config *rest.Config, grants Grants, publish func
 	var stores []cache.Store
 	var synced []cache.InformerSynced
 	for namespace := range grants {
+		// A namespace that is deleted takes the router's Role with it. That must not keep the others' models from being routed.
+		var forbidden atomic.Bool
+		source := cache.NewListWatchFromClient(client, "modelservers", namespace, fields.Everything())
+		list := source.ListWithContextFunc
+		source.ListWithContextFunc = func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			servers, err := list(ctx, opts)
+			forbidden.Store(apierrors.IsForbidden(err)) // The informer logs it, and tries again.
+			return servers, err
+		}
 		store, informer := cache.NewInformerWithOptions(cache.InformerOptions{
-			ListerWatcher: cache.NewListWatchFromClient(client, "modelservers", namespace, fields.Everything()),
+			ListerWatcher: source,
 			ObjectType:    &v1alpha1.ModelServer{},
 			Handler:       cache.ResourceEventHandlerFuncs{AddFunc: func(any) { signal() }, UpdateFunc: func(_, _ any) { signal() }, DeleteFunc: func(any) { signal() }},
 			Transform: func(object any) (any, error) {
@@ -44,7 +54,7 @@ func Watch(ctx context.Context, config *rest.Config, grants Grants, publish func
 			},
 		})
 		go informer.RunWithContext(ctx)
-		stores, synced = append(stores, store), append(synced, informer.HasSynced)
+		stores, synced = append(stores, store), append(synced, func() bool { return informer.HasSynced() || forbidden.Load() })
 	}
 	for ready := cache.WaitForCacheSync(ctx.Done(), synced...); ready; {
 		var servers []*Server

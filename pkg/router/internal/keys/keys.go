@@ -52,3 +52,15 @@ func (k Keys) Caller(key string) (caller string) {
 	}
 	return caller
 }
+
+// Sharing returns the callers whose key a later one has too.
+func (k Keys) Sharing() (callers []string) {
+	last := map[[sha256.Size]byte]string{}
+	for _, known := range k {
+		if earlier, shared := last[known.hash]; shared {
+			callers = append(callers, earlier)
+		}
+		last[known.hash] = known.caller
+	}
+	return callers
+}

@@ -20,16 +20,20 @@ const (
 
 // The errors of [Budget.Read], beside those of its reader.
 var (
-	ErrTooLarge = errors.New("the body is larger than the limit of 64 MiB")
+	ErrTooLarge = errors.New("the body is larger than the limit, which is 64 MiB or a quarter of the router's memory, whichever is less")
 	ErrNoRoom   = errors.New("the router holds too many request bodies at present")
 )
 
 // Budget is the memory that all bodies together may take.
-type Budget struct{ small, large *semaphore.Weighted }
+type Budget struct {
+	small, large *semaphore.Weighted
+	// maxBody is less than MaxBodyBytes if such a body could never fit.
+	maxBody int
+}
 
 // NewBudget gives a quarter of the bytes to small bodies.
 func NewBudget(bytes int64) Budget {
-	return Budget{semaphore.NewWeighted(bytes / 4), semaphore.NewWeighted(bytes - bytes/4)}
+	return Budget{semaphore.NewWeighted(bytes / 4), semaphore.NewWeighted(bytes - bytes/4), int(min(MaxBodyBytes, bytes/2))}
 }
 
 func (b Budget) poolFor(size int) *semaphore.Weighted {
@@ -51,11 +55,11 @@ type Body struct {
 
 // Read takes a length of -1 if that is unknown. It never waits for room: the clients that have begun could then wait for each other.
 func (b Budget) Read(from io.Reader, length int64) (*Body, error) {
-	if length > MaxBodyBytes {
+	if length > int64(b.maxBody) {
 		return nil, ErrTooLarge
 	}
 	body := &Body{budget: b}
-	for size := max(int(length)+1, 512); ; size = min(2*size, MaxBodyBytes+1) {
+	for size := max(int(length)+1, 512); ; size = min(2*size, b.maxBody+1) {
 		if !body.grow(size) {
 			body.Release()
 			return nil, ErrNoRoom
@@ -66,7 +70,7 @@ func (b Budget) Read(from io.Reader, length int64) (*Body, error) {
 			n, err = from.Read(body.data[len(body.data):size])
 			body.data = body.data[:len(body.data)+n]
 		}
-		if len(body.data) > MaxBodyBytes {
+		if len(body.data) > b.maxBody {
 			err = ErrTooLarge
 		}
 		if errors.Is(err, io.EOF) {

@@ -9,9 +9,8 @@ import (
 	"mime"
 	"mime/multipart"
 	"strings"
-	"unsafe"
 
-	"github.com/tidwall/gjson"
+	"github.com/modelkeel/modelkeel/pkg/internal/reply"
 )
 
 const (
@@ -32,15 +31,22 @@ func Model(contentType string, body []byte) (string, error) {
 	if mediaType, params, _ := mime.ParseMediaType(contentType); mediaType == "multipart/form-data" {
 		return modelInForm(body, params["boundary"])
 	}
-	// gjson's own check would recurse as deep as the body nests.
 	if !json.Valid(body) {
 		return "", errors.New("the body is not valid JSON")
 	}
 	var found models
-	gjson.Parse(unsafe.String(unsafe.SliceData(body), len(body))).ForEach(func(key, value gjson.Result) bool { //nolint:gosec // The body does not change, and may be too large to copy.
-		found.add(key.Str, value.Str)
-		return found.count < 2
-	})
+	var keys reply.Keys
+	for i, b := range body {
+		var key, value string
+		if written := keys.Next(b); written == nil || keys.Depth != 1 || json.Unmarshal(written, &key) != nil || !strings.EqualFold(key, "model") {
+			continue
+		}
+		// A value that is no string, or is too long for a name, leaves it empty.
+		_ = json.NewDecoder(io.LimitReader(bytes.NewReader(body[i+1:]), 8*MaxNameBytes)).Decode(&value)
+		if found.add(key, value); found.count > 1 {
+			break
+		}
+	}
 	return found.only()
 }
 
@@ -49,7 +55,7 @@ func modelInForm(body []byte, boundary string) (string, error) {
 	form := multipart.NewReader(bytes.NewReader(body), boundary)
 	for range maxFormParts + 1 {
 		part, err := form.NextRawPart()
-		if err == io.EOF { //nolint:errorlint // A form that is cut off gives an error that wraps it.
+		if err == io.EOF { // A form that is cut off gives an error that wraps it.
 			return found.only()
 		}
 		// A server may find a name in a part that has none here.
@@ -72,7 +78,7 @@ func (m *models) add(key, value string) {
 		m.count++
 	}
 	if key == "model" {
-		m.name = strings.Clone(value[:min(len(value), MaxNameBytes+1)])
+		m.name = value
 	}
 }
 
