@@ -40,7 +40,7 @@ func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 		"continuousValidation: {interval: 999ms}":                                     `spec.continuousValidation.interval: Invalid value`,
 		"continuousValidation: {interval: 1d}":                                        "spec.continuousValidation.interval",
 		"continuousValidation: {recovery: Restart}":                                   "spec.continuousValidation.recovery",
-		"models: [{path: /m}]":                                                        "spec.models[0].signer: Required",
+		"models: [{path: /m}]":                                                        "spec.models[0]: Invalid value: \"object\": needs a signer",
 		"models: [{path: /m, signer: {}}]":                                            "needs exactly one of name, publicKey",
 		"models: [{path: /m, signer: {publicKey: k, name: a}}]":                       "needs exactly one of name, publicKey",
 		"models: [{path: /m, signer: {name: ../n}}]":                                  "spec.models[0].signer.name",
