@@ -94,8 +94,9 @@ func TestEachCauseIsNamedWithTheFactAtFault(t *testing.T) {
 		"killed with 137": {slowToLoad + "deaf]", "", v1alpha1.ReasonProbeFailing, []string{"liveness probe kills", "startup probe"}},
 		"failing hook": {"lifecycle: {postStart: {exec: {command: [/modelkeel/bin/standin, --fail, crash]}}}", "",
 			v1alpha1.ReasonInstanceCrashing, []string{`the postStart hook of container "server" fails`}},
+		// The delay lets the server start first, or its start would be listed too.
 		"sidecar's probe": {"", `initContainers: [{name: proxy, image: "localhost/standin:test", restartPolicy: Always, args: [--port, "8001"], ` +
-			"livenessProbe: {httpGet: {path: /missing, port: 8001}, periodSeconds: 1, failureThreshold: 3}}]",
+			"livenessProbe: {httpGet: {path: /missing, port: 8001}, initialDelaySeconds: 10, periodSeconds: 1, failureThreshold: 3}}]",
 			v1alpha1.ReasonProbeFailing, []string{`the liveness probe kills container "proxy"`, "404"}},
 		"pod's memory": {"args: [--fail, memory]", "resources: {limits: {memory: 48Mi}}", v1alpha1.ReasonOutOfMemory, []string{"the pod's limit of 48Mi"}},
 		"absent claim template": {"", "resourceClaims: [{name: gpu, resourceClaimTemplateName: h100}]",
