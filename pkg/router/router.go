@@ -100,7 +100,7 @@ func Run(ctx context.Context, args []string) error {
 	case <-ctx.Done():
 	}
 	h.stopping.Store(true)
-	time.Sleep(stopDelay) //nolint:forbidigo // Nothing tells a pod when every node knows.
+	time.Sleep(stopDelay)                          //nolint:forbidigo // Nothing tells a pod when every node knows.
 	err = api.Shutdown(context.WithoutCancel(ctx)) // The pod's grace period limits this.
 	h.awaitLastScrape()
 	return err
