@@ -37,8 +37,12 @@ func Model(contentType string, body []byte) (string, error) {
 	var found models
 	var keys reply.Keys
 	for i, b := range body {
-		var key, value string
-		if written := keys.Next(b); written == nil || keys.Depth != 1 || json.Unmarshal(written, &key) != nil || !strings.EqualFold(key, "model") {
+		written := keys.Next(b)
+		if written == nil || keys.Depth != 1 {
+			continue
+		}
+		var key, value string // They are on the heap, so they must not be made for each byte.
+		if json.Unmarshal(written, &key) != nil || !strings.EqualFold(key, "model") {
 			continue
 		}
 		// A value that is no string, or is too long for a name, leaves it empty.
