@@ -45,7 +45,7 @@ groups:
           description: "Sign {{ $labels.model }} anew, or {{ $labels.namespace }}/{{ $labels.server }} leaves its Service."
 
       - alert: ModelkeelServerUnavailable
-        expr: max by (namespace, server) (modelkeel_server_condition{job="modelkeel-controller", condition="Available", reason!="ScaledToZero"}) == 0
+        expr: max by (namespace, server) (modelkeel_server_condition{job="modelkeel-controller", condition="Available", reason!~"ScaledToZero|Suspended"}) == 0
         # As long as the default deadline of a rollout, since a large model takes its time to load.
         for: 30m
         labels: {severity: critical}

@@ -55,6 +55,9 @@ function GetDependencies(server)
       addEnvironment(container)
     end
   end
+  for _, placement in ipairs(server.spec.placements or {}) do
+    addEnvironment(placement)
+  end
   for _, secret in ipairs(pod.imagePullSecrets or {}) do
     addReference("Secret", secret)
   end

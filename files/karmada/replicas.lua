@@ -1,5 +1,5 @@
 -- Tells Karmada's scheduler how many replicas a ModelServer has, and what one of them needs.
--- Karmada takes one set of needs, so a server with several placements is scheduled by its first.
+-- Karmada takes one set of needs, so a server with several placements is scheduled by its first that is no fallback.
 local kube = require("kube")
 
 local function serverContainer(spec)
@@ -20,9 +20,18 @@ local function hasResources(placement)
   return false
 end
 
+local function firstChoice(spec)
+  for _, placement in ipairs(spec.placements or {}) do
+    if placement.fallbackFor == nil then
+      return placement
+    end
+  end
+  return {}
+end
+
 function GetReplicas(server)
   local pod = server.spec.template.spec
-  local placement = (server.spec.placements or {})[1] or {}
+  local placement = firstChoice(server.spec)
   for label, value in pairs(placement.nodeSelector or {}) do
     pod.nodeSelector = pod.nodeSelector or {}
     pod.nodeSelector[label] = value

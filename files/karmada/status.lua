@@ -30,7 +30,7 @@ function ReflectStatus(server)
     hubGeneration = tonumber(annotations["resourcetemplate.karmada.io/generation"] or ""),
     generation = server.metadata.generation,
     assignedReplicas = tonumber(annotations["modelkeel.dev/assigned-replicas"] or ""),
-    desiredReplicas = server.spec.replicas or 1,
+    desiredReplicas = server.spec.suspend and 0 or server.spec.replicas or 1,
     status = kept,
   }
 

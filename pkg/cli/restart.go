@@ -20,6 +20,8 @@ type effect struct {
 	EndsCanary bool `json:"endsCanary,omitempty"`
 	// ScaledToZero is true if no pod starts now.
 	ScaledToZero bool `json:"scaledToZero,omitempty"`
+	// Suspended is true if that is because of spec.suspend.
+	Suspended bool `json:"suspended,omitempty"`
 }
 
 // effectOn compares a server from before a command with the same server once the controller has acted.
@@ -27,13 +29,18 @@ func effectOn(before, after *v1alpha1.ModelServer) effect {
 	runsCanary := func(s *v1alpha1.ModelServer) bool {
 		return s.Status.Canary != nil && s.Status.Canary.Phase == v1alpha1.CanaryPhaseRunning
 	}
-	return effect{Canary: runsCanary(after), EndsCanary: runsCanary(before) && after.Status.Canary == nil, ScaledToZero: manifest.Replicas(after) == 0}
+	return effect{
+		Canary: runsCanary(after), EndsCanary: runsCanary(before) && after.Status.Canary == nil,
+		ScaledToZero: manifest.Replicas(after) == 0, Suspended: after.Spec.Suspend,
+	}
 }
 
 // describe picks one of a command's texts: for all pods, for a canary's, or for a server at zero.
 func (e effect) describe(name, all, canary, zero string) string {
 	text := all
 	switch {
+	case e.Suspended:
+		text = "is suspended; the change takes effect once spec.suspend is false"
 	case e.ScaledToZero && e.Canary:
 		text = "is scaled to zero; its canary begins at step 1, and waits for requests"
 	case e.ScaledToZero:

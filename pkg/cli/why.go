@@ -39,7 +39,7 @@ type serverReport struct {
 	Current bool                       `json:"current"`
 	Status  v1alpha1.ModelServerStatus `json:"status"`
 	Pods    []podReport                `json:"pods"`
-	// Activator is "asleep" or "waking" while the activator stands in for the server.
+	// Activator is "asleep", "waking" or "suspended" while the activator stands in for the server.
 	Activator string `json:"activator,omitempty"`
 	// Autoscalers are those that target the server. AutoscalersError says why they could not be listed.
 	Autoscalers      []autoscalerReport `json:"autoscalers,omitempty"`
@@ -52,8 +52,9 @@ type serverReport struct {
 
 // The values of serverReport.Activator.
 const (
-	asleep = "asleep"
-	waking = "waking"
+	asleep    = "asleep"
+	waking    = "waking"
+	suspended = "suspended"
 )
 
 func (r serverReport) isReady() bool { return r.Ready }
@@ -172,6 +173,9 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 	for _, w := range workloads {
 		if w.Role == v1alpha1.RoleActivator && server.Status.ReadyReplicas == 0 {
 			r.Activator = map[bool]string{true: asleep, false: waking}[manifest.Replicas(server) == 0]
+			if server.Spec.Suspend {
+				r.Activator = suspended
+			}
 		}
 	}
 	var autoscalers v1alpha1.AutoscalerList

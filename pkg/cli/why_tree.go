@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -132,7 +133,7 @@ func (r serverReport) parts() []treeNode {
 }
 
 func (r serverReport) cluster(c v1alpha1.ClusterStatus) treeNode {
-	ready := c.Reason == v1alpha1.ReasonRolledOut || c.Reason == v1alpha1.ReasonScaledToZero
+	ready := c.Reason == v1alpha1.ReasonRolledOut || c.Reason == v1alpha1.ReasonScaledToZero || c.Reason == v1alpha1.ReasonSuspended
 	n := treeNode{
 		style: styleOf(ready), title: "cluster/" + c.Name, text: fmt.Sprintf("%d/%d ready", c.ReadyReplicas, c.Replicas),
 		children: r.blockers(func(b v1alpha1.Blocker) bool { return b.Cluster == c.Name }),
@@ -163,6 +164,16 @@ func (r serverReport) placement(p v1alpha1.PlacementStatus) treeNode {
 		style: styleOf(p.ReadyReplicas >= p.Replicas), title: "placement/" + p.Name, text: fmt.Sprintf("%d/%d ready", p.ReadyReplicas, p.Replicas),
 		children: r.blockers(func(b v1alpha1.Blocker) bool { return b.Placement == p.Name }),
 	}
+	switch {
+	case p.StandsInSince != nil:
+		n.text += fmt.Sprintf(", stands in for %s since %s", p.FallbackFor, p.StandsInSince.UTC().Format(time.RFC3339))
+	case p.FallbackFor != "":
+		n.text += ", the fallback for " + p.FallbackFor
+	}
+	// A cause that a fallback makes up for is no blocker.
+	if len(n.children) == 0 && p.Message != "" && slices.ContainsFunc(r.Status.Placements, func(f v1alpha1.PlacementStatus) bool { return f.FallbackFor == p.Name && f.Replicas > 0 }) {
+		n.style, n.children = styleWarning, []treeNode{{style: styleWarning, title: p.Reason, text: p.Message}}
+	}
 	n.children = append(n.children, r.pods(func(pod podReport) bool { return pod.Placement == p.Name && pod.Role != v1alpha1.RoleCanary })...)
 	return n
 }
@@ -186,6 +197,8 @@ func (r serverReport) activator() treeNode {
 	switch {
 	case !slices.ContainsFunc(r.Pods, func(pod podReport) bool { return pod.Role == v1alpha1.RoleActivator && pod.Ready }):
 		n.style, n.text = styleFailed, "the activator has no ready pod, so requests are refused"
+	case r.Activator == suspended:
+		n.style, n.text = styleOK, "the activator answers requests with 503 until spec.suspend is false"
 	case r.Activator == asleep:
 		n.style, n.text = styleOK, "the activator holds requests until the server is scaled up"
 	}

@@ -17,6 +17,9 @@ properties:
     description: How many pods to run. Changing it makes no revision.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
+  suspend:
+    description: Stops all pods for maintenance, whatever replicas says. Changing it makes no revision.
+    type: boolean
   strategy: {{- include "modelkeel.server.strategy" . | nindent 4 }}
   minReadySeconds:
     description: How long a new pod must be ready before it counts as available.

@@ -72,6 +72,28 @@ properties:
         message:
           description: The message of the placement's first blocker.
           type: string
+        fallbackFor:
+          description: The placement that this one is the fallback for.
+          type: string
+        standsInSince:
+          description: Since when this fallback has run pods.
+          {{- include "schemas.time" . | nindent 10 }}
+  shortfalls:
+    description: The pods that a quota refuses in placements that have a fallback.
+    type: array
+    items:
+      type: object
+      required: [workload, pods, since]
+      properties:
+        workload:
+          description: The name of the object that lacks the pods.
+          type: string
+        pods:
+          description: How many pods it lacks.
+          {{- include "schemas.int32" (dict "min" 0) | nindent 10 }}
+        since:
+          description: When they were first refused.
+          {{- include "schemas.time" . | nindent 10 }}
   clusters:
     description: The status of each member cluster that Karmada has chosen. Only a hub has it.
     type: array

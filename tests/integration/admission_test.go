@@ -32,41 +32,60 @@ func serverWith(s *kube.Space, name, spec string) *unstructured.Unstructured {
 	return fromYAML(s, fmt.Sprintf("{apiVersion: modelkeel.dev/v1alpha1, kind: ModelServer, metadata: {name: %s}, spec: {%s}}", name, spec))
 }
 
+// chainOf lists placements from p0 on, each the fallback for the one before, with the last one first. p0 gets a field.
+func chainOf(length int, field string) string {
+	list := "{name: p0, " + field + "}"
+	for i := 1; i < length; i++ {
+		list = fmt.Sprintf("{name: p%d, fallbackFor: p%d}, %s", i, i-1, list)
+	}
+	return list
+}
+
 func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 	s := newSpace(t)
 	const signed, canary = "models: [{signer: {publicKey: k}, ", "proxy: {enabled: true}, rollout: {canary: {"
 	for spec, field := range map[string]string{
-		"continuousValidation: {failureThreshold: -1}":                                "spec.continuousValidation.failureThreshold",
-		"continuousValidation: {interval: 999ms}":                                     `spec.continuousValidation.interval: Invalid value`,
-		"continuousValidation: {interval: 1d}":                                        "spec.continuousValidation.interval",
-		"continuousValidation: {recovery: Restart}":                                   "spec.continuousValidation.recovery",
-		"models: [{path: /m}]":                                                        "spec.models[0]: Invalid value: \"object\": needs a signer",
-		"models: [{path: /m, signer: {}}]":                                            "needs exactly one of name, publicKey",
-		"models: [{path: /m, signer: {publicKey: k, name: a}}]":                       "needs exactly one of name, publicKey",
-		"models: [{path: /m, signer: {name: ../n}}]":                                  "spec.models[0].signer.name",
-		"models: [{path: /m, signer: {keyless: {identity: a, trustedRoot: r}}}]":      "keyless.issuer: Required",
-		"models: [{path: /m, signer: {keyless: {issuer: i, trustedRoot: r}}}]":        "exactly one of identity and identityRegexp",
-		"continuousValidation: {cutConnections: true}, service: {type: Headless}":     "would bypass the agent",
-		"continuousValidation: {cutConnections: true}, service: {type: None}":         "would bypass the agent",
-		signed + "path: models/llm}]":                                                 "spec.models[0].path",
-		signed + "path: /m, allowExpiredCertificate: true}]":                          "spec.models[0].allowExpiredCertificate: Invalid value",
-		signed + "path: /m, digest: abc}]":                                            "spec.models[0].digest",
-		signed + "path: /m, ignorePaths: [ok, /m/logs]}]":                             "spec.models[0].ignorePaths[1]",
-		signed + "path: /m, ignorePaths: [a/../..]}]":                                 "spec.models[0].ignorePaths[0]",
-		signed + "path: /m, ignorePaths: [./]}]":                                      "spec.models[0].ignorePaths[0]",
-		signed + `path: /m, ignorePaths: [""]}]`:                                      "spec.models[0].ignorePaths[0]",
-		"proxy: {enabled: true}, service: {type: Headless}":                           "would bypass the proxy",
-		"proxy: {enabled: true}, service: {type: None}":                               "would bypass the proxy",
-		"proxy: {activator: {enabled: true}}, service: {type: None}":                  "needs proxy.enabled",
-		"proxy: {stopDelay: 0s}":                                                      "spec.proxy.stopDelay",
-		"proxy: {enabled: false, activator: {enabled: true}}":                         "needs proxy.enabled",
-		"proxy: {enabled: true, ignorePaths: [/v1/*]}":                                "spec.proxy.ignorePaths[0]",
-		"proxy: {enabled: false}, rollout: {canary: {steps: [{weight: 10}]}}":         "needs proxy.enabled",
-		canary + "steps: []}}":                                                        "spec.rollout.canary.steps",
-		canary + "steps: [{weight: 101}]}}":                                           "spec.rollout.canary.steps[0].weight",
-		canary + "steps: [{weight: -1}]}}":                                            "spec.rollout.canary.steps[0].weight",
-		canary + "steps: [{weight: 1}], checks: [{name: a, path: '@example.com/'}]}}": "spec.rollout.canary.checks[0].path",
-		canary + "steps: [{weight: 1}], analysis: {maxLatencyRatio: 0.5}}}":           "must be 1 or more",
+		"continuousValidation: {failureThreshold: -1}":                                  "spec.continuousValidation.failureThreshold",
+		"continuousValidation: {interval: 999ms}":                                       `spec.continuousValidation.interval: Invalid value`,
+		"continuousValidation: {interval: 1d}":                                          "spec.continuousValidation.interval",
+		"continuousValidation: {recovery: Restart}":                                     "spec.continuousValidation.recovery",
+		"models: [{path: /m}]":                                                          "spec.models[0]: Invalid value: \"object\": needs a signer",
+		"models: [{path: /m, signer: {}}]":                                              "needs exactly one of name, publicKey",
+		"models: [{path: /m, signer: {publicKey: k, name: a}}]":                         "needs exactly one of name, publicKey",
+		"models: [{path: /m, signer: {name: ../n}}]":                                    "spec.models[0].signer.name",
+		"models: [{path: /m, signer: {keyless: {identity: a, trustedRoot: r}}}]":        "keyless.issuer: Required",
+		"models: [{path: /m, signer: {keyless: {issuer: i, trustedRoot: r}}}]":          "exactly one of identity and identityRegexp",
+		"continuousValidation: {cutConnections: true}, service: {type: Headless}":       "would bypass the agent",
+		"continuousValidation: {cutConnections: true}, service: {type: None}":           "would bypass the agent",
+		signed + "path: models/llm}]":                                                   "spec.models[0].path",
+		signed + "path: /m, allowExpiredCertificate: true}]":                            "spec.models[0].allowExpiredCertificate: Invalid value",
+		signed + "path: /m, digest: abc}]":                                              "spec.models[0].digest",
+		signed + "path: /m, ignorePaths: [ok, /m/logs]}]":                               "spec.models[0].ignorePaths[1]",
+		signed + "path: /m, ignorePaths: [a/../..]}]":                                   "spec.models[0].ignorePaths[0]",
+		signed + "path: /m, ignorePaths: [./]}]":                                        "spec.models[0].ignorePaths[0]",
+		signed + `path: /m, ignorePaths: [""]}]`:                                        "spec.models[0].ignorePaths[0]",
+		"proxy: {enabled: true}, service: {type: Headless}":                             "would bypass the proxy",
+		"proxy: {enabled: true}, service: {type: None}":                                 "would bypass the proxy",
+		"proxy: {activator: {enabled: true}}, service: {type: None}":                    "needs proxy.enabled",
+		"proxy: {stopDelay: 0s}":                                                        "spec.proxy.stopDelay",
+		"proxy: {enabled: false, activator: {enabled: true}}":                           "needs proxy.enabled",
+		"proxy: {enabled: true, ignorePaths: [/v1/*]}":                                  "spec.proxy.ignorePaths[0]",
+		"proxy: {enabled: false}, rollout: {canary: {steps: [{weight: 10}]}}":           "needs proxy.enabled",
+		canary + "steps: []}}":                                                          "spec.rollout.canary.steps",
+		canary + "steps: [{weight: 101}]}}":                                             "spec.rollout.canary.steps[0].weight",
+		canary + "steps: [{weight: -1}]}}":                                              "spec.rollout.canary.steps[0].weight",
+		canary + "steps: [{weight: 1}], checks: [{name: a, path: '@example.com/'}]}}":   "spec.rollout.canary.checks[0].path",
+		canary + "steps: [{weight: 1}], analysis: {maxLatencyRatio: 0.5}}}":             "must be 1 or more",
+		"placements: [{name: a}, {name: b, fallbackFor: c}]":                            "fallbackFor must name one of the placements",
+		"placements: [{name: a, fallbackFor: a}]":                                       "in a circle",
+		"placements: [{name: a}, {name: b, fallbackFor: c}, {name: c, fallbackFor: b}]": "in a circle",
+		"placements: [" + chainOf(16, "fallbackFor: p15") + "]":                         "in a circle",
+		"placements: [{name: a}, {name: b, fallbackFor: a}, {name: c, fallbackFor: a}]": "only one fallback",
+		"placements: [{name: a}, {name: b, fallbackFor: a, weight: 1}]":                 "spec.placements[1].weight",
+		"placements: [{name: a, fallbackAfter: 1m}]":                                    "needs fallbackFor",
+		"placements: [{name: a}, {name: b, fallbackFor: a, fallbackAfter: 1d}]":         "spec.placements[1].fallbackAfter",
+		"placements: [{name: a, args: []}]":                                             "spec.placements[0].args",
+		"placements: [{name: a, env: [{name: A}, {name: A}]}]":                          "spec.placements[0].env[1]",
 		"replicas: -1":         "spec.replicas",
 		"replicas: 2147483648": "spec.replicas",
 		"template: {spec: {containers: [{name: a, ports: [{containerPort: 80.00000000001}]}]}}":         "spec",
@@ -86,6 +105,7 @@ func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 		assert.ErrorContains(t, s.Client.Create(t.Context(), serverWith(s, "llm", spec), client.DryRunAll), field, spec)
 	}
 	assert.ErrorContains(t, s.Client.Create(t.Context(), serverWith(s, strings.Repeat("n", 64), ""), client.DryRunAll), "metadata.name")
+	assert.NoError(t, s.Client.Create(t.Context(), serverWith(s, "llm", "placements: ["+chainOf(16, "weight: 2")+"]"), client.DryRunAll))
 	assert.NoError(t, s.Client.Create(t.Context(), serverWith(s, "llm", signed+"path: /m, ignorePaths: [.cache, ./a/, ..data, a..b]}]"), client.DryRunAll))
 	for _, fields := range []string{"allowExpiredCertificate: false", "allowExpiredCertificate: true, digest: 'sha256:" + strings.Repeat("0", 64) + "'"} {
 		assert.NoError(t, s.Client.Create(t.Context(), serverWith(s, "llm", signed+"path: /m, "+fields+"}]"), client.DryRunAll))

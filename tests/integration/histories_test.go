@@ -80,16 +80,7 @@ func (h *history) play() {
 	h.platform.Create(token("unshared"))
 	h.signer, h.setSigner = h.NamedSigner(admin, v1alpha1.Signer{PublicKey: "first"})
 	stopWatching := h.watchRevisions()
-	operator.setHook(h.Space, func(r *http.Request) int {
-		if isWrite(r) && h.fuse.Add(-1) == 0 {
-			assert.NoError(h, operator.crash())
-			return http.StatusServiceUnavailable
-		}
-		if isWrite(r) && h.errorsLeft.Add(-1) >= 0 {
-			return int(h.errorStatus.Load())
-		}
-		return 0
-	})
+	h.injectFaults()
 	h.server = configured(h.Space, "0")
 	h.server.Spec.Proxy.Enabled = new(h.random.IntN(4) > 0)
 	serve(h.Space, h.server)
@@ -105,6 +96,20 @@ func (h *history) play() {
 	operator.setHook(h.Space, nil)
 	h.converge(foreign)
 	stopWatching()
+}
+
+// injectFaults lets the steps crash the controller, and make its writes fail.
+func (h *history) injectFaults() {
+	operator.setHook(h.Space, func(r *http.Request) int {
+		if isWrite(r) && h.fuse.Add(-1) == 0 {
+			assert.NoError(h, operator.crash())
+			return http.StatusServiceUnavailable
+		}
+		if isWrite(r) && h.errorsLeft.Add(-1) >= 0 {
+			return int(h.errorStatus.Load())
+		}
+		return 0
+	})
 }
 
 func (h *history) awaitObserved() {

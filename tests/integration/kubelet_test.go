@@ -22,20 +22,37 @@ import (
 // stuckImage is one whose pods the test's kubelet leaves alone.
 const stuckImage = "stuck"
 
-// playKubelet makes every new pod ready at once.
+// playKubelet makes every new pod ready at once, if the test's scheduler has room for it.
 func playKubelet(ctx context.Context, config *rest.Config) {
 	pods := informers.NewSharedInformerFactory(kubernetes.NewForConfigOrDie(config), 0).Core().V1().Pods().Informer()
-	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{AddFunc: func(object any) {
-		if pod := object.(*corev1.Pod); pod.Spec.Containers[0].Image != stuckImage {
-			if err := setPodStatus(ctx, pod, running(true)); client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
-				log.Print("the test's kubelet: ", err)
+	_, err := pods.AddEventHandler(cache.ResourceEventHandlerFuncs{
+		AddFunc: func(object any) {
+			if pod := object.(*corev1.Pod); !schedulerOf(pod.Namespace).add(ctx, pod) {
+				startPod(ctx, pod)
 			}
-		}
-	}})
+		},
+		DeleteFunc: func(object any) {
+			if pod, ok := object.(*corev1.Pod); ok {
+				schedulerOf(pod.Namespace).remove(ctx, pod)
+			}
+		},
+	})
 	if err != nil {
 		panic(err)
 	}
 	pods.RunWithContext(ctx)
+}
+
+func startPod(ctx context.Context, pod *corev1.Pod) {
+	if pod.Spec.Containers[0].Image != stuckImage {
+		logUnlessGone(ctx, setPodStatus(ctx, pod, running(true)))
+	}
+}
+
+func logUnlessGone(ctx context.Context, err error) {
+	if client.IgnoreNotFound(err) != nil && ctx.Err() == nil {
+		log.Print("the test's kubelet: ", err)
+	}
 }
 
 func running(ready bool) corev1.PodStatus {

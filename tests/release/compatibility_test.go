@@ -210,6 +210,7 @@ var droppedDefaults = map[string]string{
 	"proxy.enabled":                       "false",
 	"continuousValidation.cutConnections": "false",
 	"continuousValidation.interval":       "5m",
+	"placements[].weight":                 "1",
 }
 
 func dropDefaults(found features) {

@@ -144,9 +144,13 @@ type: object
 additionalProperties: {type: string}
 {{- end }}
 
-{{/* Takes a schema as YAML, and gives it as JSON. Deep in a CRD, indentation would be over a third of its size. */}}
+{{/*
+Takes a schema as YAML, and gives it on one line. Deep in a CRD, indentation would be over a third of its size.
+The line is JSON without the quotes around keys, types and formats, which YAML does not need. Inside a string every quote is escaped, so no string changes.
+*/}}
 {{- define "schemas.oneLine" -}}
 {{- $schema := fromYaml . }}
 {{- with $schema.Error }}{{ fail . }}{{ end }}
-{{- toRawJson $schema }}
+{{- $line := regexReplaceAll `([{,])"([A-Za-z][-A-Za-z0-9]{2,})":` (toRawJson $schema) "${1}${2}: " }}
+{{- regexReplaceAll `\b(type|format): "([a-z][-a-z0-9]{2,})"` $line "${1}: ${2}" }}
 {{- end }}

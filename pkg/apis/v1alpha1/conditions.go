@@ -93,6 +93,7 @@ const (
 const (
 	ReasonRolledOut                = "RolledOut"
 	ReasonScaledToZero             = "ScaledToZero"
+	ReasonSuspended                = "Suspended"
 	ReasonStableInstanceFound      = "StableInstanceFound"
 	ReasonNoAvailablePlacements    = "NoAvailablePlacements"
 	ReasonProgressDeadlineExceeded = "ProgressDeadlineExceeded"

@@ -52,6 +52,11 @@ const (
 	AnnotationShareWith = "modelkeel.dev/share-with"
 	// AnnotationWeight holds the placement's weight, on a Deployment, unless that is 1.
 	AnnotationWeight = "modelkeel.dev/weight"
+	// AnnotationFallbackFor and AnnotationFallbackAfter hold the fields of those names, on a fallback's Deployment.
+	AnnotationFallbackFor   = "modelkeel.dev/fallback-for"
+	AnnotationFallbackAfter = "modelkeel.dev/fallback-after"
+	// AnnotationMaxUnavailable holds the revision's maxUnavailable, on a Deployment whose own is raised because a fallback stands in for its pods.
+	AnnotationMaxUnavailable = "modelkeel.dev/max-unavailable"
 	// AnnotationDefaultProbe names, on a Deployment, the container that was given a readiness probe.
 	AnnotationDefaultProbe = "modelkeel.dev/default-probe"
 	// AnnotationFollowsDefaults is on the Deployment of a server that has no proxy only because its spec allows none. It gets one once that changes.

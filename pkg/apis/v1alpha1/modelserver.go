@@ -35,6 +35,8 @@ type ModelServerSpec struct {
 	Template corev1.PodTemplateSpec `json:"template"`
 	// Replicas is how many pods to run. Changing it makes no revision. Default: 1.
 	Replicas *int32 `json:"replicas,omitempty"`
+	// Suspend stops all pods for maintenance, whatever Replicas says. Changing it makes no revision.
+	Suspend bool `json:"suspend,omitempty"`
 	// Strategy says how old pods are replaced, as in a Deployment.
 	Strategy appsv1.DeploymentStrategy `json:"strategy,omitzero"`
 	// MinReadySeconds is how long a pod must be ready to count as available.
@@ -206,13 +208,21 @@ type Agent struct {
 type Placement struct {
 	// Name is also the value of its pods' placement label.
 	Name string `json:"name"`
-	// Weight divides the replicas: each placement gets them in proportion to its weight. Default: 1.
+	// Weight divides the replicas: each placement gets them in proportion to its weight. A fallback has none. Default: 1.
 	Weight int32 `json:"weight,omitempty"`
+	// FallbackFor names another placement. This one runs a pod for each of that placement's pods that finds no room.
+	FallbackFor string `json:"fallbackFor,omitempty"`
+	// FallbackAfter is how long such a pod must have been unschedulable, or refused by a quota. Default: 2m.
+	FallbackAfter *metav1.Duration `json:"fallbackAfter,omitempty"`
 	// NodeSelector and Tolerations are added to those of the pod template.
 	NodeSelector map[string]string   `json:"nodeSelector,omitempty"`
 	Tolerations  []corev1.Toleration `json:"tolerations,omitempty"`
-	// Resources, if set, replace those of the server's container.
+	// Resources, Image and Args, if set, replace those of the server's container.
 	Resources corev1.ResourceRequirements `json:"resources,omitzero"`
+	Image     string                      `json:"image,omitempty"`
+	Args      []string                    `json:"args,omitempty"`
+	// Env is added to the environment of the server's container. A variable replaces one of the same name.
+	Env []corev1.EnvVar `json:"env,omitempty"`
 }
 
 // Import names an object in another namespace, which is copied into the server's under the same name.

@@ -14,6 +14,8 @@ type ModelServerStatus struct {
 	Warnings []Warning `json:"warnings,omitempty"`
 	// Placements are sorted by name.
 	Placements []PlacementStatus `json:"placements,omitempty"`
+	// Shortfalls are the pods that a quota refuses in placements that have a fallback, the oldest first.
+	Shortfalls []Shortfall `json:"shortfalls,omitempty"`
 	// Clusters are the member clusters that Karmada has chosen, sorted by name. Only a hub has them.
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
 	// Models are the models that the pods have verified, once for each revision and digest. Those that serve come first.
@@ -90,6 +92,7 @@ const (
 	WarningRequestsFailing     = "RequestsFailing"
 	WarningPeersUnreachable    = "PeersUnreachable"
 	WarningDigestsDiffer       = "DigestsDiffer"
+	WarningFallbackInUse       = "FallbackInUse"
 )
 
 // PlacementStatus is the status of one placement.
@@ -103,6 +106,17 @@ type PlacementStatus struct {
 	// Reason and Message are those of the placement's first blocker, if it has one.
 	Reason  string `json:"reason"`
 	Message string `json:"message,omitempty"`
+	// FallbackFor is set for a fallback. StandsInSince is set while that runs pods.
+	FallbackFor   string       `json:"fallbackFor,omitempty"`
+	StandsInSince *metav1.Time `json:"standsInSince,omitempty"`
+}
+
+// Shortfall is a number of pods that a quota has refused since the same time. No pod exists that could hold that time.
+type Shortfall struct {
+	// Workload is the name of the object that lacks the pods.
+	Workload string      `json:"workload"`
+	Pods     int32       `json:"pods"`
+	Since    metav1.Time `json:"since"`
 }
 
 // ClusterStatus is the status of one member cluster of a Karmada hub.

@@ -84,8 +84,9 @@ type Settings struct {
 	ByClient bool `json:"byClient,omitempty"`
 	// StandsIn is true for a canary's pod that the server's Service selects, because no stable pod serves.
 	StandsIn bool `json:"standsIn,omitempty"`
-	// Stalled makes the activator refuse requests.
-	Stalled bool `json:"stalled,omitempty"`
+	// Stalled makes the activator refuse requests. With Suspended, it does so at once and says why.
+	Stalled   bool `json:"stalled,omitempty"`
+	Suspended bool `json:"suspended,omitempty"`
 
 	// Tally is set during a canary, and makes the verdict include [Verdict.Tally]. Each new value starts the tally again, except [KeepTally].
 	Tally string `json:"tally,omitempty"`

@@ -10,6 +10,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/socket"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
 
 const (
@@ -57,8 +58,9 @@ func holdUntilSent[T forwarded](ctx context.Context, p *Proxy, c *gate.Conn, sen
 
 // awaitServer returns once a server pod takes connections. again is true for a request that has waited before, and so has a place.
 func (p *Proxy) awaitServer(ctx context.Context, c *gate.Conn, timeout <-chan time.Time, again bool) error {
-	if again && p.settings.Load().Stalled { // A mesh's sidecar takes every connection, so the loop below may never get to a review.
-		return errStalled
+	// A mesh's sidecar takes every connection, so the loop below may never get to a review.
+	if err := whyNoServer(p.settings.Load()); errors.Is(err, errSuspended) || again && err != nil {
+		return err
 	}
 	serverFound, err := p.enterRoom(again)
 	if err != nil {
@@ -70,8 +72,8 @@ func (p *Proxy) awaitServer(ctx context.Context, c *gate.Conn, timeout <-chan ti
 		case <-serverFound:
 			found = true
 		case <-review:
-			if p.settings.Load().Stalled {
-				return errStalled
+			if err := whyNoServer(p.settings.Load()); err != nil {
+				return err
 			}
 		case <-timeout:
 			return errWaitedTooLong
@@ -82,6 +84,17 @@ func (p *Proxy) awaitServer(ctx context.Context, c *gate.Conn, timeout <-chan ti
 		if socket.PeerHasLeft(c.TCP()) {
 			return errClientLeft
 		}
+	}
+	return nil
+}
+
+// whyNoServer returns the refusal for a request that would wait in vain, or nil.
+func whyNoServer(settings *agentapi.Settings) error {
+	switch {
+	case settings.Suspended:
+		return errSuspended
+	case settings.Stalled:
+		return errStalled
 	}
 	return nil
 }

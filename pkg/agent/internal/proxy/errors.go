@@ -23,6 +23,7 @@ const (
 	errWaitedTooLong   refusal = "the model server did not start in time"
 	errNoRoom          refusal = "no pod had room for the request in time"
 	errStalled         refusal = "the model server cannot start"
+	errSuspended       refusal = "the model server is suspended"
 )
 
 // errClientLeft ends a request that needs no answer.

@@ -30,6 +30,9 @@ func (r *reconciler) findTarget(ctx context.Context, a *v1alpha1.Autoscaler) (ta
 	if other != "" {
 		return t, new(cause.New(v1alpha1.ReasonTargetConflict, "%s is scaled by %s; delete one of the two", t, other)), nil
 	}
+	if t.IsSuspended(ctx) {
+		return t, new(cause.New(v1alpha1.ReasonSuspended, "%s is suspended, so the count stays as it is", t)), nil
+	}
 	return t, nil, err
 }
 

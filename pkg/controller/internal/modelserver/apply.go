@@ -58,7 +58,7 @@ func (p *pass) apply(ctx context.Context) applied {
 			if written != nil {
 				result.objects = result.objects.With(written)
 			}
-			result.rolledOut = result.rolledOut && written != nil && !update.StandsIn && rollout.Ready(written)
+			result.rolledOut = result.rolledOut && written != nil && !update.StandsIn && plan.Ready(written)
 		}
 		if phase.BlocksNext && !result.rolledOut {
 			break

@@ -37,6 +37,7 @@ func (p *pass) diagnose(ctx context.Context) *diagnose.Diagnosis {
 		Latest:        revisions.Latest().Workloads(), Workloads: p.applied.workloads,
 		Pods: p.describePods(p.observed.Pods, p.reports.byPod), Activators: p.describePods(p.observed.Activators, p.reports.byPod),
 		CanaryRuns: p.planned.canary.Runs, CanaryWorkloads: workload.In(p.applied.extras.WithRole(v1alpha1.RoleCanary)),
+		Excused: p.planned.Excused, CanaryExcused: p.planned.canary.Fallbacks.Covered,
 		AwaitsActivator: p.planned.activator.Awaited, Wakeable: manifest.Replicas(server) == 0 && p.isWakeable(ctx, server),
 	})
 	p.requeueIn(d.Recheck)
@@ -80,7 +81,7 @@ func (p *pass) startingWorkloads() (starting workload.List) {
 	}
 	counts := latest.Distribute(manifest.Replicas(p.server))
 	for _, w := range latest {
-		if counts[w.Placement] > 0 && !p.planned.Held {
+		if (counts[w.Placement] > 0 || w.FallbackFor != "" && p.planned.Counts[w.Placement] > 0) && !p.planned.Held {
 			starting = append(starting, w)
 		}
 	}

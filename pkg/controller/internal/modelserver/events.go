@@ -24,6 +24,7 @@ const (
 	eventModelRetired    = "ModelRetired"
 	eventCanaryStep      = "CanaryStep"
 	eventCanaryPromoted  = "CanaryPromoted"
+	eventFallbackEnded   = "FallbackEnded"
 )
 
 // recordStatusEvents records an Event for each thing that is new in a status. A new message for the same reason does not count,
@@ -59,6 +60,17 @@ func (r *reconciler) recordStatusEvents(server *v1alpha1.ModelServer, after v1al
 	for i, warning := range after.Warnings {
 		if !slices.Contains(before.Warnings, warning) {
 			r.events.Record(server, statusItem(server, "warnings", i), corev1.EventTypeWarning, warning.Reason, warning.Message)
+		}
+	}
+}
+
+// recordFallbackEvents records that a fallback no longer stands in. Its start has the Event of its warning.
+func (r *reconciler) recordFallbackEvents(server *v1alpha1.ModelServer, after []v1alpha1.PlacementStatus) {
+	for i, old := range server.Status.Placements {
+		goesOn := func(p v1alpha1.PlacementStatus) bool { return p.Name == old.Name && p.StandsInSince != nil }
+		if old.StandsInSince != nil && !slices.ContainsFunc(after, goesOn) {
+			r.events.Record(server, statusItem(server, "placements", i), corev1.EventTypeNormal, eventFallbackEnded,
+				fmt.Sprintf("placement %q no longer stands in for %q", old.Name, old.FallbackFor))
 		}
 	}
 }

@@ -18,11 +18,12 @@ import (
 var (
 	serverCondition = serverMetric("condition", "1 if the condition is true, 0 if it is false. Absent while it is unknown.", "condition", "reason")
 	serverBlockers  = serverMetric("blockers", "How many of the server's blockers have the reason.", "reason")
-	serverDesired   = serverMetric("desired_replicas", "The replicas that the spec asks for.")
+	serverDesired   = serverMetric("desired_replicas", "The replicas that the spec asks for. A suspended server asks for none.")
 	serverReady     = serverMetric("ready_replicas", "The pods that are ready.")
 	serverModel     = serverMetric("model_info", "1 for each model that at least one pod serves.", "model", "digest", "signer", "revision")
 	serverRevision  = serverMetric("latest_revision", "The number of the newest revision.")
 	serverCanary    = serverMetric("canary_weight", "The percentage of requests that the canary gets. Absent unless one runs.", "revision")
+	serverFallback  = serverMetric("fallback_replicas", "The pods that a fallback is to run in place of another placement's.", "placement", "fallback_for")
 
 	// The agent's own count of tampering disappears with its pod, perhaps before the next scrape.
 	lastReplacement = promauto.With(metrics.Registry).NewGaugeVec(prometheus.GaugeOpts{
@@ -49,7 +50,7 @@ func (m serverMetrics) Start(ctx context.Context) error {
 }
 
 func (serverMetrics) Describe(out chan<- *prometheus.Desc) {
-	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverModel, serverRevision, serverCanary} {
+	for _, metric := range []*prometheus.Desc{serverCondition, serverBlockers, serverDesired, serverReady, serverModel, serverRevision, serverCanary, serverFallback} {
 		out <- metric
 	}
 }
@@ -69,6 +70,11 @@ func (m serverMetrics) Collect(out chan<- prometheus.Metric) {
 		emit(serverRevision, float64(server.Status.LatestRevision))
 		if canary := server.Status.Canary; canary != nil {
 			emit(serverCanary, float64(canary.Weight), strconv.FormatInt(canary.Revision, 10))
+		}
+		for _, p := range server.Status.Placements {
+			if p.FallbackFor != "" {
+				emit(serverFallback, float64(p.Replicas), p.Name, p.FallbackFor)
+			}
 		}
 		for _, c := range server.Status.Conditions {
 			if c.Status != metav1.ConditionUnknown {

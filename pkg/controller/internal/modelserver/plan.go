@@ -26,7 +26,11 @@ func (p *pass) plan(ctx context.Context) planned {
 	}
 	p.causes = append(p.causes, in.Canary.Causes...)
 	standby := activator.Decide(rollout.ActivatorInput(in))
-	return planned{Actions: rollout.Plan(in, standby), canary: in.Canary, activator: standby}
+	actions := rollout.Plan(in, standby)
+	for _, due := range actions.Due {
+		p.requeueIn(due.Sub(in.Now))
+	}
+	return planned{Actions: actions, canary: in.Canary, activator: standby}
 }
 
 // findUnowned returns the existing objects that have the names of the latest revision's, and are not known as the server's.

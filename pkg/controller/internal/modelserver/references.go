@@ -30,11 +30,8 @@ func (p *pass) readReferences(ctx context.Context) references {
 // referencedIDs lists what the spec, a rollback that holds, and the imports refer to.
 func (p *pass) referencedIDs() (ids []refdata.ID) {
 	spec := &p.server.Spec
-	refs := slices.Concat(refdata.OfTemplate(&spec.Template), refdata.OfModels(spec.Models), refdata.OfChecks(spec.Rollout.Canary))
-	if template := p.revisions.RollbackTemplate(); template != nil {
-		refs = append(refs, refdata.OfTemplate(template)...)
-	}
-	for _, ref := range refs {
+	ofRollback, _ := p.revisions.RollbackRefs()
+	for _, ref := range slices.Concat(refdata.OfSpec(spec), refdata.OfChecks(spec.Rollout.Canary), ofRollback) {
 		ids = append(ids, ref.ID)
 	}
 	if p.Limits.ImportsEnabled {
@@ -70,11 +67,11 @@ func (p *pass) checkReferences(ctx context.Context) refdata.Findings {
 		return refdata.Findings{}
 	}
 	spec := &p.server.Spec
-	in := refdata.CheckInput{Server: p.server, Template: &spec.Template, Models: spec.Models, Sources: p.refs.sources, Limits: p.Limits, Now: p.clock.Now()}
+	in := refdata.CheckInput{Server: p.server, Template: &spec.Template, Refs: refdata.OfSpec(spec), Sources: p.refs.sources, Limits: p.Limits, Now: p.clock.Now()}
 	if p.upToDate() {
 		in.Revision = p.revisions.Highest
-		if template := p.revisions.RollbackTemplate(); template != nil {
-			in.Template, in.Models = template, nil
+		if refs, template := p.revisions.RollbackRefs(); template != nil {
+			in.Template, in.Refs = template, refs
 		}
 	}
 	findings := refdata.Check(in)

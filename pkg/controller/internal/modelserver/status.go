@@ -36,6 +36,7 @@ func (p *pass) writeStatus(ctx context.Context) error {
 		return fmt.Errorf("writing the status: %w", kube.StaleIfGone(err))
 	}
 	p.recordStatusEvents(server, status, p.replacedFaults)
+	p.recordFallbackEvents(server, status.Placements)
 	p.recordCanaryEvents(server, status.Canary)
 	p.recordModelEvents(server, status.Models)
 	p.recordUnverifiedEvents(server, p.later.Record)

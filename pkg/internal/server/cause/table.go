@@ -1,6 +1,7 @@
 package cause
 
 import (
+	"slices"
 	"time"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -59,6 +60,11 @@ func Priority(reason string) int { return ranks[reason].priority }
 // IsFault reports whether a condition's reason calls for someone's attention, as opposed to being part of a healthy start.
 func IsFault(reason string) bool {
 	return Priority(reason) > Waiting || reason == v1alpha1.ReasonRolledBack
+}
+
+// LacksRoom reports whether a reason is that of a pod which waits for a node or for quota.
+func LacksRoom(reason string) bool {
+	return slices.Contains([]string{v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated, v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge}, reason)
 }
 
 // Priority returns the cause's priority, which is that of its reason unless Kills is set.

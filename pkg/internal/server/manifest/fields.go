@@ -18,8 +18,21 @@ func ProgressDeadline(server *v1alpha1.ModelServer) time.Duration {
 	return time.Duration(ptr.Deref(server.Spec.ProgressDeadlineSeconds, 0)) * time.Second
 }
 
-// Replicas returns the number of pods that the server asks for, over all of its placements.
-func Replicas(server *v1alpha1.ModelServer) int32 { return ptr.Deref(server.Spec.Replicas, 1) }
+// Replicas returns the number of pods that the server asks for, over all of its placements. A suspended server asks for none.
+func Replicas(server *v1alpha1.ModelServer) int32 {
+	if server.Spec.Suspend {
+		return 0
+	}
+	return ptr.Deref(server.Spec.Replicas, 1)
+}
+
+// WhyIdle returns the reason and the message of a condition, for a server that asks for no pods.
+func WhyIdle(server *v1alpha1.ModelServer) (reason, message string) {
+	if server.Spec.Suspend {
+		return v1alpha1.ReasonSuspended, "no pod runs while spec.suspend is true"
+	}
+	return v1alpha1.ReasonScaledToZero, "no replica is wanted"
+}
 
 // Placement returns the name of the placement that a Deployment or a pod belongs to.
 func Placement(object metav1.Object) string { return object.GetLabels()[v1alpha1.LabelPlacement] }

@@ -4,6 +4,7 @@ package podstate
 import (
 	"encoding/json"
 	"net"
+	"regexp"
 	"slices"
 	"strconv"
 	"time"
@@ -45,6 +46,18 @@ func Ready(pod *corev1.Pod) bool {
 // Condition returns one of the pod's conditions, or the zero value.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	return find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+}
+
+// WaitsForVolume matches the scheduler's words for a claim that no node is to blame for.
+var WaitsForVolume = regexp.MustCompile(`unbound immediate PersistentVolumeClaims|waiting for ephemeral volume controller|persistentvolumeclaim "[^"]*" not found`)
+
+// UnschedulableSince returns when the scheduler first found no node with room for the pod, or the zero time.
+func UnschedulableSince(pod *corev1.Pod) time.Time {
+	c := Condition(pod, corev1.PodScheduled)
+	if c.Status != corev1.ConditionFalse || c.Reason != corev1.PodReasonUnschedulable || WaitsForVolume.MatchString(c.Message) {
+		return time.Time{}
+	}
+	return c.LastTransitionTime.Time
 }
 
 // TemplateHash identifies the rendered template that the pod runs.

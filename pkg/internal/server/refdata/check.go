@@ -15,8 +15,8 @@ import (
 type CheckInput struct {
 	Server   *v1alpha1.ModelServer
 	Template *corev1.PodTemplateSpec
-	// Models go with a template of the spec. A rendered template has their references as volumes.
-	Models []v1alpha1.Model
+	// Refs are those of all pods that are made from the template, in any placement.
+	Refs []Ref
 	// Revision is the revision that has this template, or 0 if none has been made of it.
 	Revision int64
 	Sources  Sources
@@ -36,8 +36,7 @@ type Findings struct {
 
 // Check finds every reference of the template that is not met, and every import of the server that is refused.
 func Check(in CheckInput) Findings {
-	refs := append(OfTemplate(in.Template), OfModels(in.Models)...)
-	f := Findings{Causes: refusedImports(in, refs)}
+	f := Findings{Causes: refusedImports(in)}
 	hub := readHubReferences(in.Server)
 	report := func(ref Ref, c cause.Cause) {
 		c.Revision, c.SourceKind = in.Revision, string(ref.Kind)
@@ -47,7 +46,7 @@ func Check(in CheckInput) Findings {
 	hasCSI := slices.ContainsFunc(in.Template.Spec.Volumes, func(v corev1.Volume) bool { return v.CSI != nil })
 	idle := manifest.Replicas(in.Server) == 0
 	reported := map[ID]bool{}
-	for _, ref := range refs {
+	for _, ref := range in.Refs {
 		source := in.Sources[ref.ID]
 		switch {
 		case ref.Pull && !source.Found:
@@ -74,7 +73,7 @@ func Check(in CheckInput) Findings {
 	return f
 }
 
-func refusedImports(in CheckInput, refs []Ref) (causes []cause.Cause) {
+func refusedImports(in CheckInput) (causes []cause.Cause) {
 	for _, id := range Imports(in.Server) {
 		var c cause.Cause
 		switch {
@@ -88,7 +87,7 @@ func refusedImports(in CheckInput, refs []Ref) (causes []cause.Cause) {
 		default:
 			continue
 		}
-		if slices.ContainsFunc(refs, func(ref Ref) bool { return ref.ID == id.Local() }) {
+		if slices.ContainsFunc(in.Refs, func(ref Ref) bool { return ref.ID == id.Local() }) {
 			c.Revision = in.Revision
 		}
 		causes = append(causes, c)

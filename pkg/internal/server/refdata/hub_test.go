@@ -38,7 +38,7 @@ func propagated(t *testing.T, onHub refdata.Sources) *v1alpha1.ModelServer {
 }
 
 func checkInMember(server *v1alpha1.ModelServer, sources refdata.Sources, now time.Time) (causes []string) {
-	for _, c := range refdata.Check(refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: sources, Now: now}).Causes {
+	for _, c := range refdata.Check(refdata.CheckInput{Server: server, Template: &server.Spec.Template, Refs: refdata.OfSpec(&server.Spec), Sources: sources, Now: now}).Causes {
 		causes = append(causes, c.Reason+": "+c.Message)
 	}
 	return causes
@@ -71,7 +71,7 @@ func TestWhatHasNotComeInAMinuteIsNotFoundAndStaysSo(t *testing.T) {
 	server := propagated(t, filledToken)
 	step := func(after time.Duration) string {
 		now := checkingTime.Add(after)
-		c := refdata.Check(refdata.CheckInput{Server: server, Template: &server.Spec.Template, Sources: noToken, Now: now}).Causes[0]
+		c := refdata.Check(refdata.CheckInput{Server: server, Template: &server.Spec.Template, Refs: refdata.OfSpec(&server.Spec), Sources: noToken, Now: now}).Causes[0]
 		if len(server.Status.Blockers) == 0 || server.Status.Blockers[0].Reason != c.Reason {
 			server.Status.Blockers = []v1alpha1.Blocker{{Reason: c.Reason, Subject: c.Subject, Message: "in other words: " + c.Message, Since: metav1.NewTime(now)}}
 		}

@@ -34,7 +34,21 @@ func OfChecks(canary *v1alpha1.Canary) []Ref {
 	return r
 }
 
-// OfServer returns the references of a server's pod spec, of its models and of its canary's checks.
+// OfPlacements returns the references of the variables that placements add.
+func OfPlacements(placements []v1alpha1.Placement) []Ref {
+	var r refs
+	for _, placement := range placements {
+		r.addVariables(placement.Env, "placement", placement.Name)
+	}
+	return r
+}
+
+// OfSpec returns all references of the pods that a spec describes.
+func OfSpec(spec *v1alpha1.ModelServerSpec) []Ref {
+	return slices.Concat(OfTemplate(&spec.Template), OfPlacements(spec.Placements), OfModels(spec.Models))
+}
+
+// OfServer returns the references of a server's pod spec, its placements, its models and its canary's checks.
 func OfServer(server *v1alpha1.ModelServer) []Ref {
-	return slices.Concat(Of(&server.Spec.Template.Spec), OfModels(server.Spec.Models), OfChecks(server.Spec.Rollout.Canary))
+	return slices.Concat(Of(&server.Spec.Template.Spec), OfPlacements(server.Spec.Placements), OfModels(server.Spec.Models), OfChecks(server.Spec.Rollout.Canary))
 }

@@ -42,7 +42,8 @@ func TestCheck(t *testing.T) {
 		if c.idle {
 			server.Spec.Replicas = new(int32(0))
 		}
-		needs := refdata.Check(refdata.CheckInput{Server: server, Template: kube.Parse[corev1.PodTemplateSpec](t, c.template), Revision: 3, Sources: sources})
+		template := kube.Parse[corev1.PodTemplateSpec](t, c.template)
+		needs := refdata.Check(refdata.CheckInput{Server: server, Template: template, Refs: refdata.OfTemplate(template), Revision: 3, Sources: sources})
 		var reasons []string
 		for _, found := range needs.Causes {
 			reasons = append(reasons, found.Reason)

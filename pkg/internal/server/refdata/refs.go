@@ -124,11 +124,15 @@ func (r *refs) addEnvironment(c corev1.Container) {
 			r.add(Secret, &s.Name, s.Optional, use)
 		}
 	}
-	for _, v := range c.Env {
+	r.addVariables(c.Env, "container", c.Name)
+}
+
+func (r *refs) addVariables(env []corev1.EnvVar, ownerKind, owner string) {
+	for _, v := range env {
 		if v.ValueFrom == nil {
 			continue
 		}
-		use := fmt.Sprintf("env %s of container %q", v.Name, c.Name)
+		use := fmt.Sprintf("env %s of %s %q", v.Name, ownerKind, owner)
 		if s := v.ValueFrom.ConfigMapKeyRef; s != nil {
 			r.add(ConfigMap, &s.Name, s.Optional, use, s.Key)
 		}

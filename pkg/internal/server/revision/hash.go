@@ -68,6 +68,6 @@ func InputHash(server *v1alpha1.ModelServer, others OtherInputs) string {
 func content(spec v1alpha1.ModelServerSpec) v1alpha1.ModelServerSpec {
 	spec.Replicas, spec.Selector, spec.ProgressDeadlineSeconds, spec.RevisionHistoryLimit = nil, nil, nil, nil
 	spec.Rollout.OnFailure, spec.Rollout.CollisionProtection, spec.Rollout.Canary = "", "", nil
-	spec.ServedModels = nil
+	spec.ServedModels, spec.Suspend = nil, false
 	return spec
 }

@@ -70,6 +70,6 @@ func TestEveryDefaultOfTheSchemaIsKeptOutOfTheHash(t *testing.T) {
 			defaults = append(defaults, path+"="+value)
 		}
 	})
-	defaults = append(defaults, `spec.continuousValidation.interval="5m0s"`) // Stored servers have it, though it is no default.
+	defaults = append(defaults, `spec.continuousValidation.interval="5m0s"`, `spec.placements[].weight=1`) // Stored servers have these, though they are no defaults.
 	assert.ElementsMatch(t, defaults, schemaDefaults)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/names"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 )
 
 // History is the list of a server's revisions, the oldest first.
@@ -205,10 +206,13 @@ func (s State) RollbackUnrecorded() bool {
 	return rollback != nil && (s.recorded == nil || *s.recorded != *rollback)
 }
 
-// RollbackTemplate returns the pod template that runs in place of the spec's while a rollback holds, or nil.
-func (s State) RollbackTemplate() *corev1.PodTemplateSpec {
-	if workloads := s.Latest().Workloads(); len(workloads) > 0 && s.Latest().Spec.RollbackOf != 0 {
-		return workloads[0].Template
+// RollbackRefs returns the references of the pods that run in place of the spec's while a rollback holds, and the template of one placement.
+// The template is nil if no rollback holds.
+func (s State) RollbackRefs() (refs []refdata.Ref, template *corev1.PodTemplateSpec) {
+	for _, w := range s.Latest().Workloads() {
+		if s.Latest().Spec.RollbackOf != 0 {
+			refs, template = append(refs, refdata.OfTemplate(w.Template)...), w.Template
+		}
 	}
-	return nil
+	return refs, template
 }

@@ -22,10 +22,17 @@ func policyViolation(verification string, workloads workload.List, spec *v1alpha
 	if verification != v1alpha1.VerificationRequired && verification != v1alpha1.VerificationStrict {
 		return ""
 	}
-	pod := &corev1.PodSpec{}
-	if len(workloads) > 0 { // All placements have the same agent and the same mounts.
-		pod = &workloads[0].Template.Spec
+	if len(workloads) == 0 {
+		return requiredViolation(agentapi.Config{})
 	}
+	var violation string
+	for _, w := range workloads {
+		violation = cmp.Or(violation, podViolation(verification, &w.Template.Spec, spec))
+	}
+	return violation
+}
+
+func podViolation(verification string, pod *corev1.PodSpec, spec *v1alpha1.ModelServerSpec) string {
 	config := podstate.AgentConfig(pod)
 	violation := requiredViolation(config)
 	if verification == v1alpha1.VerificationStrict {

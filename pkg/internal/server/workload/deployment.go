@@ -2,11 +2,13 @@ package workload
 
 import (
 	"strconv"
+	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
@@ -45,7 +47,9 @@ func Of(object manifest.Object) *Workload {
 		return nil
 	}
 	weight, _ := strconv.ParseInt(d.Annotations[v1alpha1.AnnotationWeight], 10, 32) // The default, 1, is not written.
+	after, _ := time.ParseDuration(d.Annotations[v1alpha1.AnnotationFallbackAfter]) // Only a fallback has it.
 	w := &Workload{
+		FallbackFor: d.Annotations[v1alpha1.AnnotationFallbackFor], FallbackAfter: after,
 		Object: d, Name: d.Name, Placement: manifest.Placement(d), Role: manifest.Role(d), Revision: manifest.AppliedRevision(d),
 		Weight: max(weight, 1), Annotations: d.Annotations, Template: &d.Spec.Template, Replicas: ptr.Deref(d.Spec.Replicas, 1),
 		Strategy: Strategy{Recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType},
@@ -74,4 +78,27 @@ func (w *Workload) Scaled(server *v1alpha1.ModelServer, replicas int32) manifest
 	d.Spec.Replicas = &replicas
 	d.Spec.ProgressDeadlineSeconds = new(max(ptr.Deref(server.Spec.ProgressDeadlineSeconds, 0), d.Spec.MinReadySeconds+1))
 	return d
+}
+
+// WithStandIns returns a copy of the object whose rollout may stop so many more old pods, since other pods serve in their place.
+func (w *Workload) WithStandIns(standIns int32) manifest.Object {
+	d := w.Object.(*appsv1.Deployment).DeepCopy()
+	if rolling := d.Spec.Strategy.RollingUpdate; rolling != nil && standIns > 0 {
+		metav1.SetMetaDataAnnotation(&d.ObjectMeta, v1alpha1.AnnotationMaxUnavailable, rolling.MaxUnavailable.String())
+		rolling.MaxUnavailable = new(intstr.FromInt(w.Strategy.Unavailable(w.Replicas) + int(standIns)))
+	}
+	return d
+}
+
+// Unscale undoes [Workload.Scaled] and [Workload.WithStandIns] in an object that was read back. It leaves other kinds alone.
+func Unscale(object manifest.Object) {
+	d, ok := object.(*appsv1.Deployment)
+	if !ok {
+		return
+	}
+	d.Spec.Replicas, d.Spec.ProgressDeadlineSeconds = nil, nil
+	if own := d.Annotations[v1alpha1.AnnotationMaxUnavailable]; own != "" && d.Spec.Strategy.RollingUpdate != nil {
+		d.Spec.Strategy.RollingUpdate.MaxUnavailable = new(intstr.Parse(own))
+	}
+	delete(d.Annotations, v1alpha1.AnnotationMaxUnavailable)
 }

@@ -31,6 +31,26 @@ func (l List) InPlacement(name string) *Workload {
 	return l.first(func(w *Workload) bool { return w.Placement == name })
 }
 
+// FallbackOf returns the workload that is the fallback for a placement, or nil.
+func (l List) FallbackOf(placement string) *Workload {
+	return l.first(func(w *Workload) bool { return w.FallbackFor == placement && placement != "" })
+}
+
+// Chains returns a list for each workload that stands in for no other: that workload, its fallback, the fallback's fallback, and so on.
+func (l List) Chains() (chains []List) {
+	for _, first := range l {
+		if first.FallbackFor != "" && l.InPlacement(first.FallbackFor) != nil {
+			continue
+		}
+		var chain List
+		for w := first; w != nil && !slices.Contains(chain, w); w = l.FallbackOf(w.Placement) {
+			chain = append(chain, w)
+		}
+		chains = append(chains, chain)
+	}
+	return chains
+}
+
 func (l List) first(match func(*Workload) bool) *Workload {
 	if i := slices.IndexFunc(l, match); i >= 0 {
 		return l[i]
@@ -43,11 +63,11 @@ func (l List) HasActivator() bool {
 	return len(l) > 0 && l[0].Annotations[v1alpha1.AnnotationActivator] != ""
 }
 
-// Weights returns the weights by placement.
+// Weights returns the weights by placement. A fallback has none, unless the list lacks the placement that it stands in for.
 func (l List) Weights() map[string]int64 {
 	weights := map[string]int64{}
-	for _, w := range l {
-		weights[w.Placement] = w.Weight
+	for _, chain := range l.Chains() {
+		weights[chain[0].Placement] = chain[0].Weight
 	}
 	return weights
 }

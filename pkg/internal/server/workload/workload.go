@@ -2,6 +2,8 @@
 package workload
 
 import (
+	"time"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
@@ -19,10 +21,13 @@ type Workload struct {
 	// Revision is the one that the workload was last applied from, or 0.
 	Revision int64
 	// Weight is the placement's, and at least 1.
-	Weight      int64
-	Annotations map[string]string
-	Template    *corev1.PodTemplateSpec
-	Strategy    Strategy
+	Weight int64
+	// FallbackFor is the placement that a fallback stands in for, once a pod there has had no room for FallbackAfter.
+	FallbackFor   string
+	FallbackAfter time.Duration
+	Annotations   map[string]string
+	Template      *corev1.PodTemplateSpec
+	Strategy      Strategy
 	// Replicas is how many pods it wants.
 	Replicas int32
 	Status   Status
@@ -47,11 +52,14 @@ type Strategy struct {
 	MaxSurge, MaxUnavailable *intstr.IntOrString
 }
 
-// AllowsSurge reports whether there may be extra pods. Users rule them out where there is no spare GPU.
-func (s Strategy) AllowsSurge() bool {
-	surge, _ := intstr.GetScaledValueFromIntOrPercent(s.MaxSurge, 100, true) // The schema has validated it.
-	return !s.Recreate && (s.MaxSurge == nil || surge > 0)
+// Surge returns how many pods a rollout may add to so many.
+func (s Strategy) Surge(replicas int32) int {
+	surge, _ := intstr.GetScaledValueFromIntOrPercent(s.MaxSurge, int(replicas), true) // The schema has validated it.
+	return surge
 }
+
+// AllowsSurge reports whether there may be extra pods. Users rule them out where there is no spare GPU.
+func (s Strategy) AllowsSurge() bool { return !s.Recreate && (s.MaxSurge == nil || s.Surge(100) > 0) }
 
 // Unavailable returns how many of so many pods a rollout may stop before their successors are ready.
 func (s Strategy) Unavailable(replicas int32) int {
@@ -72,8 +80,12 @@ func (w *Workload) TemplateHash() string {
 
 // RolledOut reports whether the workload has exactly the pods that it wants, all of them new and available.
 func (w *Workload) RolledOut() bool {
-	s := w.Status
-	return w.Object.GetDeletionTimestamp() == nil && s.Current && s.Pods == w.Replicas && s.Updated == w.Replicas && s.Available == w.Replicas
+	return w.HasOnlyNewPods() && w.Status.Pods == w.Replicas && w.Status.Available == w.Replicas
+}
+
+// HasOnlyNewPods reports whether all of the workload's pods have its present template.
+func (w *Workload) HasOnlyNewPods() bool {
+	return w.Object.GetDeletionTimestamp() == nil && w.Status.Current && w.Status.Pods == w.Status.Updated
 }
 
 // Copy returns a workload whose Object may be changed. Its Template is part of that Object.

@@ -14,13 +14,14 @@ import (
 // firstPodTimeout is how long the first pod after zero replicas may take. After that, having no ready pod is a failure.
 const firstPodTimeout = 30 * time.Minute
 
-// RecentlyAtZero reports whether the last round left the target at zero replicas or waiting for
+// RecentlyAtZero reports whether the last round left the target at zero replicas, suspended or waiting for
 // its first pod, and that wait has not timed out. It goes by the status, so it outlasts a restart.
 func RecentlyAtZero(a *v1alpha1.Autoscaler, now time.Time) bool {
 	if waiting := meta.FindStatusCondition(a.Status.Conditions, v1alpha1.ConditionWaitingForFirstPod); waiting != nil {
 		return now.Sub(waiting.LastTransitionTime.Time) < firstPodTimeout
 	}
-	return a.Spec.Load != nil && scaledToZeroByPolicy(&a.Status)
+	ready := meta.FindStatusCondition(a.Status.Conditions, v1alpha1.ConditionReady)
+	return a.Spec.Load != nil && (scaledToZeroByPolicy(&a.Status) || ready != nil && ready.Reason == v1alpha1.ReasonSuspended)
 }
 
 // AllStarting reports whether none of the pods is ready, and none has a container that has failed or cannot start.

@@ -67,6 +67,9 @@ func scalingLimited(spec *v1alpha1.AutoscalerSpec, limit string) metav1.Conditio
 // BlockedStatus returns the status of an Autoscaler whose policy cannot be evaluated. It lists no policies.
 func BlockedStatus(a *v1alpha1.Autoscaler, why cause.Cause, now time.Time) v1alpha1.AutoscalerStatus {
 	conditions := []metav1.Condition{condition(v1alpha1.ConditionReady, metav1.ConditionFalse, why.Reason, why.Message)}
+	if why.Reason == v1alpha1.ReasonSuspended {
+		conditions[0].Status = metav1.ConditionTrue // It does as it was told, and nothing should wait for it.
+	}
 	if slices.Contains(stalledReasons, why.Reason) {
 		conditions = append(conditions, condition(v1alpha1.ConditionStalled, metav1.ConditionTrue, why.Reason, why.Message))
 	}

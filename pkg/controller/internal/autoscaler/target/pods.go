@@ -91,7 +91,7 @@ func (t Target) Pods(ctx context.Context, scale *autoscalingv1.Scale, earlier Po
 
 // Activators returns the pods of the target's activator that answer, including those that are draining. Only a ModelServer can have any.
 func (t Target) Activators(ctx context.Context) ([]corev1.Pod, error) {
-	if t.kind.Group != v1alpha1.GroupVersion.Group || t.kind.Kind != v1alpha1.KindModelServer {
+	if !t.isServer() {
 		return nil, nil
 	}
 	var list corev1.PodList

@@ -78,6 +78,16 @@ func (c *Client) Of(a *v1alpha1.Autoscaler) (Target, error) {
 
 func (t Target) String() string { return fmt.Sprintf("%s %q", t.kind.Kind, t.key.Name) }
 
+func (t Target) isServer() bool {
+	return t.kind.Group == v1alpha1.GroupVersion.Group && t.kind.Kind == v1alpha1.KindModelServer
+}
+
+// IsSuspended reports whether the cache has the target as a suspended ModelServer. Reading the scale tells of a target that is missing.
+func (t Target) IsSuspended(ctx context.Context) bool {
+	var server v1alpha1.ModelServer
+	return t.isServer() && t.client.Cache.Get(ctx, t.key, &server, client.UnsafeDisableDeepCopy) == nil && server.Spec.Suspend
+}
+
 // Scale reads the scale subresource.
 func (t Target) Scale(ctx context.Context) (*autoscalingv1.Scale, error) {
 	return t.send(ctx, t.client.REST.Get())

@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 func (r *rollUp) conditions() []metav1.Condition {
@@ -46,7 +47,8 @@ func (r *rollUp) ready() metav1.Condition {
 	case len(causes) > 0:
 		return worst(metav1.ConditionFalse, causes)
 	case r.desiredReplicas() == 0:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonScaledToZero, "no replica is wanted")
+		reason, message := manifest.WhyIdle(r.Server)
+		return condition(metav1.ConditionTrue, reason, message)
 	}
 	return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledOut, fmt.Sprintf("every chosen cluster has rolled out generation %d", r.Server.Generation))
 }
@@ -88,7 +90,7 @@ func (r *rollUp) modelVerified(ready metav1.Condition) metav1.Condition {
 		if m.isCurrent() {
 			unreported = condition(metav1.ConditionUnknown, v1alpha1.ReasonUnverifiedPods, "the cluster's copy of the server lists no models")
 		}
-		if c := ptr.Deref(m.condition(v1alpha1.ConditionModelVerified), unreported); c.Reason != v1alpha1.ReasonScaledToZero {
+		if c := ptr.Deref(m.condition(v1alpha1.ConditionModelVerified), unreported); c.Reason != v1alpha1.ReasonScaledToZero && c.Reason != v1alpha1.ReasonSuspended {
 			byStatus[c.Status] = append(byStatus[c.Status], v1alpha1.Blocker{Cluster: m.name, Reason: c.Reason, Message: c.Message})
 		}
 	}

@@ -88,7 +88,7 @@ func priority(reason string) int {
 
 // desiredReplicas can exceed the spec's count, as it does when a policy gives each member all of them.
 func (r *rollUp) desiredReplicas() (sum int32) {
-	if len(r.members) == 0 || !r.isScheduled() {
+	if len(r.members) == 0 || !r.isScheduled() || r.Server.Spec.Suspend {
 		return manifest.Replicas(r.Server)
 	}
 	for _, m := range r.members {
@@ -97,10 +97,13 @@ func (r *rollUp) desiredReplicas() (sum int32) {
 	return sum
 }
 
+// specReplicas is what Karmada divides, also while the server is suspended.
+func (r *rollUp) specReplicas() int32 { return ptr.Deref(r.Server.Spec.Replicas, 1) }
+
 // isScheduled reports whether the binding's clusters are the scheduler's answer to the server as it is now.
 func (r *rollUp) isScheduled() bool {
 	b := r.Binding
-	if b == nil || b.Spec.Replicas != manifest.Replicas(r.Server) || r.scheduled().Status != metav1.ConditionTrue {
+	if b == nil || b.Spec.Replicas != r.specReplicas() || r.scheduled().Status != metav1.ConditionTrue {
 		return false
 	}
 	// Any change to the server's metadata gives the binding a new generation, and that must not interrupt Ready.
@@ -143,7 +146,7 @@ func (r *rollUp) ownBlockers() (blockers []v1alpha1.Blocker) {
 // schedulingCause says why Karmada is not sending the server anywhere. It is the zero Cause if Karmada is.
 func (r *rollUp) schedulingCause() cause.Cause {
 	// A server whose policy is deleted goes on running in its members, but no later change reaches them.
-	undelivered := r.Binding == nil || r.Binding.Spec.Replicas != manifest.Replicas(r.Server) ||
+	undelivered := r.Binding == nil || r.Binding.Spec.Replicas != r.specReplicas() ||
 		slices.ContainsFunc(r.members, func(m member) bool { return m.obstacle.Reason == v1alpha1.ReasonPropagating })
 	if undelivered && !karmada.IsClaimed(r.Server) && r.elapsed(r.Server.CreationTimestamp.Time, claimDelay) {
 		return cause.New(v1alpha1.ReasonNotPropagated,
@@ -155,7 +158,7 @@ func (r *rollUp) schedulingCause() cause.Cause {
 	switch scheduled := r.scheduled(); {
 	case scheduled.Status == metav1.ConditionFalse:
 		return cause.New(v1alpha1.ReasonNoClusterFits, "Karmada's scheduler cannot place the replicas: %s", scheduled.Message)
-	case !r.isScheduled() || len(r.members) == 0 && manifest.Replicas(r.Server) > 0:
+	case !r.isScheduled() || len(r.members) == 0 && r.specReplicas() > 0:
 		return waitingFor("Karmada's scheduler to place the replicas")
 	}
 	return cause.Cause{}

@@ -15,6 +15,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // ExtractManifest reads back the manifest that a live object was applied from.
@@ -66,8 +67,6 @@ func withoutOwnership(extracted manifest.Object) manifest.Object {
 	delete(annotations, v1alpha1.AnnotationRevision)
 	extracted.SetAnnotations(annotations)
 	extracted.SetOwnerReferences(nil)
-	if d, ok := extracted.(*appsv1.Deployment); ok {
-		d.Spec.Replicas, d.Spec.ProgressDeadlineSeconds = nil, nil
-	}
+	workload.Unscale(extracted)
 	return extracted
 }

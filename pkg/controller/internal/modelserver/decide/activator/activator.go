@@ -54,7 +54,7 @@ type Plan struct {
 
 // Decide runs the activator unless a pod serves that will go on serving.
 func Decide(in Input) (plan Plan) {
-	rendered := renderFor(in.Revision, in.Objects)
+	rendered := renderFor(in.Revision, in.Objects, in.Server.Spec.Suspend)
 	if len(rendered) == 0 {
 		return plan
 	}
@@ -70,12 +70,14 @@ func Decide(in Input) (plan Plan) {
 
 	ready := slices.ContainsFunc(in.Activators, func(pod corev1.Pod) bool { return podstate.Ready(&pod) })
 	serves := slices.ContainsFunc(in.Pods, podstate.ServesAsStable)
-	plan.HoldsLastPod = needed && serves && (!ready || !slices.ContainsFunc(own, keepsReadyPod))
+	// A suspension must not depend on room for another pod.
+	plan.HoldsLastPod = needed && serves && !in.Server.Spec.Suspend && (!ready || !slices.ContainsFunc(own, keepsReadyPod))
 	plan.Awaited = plan.HoldsLastPod || needed && !ready && manifest.Replicas(in.Server) == 0
 	plan.HandsOver = needed && serves && !plan.HoldsLastPod || runs && replicas == 0
 
 	plan.Settings = settingsFor(in, agentapi.Settings{
-		ForwardTo: service.ForwardingAddress(rendered, in.LiveExtras), Stalled: !serves && cannotServe(in.Server, len(stable) > 0, in.Now),
+		ForwardTo: service.ForwardingAddress(rendered, in.LiveExtras), Suspended: in.Server.Spec.Suspend,
+		Stalled: in.Server.Spec.Suspend || !serves && cannotServe(in.Server, len(stable) > 0, in.Now),
 	})
 	return plan
 }
@@ -94,12 +96,12 @@ func settingsFor(in Input, settings agentapi.Settings) map[types.UID]agentapi.Se
 	return byPod
 }
 
-// renderFor returns the activator's objects, or nil if the revision has no activator.
-func renderFor(r *revision.Revision, live manifest.Set) manifest.Set {
+// renderFor returns the activator's objects, or nil if there is to be none. Every suspended server with a proxy has one, to refuse its requests.
+func renderFor(r *revision.Revision, live manifest.Set, suspended bool) manifest.Set {
 	if r != nil {
 		live = manifest.All[manifest.Object](r.Phases)
 	}
-	if workloads, services := workload.In(live), live.Services(); workloads.HasActivator() && len(services) > 0 {
+	if workloads, services := workload.In(live), live.Services(); len(workloads) > 0 && len(services) > 0 && (suspended || workloads.HasActivator()) {
 		return render.Activator(workloads[0], services[0])
 	}
 	return nil

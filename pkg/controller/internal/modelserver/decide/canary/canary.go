@@ -11,6 +11,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/fallback"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/render"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/service"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -41,6 +42,8 @@ type Input struct {
 type Plan struct {
 	// Objects are to exist.
 	Objects manifest.Set
+	// Fallbacks is how the pods of a running canary are divided.
+	Fallbacks fallback.Plan
 	// Settings are for the proxies of the stable pods and the canary's, by pod. They are zero outside a canary.
 	Settings map[types.UID]agentapi.Settings
 	// Holds is true while the latest revision must reach neither the stable pods nor their Service.
@@ -56,7 +59,9 @@ type Plan struct {
 // Decide returns what the stored state calls for.
 func Decide(in Input) Plan {
 	c := evaluate(in)
-	plan := Plan{Objects: c.objects(), Settings: c.settings(), Holds: c.due || c.stored != nil, Runs: c.due || c.running() != nil, Causes: c.checkFaults}
+	plan := Plan{Settings: c.settings(), Holds: c.due || c.stored != nil, Runs: c.due || c.running() != nil, Causes: c.checkFaults}
+	plan.Fallbacks = c.divide()
+	plan.Objects = c.objects(plan.Fallbacks.Counts)
 	if c.standsIn {
 		plan.StandIn = c.address
 	}
@@ -157,20 +162,36 @@ func sameServer(a, b *workload.Workload) bool {
 	return essence(a) == essence(b)
 }
 
-// objects divides the canary's pods among the placements that the revision changes.
-func (c *canary) objects() (objects manifest.Set) {
-	live, counts := workload.In(c.LiveExtras), map[string]int32{}
+// divide divides the canary's pods among the placements that the revision changes, and their fallbacks.
+// It gives no counts if the canary is to have no objects.
+func (c *canary) divide() (plan fallback.Plan) {
+	live := workload.In(c.LiveExtras)
 	switch {
-	case len(c.rendered) == 0:
-		return nil
 	case c.running() != nil && (len(c.checkFaults) == 0 || len(live) > 0):
-		counts = changedWorkloads(c.Revisions, workload.In(c.Objects)).Distribute(c.wantedPods(c.stored))
-	case c.standsIn:
-		for _, w := range live {
-			counts[w.Placement] = w.Replicas
+		changed := changedWorkloads(c.Revisions, workload.In(c.Objects))
+		var tried workload.List
+		for _, chain := range c.Revisions.Latest().Workloads().Chains() {
+			if first := slices.IndexFunc(chain, func(w *workload.Workload) bool { return slices.Contains(changed, w) }); first >= 0 {
+				tried = append(tried, chain[first:]...)
+			}
 		}
-	default:
-		return nil // It has been promoted; or no pod could pass its checks, and so its progress deadline must not begin.
+		// The workloads of an earlier revision's canary have other names, and are about to go.
+		live = slices.DeleteFunc(live, func(w *workload.Workload) bool { return c.rendered.Find(w.Object) == nil })
+		return fallback.Decide(fallback.Input{
+			Replicas: c.wantedPods(c.stored), Wanted: tried, Live: live, Pods: c.Pods, Shortfalls: c.Server.Status.Shortfalls, Now: c.Now,
+		})
+	case c.standsIn:
+		plan.Counts = map[string]int32{}
+		for _, w := range live {
+			plan.Counts[w.Placement] = w.Replicas
+		}
+	}
+	return plan // It may have been promoted; or no pod could pass its checks, and so its progress deadline must not begin.
+}
+
+func (c *canary) objects(counts map[string]int32) (objects manifest.Set) {
+	if counts == nil {
+		return nil
 	}
 	for _, object := range c.rendered {
 		if w := workload.Of(object); w == nil {
@@ -188,7 +209,7 @@ func (c *canary) wantedPods(status *v1alpha1.CanaryStatus) int32 {
 	hasRun := status.StepStartedAt != nil || status.Step > 1
 	hasPods := slices.ContainsFunc(workload.In(c.LiveExtras), func(w *workload.Workload) bool { return w.Replicas > 0 })
 	switch {
-	case replicas == 0 && len(c.spec.Checks) > 0 && !status.Checked && !hasRun:
+	case replicas == 0 && !c.Server.Spec.Suspend && len(c.spec.Checks) > 0 && !status.Checked && !hasRun:
 		return 1 // The checks need no traffic.
 	case !c.stableServes && !c.stableHasFailed() && (!hasRun || !hasPods):
 		return 0 // On a wake the stable pods come first. There may be only one GPU.

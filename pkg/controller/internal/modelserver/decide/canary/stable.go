@@ -25,12 +25,8 @@ func (c *canary) stableSleepsOrWakes() bool {
 func (c *canary) stableHasFailed() bool {
 	return manifest.Replicas(c.Server) > 0 && slices.ContainsFunc(c.Server.Status.Blockers, func(b v1alpha1.Blocker) bool {
 		return b.Placement != "" && b.Revision <= c.Revisions.LastSuccess() && cause.IsFault(b.Reason) &&
-			(!lacksRoom(b) || c.Now.Sub(b.Since.Time) >= manifest.ProgressDeadline(c.Server))
+			(!cause.LacksRoom(b.Reason) || c.Now.Sub(b.Since.Time) >= manifest.ProgressDeadline(c.Server))
 	})
-}
-
-func lacksRoom(b v1alpha1.Blocker) bool {
-	return slices.Contains([]string{v1alpha1.ReasonUnschedulable, v1alpha1.ReasonSchedulingGated, v1alpha1.ReasonQuotaNotGranted, v1alpha1.ReasonNoRoomToSurge}, b.Reason)
 }
 
 // mayStandIn reports whether ready pods of the canary are to take the Service's requests. It has none while the server wakes.
@@ -41,7 +37,7 @@ func (c *canary) mayStandIn() bool {
 		return false
 	case c.stored.Phase == v1alpha1.CanaryPhasePromoted:
 		return !slices.ContainsFunc(c.Server.Status.Blockers, func(b v1alpha1.Blocker) bool {
-			return c.reachedStable && b.Revision == c.stored.Revision && lacksRoom(b)
+			return c.reachedStable && b.Revision == c.stored.Revision && cause.LacksRoom(b.Reason)
 		})
 	}
 	// A revision may rename the port that the Service leads to.

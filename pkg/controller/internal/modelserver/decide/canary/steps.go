@@ -194,6 +194,8 @@ func ended(status *v1alpha1.CanaryStatus, phase v1alpha1.CanaryPhase, why string
 func (c *canary) described(status *v1alpha1.CanaryStatus, awaited string) Next {
 	status.Message = fmt.Sprintf("step %d of %d ", status.Step, max(int(status.Step), len(c.spec.Steps)))
 	switch pods, asleep := c.wantedPods(status), manifest.Replicas(c.Server) == 0; {
+	case c.Server.Spec.Suspend:
+		status.Message += "waits while the server is suspended; to release without it, run " + c.promoteCommand(" --full")
 	case asleep && pods > 0:
 		status.Message += fmt.Sprintf("begins after one pod of revision %d has passed its checks, and the server has been scaled up", status.Revision)
 	case asleep:

@@ -28,7 +28,7 @@ func (d *Diagnosis) activatorCauses() (causes []cause.Cause) {
 		}
 	}
 	if _, refused := d.Refusals[""]; len(causes) == 0 && !refused {
-		causes = append(causes, cause.New(v1alpha1.ReasonInstancesProvisioning, "the activator is starting, and the server's last pod does not stop before it is ready"))
+		causes = append(causes, cause.New(v1alpha1.ReasonInstancesProvisioning, "the activator is starting, which answers while the server has no pod"))
 	}
 	return causes
 }
@@ -46,7 +46,7 @@ func (d *Diagnosis) maxWaitingAdvice(placement, refusal string) string {
 		return ""
 	}
 	proxy, resources := podstate.AgentConfig(&w.Template.Spec).Proxy, podstate.Agent(&w.Template.Spec).Resources
-	if proxy == nil || proxy.Activator == nil || resources.Limits.Memory().IsZero() {
+	if proxy == nil || proxy.Activator == nil || proxy.Activator.MaxWaiting == 0 || resources.Limits.Memory().IsZero() {
 		return ""
 	}
 	needed, allowed := render.ActivatorMemory(int64(proxy.Activator.MaxWaiting)), allowedMemoryLimit(refusal, resources.Requests.Memory())
@@ -84,7 +84,7 @@ func allowedMemoryLimit(refusal string, request *resource.Quantity) float64 {
 // selector is for the scale subresource. The activator is no replica.
 func (d *Diagnosis) selector() string {
 	selector := labels.Set{v1alpha1.LabelServer: d.Server.Name}.String()
-	if d.Latest.HasActivator() || d.Workloads.HasActivator() {
+	if d.Latest.HasActivator() || d.Workloads.HasActivator() || d.Server.Spec.Suspend || len(d.Activators) > 0 {
 		// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
 		selector += "," + v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + ")"
 	}

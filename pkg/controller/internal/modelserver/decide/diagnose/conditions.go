@@ -16,7 +16,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-func (d *Diagnosis) conditions(blockers []blocker, later Later) []metav1.Condition {
+func (d *Diagnosis) conditions(blockers, withExcused []blocker, later Later) []metav1.Condition {
 	ready := d.ready(blockers)
 	stalled := d.stalled(blockers, ready, later.CanaryIsUndecided)
 	reconciling := condition(metav1.ConditionFalse, stalled.Reason, "")
@@ -39,7 +39,7 @@ func (d *Diagnosis) conditions(blockers []blocker, later Later) []metav1.Conditi
 		meta.RemoveStatusCondition(&conditions, v1alpha1.ConditionModelVerified)
 	}
 	add(v1alpha1.ConditionReferencedDataReady, referencedDataReady(blockers))
-	add(v1alpha1.ConditionQuotaGranted, quotaGranted(blockers))
+	add(v1alpha1.ConditionQuotaGranted, quotaGranted(withExcused))
 	return conditions
 }
 
@@ -61,7 +61,7 @@ func (d *Diagnosis) ready(blockers []blocker) metav1.Condition {
 	case len(blockers) > 0:
 		return blockers[0].as(metav1.ConditionFalse)
 	case d.desiredReplicas() == 0:
-		return condition(metav1.ConditionTrue, v1alpha1.ReasonScaledToZero, "no replica is wanted")
+		return d.idle(metav1.ConditionTrue)
 	}
 	return condition(metav1.ConditionTrue, v1alpha1.ReasonRolledOut,
 		fmt.Sprintf("revision %d has %s available", d.LatestRevision, formatReplicas(d.desiredReplicas())))
@@ -72,11 +72,17 @@ func (d *Diagnosis) available(blockers []blocker) metav1.Condition {
 	case d.replicas.available > 0:
 		return condition(metav1.ConditionTrue, v1alpha1.ReasonStableInstanceFound, "at least one replica serves")
 	case d.desiredReplicas() == 0:
-		return condition(metav1.ConditionFalse, v1alpha1.ReasonScaledToZero, "no replica is wanted")
+		return d.idle(metav1.ConditionFalse)
 	case len(blockers) > 0:
 		return blockers[0].as(metav1.ConditionFalse)
 	}
 	return condition(metav1.ConditionFalse, v1alpha1.ReasonNoAvailablePlacements, "no replica serves")
+}
+
+// idle returns a condition of a server that asks for no pods.
+func (d *Diagnosis) idle(status metav1.ConditionStatus) metav1.Condition {
+	reason, message := manifest.WhyIdle(d.Server)
+	return condition(status, reason, message)
 }
 
 func (d *Diagnosis) stalled(blockers []blocker, ready metav1.Condition, canaryIsUndecided bool) metav1.Condition {
@@ -117,7 +123,7 @@ func (d *Diagnosis) pastDeadline(blockers []blocker) bool {
 	if d.CanaryRuns {
 		workloads = d.CanaryWorkloads // These have met their deadline once their pods are ready.
 	}
-	exceeded := slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return w.Status.PastDeadline })
+	exceeded := slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return w.Status.PastDeadline && !d.fallbackHasTime(w) })
 	deadline := manifest.ProgressDeadline(d.Server)
 	return exceeded && !d.awaitsDrain(blockers) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)

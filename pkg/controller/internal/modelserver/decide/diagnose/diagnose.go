@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"k8s.io/apimachinery/pkg/util/sets"
+
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
@@ -61,6 +63,8 @@ type Input struct {
 	// CanaryRuns is true while the latest revision is tried on CanaryWorkloads, beside the stable pods.
 	CanaryRuns      bool
 	CanaryWorkloads workload.List
+	// Excused are the placements whose missing stable pods have stand-ins in a fallback. CanaryExcused is the same for the canary's pods.
+	Excused, CanaryExcused sets.Set[string]
 	// AwaitsActivator is true if the server is not as it should be until one of Activators is ready.
 	AwaitsActivator bool
 	Activators      []Pod
@@ -109,12 +113,12 @@ func Diagnose(in Input) *Diagnosis {
 	// The caller goes by the workloads' statuses, which may still count a pod that has stopped serving.
 	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
 	d.modelStatus = d.models()
-	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate(), d.activatorCauses())
+	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate(), d.activatorCauses(), d.suspending())
 	for _, pod := range d.live {
 		d.found = append(d.found, pod.attribute(d.podCauses(pod))...)
 	}
-	if len(d.found) > 0 || !in.CanaryRuns { // A canary explains its own wait.
-		d.Failures = d.failures(d.blockers(d.found))
+	if blocking := d.blocking(d.found); len(blocking) > 0 || !in.CanaryRuns { // A canary explains its own wait.
+		d.Failures = d.failures(d.blockers(blocking))
 	}
 	return d
 }
@@ -136,12 +140,14 @@ type Later struct {
 
 // Status returns the server's next status.
 func (d *Diagnosis) Status(later Later) v1alpha1.ModelServerStatus {
-	blockers := d.blockers(slices.Concat(d.found, later.Causes))
+	causes := slices.Concat(d.found, later.Causes)
+	blockers, withExcused := d.blockers(d.blocking(causes)), d.blockers(causes)
 	status := v1alpha1.ModelServerStatus{
 		ObservedGeneration: d.Server.Generation,
-		Conditions:         d.conditions(blockers, later),
+		Conditions:         d.conditions(blockers, withExcused, later),
 		Warnings:           d.warnings(),
-		Placements:         d.placements(blockers),
+		Placements:         d.placements(withExcused),
+		Shortfalls:         d.shortfalls(),
 		Models:             d.modelStatus,
 		Rollback:           d.Rollback,
 		ReadyReplicas:      d.replicas.ready,

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
 // placements gives each placement its own top blocker or, if it does not serve, the whole server's.
@@ -13,6 +14,7 @@ func (d *Diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 	for _, w := range d.Workloads {
 		counts := d.countReplicas(w)
 		p := v1alpha1.PlacementStatus{Name: w.Placement, Replicas: w.Replicas, ReadyReplicas: counts.ready, Available: counts.available > 0}
+		p.FallbackFor, p.StandsInSince = w.FallbackFor, d.standsInSince(w)
 		top := slices.IndexFunc(blockers, func(b blocker) bool {
 			return b.Placement == p.Name || b.Placement == "" && !p.Available && p.Replicas > 0
 		})
@@ -22,7 +24,7 @@ func (d *Diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 		case p.Available:
 			p.Reason = v1alpha1.ReasonStableInstanceFound
 		case p.Replicas == 0:
-			p.Reason = v1alpha1.ReasonScaledToZero
+			p.Reason, _ = manifest.WhyIdle(d.Server)
 		default:
 			p.Reason = v1alpha1.ReasonInstancesProvisioning
 		}

@@ -38,6 +38,14 @@ func draining() cause.Cause {
 	return cause.New(v1alpha1.ReasonDraining, "the new pod waits for an old one to finish its requests, which takes proxy.drainTimeout at most")
 }
 
+// suspending keeps a suspended server from being ready until its last pod has stopped, since maintenance may begin then.
+func (d *Diagnosis) suspending() []cause.Cause {
+	if !d.Server.Spec.Suspend || len(d.live) == 0 && !slices.ContainsFunc(d.Pods, d.isStopping) {
+		return nil
+	}
+	return []cause.Cause{cause.New(v1alpha1.ReasonDraining, "the server is being suspended, and its pods finish their requests")}
+}
+
 func drains(pod *corev1.PodSpec) bool {
 	proxy := podstate.AgentConfig(pod).Proxy
 	return proxy != nil && proxy.DrainTimeout > 0
@@ -103,7 +111,7 @@ func (d *Diagnosis) proxyWarnings(latest *corev1.PodSpec) (warnings []v1alpha1.W
 			Message: "the server has a preStop hook of its own, so a stopping pod does not wait for its requests; remove the hook to have it drained",
 		})
 	}
-	if d.Latest.HasActivator() && d.desiredReplicas() == 0 && !d.Wakeable {
+	if d.Latest.HasActivator() && d.desiredReplicas() == 0 && !d.Wakeable && !d.Server.Spec.Suspend {
 		warnings = append(warnings, v1alpha1.Warning{
 			Reason:  v1alpha1.WarningNothingWakesIt,
 			Message: "requests wait at the activator, but no Autoscaler would start a pod for them; add one with minReplicas 0 and a policy that reads the load",

@@ -15,9 +15,6 @@ import (
 // schedulerSuffix matches the end of the scheduler's message, which is long and does not help.
 var schedulerSuffix = regexp.MustCompile(`(?s) (no new claims to deallocate|preemption:).*`)
 
-// claimWithoutVolume matches the scheduler's words for a claim that no node is to blame for.
-var claimWithoutVolume = regexp.MustCompile(`unbound immediate PersistentVolumeClaims|waiting for ephemeral volume controller`)
-
 // schedulingCauses covers a pod that has no node yet.
 func (d *Diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
@@ -35,7 +32,7 @@ func (d *Diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 		return nil // The last gate is gone, and the scheduler has not looked at the pod yet.
 	case scheduled.Reason == corev1.PodReasonSchedulerError:
 		c = cause.New(v1alpha1.ReasonUnschedulable, "the scheduler met an error with the pod, and tries again").With(text)
-	case claimWithoutVolume.MatchString(text):
+	case podstate.WaitsForVolume.MatchString(text):
 		c = cause.New(v1alpha1.ReasonReferencedDataNotReady, "a claim of the pod has no volume yet; if that lasts, see `kubectl describe pvc`").With(text)
 	case pod.Status.NominatedNodeName != "":
 		c = cause.New(v1alpha1.ReasonInstancesProvisioning, "the scheduler has chosen a node for the pod, and waits for the pods that it has preempted there to stop").With(text)
@@ -86,7 +83,7 @@ func (d *Diagnosis) claimNotCreated(pod Pod, text string) cause.Cause {
 	switch {
 	case d.repeatsMissingSource(pod, text):
 		return waitsForSource()
-	case !strings.Contains(text, "exceeded quota"):
+	case !strings.Contains(text, quotaExceeded):
 		return cause.New(v1alpha1.ReasonDeviceUnavailable, "Kubernetes could not create the pod's ResourceClaim; check the claim's template").With(text)
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return hasDevicesOf(old, pod) }):
 		return noRoomToSurge(text)

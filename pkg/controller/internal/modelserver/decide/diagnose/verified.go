@@ -41,7 +41,7 @@ func (d *Diagnosis) modelVerified(recorded record.Record) metav1.Condition {
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonModelVerificationFailed,
 			"the controller cannot reach the port "+v1alpha1.AgentName+" of every pod, so it would miss a failed check that does not revoke")
 	case !anyPassed && d.desiredReplicas() == 0:
-		return condition(metav1.ConditionUnknown, v1alpha1.ReasonScaledToZero, "no pod runs that could check the models")
+		return condition(metav1.ConditionUnknown, d.idle(metav1.ConditionUnknown).Reason, "no pod runs that could check the models")
 	case !anyPassed && slices.ContainsFunc(d.live, Pod.onLostNode):
 		return condition(metav1.ConditionUnknown, v1alpha1.ReasonNodeNotReady, "no pod on a ready node has finished a check")
 	case !anyPassed:

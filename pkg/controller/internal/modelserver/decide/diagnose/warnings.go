@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -25,14 +26,17 @@ func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	}
 	latest := &workload.Workload{Template: &corev1.PodTemplateSpec{}}
 	if len(d.Latest) > 0 {
-		latest = d.Latest[0] // Placements differ in nothing that a warning is about.
+		latest = d.Latest[0] // Placements have the same agent, ports and probes.
 	}
 	// The pods of earlier revisions count too, since they may serve for long after the spec was corrected.
-	specs, seen := []*corev1.PodSpec{&latest.Template.Spec}, sets.New(d.LatestRevision)
+	var specs []*corev1.PodSpec
+	for _, w := range d.Latest {
+		specs = append(specs, &w.Template.Spec)
+	}
+	seen := sets.New[string]()
 	for _, pod := range d.live {
-		if !seen.Has(pod.Revision) {
-			specs = append(specs, &pod.Spec)
-			seen.Insert(pod.Revision)
+		if hash := podstate.TemplateHash(pod.Pod); pod.Revision != d.LatestRevision && !seen.Has(hash) {
+			specs, seen = append(specs, &pod.Spec), seen.Insert(hash)
 		}
 	}
 	for _, spec := range specs {
@@ -44,6 +48,11 @@ func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 		for _, volume := range view.UnpinnedImages() {
 			add(v1alpha1.WarningUnpinnedImageVolume, fmt.Sprintf("the image volume %q names %.300q by tag, "+
 				"so the server may get other files than the agent verifies; name the image by digest", volume.Name, volume.Image.Reference))
+		}
+	}
+	for _, w := range slices.SortedFunc(slices.Values(d.Workloads), func(a, b *workload.Workload) int { return cmp.Compare(a.Placement, b.Placement) }) {
+		if message := d.fallbackWarning(w); message != "" {
+			add(v1alpha1.WarningFallbackInUse, message)
 		}
 	}
 	if message := d.unreachableAgent(); message != "" {

@@ -53,12 +53,16 @@ func (r *renderer) activatorSettings() string {
 }
 
 // Activator derives the activator's Deployment, and the Service that it forwards to, from one of a revision's
-// workloads and its Service. It returns nil if the revision has no activator. The Deployment has no count yet.
+// workloads and its Service. It returns nil if the revision has no proxy. The Deployment has no count yet.
+// For a revision without settings for an activator, it gives one that holds no requests and has the agent's resources.
 func Activator(stable *workload.Workload, service *corev1.Service) manifest.Set {
-	var settings activatorSettings
 	port, proxied := podstate.ProxiedPort(service, &stable.Template.Spec)
-	if json.Unmarshal([]byte(stable.Annotations[v1alpha1.AnnotationActivator]), &settings) != nil || !proxied {
+	if !proxied {
 		return nil
+	}
+	var settings activatorSettings
+	if json.Unmarshal([]byte(stable.Annotations[v1alpha1.AnnotationActivator]), &settings) != nil {
+		settings = activatorSettings{Resources: podstate.Agent(&stable.Template.Spec).Resources}
 	}
 	server := stable.Object.GetLabels()[v1alpha1.LabelServer]
 	selector := map[string]string{v1alpha1.LabelServer: server, v1alpha1.LabelRole: v1alpha1.RoleActivator}

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -86,7 +85,7 @@ func Render(in Input) (out Output) {
 	if invalid := switches.Check(in.Server); len(invalid) > 0 {
 		return Output{Invalid: invalid}
 	}
-	// A placement changes only where and with what a pod runs, so each gives the same Service and the same faults.
+	// A placement changes only where and with what a pod runs, so each gives the same Service.
 	for _, placement := range placements {
 		r := &renderer{server: in.Server, switches: switches, agentImage: in.AgentImage, pins: pins, template: *in.Server.Spec.Template.DeepCopy()}
 		out.Service = r.completePod(placement)
@@ -115,15 +114,6 @@ func (r *renderer) completePod(placement v1alpha1.Placement) *corev1.Service {
 	r.addRolloutDefaults(routes)
 	r.addAgent(routes)
 	return service
-}
-
-func (r *renderer) applyPlacement(placement v1alpha1.Placement) {
-	pod := &r.template.Spec
-	pod.NodeSelector = merged(pod.NodeSelector, placement.NodeSelector)
-	pod.Tolerations = append(pod.Tolerations, placement.Tolerations...)
-	if wanted := placement.Resources; len(wanted.Requests)+len(wanted.Limits)+len(wanted.Claims) > 0 {
-		r.main.Resources = *wanted.DeepCopy()
-	}
 }
 
 func (r *renderer) invalid(format string, args ...any) {
@@ -169,10 +159,7 @@ func (r *renderer) deployment(placement v1alpha1.Placement) *appsv1.Deployment {
 	delete(template.Annotations, v1alpha1.AnnotationTemplateHash)
 	template.Annotations[v1alpha1.AnnotationTemplateHash] = fingerprint.Of(template)
 
-	annotations := map[string]string{}
-	if placement.Weight > 1 {
-		annotations[v1alpha1.AnnotationWeight] = strconv.Itoa(int(placement.Weight))
-	}
+	annotations := placementAnnotations(placement)
 	if r.defaultProbe != "" {
 		annotations[v1alpha1.AnnotationDefaultProbe] = r.defaultProbe
 	}

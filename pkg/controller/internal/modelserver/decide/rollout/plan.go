@@ -4,10 +4,12 @@ package rollout
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
@@ -47,6 +49,10 @@ type Actions struct {
 	Counts map[string]int32
 	// Transitional is true while a count differs from what the latest revision gives its placement in the end.
 	Transitional bool
+	// Excused are the placements that count as rolled out, since fallbacks serve in place of the pods that they lack.
+	Excused sets.Set[string]
+	// Due has the times at which the plan may change by itself.
+	Due []time.Time
 	// Extras are the objects of a canary and of the activator to apply, whatever becomes of Phases.
 	Extras []Update
 	// DeleteNow are the other extras. DeleteAfterSuccess are the objects that the latest revision does not have, in the order of deletion.
@@ -60,7 +66,7 @@ type Actions struct {
 // Phase is a group of objects that are applied together.
 type Phase struct {
 	Updates []Update
-	// BlocksNext is true if later phases must wait until every object of this one is [Ready].
+	// BlocksNext is true if later phases must wait until every object of this one is [Actions.Ready].
 	BlocksNext bool
 }
 
@@ -80,14 +86,15 @@ type Update struct {
 // Plan decides what to do with the server's objects now. It takes the activator's decision, which depends on [ActivatorInput].
 func Plan(in Input, standby activator.Plan) Actions {
 	live := workload.In(in.Objects)
-	actions := Actions{Held: in.Canary.Holds || standby.HoldsLastPod}
-	actions.Counts, actions.Transitional = replicaCounts(in, live)
-	actions.Transitional = actions.Transitional || actions.Held
+	counts, final := replicaCounts(in, live)
+	actions := Actions{Held: in.Canary.Holds || standby.HoldsLastPod, Counts: counts, Due: []time.Time{final.Due, in.Canary.Fallbacks.Due}}
+	actions.Transitional = actions.Held || in.Revisions.Latest() == nil || !maps.Equal(counts, final.Counts)
+	actions.excuse(in, live, final.Covered)
 	if standby.HoldsLastPod {
 		keepLastPods(actions.Counts, live)
 	}
 	if in.Canary.Holds {
-		actions.SettledStable = settledRevision(live)
+		actions.SettledStable = actions.settledRevision(live)
 	}
 	actions.Extras, actions.DeleteNow = planExtras(in, slices.Concat(standby.Objects, in.Canary.Objects))
 
@@ -103,7 +110,7 @@ func Plan(in Input, standby activator.Plan) Actions {
 		for _, object := range stored.Objects {
 			update := Update{Revision: latest.Spec.Revision, Desired: object, Live: cmp.Or(in.Objects.FindSameOrigin(object), in.Unowned.Find(object))}
 			if wanted := workload.Of(object); wanted != nil {
-				update = planWorkload(in, update, wanted, actions.Counts[wanted.Placement])
+				update = planWorkload(in, update, wanted, actions.Counts[wanted.Placement], final.StandIns[wanted.Placement])
 				update.Deferred = update.Deferred || update.Live != nil && standby.HoldsLastPod
 			} else if wanted, isService := object.(*corev1.Service); isService {
 				update = planService(in, update, wanted, live)
@@ -117,10 +124,15 @@ func Plan(in Input, standby activator.Plan) Actions {
 }
 
 // planWorkload completes the update of one of the latest revision's workloads.
-func planWorkload(in Input, update Update, wanted *workload.Workload, replicas int32) Update {
+func planWorkload(in Input, update Update, wanted *workload.Workload, replicas, standIns int32) Update {
 	update.Desired = wanted.Scaled(in.Server, replicas)
 	if !in.Canary.Holds {
-		update.Deferred = waitsForData(in, workload.Of(update.Live), wanted)
+		live := workload.Of(update.Live)
+		update.Deferred = waitsForData(in, live, wanted)
+		// A new template comes without stand-ins, since those that were counted run an earlier revision.
+		if standIns > 0 && live != nil && live.TemplateHash() == wanted.TemplateHash() {
+			update.Desired = workload.Of(update.Desired).WithStandIns(standIns)
+		}
 		return update
 	}
 	stable := stableWorkloads(in.Revisions, workload.In(in.Objects))
@@ -173,14 +185,6 @@ func planExtras(in Input, wanted manifest.Set) (updates []Update, unwanted []man
 	return updates, unwanted
 }
 
-// settledRevision returns the revision that all workloads have finished rolling out, or 0.
-func settledRevision(workloads workload.List) int64 {
-	if len(workloads) == 0 || slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return !w.RolledOut() || w.Revision != workloads[0].Revision }) {
-		return 0
-	}
-	return workloads[0].Revision
-}
-
 // obsolete returns the objects that the latest revision does not have, in reverse order of phases.
 func obsolete(live manifest.Set, latest *revision.Revision) []manifest.Object {
 	wanted := manifest.IDs(latest.Phases)
@@ -190,12 +194,4 @@ func obsolete(live manifest.Set, latest *revision.Revision) []manifest.Object {
 	ordered := manifest.All[manifest.Object](manifest.InPhases(leftOver))
 	slices.Reverse(ordered)
 	return ordered
-}
-
-// Ready reports whether an object that has been applied lets the rollout go on.
-func Ready(object manifest.Object) bool {
-	if w := workload.Of(object); w != nil {
-		return w.RolledOut()
-	}
-	return object.GetDeletionTimestamp() == nil
 }

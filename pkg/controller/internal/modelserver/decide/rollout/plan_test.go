@@ -127,7 +127,7 @@ func TestPhasesWaitOnlyUntilTheRevisionHasSucceededAndObsoleteObjectsGoInReverse
 }
 
 func TestADeploymentIsReadyWithExactlyItsPods(t *testing.T) {
-	assert.True(t, rollout.Ready(running("a", 2)))
+	assert.True(t, rollout.Actions{}.Ready(running("a", 2)))
 	for name, change := range map[string]func(*appsv1.Deployment){
 		"an old pod is left":     func(d *appsv1.Deployment) { d.Status.Replicas++ },
 		"a pod is old":           func(d *appsv1.Deployment) { d.Status.UpdatedReplicas-- },
@@ -135,6 +135,6 @@ func TestADeploymentIsReadyWithExactlyItsPods(t *testing.T) {
 		"the status is outdated": func(d *appsv1.Deployment) { d.Generation++ },
 		"it is being deleted":    func(d *appsv1.Deployment) { d.DeletionTimestamp = &metav1.Time{} },
 	} {
-		assert.False(t, rollout.Ready(running("a", 2, change)), name)
+		assert.False(t, rollout.Actions{}.Ready(running("a", 2, change)), name)
 	}
 }

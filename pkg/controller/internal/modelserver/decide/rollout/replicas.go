@@ -6,23 +6,33 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/activator"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/fallback"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
-// replicaCounts returns each placement's count for now, and whether any differs from its final count.
-func replicaCounts(in Input, live workload.List) (counts map[string]int32, transitional bool) {
-	replicas, target := manifest.Replicas(in.Server), in.Revisions.Latest().Workloads()
-	if in.Revisions.Latest() == nil {
-		return live.Distribute(replicas), true
+// divide divides the server's replicas among the placements of some workloads, and their fallbacks.
+func divide(in Input, wanted, live workload.List) fallback.Plan {
+	return fallback.Decide(fallback.Input{
+		Replicas: manifest.Replicas(in.Server), Wanted: wanted, Live: live, Pods: in.Pods, Shortfalls: in.Server.Status.Shortfalls, Now: in.Now,
+	})
+}
+
+// replicaCounts returns each placement's count for now, and the counts that the placements are to have in the end.
+func replicaCounts(in Input, live workload.List) (counts map[string]int32, final fallback.Plan) {
+	target := in.Revisions.Latest().Workloads()
+	switch {
+	case in.Revisions.Latest() == nil:
+		final = divide(in, live, live)
+		return maps.Clone(final.Counts), final
+	case in.Canary.Holds: // The stable pods stay at full size.
+		final, target = divide(in, stableWorkloads(in.Revisions, live), live), live
+	default:
+		final = divide(in, target, live)
 	}
-	final := target.Distribute(replicas)
-	if in.Canary.Holds { // The stable pods stay at full size.
-		final, target = stableWorkloads(in.Revisions, live).Distribute(replicas), live
-	}
-	counts = maps.Clone(final)
+	counts = maps.Clone(final.Counts)
 	for placement, kept := range countsToKeep(in, live) {
 		if kept > counts[placement] {
 			counts[placement] = kept
@@ -33,7 +43,7 @@ func replicaCounts(in Input, live workload.List) (counts map[string]int32, trans
 			counts[wanted.Placement] = running.Replicas
 		}
 	}
-	return counts, !maps.Equal(counts, final)
+	return counts, final
 }
 
 // stableWorkloads returns the workloads that a canary is compared with. One that has been deleted is taken from the last success.
@@ -58,7 +68,7 @@ func countsToKeep(in Input, live workload.List) map[string]int32 {
 	if current := in.Revisions.Find(in.Revisions.LastSuccess()); current != nil && !current.Archived {
 		previous = current.Workloads()
 	}
-	old := previous.Distribute(manifest.Replicas(in.Server))
+	old := divide(in, previous, live).Counts
 	switch {
 	case latest.Workloads()[0].Strategy.AllowsSurge(), in.DataMissing:
 		return old
