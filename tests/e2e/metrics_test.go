@@ -70,7 +70,7 @@ func TestEachMetricOfTheAlertsAndTheDashboardIsServedAndEachOfOursIsInTheManual(
 	require.NoError(t, os.WriteFile(s.Dir+"/load", []byte("3"), 0o644))
 	s.Serve(server, model.Answer)
 	asleep, tried := node.WithActivator(s.Server("asleep", nil)), withCanary(s, s.Server("tried", nil), "steps: [{weight: 10}]")
-	asleep.Spec.Replicas = new(int32(0))
+	asleep.Spec.Replicas, asleep.Spec.Placements = new(int32(0)), []v1alpha1.Placement{{Name: "a"}, {Name: "b", FallbackFor: "a"}}
 	s.Create(asleep, tried)
 	s.AwaitReady(tried)
 	setEnv(s, tried, "SUFFIX", "?")

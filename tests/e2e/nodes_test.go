@@ -27,6 +27,7 @@ func TestTwoNodes(t *testing.T) {
 	t.Run("a drain fails no request", drainFailsNoRequest)
 	t.Run("a revocation reaches the other node", revocationReachesTheOtherNode)
 	t.Run("a blocker names a lost node", blockerNamesALostNode)
+	t.Run("a fallback stands in for a lost node", fallbackStandsInForALostNode)
 }
 
 func placementsFollowNodeLabels(t *testing.T) {

@@ -70,3 +70,13 @@ func TestAServerWithoutAProxyCanBeSuspended(t *testing.T) {
 	s.AwaitCondition(server, v1alpha1.ConditionReady, "True", v1alpha1.ReasonSuspended)
 	awaitPlacedPods(s, server)
 }
+
+func TestASuspensionDoesNotWaitForAnActivatorThatHasNoRoom(t *testing.T) {
+	s := newSpace(t)
+	nodes := newScheduler(s)
+	nodes.setRoom(t.Context(), "", 0)
+	server := serve(s, newServer(s))
+	suspend(s, server, true)
+	awaitPlacedPods(s, server, "activator pending")
+	s.AwaitBlocked(server, v1alpha1.ReasonUnschedulable, "the activator")
+}

@@ -70,8 +70,7 @@ func Decide(in Input) (plan Plan) {
 
 	ready := slices.ContainsFunc(in.Activators, func(pod corev1.Pod) bool { return podstate.Ready(&pod) })
 	serves := slices.ContainsFunc(in.Pods, podstate.ServesAsStable)
-	// A suspension must not depend on room for another pod.
-	plan.HoldsLastPod = needed && serves && !in.Server.Spec.Suspend && (!ready || !slices.ContainsFunc(own, keepsReadyPod))
+	plan.HoldsLastPod = needed && serves && !mustStop(in.Server) && (!ready || !slices.ContainsFunc(own, keepsReadyPod))
 	plan.Awaited = plan.HoldsLastPod || needed && !ready && manifest.Replicas(in.Server) == 0
 	plan.HandsOver = needed && serves && !plan.HoldsLastPod || runs && replicas == 0
 
@@ -80,6 +79,11 @@ func Decide(in Input) (plan Plan) {
 		Stalled: in.Server.Spec.Suspend || !serves && cannotServe(in.Server, len(stable) > 0, in.Now),
 	})
 	return plan
+}
+
+// mustStop reports whether a suspension no longer waits for the activator, which may need the room of the server's last pod.
+func mustStop(server *v1alpha1.ModelServer) bool {
+	return server.Spec.Suspend && slices.ContainsFunc(server.Status.Blockers, func(b v1alpha1.Blocker) bool { return cause.IsFault(b.Reason) })
 }
 
 // settingsFor gives each live activator the settings for the stable pods, unless a canary stands in for those.
