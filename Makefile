@@ -24,7 +24,7 @@ SYSTEMS := linux darwin
 RELEASE := dist/release
 
 .NOTPARALLEL:
-.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-sigstore test-karmada test-images pretrained sandbox-tools sandbox demo bench bench-api bench-pods clean
+.PHONY: help build image push release generate verify lint test preflight test-unit test-integration test-install test-e2e test-docs test-groups test-sigstore test-karmada test-images pretrained sandbox-tools sandbox demo bench bench-api bench-pods clean
 
 help: ## List the targets
 	@sed -n 's/^\([a-z0-9 -]*\):.*## /\1|/p' Makefile | awk -F'|' '{ printf "%-18s%s\n", $$1, $$2 }'
@@ -114,6 +114,11 @@ test-docs: sandbox-tools pretrained ## Run the commands of the tutorial and the 
 	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/docs.test ./tests/docs
 	tests/cluster/cluster with $(LINUX)/docs.test -test.v -test.timeout 10m -test.parallel 5 -test.run '$(RUN)'
 
+test-groups: test-images pretrained dist/lws.tar ## Run groups of pods on a real LeaderWorkerSet and two nodes, one of them with PyTorch
+	GOOS=linux $(TEST) -tags e2e -c -o $(LINUX)/groups.test ./tests/groups
+	torch=$$(hack/tools torch) && helm=$$(hack/tools helm) && tests/cluster/cluster with $(LINUX)/groups.test -test.v -test.timeout 20m -test.parallel 4 \
+		-test.run '$(RUN)' -test.bench '$(or $(RUN),.)' -test.benchtime 1x -torch "$$torch" -helm "$$helm/helm" -plugin $(LINUX)/kubectl-modelkeel
+
 test-sigstore: test-images ## Sign without a key at a real Fulcio, Rekor and timestamp server, and serve the result
 	for tool in fulcio rekor timestamp-server python; do hack/tools $$tool >/dev/null || exit; done
 	$(TEST) -count=1 -tags integration,sigstore ./pkg/cli/internal/keyless
@@ -140,6 +145,12 @@ dist/inference-extension: hack/inference-extension.mod
 	go mod download -modfile=$< sigs.k8s.io/gateway-api-inference-extension
 	module=$$(go list -modfile=$< -m -f '{{.Dir}}' sigs.k8s.io/gateway-api-inference-extension) && \
 		mkdir -p $@ && install -m 644 "$${module:?}"/config/crd/bases/inference.networking.k8s.io_inferencepools.yaml $@ && touch $@
+
+# LeaderWorkerSet's image, and its chart beside it.
+dist/lws.tar: hack/lws.mod
+	tools=$$(GOOS=linux hack/tools lws) && mkdir -p $(LINUX) && cp "$$tools/lws" $(LINUX)/
+	module=$$(go list -modfile=$< -m -f '{{.Dir}}' sigs.k8s.io/lws) && rm -rf dist/lws && cp -R "$${module:?}/charts/lws" dist/lws && chmod -R u+w dist/lws
+	$(IMAGE) -name localhost/lws:test -programs lws -tar $@ $(LINUX)
 
 test-images: image
 	GOOS=linux $(BUILD) -o $(LINUX)/ ./tests/standin ./tests/pause

@@ -33,6 +33,13 @@ rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [update]
+  # For servers with `group`. The CRD need not exist.
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets]
+    verbs: [get, list, watch, create, update, patch, delete]
+  - apiGroups: [leaderworkerset.x-k8s.io]
+    resources: [leaderworkersets/scale]
+    verbs: [update]
   - apiGroups: [""]
     resources: [services]
     verbs: [get, list, watch, create, update, patch, delete]

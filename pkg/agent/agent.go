@@ -74,7 +74,7 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	defer fail(nil)
 	host, _, _ := net.SplitHostPort(listener.Addr().String())
 	cannotListen := func(err error) { fail(fmt.Errorf("%w; choose free ports with spec.agent.port", err)) }
-	hold, registry := new(gate.Hold), prometheus.NewRegistry()
+	hold, ownHold, registry := new(gate.Hold), new(gate.Hold), prometheus.NewRegistry()
 	maxAtGate, maxAtProxy := limits.maxConnections(config)
 	listenerFor := func(maxConnections int) gate.Options {
 		return gate.Options{Host: host, MaxConnections: maxConnections, Hold: hold, OnError: cannotListen}
@@ -94,17 +94,22 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 	if len(config.Gates) > 0 || config.Proxy != nil {
 		go limits.adjustGoMemory(ctx, gate.Connections, proxy.connections)
 	}
-	tracker = monitor.NewTracker(config, podUID, log, func(ready bool) {
-		gate.SetOpen(ready)
-		proxy.setOpen(ready)
-	})
-	monitor.Start(ctx, config, tracker, hold.Set, registry)
+	open := &openness{group: config.Group == nil, set: func(open bool) {
+		gate.SetOpen(open)
+		proxy.setOpen(open)
+	}}
+	tracker = monitor.NewTracker(config, podUID, log, open.setModels)
+	monitor.Start(ctx, config, tracker, func(held bool) {
+		ownHold.Set(held)
+		hold.Set(held)
+	}, registry)
+	group := startGroup(ctx, config, groupPod{tracker: tracker, proxy: proxy, open: open, ownHold: ownHold, trafficHold: hold}, log)
 	defer context.AfterFunc(stopping, func() {
 		proxy.drainActivator(ctx)
 		fail(nil)
 	})()
 
-	handler := endpoints(tracker, proxy, metricsHandler(registry, tracker, gate))
+	handler := endpoints(tracker, proxy, group, metricsHandler(registry, tracker, gate))
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()

@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/modelkeel/modelkeel/pkg/agent/internal/group"
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/monitor"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 )
@@ -16,22 +17,27 @@ import (
 // startupHold ends just before the probe's own timeout, so that the kubelet sees a refusal and not a hang.
 const startupHold = (agentapi.StartupWaitSeconds - 2) * time.Second
 
-func endpoints(tracker *monitor.Tracker, proxy *podProxy, metrics http.Handler) http.Handler {
+func endpoints(tracker *monitor.Tracker, proxy *podProxy, group *group.Group, metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+agentapi.PathStartup, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
 		defer cancel()
-		answerProbe(w, tracker.AwaitStart(ctx))
+		answerProbe(w, tracker.AwaitStart(ctx) && group.AwaitStart(ctx))
 	})
 	mux.HandleFunc("GET "+agentapi.PathReady, func(w http.ResponseWriter, _ *http.Request) {
-		answerProbe(w, proxy.addTo(tracker.Verdict()).Ready)
+		answerProbe(w, proxy.addTo(group.AddTo(tracker.Verdict())).Ready)
 	})
 	mux.HandleFunc("GET "+agentapi.PathVerdict, func(w http.ResponseWriter, _ *http.Request) {
-		answerJSON(w, proxy.addTo(tracker.Verdict()))
+		answerJSON(w, proxy.addTo(group.AddTo(tracker.Verdict())))
 	})
 	mux.Handle("GET "+agentapi.PathMetrics, metrics)
+	if group != nil {
+		mux.Handle("GET "+agentapi.PathMember, group)
+	}
 	if proxy != nil {
 		addProxyEndpoints(mux, proxy, tracker.Verdict().PodUID)
+	} else if group != nil {
+		mux.HandleFunc("GET "+agentapi.PathDrain, func(_ http.ResponseWriter, r *http.Request) { group.AwaitLeader(r.Context()) })
 	}
 	return mux
 }

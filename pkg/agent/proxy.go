@@ -119,7 +119,7 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	// While a Service has no ready pod, it sends new connections to a stopping pod that passes its probes, whose drain would never end.
 	stopping := p.stoppingSince()
 	hasLeft := !stopping.IsZero() && time.Since(stopping) >= p.config.StopDelayOrDefault()
-	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft
+	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft && !p.settings.Crashed
 	v.PeerKey, v.Isolated = p.Membership()
 	v.PassesOn = !v.Ready && p.PassesOn()
 	return v

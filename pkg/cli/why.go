@@ -68,8 +68,10 @@ type podReport struct {
 	Name      string `json:"name"`
 	Placement string `json:"placement"`
 	Role      string `json:"role,omitempty"`
-	Ready     bool   `json:"ready"`
-	Restarts  int32  `json:"restarts"`
+	// Group is the name of the pod's leader, if it is in a group.
+	Group    string `json:"group,omitempty"`
+	Ready    bool   `json:"ready"`
+	Restarts int32  `json:"restarts"`
 }
 
 func whyCommand(out *output) *cobra.Command {
@@ -163,7 +165,7 @@ func (s scope) readServerReport(ctx context.Context, server *v1alpha1.ModelServe
 	}
 	for _, pod := range pods.Items {
 		if podstate.Live(&pod) {
-			p := podReport{Name: pod.Name, Placement: manifest.Placement(&pod), Role: manifest.Role(&pod), Ready: podstate.Ready(&pod)}
+			p := podReport{Name: pod.Name, Placement: manifest.Placement(&pod), Role: manifest.Role(&pod), Group: podstate.Group(&pod), Ready: podstate.Ready(&pod)}
 			for _, c := range append(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses...) {
 				p.Restarts += c.RestartCount
 			}

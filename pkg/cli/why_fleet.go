@@ -19,7 +19,7 @@ type fleetReport struct {
 	// Ready is true if every server is ready.
 	Ready bool `json:"ready"`
 	Total int  `json:"total"`
-	// Servers are those that are not ready or have a warning.
+	// Servers are those that are not ready, are suspended or have a warning.
 	Servers []serverSummary `json:"servers"`
 
 	scope scope
@@ -43,7 +43,7 @@ func newFleetReport(s scope, servers []v1alpha1.ModelServer) fleetReport {
 		switch ready := meta.FindStatusCondition(server.Status.Conditions, v1alpha1.ConditionReady); {
 		case ready == nil || !isCurrent(server):
 			summary.Reason, summary.Message = reasonOutOfDate, outOfDate
-		case !summary.Ready:
+		case !summary.Ready || ready.Reason == v1alpha1.ReasonSuspended:
 			summary.Reason, summary.Message = ready.Reason, ready.Message
 		case len(summary.Warnings) == 0:
 			continue
@@ -69,7 +69,7 @@ func (r fleetReport) String() string {
 			warnings = append(warnings, w.Reason)
 		}
 		message := server.Message
-		if server.Ready {
+		if server.Reason == "" {
 			message = server.Warnings[0].Message
 		}
 		rows = append(rows, []string{server.Namespace, server.Name, strconv.FormatBool(server.Ready), server.Reason, strings.Join(slices.Compact(warnings), ","), message})

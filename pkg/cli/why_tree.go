@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
@@ -168,14 +169,31 @@ func (r serverReport) placement(p v1alpha1.PlacementStatus) treeNode {
 	case p.StandsInSince != nil:
 		n.text += fmt.Sprintf(", stands in for %s since %s", p.FallbackFor, p.StandsInSince.UTC().Format(time.RFC3339))
 	case p.FallbackFor != "":
-		n.text += ", the fallback for " + p.FallbackFor
+		n.text += fmt.Sprintf(", the fallback for %s once a pod there has had no room for fallbackAfter", p.FallbackFor)
 	}
 	// A cause that a fallback makes up for is no blocker.
 	if len(n.children) == 0 && p.Message != "" && slices.ContainsFunc(r.Status.Placements, func(f v1alpha1.PlacementStatus) bool { return f.FallbackFor == p.Name && f.Replicas > 0 }) {
 		n.style, n.children = styleWarning, []treeNode{{style: styleWarning, title: p.Reason, text: p.Message}}
 	}
-	n.children = append(n.children, r.pods(func(pod podReport) bool { return pod.Placement == p.Name && pod.Role != v1alpha1.RoleCanary })...)
+	n.children = append(n.children, r.pods(func(pod podReport) bool {
+		return pod.Placement == p.Name && pod.Role != v1alpha1.RoleCanary && pod.Group == ""
+	})...)
+	n.children = append(n.children, r.groups(p.Name)...)
 	return n
+}
+
+func (r serverReport) groups(placement string) (nodes []treeNode) {
+	leaders := sets.New[string]()
+	for _, pod := range r.Pods {
+		if pod.Placement == placement && pod.Group != "" {
+			leaders.Insert(pod.Group)
+		}
+	}
+	for _, leader := range sets.List(leaders) {
+		serves := slices.ContainsFunc(r.Pods, func(pod podReport) bool { return pod.Name == leader && pod.Ready })
+		nodes = append(nodes, treeNode{style: styleOf(serves), title: "group/" + leader, children: r.pods(func(pod podReport) bool { return pod.Group == leader })})
+	}
+	return nodes
 }
 
 func (r serverReport) canary() treeNode {

@@ -24,6 +24,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 	metrics "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/autoscaler"
@@ -115,7 +116,7 @@ func newManager(api *rest.Config, opts options, cacheOptions cache.Options, leas
 	api.UserAgent = "modelkeel/" + version.Version
 
 	kinds := runtime.NewScheme()
-	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds), karmada.AddToScheme(kinds)); err != nil {
+	if err := errors.Join(scheme.AddToScheme(kinds), v1alpha1.AddToScheme(kinds), karmada.AddToScheme(kinds), lwsv1.AddToScheme(kinds)); err != nil {
 		return nil, err
 	}
 	mgr, err := manager.New(api, manager.Options{

@@ -54,6 +54,7 @@ properties:
   proxy: {{- include "modelkeel.server.proxy" . | nindent 4 }}
   agent: {{- include "modelkeel.server.agent" . | nindent 4 }}
   placements: {{- include "modelkeel.server.placements" . | nindent 4 }}
+  group: {{- include "modelkeel.server.group" . | nindent 4 }}
   imports: {{- include "modelkeel.server.imports" . | nindent 4 }}
   addons: {{- include "modelkeel.server.addons" . | nindent 4 }}
   rollout: {{- include "modelkeel.server.rollout" . | nindent 4 }}
@@ -75,6 +76,17 @@ x-kubernetes-validations:
   - rule: "!has(self.rollout.canary) || {{ $proxied }}"
     fieldPath: .rollout.canary
     message: needs proxy.enabled, because the stable pods' proxies forward the canary's requests
+  {{- range $rule, $message := dict
+    $proxied "needs proxy.enabled, which stops a leader's answers when a worker is revoked"
+    "!has(self.rollout.canary)" "cannot have a canary, which runs as a Deployment"
+    "self.?strategy.?type.orValue('') != 'Recreate'" "LeaderWorkerSet has no strategy Recreate; set maxSurge to 0"
+    "self.minReadySeconds == 0" "LeaderWorkerSet has no minReadySeconds"
+    "!has(self.placements) || self.placements.all(p, !has(p.fallbackFor))" "cannot have a fallback, since a half-placed group would keep its GPUs"
+  }}
+  - rule: "!has(self.group) || {{ $rule }}"
+    fieldPath: .group
+    message: {{ $message }}
+  {{- end }}
 {{- end }}
 
 {{- define "modelkeel.server.strategy" -}}

@@ -94,6 +94,7 @@ properties:
         since:
           description: When they were first refused.
           {{- include "schemas.time" . | nindent 10 }}
+  crashes: {{- include "modelkeel.server.crashes" . | nindent 4 }}
   clusters:
     description: The status of each member cluster that Karmada has chosen. Only a hub has it.
     type: array

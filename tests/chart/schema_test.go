@@ -72,7 +72,7 @@ func TestTheGoTypesAndTheSchemasHaveTheSameFields(t *testing.T) {
 }
 
 // borrowed is what lies inside Kubernetes' own types.
-var borrowed = regexp.MustCompile(`^(apiVersion|kind|metadata.*|spec\.(template|selector|agent\.resources|agent\.securityContext|placements\[\]\.(resources|tolerations\[\]|env\[\]))\..*|.*\[\])$`)
+var borrowed = regexp.MustCompile(`^(apiVersion|kind|metadata.*|spec\.(template|selector|group\.worker|agent\.resources|agent\.securityContext|placements\[\]\.(resources|tolerations\[\]|env\[\]))\..*|.*\[\])$`)
 
 func TestOurFieldsAreDescribedAndNothingIsFreeFormOrUnbounded(t *testing.T) {
 	for plural := range kinds {

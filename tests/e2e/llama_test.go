@@ -8,7 +8,6 @@ import (
 	"flag"
 	"net/http"
 	"os"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -16,7 +15,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
@@ -26,21 +24,10 @@ import (
 
 var llamaBin = flag.String("llama", "", "the bin folder of conda-forge's llama.cpp")
 
-// mountProgram lets the server run a program from the node's files, with the node's C library, in an otherwise empty image.
-func mountProgram(server *v1alpha1.ModelServer, bin string) {
-	pod, main := &server.Spec.Template.Spec, node.Main(server)
-	for name, mount := range map[string][2]string{
-		"program": {filepath.Dir(bin), "/program"}, "lib": {"/lib/", "/lib"}, "lib64": {"/lib64/", "/lib64"},
-	} {
-		pod.Volumes = append(pod.Volumes, node.HostPath(name, mount[0]))
-		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mount[1], ReadOnly: true})
-	}
-}
-
 func llamaServer(s *node.Space, m *model.Model) *v1alpha1.ModelServer {
 	require.FileExists(s, *llamaBin+"/llama-server")
 	server := s.Server("llama", m)
-	mountProgram(server, *llamaBin)
+	node.MountProgram(server, *llamaBin)
 	main := node.Main(server)
 	main.Command = []string{"/program/bin/llama-server"}
 	main.Args = []string{"--model", node.ModelPath + "/tiny.gguf", "--host", "0.0.0.0", "--port", "8000", "--ctx-size", "256", "--threads", "1"}

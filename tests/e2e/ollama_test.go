@@ -60,7 +60,7 @@ func ollamaServer(s *node.Space) *v1alpha1.ModelServer {
 	server := kube.Parse[v1alpha1.ModelServer](s, model.Read(s, repo.Path("examples/ollama.yaml")))
 	server.Spec.Models[0].Signer = v1alpha1.Signer{PublicKey: ollamaStore(s).Key.Public}
 	server.Spec.Template.Spec.Volumes[0] = node.HostPath("models", s.Dir)
-	mountProgram(server, *ollamaBin)
+	node.MountProgram(server, *ollamaBin)
 	main := node.Main(server)
 	main.Image, main.Command, main.Resources = "localhost/standin:test", []string{"/program/bin/ollama"}, corev1.ResourceRequirements{}
 	main.Env = append(main.Env, corev1.EnvVar{Name: "PATH", Value: "/program/bin"})

@@ -97,7 +97,7 @@ func readmeServer(s *node.Space, hf *source.HuggingFace) *v1alpha1.ModelServer {
 	require.NotNil(s, manifest)
 	server := kube.Parse[v1alpha1.ModelServer](s, manifest[1])
 	s.FetchFrom(server, hfURI, hf.Env())
-	mountProgram(server, *llamaBin)
+	node.MountProgram(server, *llamaBin)
 	main := node.Main(server)
 	main.Image, main.Command = "localhost/standin:test", []string{"/program/bin/llama-server"}
 	main.Args = []string{"--model", server.Spec.Models[0].Path + "/model.gguf", "--host", "0.0.0.0", "--port", "8000", "--ctx-size", "4096", "--threads", "1"}

@@ -73,7 +73,7 @@ func TestAFallbackStandsInUntilTheFirstChoiceIsReadyAgain(t *testing.T) {
 	assert.Empty(t, server.Status.Blockers)
 	assert.Equal(t, v1alpha1.ReasonUnschedulable, server.Status.Placements[0].Reason)
 	since := server.Status.Placements[1].StandsInSince.UTC().Format(time.RFC3339)
-	assert.Contains(t, warningOf(server, v1alpha1.WarningFallbackInUse), `"l4" has stood in for "h100" since `+since)
+	assert.Contains(t, warningOf(server, v1alpha1.WarningFallbackInUse), `"l4" has been the stand-in for "h100" since `+since)
 	s.AwaitEvent(v1alpha1.WarningFallbackInUse, "1 replica")
 	why := mustPlugin(s, "why", "llm")
 	assert.Contains(t, why, "✓ placement/l4  1/1 ready, stands in for h100 since "+since)
@@ -193,6 +193,68 @@ func TestACanaryAndAWakeCompleteOnTheFallback(t *testing.T) {
 	s.AwaitReady(server)
 	awaitPlacedPods(s, server, "h100 v2 pending", "l4 v2")
 	awaitHistory(s, "1", "2*")
+}
+
+// load makes the stuck pods ready that have room, until the server has rolled out a revision.
+func load(s *kube.Space, server *v1alpha1.ModelServer, revision int64) {
+	s.Helper()
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		for _, pod := range s.Pods(server) {
+			pending := slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Reason == corev1.PodReasonUnschedulable })
+			if !pending && !kube.IsReady(&pod) && time.Since(pod.CreationTimestamp.Time) > 3*time.Second {
+				require.NoError(c, setPodStatus(s.Context(), &pod, running(true)))
+			}
+		}
+		assert.Equal(c, revision, server.Status.CurrentRevision)
+	})
+}
+
+func TestOneSpareGPUOfTheFallbackIsEnoughForAModelThatLoadsSlowly(t *testing.T) {
+	s, nodes, server := newFallbackServer(t, 2, 1)
+	nodes.setRoom(t.Context(), "l4", 2)
+	serve(s, server)
+	setImage(s, server, stuckImage)
+	load(s, server, 2)
+}
+
+func TestARollbackGetsTheRoomOfAPodThatNeverServed(t *testing.T) {
+	s, nodes, server := newFallbackServer(t, 1, 1)
+	nodes.setRoom(t.Context(), "l4", 1)
+	serve(s, server)
+	s.Edit(server, func() { mainContainer(server).Image, server.Spec.Placements[0].Image = "v2", stuckImage })
+	awaitPlacedPods(s, server, "h100 stuck pending", "l4 v2")
+	mustPlugin(s, "rollback", "llm")
+	awaitPlacedPods(s, server, "h100 v1")
+}
+
+func TestACanaryDoesNotFallBackToPodsThatItsRevisionLeavesAsTheyAre(t *testing.T) {
+	s, _, server := newFallbackServer(t, 1, 1)
+	server.Spec.Placements[1].FallbackAfter = &metav1.Duration{}
+	server.Spec.Rollout.Canary = kube.Parse[v1alpha1.Canary](s, "steps: [{weight: 0, duration: 0s}]")
+	serve(s, server)
+	s.Edit(server, func() { server.Spec.Placements[0].Image = "v2" })
+	s.AwaitBlocked(server, v1alpha1.ReasonUnschedulable, "promote --full")
+	assertAtRest(s, server)
+	awaitPlacedPods(s, server, "h100 v1", "canary h100 v2 pending")
+}
+
+func TestACanaryFailsIfItsPodFindsRoomAndNeverStarts(t *testing.T) {
+	s, nodes, server := newFallbackServer(t, 1, 1)
+	server.Spec.ProgressDeadlineSeconds = new(int32(8))
+	server.Spec.Rollout.Canary = kube.Parse[v1alpha1.Canary](s, "steps: [{weight: 0, duration: 8s}]")
+	serve(s, server)
+	s.Edit(server, func() { mainContainer(server).Image, server.Spec.Placements[0].Image = "v2", stuckImage })
+	awaitPlacedPods(s, server, "h100 v1", "canary h100 stuck pending", "canary l4 v2")
+	nodes.setRoom(t.Context(), "h100", 2)
+	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack, v1alpha1.ReasonCanaryFailed)
+}
+
+func TestARevisionSucceedsThatMovesReplicasAwayFromNodesWithNoRoom(t *testing.T) {
+	s, _, server := newFallbackServer(t, 2, 1)
+	serve(s, server)
+	setPlacements(s, server, "v1", "[{name: h100}, {name: l4, args: [small]}]")
+	s.AwaitReady(server)
+	awaitPlacedPods(s, server, "h100 v1", "l4 v1")
 }
 
 func TestRemovingAFallbackKeepsItsPodsUntilTheRevisionHasOthers(t *testing.T) {

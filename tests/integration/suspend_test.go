@@ -30,6 +30,7 @@ func TestASuspendedServerHasNoPodAndItsAutoscalerStandsBy(t *testing.T) {
 	s.AwaitCondition(server, v1alpha1.ConditionAvailable, "False", v1alpha1.ReasonSuspended)
 	awaitPlacedPods(s, server, "activator")
 	assert.Contains(t, mustPlugin(s, "why", "llm"), "✓ suspended  the activator answers requests with 503")
+	assert.Contains(t, mustPlugin(s, "why"), "spec.suspend is true, so no replica runs; spec.replicas is 2")
 	s.Edit(autoscaler, func() { autoscaler.Spec.Policy.Fixed.Replicas = 3 })
 	s.AwaitAutoscaler(autoscaler, "Ready=True Suspended")
 	assert.Len(t, autoscaler.Status.Conditions, 1)
@@ -79,4 +80,16 @@ func TestASuspensionDoesNotWaitForAnActivatorThatHasNoRoom(t *testing.T) {
 	suspend(s, server, true)
 	awaitPlacedPods(s, server, "activator pending")
 	s.AwaitBlocked(server, v1alpha1.ReasonUnschedulable, "the activator")
+}
+
+func TestARevisionThatSucceededWithoutAPodKeepsItsDeadline(t *testing.T) {
+	s := newSpace(t)
+	server := serveWithRollback(s, newServer(s))
+	setImage(s, server, stuckImage)
+	stuckPod(s, server)
+	suspend(s, server, true)
+	s.AwaitCondition(server, v1alpha1.ConditionReady, "True", v1alpha1.ReasonSuspended)
+	s.Edit(server, func() { server.Spec.Suspend, server.Spec.ProgressDeadlineSeconds = false, new(int32(2)) })
+	s.AwaitBlocked(server, v1alpha1.ReasonRolledBack, "progressDeadlineSeconds")
+	awaitPlacedPods(s, server, "default v1")
 }

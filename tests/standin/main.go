@@ -34,6 +34,7 @@ func main() {
 	upstream := flag.String("relay", "", "URL that /relay asks, as a client on this pod's node")
 	encrypts := flag.Bool("tls", false, "speak TLS, with a certificate that no client trusts")
 	journal := flag.String("journal", "", "existing file to which the X-Request-Id of each chat is appended")
+	endsAfter := flag.Duration("ends-after", 0, "how long to run before ending as a rank does that has lost its peer")
 	engineConfig := engineFlags()
 	flag.Parse()
 
@@ -41,6 +42,9 @@ func main() {
 		awaitFile(*await)
 	}
 	fail(*failure)
+	if *endsAfter > 0 {
+		time.AfterFunc(*endsAfter, func() { log.Fatal("error: timed out waiting for the other ranks") })
+	}
 	if *download != "" {
 		if err := os.CopyFS(flag.Arg(0), os.DirFS(*download)); err != nil {
 			log.Fatal(err)

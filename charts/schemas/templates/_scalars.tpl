@@ -146,11 +146,20 @@ additionalProperties: {type: string}
 
 {{/*
 Takes a schema as YAML, and gives it on one line. Deep in a CRD, indentation would be over a third of its size.
-The line is JSON without the quotes around keys, types and formats, which YAML does not need. Inside a string every quote is escaped, so no string changes.
+The line is JSON with two savings that YAML allows: a probe's schema is written once and then aliased, and keys, types and formats have no quotes.
+Inside a string every quote is escaped, so no string changes.
 */}}
 {{- define "schemas.oneLine" -}}
 {{- $schema := fromYaml . }}
 {{- with $schema.Error }}{{ fail . }}{{ end }}
-{{- $line := regexReplaceAll `([{,])"([A-Za-z][-A-Za-z0-9]{2,})":` (toRawJson $schema) "${1}${2}: " }}
+{{- $line := toRawJson $schema }}
+{{- range $name := list "readinessProbe" "livenessProbe" }}
+  {{- $probe := include "schemas.probe" $name | fromYaml | toRawJson }}
+  {{- $parts := splitList $probe $line }}
+  {{- if rest $parts }}
+    {{- $line = printf "%s&%s %s%s" (first $parts) $name $probe (join (printf "*%s" $name) (rest $parts)) }}
+  {{- end }}
+{{- end }}
+{{- $line = regexReplaceAll `([{,])"([A-Za-z][-A-Za-z0-9]{2,})":` $line "${1}${2}: " }}
 {{- regexReplaceAll `\b(type|format): "([a-z][-a-z0-9]{2,})"` $line "${1}: ${2}" }}
 {{- end }}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -113,6 +114,17 @@ func Main(server *v1alpha1.ModelServer) *corev1.Container {
 // HostPath returns a volume of the node's files.
 func HostPath(name, path string) corev1.Volume {
 	return corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}}
+}
+
+// MountProgram lets the server run a program from the node's files, with the node's C library, in an otherwise empty image.
+func MountProgram(server *v1alpha1.ModelServer, bin string) {
+	pod, main := &server.Spec.Template.Spec, Main(server)
+	for name, mount := range map[string][2]string{
+		"program": {filepath.Dir(bin), "/program"}, "lib": {"/lib/", "/lib"}, "lib64": {"/lib64/", "/lib64"},
+	} {
+		pod.Volumes = append(pod.Volumes, HostPath(name, mount[0]))
+		main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: name, MountPath: mount[1], ReadOnly: true})
+	}
 }
 
 // URL returns the address of a Service's first port.

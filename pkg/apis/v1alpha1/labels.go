@@ -10,7 +10,7 @@ const (
 	LabelImportedFrom = "modelkeel.dev/imported-from"
 	// LabelAddon holds the add-on's name, on the object that the add-on creates.
 	LabelAddon = "modelkeel.dev/addon"
-	// LabelRole holds one of the Role constants, on every pod with a proxy, and on the Deployments and Services of a canary and an activator.
+	// LabelRole holds one of the Role constants, on every pod with a proxy, on a group's workers, and on the Deployments and Services of a canary and an activator.
 	LabelRole = "modelkeel.dev/role"
 	// LabelServiceBackend is "true" on the pods with a proxy that the server's Service selects: the stable pods and the activator.
 	LabelServiceBackend = "modelkeel.dev/service-backend"
@@ -21,6 +21,8 @@ const (
 	RoleStable    = "stable"
 	RoleCanary    = "canary"
 	RoleActivator = "activator"
+	// RoleWorker is that of a group's pods other than its leader.
+	RoleWorker = "worker"
 )
 
 // A namespace with the label LabelVerification set to VerificationRequired admits only

@@ -66,6 +66,8 @@ type ModelServerSpec struct {
 	Agent Agent `json:"agent,omitzero"`
 	// Placements are groups of nodes to divide the replicas among. Default: one, named "default".
 	Placements []Placement `json:"placements,omitempty"`
+	// Group makes each replica a group of pods, run by a LeaderWorkerSet.
+	Group *Group `json:"group,omitempty"`
 	// Imports are Secrets and ConfigMaps to copy from other namespaces, which must share them.
 	Imports []Import `json:"imports,omitempty"`
 	// Addons are extra objects to create for the server. The chart's values define them.

@@ -16,6 +16,8 @@ type ModelServerStatus struct {
 	Placements []PlacementStatus `json:"placements,omitempty"`
 	// Shortfalls are the pods that a quota refuses in placements that have a fallback, the oldest first.
 	Shortfalls []Shortfall `json:"shortfalls,omitempty"`
+	// Crashes has the first crash of each group that has crashed lately. Containers that ended in the same second each have an entry.
+	Crashes []Crash `json:"crashes,omitempty"`
 	// Clusters are the member clusters that Karmada has chosen, sorted by name. Only a hub has them.
 	Clusters []ClusterStatus `json:"clusters,omitempty"`
 	// Models are the models that the pods have verified, once for each revision and digest. Those that serve come first.
@@ -93,6 +95,7 @@ const (
 	WarningPeersUnreachable    = "PeersUnreachable"
 	WarningDigestsDiffer       = "DigestsDiffer"
 	WarningFallbackInUse       = "FallbackInUse"
+	WarningGroupCrashed        = "GroupCrashed"
 )
 
 // PlacementStatus is the status of one placement.

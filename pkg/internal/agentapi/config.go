@@ -52,11 +52,23 @@ type Config struct {
 	SignersDir string `json:"signersDir,omitempty"`
 	Gates      []Gate `json:"gates,omitempty"`
 	Proxy      *Proxy `json:"proxy,omitempty"`
+	Group      *Group `json:"group,omitempty"`
 }
 
-// CutsConnections reports whether a revoked pod's open connections are reset.
+// DrainTimeout returns the time that has been added to the pod's grace period. It is 0 if the pod does not drain.
+func (c Config) DrainTimeout() time.Duration {
+	switch {
+	case c.Proxy != nil:
+		return c.Proxy.DrainTimeout
+	case c.Group != nil:
+		return c.Group.DrainTimeout
+	}
+	return 0
+}
+
+// CutsConnections reports whether a revoked pod's open connections are reset. For a worker, those are its leader's.
 func (c Config) CutsConnections() bool {
-	return len(c.Gates) > 0 || c.Proxy != nil && c.Proxy.CutConnections
+	return len(c.Gates) > 0 || c.Proxy != nil && c.Proxy.CutConnections || c.Group != nil && c.Group.CutConnections
 }
 
 // Gate is a port of the agent that leads to a port of the pod, while the pod is in service.

@@ -45,6 +45,9 @@ type Verdict struct {
 	Models []ModelVerdict `json:"models"`
 	// Fetch is set if the fetcher answers, which it does before the agent starts. Models then has only a model whose fetch has failed.
 	Fetch FetchStatus `json:"fetch,omitzero"`
+	// Group is set if the pod's own models are not all that keeps it out of service.
+	Group GroupVerdict `json:"group,omitzero"`
+
 	// Hung is true if the server has left its requests unanswered for the proxy's HangTimeout.
 	Hung bool `json:"hung,omitempty"`
 	// AwaitsChecks is true until a canary's checks have passed. FailedCheck says why one did not.

@@ -235,6 +235,13 @@ func (t *Tracker) currentVerdict() agentapi.Verdict {
 	return v
 }
 
+// MayStart reports whether the server may start now.
+func (t *Tracker) MayStart() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.state.mayStart() && t.Verdict().Ready
+}
+
 // AwaitStart reports whether the server may start before ctx ends.
 func (t *Tracker) AwaitStart(ctx context.Context) bool {
 	for {

@@ -66,7 +66,11 @@ func (p *pass) apply(ctx context.Context) applied {
 	}
 	result.workloads = workload.In(result.objects)
 	for _, w := range result.workloads {
-		p.check(kube.StaleIfGone(p.applier.Scale(ctx, w, plan.Counts[w.Placement])), "scaling "+manifest.Describe(w.Object))
+		count := plan.Counts[w.Placement]
+		if plan.MakeRoom.Named(w.Name) != nil {
+			count = 0
+		}
+		p.check(kube.StaleIfGone(p.applier.Scale(ctx, w, count)), "scaling "+manifest.Describe(w.Object))
 	}
 	return result
 }

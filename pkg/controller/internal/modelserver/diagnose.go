@@ -1,6 +1,7 @@
 package modelserver
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -26,7 +27,9 @@ func (p *pass) diagnose(ctx context.Context) *diagnose.Diagnosis {
 	server, revisions, switches := p.server, p.revisions, p.rendered.switches
 	starting := p.startingWorkloads()
 	refusals := p.dryRunPods(ctx, starting)
+	latest := cmp.Or(revisions.Latest(), &revision.Revision{ModelServerRevision: &v1alpha1.ModelServerRevision{}})
 	d := diagnose.Diagnose(diagnose.Input{
+		LatestSince: latest.CreationTimestamp.Time, LatestHasServed: latest.Served,
 		Server: server, Now: p.clock.Now(), WatchedSince: p.downtime().ended,
 		Causes: p.causes, Refusals: refusals, Starting: starting, AbsentPullSecrets: p.findings.AbsentPullSecrets, Redact: p.refs.redact,
 		LatestRevision: revisions.Highest, CurrentRevision: max(server.Status.CurrentRevision, revisions.LastSuccess()),
@@ -93,23 +96,26 @@ func (p *pass) startingWorkloads() (starting workload.List) {
 	return starting
 }
 
-// dryRunPods asks the API server whether it would admit the pods of each workload that does not exist yet or has had a pod refused.
+// dryRunPods asks the API server whether it would admit the pods of each workload that does not exist yet, or may have had a pod refused.
 // A ReplicaSet's own message is not enough, since it stays the same after the cause has changed.
 // The result has the refusals by placement, and the activator has none. An outage is no refusal, since it says nothing about the pod.
 func (p *pass) dryRunPods(ctx context.Context, starting workload.List) map[string]string {
 	refusals, running := map[string]string{}, slices.Concat(p.applied.workloads, workload.In(p.applied.extras))
 	for _, w := range starting {
 		live := running.Named(w.Name)
+		template := w.Template
 		if live != nil && !live.Status.Refused {
-			continue
+			if template = live.LackedTemplate(p.observed.Pods); template == nil {
+				continue
+			}
 		}
 		p.requeueIn(retryPeriod)
-		pod := &corev1.Pod{ObjectMeta: *w.Template.ObjectMeta.DeepCopy(), Spec: *w.Template.Spec.DeepCopy()}
+		pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: *template.Spec.DeepCopy()}
 		pod.Namespace, pod.GenerateName = p.server.Namespace, w.Name+"-"
 		err := p.client.Create(ctx, pod, client.DryRunAll)
 		if errors.As(err, new(*apierrors.StatusError)) && !isOutage(err) {
 			refusals[w.Placement] = err.Error()
-		} else if p.check(err, "creating a pod as a dry run") && live != nil {
+		} else if p.check(err, "creating a pod as a dry run") && live != nil && live.Status.Refused {
 			p.admissible = append(p.admissible, live)
 		}
 	}

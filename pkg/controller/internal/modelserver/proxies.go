@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/remedy"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/roster"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
@@ -67,6 +68,7 @@ func (p *pass) configureProxies(ctx context.Context) {
 		if !planned {
 			continue
 		}
+		settings.Crashed = remedy.CrashOf(p.server, &pod) != nil
 		data, _ := json.Marshal(settings) // It cannot fail for this type.
 		text := strings.TrimPrefix(string(data), "{}")
 		if text == pod.Annotations[v1alpha1.AnnotationProxySettings] {

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
@@ -27,6 +26,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/remedy"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/observe"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/refdata"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
@@ -44,6 +44,7 @@ type reconciler struct {
 	sources   *kube.ReferenceReader
 	applier   *apply.Applier
 	addons    *addonWatches
+	groups    *groupWatch
 	podEvents *observe.Events
 	// agents is [agentpoll.Agents.Reports].
 	agents   func(server types.NamespacedName, pods []corev1.Pod) (_ map[types.UID]agentapi.Report, settled bool)
@@ -57,7 +58,7 @@ type reconciler struct {
 	records                      kube.PerObject[recordMemory]
 }
 
-// pass is one reconcile. Each step sets its own field among those from signers on, and reads only those above it.
+// pass is one reconcile. Each step sets its own field among those from noGroups on, and reads only those above it.
 // Any step may add to the outcome.
 type pass struct {
 	*reconciler
@@ -68,6 +69,8 @@ type pass struct {
 	// revisions begin as the observed ones, and follow each write of a revision.
 	revisions revision.State
 
+	// noGroups says why a spec with groups can have no revision.
+	noGroups []cause.Cause
 	// signers are the names of the chart's signers, or nil if they were not read.
 	signers  []string
 	refs     references
@@ -87,11 +90,17 @@ type pass struct {
 // run takes the steps in order. It returns an error only if going on would be pointless or unsafe.
 // While the outcome is transient, it writes the status only if reportTransient is true.
 func (p *pass) run(ctx context.Context, reportTransient bool) (err error) {
-	if p.observed, err = p.observer.Observe(ctx, p.server, p.addons.syncedKinds(ctx)); err != nil {
+	seesGroups := p.groups.hasSynced()
+	if p.observed, err = p.observer.Observe(ctx, p.server, p.addons.syncedKinds(ctx), seesGroups); err != nil {
 		return err
 	}
 	p.revisions = p.observed.Revisions
 	p.signers = p.syncSigners(ctx) // This comes first, so that nothing can delay the withdrawal of a signer.
+	if !seesGroups {
+		if p.noGroups, err = p.awaitGroups(ctx); err != nil {
+			return err
+		}
+	}
 	p.refs = p.readReferences(ctx)
 	p.rendered = p.render()
 	p.syncImports(ctx)

@@ -58,12 +58,13 @@ func (p *pass) remediate(ctx context.Context, failures []cause.Cause) (rolledBac
 func (p *pass) replacePods(ctx context.Context) (replaced []string) {
 	name, now := client.ObjectKeyFromObject(p.server), p.clock.Now()
 	for _, pod := range p.diagnosis.Pods {
-		replacement := remedy.NeedsReplacing(pod.Pod, pod.Agent.Verdict)
-		if replacement.Why == "" {
+		replacement := p.replacementOf(pod)
+		if replacement.Why == "" || now.Before(replacement.NotBefore) {
+			p.requeueIn(replacement.NotBefore.Sub(now))
 			continue
 		}
 		backoff := p.replacements.Get(name)
-		if due := backoff.NotBefore(pod.Pod); now.Before(due) && !replacement.Urgent {
+		if due := backoff.NotBefore(pod.Pod); now.Before(due) && !replacement.Urgent && !replacement.Draining {
 			p.causes = append(p.causes, replacement.Delayed(due))
 			p.requeueIn(due.Sub(now))
 			continue
@@ -75,13 +76,31 @@ func (p *pass) replacePods(ctx context.Context) (replaced []string) {
 		if !p.deletePod(ctx, pod.Pod, replacement.GraceSeconds(pod.Pod), replacement.Why) {
 			continue
 		}
-		p.replacements.Set(name, backoff.After(pod.Pod, p.observed.Pods, now))
-		if !replacement.Hung {
+		if !replacement.Draining {
+			p.replacements.Set(name, backoff.After(pod.Pod, p.observed.Pods, now))
+		}
+		if replacement.ForModel {
 			lastReplacement.WithLabelValues(name.Namespace, name.Name).SetToCurrentTime()
 		}
-		replaced = append(replaced, pod.Name)
+		for _, member := range p.diagnosis.GroupOf(pod) {
+			replaced = append(replaced, member.Name)
+		}
 	}
 	return replaced
+}
+
+// replacementOf replaces a group whole: a fault of any of its pods is one of its leader.
+func (p *pass) replacementOf(pod diagnose.Pod) remedy.Replacement {
+	if podstate.IsWorker(pod.Pod) || !podstate.Live(pod.Pod) {
+		return remedy.Replacement{}
+	}
+	for _, member := range p.diagnosis.GroupOf(pod) {
+		if replacement := remedy.NeedsReplacing(member.Pod, member.Agent.Verdict); replacement.Why != "" {
+			replacement.PassesOn = pod.Agent.Verdict != nil && pod.Agent.Verdict.PassesOn
+			return replacement
+		}
+	}
+	return remedy.GroupNeedsReplacing(p.server, pod.Pod, pod.Agent.Verdict)
 }
 
 // replaceLostActivators deletes the activator's pods on lost nodes. A new pod that gets such a node is never ready, so it is not deleted in turn.

@@ -89,7 +89,7 @@ func (p *pass) fillIn(ctx context.Context, draft *revision.Draft) bool {
 		return true
 	case revision.FromSpec:
 		out := p.outputKeepingPods()
-		faults := slices.Concat(out.Invalid, out.Unsafe, p.rendered.invalidAddons)
+		faults := slices.Concat(out.Invalid, out.Unsafe, p.rendered.invalidAddons, p.noGroups)
 		if p.refs.copies.TooLarge != nil {
 			faults = append(faults, *p.refs.copies.TooLarge)
 		}

@@ -110,12 +110,14 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		podEvents: podEvents,
 		agents:    agentpoll.NewAgents(ctx, queue.Enqueue).Reports,
 		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
+		groups:    &groupWatch{cache: mgr.GetCache()},
 		events:    kube.NewRecorder(mgr, "Reconcile"),
 		clock:     clock.RealClock{},
 		downtime:  downtimeBeforeFirstCall(clock.RealClock{}, opts.LastLed),
 	}
 	watches = watches.Watches(&v1alpha1.ModelServer{}, handler.Funcs{DeleteFunc: r.retireModelsOfDeleted})
 	r.addons.controller, err = watches.Build(r)
+	r.groups.controller = r.addons.controller
 	return err
 }
 

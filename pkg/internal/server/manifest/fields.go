@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -29,7 +30,7 @@ func Replicas(server *v1alpha1.ModelServer) int32 {
 // WhyIdle returns the reason and the message of a condition, for a server that asks for no pods.
 func WhyIdle(server *v1alpha1.ModelServer) (reason, message string) {
 	if server.Spec.Suspend {
-		return v1alpha1.ReasonSuspended, "no pod runs while spec.suspend is true"
+		return v1alpha1.ReasonSuspended, fmt.Sprintf("spec.suspend is true, so no replica runs; spec.replicas is %d", ptr.Deref(server.Spec.Replicas, 1))
 	}
 	return v1alpha1.ReasonScaledToZero, "no replica is wanted"
 }

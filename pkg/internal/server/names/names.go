@@ -19,6 +19,18 @@ func Deployment(server, placement string) string {
 	return derive(server, placement, server+"/"+placement)
 }
 
+// maxGroupSetLength leaves room in a label's value for what LeaderWorkerSet and a StatefulSet append: a group's index and a hash.
+const maxGroupSetLength = 45
+
+// GroupSet returns the name of a placement's LeaderWorkerSet. It is also that of a Service, so it begins with a letter.
+func GroupSet(server, placement string) string {
+	identity := server + "/" + placement + " groups"
+	if server[0] < 'a' {
+		server = "g" + server
+	}
+	return shorten(server+"-"+placement, identity, maxGroupSetLength)
+}
+
 // CanaryDeployment returns "<server>-<placement>-canary-<hash of the two and the revision>".
 func CanaryDeployment(server, placement string, revision int64) string {
 	return derive(server, placement+"-canary", fmt.Sprintf("%s/%s canary %d", server, placement, revision))
@@ -69,9 +81,12 @@ func Signers(server *v1alpha1.ModelServer) (signers []string) {
 // derive returns a name of at most 63 characters that ends in a hash of identity.
 // The name has no dots, because it may become part of a pod's host name.
 func derive(server, part, identity string) string {
+	return shorten(server+"-"+part, identity, validation.DNS1123LabelMaxLength)
+}
+
+func shorten(stem, identity string, length int) string {
 	suffix := "-" + fingerprint.Of(identity)[:8]
-	stem := strings.ReplaceAll(server+"-"+part, ".", "-")
-	stem = stem[:min(len(stem), validation.DNS1123LabelMaxLength-len(suffix))]
+	stem = strings.ReplaceAll(stem[:min(len(stem), length-len(suffix))], ".", "-")
 	return strings.TrimRight(stem, "-") + suffix
 }
 

@@ -35,8 +35,8 @@ func Stopping(pod *corev1.Pod, now time.Time) bool {
 // MayRun reports whether a pod is live, or is still stopping.
 func MayRun(pod *corev1.Pod, now time.Time) bool { return Live(pod) || Stopping(pod, now) }
 
-// ServesAsStable reports whether a pod is ready, and is no canary's.
-func ServesAsStable(pod corev1.Pod) bool { return Ready(&pod) && !IsCanary(&pod) }
+// ServesAsStable reports whether a pod is ready, and is neither a canary's nor a worker.
+func ServesAsStable(pod corev1.Pod) bool { return Ready(&pod) && !IsCanary(&pod) && !IsWorker(&pod) }
 
 // Ready reports whether the pod is live and in the Service.
 func Ready(pod *corev1.Pod) bool {
@@ -46,6 +46,11 @@ func Ready(pod *corev1.Pod) bool {
 // Condition returns one of the pod's conditions, or the zero value.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	return find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })
+}
+
+// HasRoomAndIsNotReady reports whether the pod has a node, and is starting, failing or stopping there.
+func HasRoomAndIsNotReady(pod *corev1.Pod) bool {
+	return Condition(pod, corev1.PodScheduled).Status == corev1.ConditionTrue && !Ready(pod)
 }
 
 // WaitsForVolume matches the scheduler's words for a claim that no node is to blame for.
@@ -82,11 +87,7 @@ func AgentAddress(pod *corev1.Pod) string {
 
 // OwnGracePeriod returns the pod's grace period in seconds, without the time that was added to it for draining.
 func OwnGracePeriod(spec *corev1.PodSpec) int64 {
-	seconds := ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
-	if proxy := AgentConfig(spec).Proxy; proxy != nil {
-		seconds -= int64(proxy.DrainTimeout / time.Second)
-	}
-	return seconds
+	return ptr.Deref(spec.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds) - int64(AgentConfig(spec).DrainTimeout()/time.Second)
 }
 
 // AgentConfig returns the settings of the pod's agent. They are empty if it has none, or if they cannot be read.

@@ -54,6 +54,8 @@ func decodeObject(raw []byte) (manifest.Object, error) {
 		object = &unstructured.Unstructured{} // An add-on may be of any kind.
 	case header.TypeMeta == workload.DeploymentKind:
 		object = workload.Empty()
+	case header.TypeMeta == workload.GroupSetKind:
+		object = workload.EmptyGroupSet()
 	case header.TypeMeta == manifest.ServiceKind:
 		object = &corev1.Service{}
 	default:

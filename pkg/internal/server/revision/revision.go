@@ -128,7 +128,9 @@ func (r *Revision) InputSnapshots() (snapshots map[string]string) {
 
 // HasReadyPod reports whether a pod with one of the revision's templates is ready.
 func (r *Revision) HasReadyPod(pods []corev1.Pod) bool {
-	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && r.HasTemplateOf(&pod) })
+	return slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return podstate.Ready(&pod) && !podstate.IsWorker(&pod) && r.HasTemplateOf(&pod)
+	})
 }
 
 // HasTemplateOf reports whether the pod was made from one of the revision's templates.

@@ -1,9 +1,6 @@
 package workload
 
 import (
-	"strconv"
-	"time"
-
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -15,13 +12,13 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
-// DeploymentKind is the kind of the workloads that are rendered.
+// DeploymentKind is the kind of a workload whose replicas are single pods.
 var DeploymentKind = metav1.TypeMeta{APIVersion: "apps/v1", Kind: "Deployment"}
 
 // LabelPodSet has one value on all pods that a workload has made from one template.
 const LabelPodSet = appsv1.DefaultDeploymentUniqueLabelKey
 
-// Empty returns an object to read or watch a workload with.
+// Empty returns an object to read or watch a Deployment with.
 func Empty() manifest.Object { return &appsv1.Deployment{} }
 
 // ObjectList is a Kubernetes list.
@@ -30,7 +27,7 @@ type ObjectList interface {
 	runtime.Object
 }
 
-// Read returns the workloads that a function lists.
+// Read returns the Deployments that a function lists.
 func Read(list func(into ObjectList) error) (found List, err error) {
 	var deployments appsv1.DeploymentList
 	err = list(&deployments)
@@ -40,18 +37,9 @@ func Read(list func(into ObjectList) error) (found List, err error) {
 	return found, err
 }
 
-// Of returns the workload that an object is, or nil if it is nil or of another kind.
-func Of(object manifest.Object) *Workload {
-	d, ok := object.(*appsv1.Deployment)
-	if !ok {
-		return nil
-	}
-	weight, _ := strconv.ParseInt(d.Annotations[v1alpha1.AnnotationWeight], 10, 32) // The default, 1, is not written.
-	after, _ := time.ParseDuration(d.Annotations[v1alpha1.AnnotationFallbackAfter]) // Only a fallback has it.
+func ofDeployment(d *appsv1.Deployment) *Workload {
 	w := &Workload{
-		FallbackFor: d.Annotations[v1alpha1.AnnotationFallbackFor], FallbackAfter: after,
-		Object: d, Name: d.Name, Placement: manifest.Placement(d), Role: manifest.Role(d), Revision: manifest.AppliedRevision(d),
-		Weight: max(weight, 1), Annotations: d.Annotations, Template: &d.Spec.Template, Replicas: ptr.Deref(d.Spec.Replicas, 1),
+		Template: &d.Spec.Template, Replicas: ptr.Deref(d.Spec.Replicas, 1),
 		Strategy: Strategy{Recreate: d.Spec.Strategy.Type == appsv1.RecreateDeploymentStrategyType},
 		Status: Status{
 			Current: d.Status.ObservedGeneration >= d.Generation, Paused: d.Spec.Paused,
@@ -72,8 +60,7 @@ func Of(object manifest.Object) *Workload {
 	return w
 }
 
-// Scaled returns a copy of the object with the fields that come from the server as it is now, and that no revision stores.
-func (w *Workload) Scaled(server *v1alpha1.ModelServer, replicas int32) manifest.Object {
+func (w *Workload) scaledDeployment(server *v1alpha1.ModelServer, replicas int32) manifest.Object {
 	d := w.Object.(*appsv1.Deployment).DeepCopy()
 	d.Spec.Replicas = &replicas
 	d.Spec.ProgressDeadlineSeconds = new(max(ptr.Deref(server.Spec.ProgressDeadlineSeconds, 0), d.Spec.MinReadySeconds+1))

@@ -63,6 +63,9 @@ func (l List) HasActivator() bool {
 	return len(l) > 0 && l[0].Annotations[v1alpha1.AnnotationActivator] != ""
 }
 
+// HasGroups reports whether any workload's replicas are groups.
+func (l List) HasGroups() bool { return slices.ContainsFunc(l, (*Workload).HasGroups) }
+
 // Weights returns the weights by placement. A fallback has none, unless the list lacks the placement that it stands in for.
 func (l List) Weights() map[string]int64 {
 	weights := map[string]int64{}

@@ -2,13 +2,17 @@
 package workload
 
 import (
+	"strconv"
 	"time"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
 // Workload is what a decision needs to know of an object that runs pods. Nothing may change it, or its Object.
@@ -26,8 +30,10 @@ type Workload struct {
 	FallbackFor   string
 	FallbackAfter time.Duration
 	Annotations   map[string]string
-	Template      *corev1.PodTemplateSpec
-	Strategy      Strategy
+	// Template is that of the pods which get requests. WorkerTemplate is nil unless each of those leads a group of GroupSize pods.
+	Template, WorkerTemplate *corev1.PodTemplateSpec
+	GroupSize                int32
+	Strategy                 Strategy
 	// Replicas is how many pods it wants.
 	Replicas int32
 	Status   Status
@@ -71,6 +77,48 @@ func (s Strategy) Unavailable(replicas int32) int {
 		return max(unavailable, 1) // Kubernetes does the same, or it could not begin.
 	}
 	return unavailable
+}
+
+// Of returns the workload that an object is, or nil if it is nil or of another kind.
+func Of(object manifest.Object) (w *Workload) {
+	switch object := object.(type) {
+	case *appsv1.Deployment:
+		w = ofDeployment(object)
+	case *lwsv1.LeaderWorkerSet:
+		w = ofGroupSet(object)
+	default:
+		return nil
+	}
+	w.Object, w.Name, w.Annotations = object, object.GetName(), object.GetAnnotations()
+	w.Placement, w.Role, w.Revision = manifest.Placement(object), manifest.Role(object), manifest.AppliedRevision(object)
+	weight, _ := strconv.ParseInt(w.Annotations[v1alpha1.AnnotationWeight], 10, 32) // The default, 1, is not written.
+	w.Weight, w.FallbackFor = max(weight, 1), w.Annotations[v1alpha1.AnnotationFallbackFor]
+	w.FallbackAfter, _ = time.ParseDuration(w.Annotations[v1alpha1.AnnotationFallbackAfter]) // Only a fallback has it.
+	return w
+}
+
+// Scaled returns a copy of the object with the fields that come from the server as it is now, and that no revision stores.
+func (w *Workload) Scaled(server *v1alpha1.ModelServer, replicas int32) manifest.Object {
+	if w.HasGroups() {
+		return w.scaledGroupSet(replicas)
+	}
+	return w.scaledDeployment(server, replicas)
+}
+
+// HasGroups reports whether each replica is a group of pods.
+func (w *Workload) HasGroups() bool { return w.WorkerTemplate != nil }
+
+// Templates returns the templates of all of the workload's pods.
+func (w *Workload) Templates() []*corev1.PodTemplateSpec {
+	if w.HasGroups() {
+		return []*corev1.PodTemplateSpec{w.Template, w.WorkerTemplate}
+	}
+	return []*corev1.PodTemplateSpec{w.Template}
+}
+
+// Runs reports whether a pod is one of the workload's. A placement has two stable workloads while its server gains or loses groups.
+func (w *Workload) Runs(pod *corev1.Pod) bool {
+	return manifest.Placement(pod) == w.Placement && podstate.IsCanary(pod) == (w.Role == v1alpha1.RoleCanary) && (podstate.Group(pod) != "") == w.HasGroups()
 }
 
 // TemplateHash identifies the pod template that the workload was rendered with.

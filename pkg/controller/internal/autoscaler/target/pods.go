@@ -20,6 +20,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // maxOwnerDepth ends a cycle of owner references.
@@ -115,7 +116,7 @@ func (t Target) controls(ctx context.Context, uid types.UID, owner *metav1.Owner
 			return false, nil
 		case kind.Group != appsv1.GroupName || !slices.Contains(readableOwners, kind.Kind):
 			// An operator may put a kind of its own between its resource and the pods. That cannot be read, so the selector decides.
-			return isOthersCustomKind(t.kind.GroupKind()) && isOthersCustomKind(kind), nil
+			return isOthersCustomKind(t.kind.GroupKind()) && isOthersCustomKind(kind) || t.isServer() && owner.APIVersion == workload.GroupSetKind.APIVersion, nil
 		}
 		object := &metav1.PartialObjectMetadata{}
 		object.SetGroupVersionKind(appsv1.SchemeGroupVersion.WithKind(owner.Kind))

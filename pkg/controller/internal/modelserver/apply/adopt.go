@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
@@ -120,6 +121,8 @@ func (a *Applier) adopt(ctx context.Context, server *v1alpha1.ModelServer, wante
 	switch live := live.(type) {
 	case *appsv1.Deployment:
 		live.Spec, live.Annotations = wanted.(*appsv1.Deployment).Spec, othersAnnotations(live)
+	case *lwsv1.LeaderWorkerSet:
+		live.Spec, live.Annotations = wanted.(*lwsv1.LeaderWorkerSet).Spec, othersAnnotations(live)
 	case *corev1.Service:
 		// The API server carries over the cluster IP and node ports.
 		old := live.Spec

@@ -3,14 +3,17 @@ package apply
 import (
 	"context"
 	"encoding/json"
+	"maps"
 
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
 	appsapply "k8s.io/client-go/applyconfigurations/apps/v1"
 	coreapply "k8s.io/client-go/applyconfigurations/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
@@ -30,6 +33,12 @@ func (a *Applier) ExtractManifest(ctx context.Context, known manifest.Object) (m
 	}
 	if d, ok := live.(*appsv1.Deployment); ok && wasOverwritten(d) {
 		return withoutOwnership(extractOverwritten(d)), nil
+	}
+	if set, ok := live.(*lwsv1.LeaderWorkerSet); ok { // Nothing knows its schema, and all of its spec is ours.
+		maps.DeleteFunc(set.Annotations, func(key, _ string) bool { return !isOurs(key) })
+		set.Spec.Replicas = nil
+		identity := metav1.ObjectMeta{Name: set.Name, Namespace: set.Namespace, Labels: set.Labels, Annotations: set.Annotations}
+		return withoutOwnership(&lwsv1.LeaderWorkerSet{TypeMeta: workload.GroupSetKind, ObjectMeta: identity, Spec: set.Spec}), nil
 	}
 	extracted := emptyLike(known)
 	var ours runtime.ApplyConfiguration

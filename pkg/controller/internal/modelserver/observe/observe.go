@@ -65,8 +65,8 @@ func (o *Observer) Forget(server types.NamespacedName) {
 	delete(o.policies, server.Namespace) // Another server there reads them again.
 }
 
-// Observe reads a server's state from the cache, which must have the metadata of the add-ons' kinds.
-func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, addonKinds []schema.GroupVersionKind) (State, error) {
+// Observe reads a server's state from the cache, which must have the metadata of the add-ons' kinds and, if withGroups is true, LeaderWorkerSets.
+func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, addonKinds []schema.GroupVersionKind, withGroups bool) (State, error) {
 	var (
 		services   corev1.ServiceList
 		pods       corev1.PodList
@@ -77,6 +77,14 @@ func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, ad
 		return o.cache.List(ctx, into, client.InNamespace(server.Namespace), client.MatchingFields{kube.ServerIndex: server.Name})
 	}
 	workloads, err := workload.Read(list)
+	// A kind whose watch starts late has no index.
+	listByLabel := func(into workload.ObjectList) error {
+		return o.cache.List(ctx, into, client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name})
+	}
+	var groupSets workload.List
+	if withGroups && err == nil {
+		groupSets, err = workload.ReadGroupSets(listByLabel)
+	}
 	if err := errors.Join(err, list(&services), list(&pods), list(&configMaps), list(&secrets)); err != nil {
 		return State{}, fmt.Errorf("listing the server's objects: %w", err)
 	}
@@ -92,7 +100,7 @@ func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, ad
 		}
 	}
 	state.Pods = slices.DeleteFunc(pods.Items, isActivator)
-	for _, w := range workloads {
+	for _, w := range append(workloads, groupSets...) {
 		state.add(w.Object)
 	}
 	for i := range services.Items {
@@ -108,7 +116,7 @@ func (o *Observer) Observe(ctx context.Context, server *v1alpha1.ModelServer, ad
 	for _, kind := range addonKinds {
 		var addons metav1.PartialObjectMetadataList
 		addons.SetGroupVersionKind(kind)
-		if err := o.cache.List(ctx, &addons, client.InNamespace(server.Namespace), client.MatchingLabels{v1alpha1.LabelServer: server.Name}); err != nil {
+		if err := listByLabel(&addons); err != nil {
 			return State{}, fmt.Errorf("listing %s: %w", kind.Kind, err)
 		}
 		for i := range addons.Items {

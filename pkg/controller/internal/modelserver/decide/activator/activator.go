@@ -83,7 +83,9 @@ func Decide(in Input) (plan Plan) {
 
 // mustStop reports whether a suspension no longer waits for the activator, which may need the room of the server's last pod.
 func mustStop(server *v1alpha1.ModelServer) bool {
-	return server.Spec.Suspend && slices.ContainsFunc(server.Status.Blockers, func(b v1alpha1.Blocker) bool { return cause.IsFault(b.Reason) })
+	return server.Spec.Suspend && slices.ContainsFunc(server.Status.Blockers, func(b v1alpha1.Blocker) bool {
+		return cause.IsFault(b.Reason) && b.Placement == "" && b.Revision == 0 // The activator has neither.
+	})
 }
 
 // settingsFor gives each live activator the settings for the stable pods, unless a canary stands in for those.

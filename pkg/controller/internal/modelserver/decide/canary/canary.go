@@ -126,7 +126,7 @@ func (c *canary) running() *v1alpha1.CanaryStatus {
 
 // canBegin reports whether a revision has new pods, and stable pods that could forward requests to those, now or after a wake.
 func (c *canary) canBegin(latest *revision.Revision) bool {
-	if latest.Service() == nil || latest.Succeeded || latest.Spec.RollbackOf != 0 {
+	if latest.Service() == nil || latest.Succeeded || latest.Spec.RollbackOf != 0 || latest.Workloads().HasGroups() {
 		return false
 	}
 	canForward := slices.ContainsFunc(c.Pods, func(pod corev1.Pod) bool { return podstate.Ready(&pod) && manifest.Role(&pod) == v1alpha1.RoleStable })
@@ -162,24 +162,19 @@ func sameServer(a, b *workload.Workload) bool {
 	return essence(a) == essence(b)
 }
 
-// divide divides the canary's pods among the placements that the revision changes, and their fallbacks.
+// divide divides the canary's pods among the placements that the revision changes. A fallback that it leaves as it is would prove nothing.
 // It gives no counts if the canary is to have no objects.
 func (c *canary) divide() (plan fallback.Plan) {
 	live := workload.In(c.LiveExtras)
 	switch {
 	case c.running() != nil && (len(c.checkFaults) == 0 || len(live) > 0):
-		changed := changedWorkloads(c.Revisions, workload.In(c.Objects))
-		var tried workload.List
-		for _, chain := range c.Revisions.Latest().Workloads().Chains() {
-			if first := slices.IndexFunc(chain, func(w *workload.Workload) bool { return slices.Contains(changed, w) }); first >= 0 {
-				tried = append(tried, chain[first:]...)
-			}
-		}
 		// The workloads of an earlier revision's canary have other names, and are about to go.
 		live = slices.DeleteFunc(live, func(w *workload.Workload) bool { return c.rendered.Find(w.Object) == nil })
-		return fallback.Decide(fallback.Input{
-			Replicas: c.wantedPods(c.stored), Wanted: tried, Live: live, Pods: c.Pods, Shortfalls: c.Server.Status.Shortfalls, Now: c.Now,
+		plan = fallback.Decide(fallback.Input{
+			Replicas: c.wantedPods(c.stored), Wanted: changedWorkloads(c.Revisions, workload.In(c.Objects)), Live: live,
+			Pods: c.Pods, Shortfalls: c.Server.Status.Shortfalls, Now: c.Now,
 		})
+		plan.Covered.Delete(c.returningTo())
 	case c.standsIn:
 		plan.Counts = map[string]int32{}
 		for _, w := range live {
@@ -187,6 +182,17 @@ func (c *canary) divide() (plan fallback.Plan) {
 		}
 	}
 	return plan // It may have been promoted; or no pod could pass its checks, and so its progress deadline must not begin.
+}
+
+// returningTo returns a placement with a fallback in which a pod of the canary has found room and is not ready yet, or "".
+func (c *canary) returningTo() string {
+	for i := range c.Pods {
+		pod := &c.Pods[i]
+		if c.isOwn(pod) && podstate.Live(pod) && podstate.HasRoomAndIsNotReady(pod) && c.Revisions.Latest().Workloads().FallbackOf(manifest.Placement(pod)) != nil {
+			return manifest.Placement(pod)
+		}
+	}
+	return ""
 }
 
 func (c *canary) objects(counts map[string]int32) (objects manifest.Set) {

@@ -142,6 +142,9 @@ func (c *canary) awaitedInStep(status *v1alpha1.CanaryStatus, counted counts) (a
 	case step.Weight > 0:
 		awaited = whyNotProven(c.spec.Analysis, counted.canary, counted.stable)
 	}
+	if placement := c.returningTo(); placement != "" {
+		return fmt.Sprintf("it cannot pass until the canary's pod in placement %q is ready", placement)
+	}
 	if c.readyPods() == 0 || !c.stableServes {
 		return cmp.Or(awaited, "it cannot pass while no pod of the canary is ready")
 	}

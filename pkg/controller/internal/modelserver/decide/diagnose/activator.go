@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"regexp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/labels"
@@ -17,6 +18,9 @@ import (
 
 // activatorCauses says why the activator is not ready, if the server waits for that.
 func (d *Diagnosis) activatorCauses() (causes []cause.Cause) {
+	if !d.Latest.HasActivator() && !d.Server.Spec.Suspend && d.RolledOut && slices.ContainsFunc(d.Activators, func(p Pod) bool { return podstate.Live(p.Pod) }) {
+		return []cause.Cause{cause.New(v1alpha1.ReasonInstancesProvisioning, "the activator is about to stop, and may still refuse requests")}
+	}
 	if !d.AwaitsActivator {
 		return nil
 	}
@@ -81,11 +85,13 @@ func allowedMemoryLimit(refusal string, request *resource.Quantity) float64 {
 	return allowed
 }
 
-// selector is for the scale subresource. The activator is no replica.
+// selector is for the scale subresource. Neither the activator nor a worker is a replica.
 func (d *Diagnosis) selector() string {
 	selector := labels.Set{v1alpha1.LabelServer: d.Server.Name}.String()
-	if d.Latest.HasActivator() || d.Workloads.HasActivator() || d.Server.Spec.Suspend || len(d.Activators) > 0 {
-		// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
+	// The client of the scale subresource, which kubectl and the HPA use, refuses the operator "!=".
+	if d.Latest.HasGroups() || d.Workloads.HasGroups() {
+		selector += "," + v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + "," + v1alpha1.RoleWorker + ")"
+	} else if d.Latest.HasActivator() || d.Workloads.HasActivator() || d.Server.Spec.Suspend || len(d.Activators) > 0 {
 		selector += "," + v1alpha1.LabelRole + " notin (" + v1alpha1.RoleActivator + ")"
 	}
 	return selector

@@ -31,6 +31,8 @@ const readAgentLog = "`kubectl logs POD -c " + v1alpha1.AgentName + "`"
 func (d *Diagnosis) agentCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
 	switch {
+	case v != nil && v.Group.Message != "" && (pod.hasOnlyProxy() || v.Verified() && !v.NeedsReplacement):
+		return []cause.Cause{groupCause(v.Group)}
 	case pod.hasOnlyProxy():
 		return nil
 	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.FromFetcher()):

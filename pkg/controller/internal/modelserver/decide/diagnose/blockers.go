@@ -8,6 +8,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
 const maxPodNames = 5
@@ -62,6 +63,9 @@ func isReferenceReason(reason string) bool {
 func (p Pod) attribute(causes []cause.Cause) []cause.Cause {
 	for i := range causes {
 		causes[i].Placement, causes[i].Revision, causes[i].Pod = p.placement(), p.Revision, p.Name
+		if podstate.IsWorker(p.Pod) {
+			causes[i].Message = cause.Cut(podstate.Member(p.Pod) + ": " + causes[i].Message)
+		}
 	}
 	return causes
 }

@@ -123,7 +123,7 @@ func (d *Diagnosis) pastDeadline(blockers []blocker) bool {
 	if d.CanaryRuns {
 		workloads = d.CanaryWorkloads // These have met their deadline once their pods are ready.
 	}
-	exceeded := slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return w.Status.PastDeadline && !d.fallbackHasTime(w) })
+	exceeded := slices.ContainsFunc(workloads, func(w *workload.Workload) bool { return w.Status.PastDeadline && !d.fallbackHasTime(w) }) || d.pastOwnDeadline()
 	deadline := manifest.ProgressDeadline(d.Server)
 	return exceeded && !d.awaitsDrain(blockers) && !slices.ContainsFunc(d.live, func(pod Pod) bool {
 		scheduled := podstate.Condition(pod.Pod, corev1.PodScheduled)
@@ -132,6 +132,20 @@ func (d *Diagnosis) pastDeadline(blockers []blocker) bool {
 		rollingOut := !podstate.Ready(pod.Pod) || pod.Revision == d.LatestRevision
 		return len(pod.Spec.SchedulingGates) > 0 || rollingOut && scheduled.Status == corev1.ConditionTrue && !d.elapsed(since, deadline)
 	})
+}
+
+// pastOwnDeadline is for a revision that has yet to prove itself, and whose workloads keep no deadline.
+// A LeaderWorkerSet has none, and a Deployment's ends with a rollout to zero pods.
+func (d *Diagnosis) pastOwnDeadline() bool {
+	ready := meta.FindStatusCondition(d.Server.Status.Conditions, v1alpha1.ConditionReady)
+	if d.LatestHasServed || d.desiredReplicas() == 0 || ready == nil || ready.Status == metav1.ConditionTrue || !d.Latest.HasGroups() && d.CurrentRevision < d.LatestRevision {
+		return false
+	}
+	deadline := manifest.ProgressDeadline(d.Server)
+	for _, w := range d.Latest {
+		deadline += w.FallbackAfter
+	}
+	return d.elapsed(latest(d.LatestSince, ready.LastTransitionTime.Time), deadline)
 }
 
 // failures looks only at the latest revision's own blockers: an old revision's crash must not undo its fix.

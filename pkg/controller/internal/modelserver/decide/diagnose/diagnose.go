@@ -48,6 +48,9 @@ type Input struct {
 	KeepsOldPorts bool
 
 	LatestRevision, CurrentRevision int64
+	// LatestSince is when the latest revision was made. LatestHasServed is true once it has succeeded with a pod.
+	LatestSince     time.Time
+	LatestHasServed bool
 	// RolledOut is true if the latest revision is the one that is due, and every object of it is applied and ready.
 	RolledOut bool
 	// URL is empty until the server has a Service of its own.
@@ -97,6 +100,7 @@ type Diagnosis struct {
 	live        []Pod
 	replicas    replicaCounts
 	modelStatus []v1alpha1.ModelStatus
+	crashList   []v1alpha1.Crash
 	found       []cause.Cause
 }
 
@@ -112,8 +116,8 @@ func Diagnose(in Input) *Diagnosis {
 	d.replicas = d.countReplicas(in.Workloads...)
 	// The caller goes by the workloads' statuses, which may still count a pod that has stopped serving.
 	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
-	d.modelStatus = d.models()
-	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.lostNodesInRecreate(), d.activatorCauses(), d.suspending())
+	d.modelStatus, d.crashList = d.models(), d.crashes()
+	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.awaitedLostPods(), d.activatorCauses(), d.suspending(), d.crashCauses())
 	for _, pod := range d.live {
 		d.found = append(d.found, pod.attribute(d.podCauses(pod))...)
 	}
@@ -148,6 +152,7 @@ func (d *Diagnosis) Status(later Later) v1alpha1.ModelServerStatus {
 		Warnings:           d.warnings(),
 		Placements:         d.placements(withExcused),
 		Shortfalls:         d.shortfalls(),
+		Crashes:            d.crashList,
 		Models:             d.modelStatus,
 		Rollback:           d.Rollback,
 		ReadyReplicas:      d.replicas.ready,

@@ -76,7 +76,7 @@ func (d *Diagnosis) refusedForQuota(w *workload.Workload) (pods int32) {
 		return 0
 	}
 	for _, pod := range d.live {
-		if pod.placement() == w.Placement && podstate.IsCanary(pod.Pod) == (w.Role != "") && strings.Contains(pod.claimCreationFailure(), quotaExceeded) {
+		if w.Runs(pod.Pod) && strings.Contains(pod.claimCreationFailure(), quotaExceeded) {
 			pods++
 		}
 	}
@@ -110,6 +110,6 @@ func (d *Diagnosis) fallbackWarning(w *workload.Workload) string {
 	if since == nil {
 		return ""
 	}
-	return fmt.Sprintf("placement %q has stood in for %q since %s, now with %s; its pods drain once those of %[2]q have room and are ready",
+	return fmt.Sprintf("placement %q has been the stand-in for %q since %s, and is to run %s; its pods drain once those of %[2]q have room and are ready",
 		w.Placement, w.FallbackFor, since.UTC().Format(time.RFC3339), formatReplicas(w.Replicas))
 }

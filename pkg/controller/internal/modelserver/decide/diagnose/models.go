@@ -33,7 +33,7 @@ func (d *Diagnosis) models() (models []v1alpha1.ModelStatus) {
 			if i < 0 {
 				i, models = len(models), append(models, model)
 			}
-			if pod.serves() {
+			if pod.serves() && !podstate.IsWorker(pod.Pod) {
 				models[i].ReadyPods++
 			}
 		}

@@ -31,17 +31,22 @@ func lostNode(pod Pod) cause.Cause {
 		"repair the node, or delete the pod to have it replaced sooner", pod.Spec.NodeName)
 }
 
-// lostNodesInRecreate finds the deleted pods that the strategy Recreate waits for in vain. Only a pod's
+// awaitedLostPods finds the deleted pods that a group or the strategy Recreate waits for in vain. Only a pod's
 // kubelet confirms that it has stopped. With a rolling update such a pod holds up nothing.
-func (d *Diagnosis) lostNodesInRecreate() (causes []cause.Cause) {
-	if len(d.Latest) == 0 || !d.Latest[0].Strategy.Recreate || d.RolledOut {
+func (d *Diagnosis) awaitedLostPods() (causes []cause.Cause) {
+	if len(d.Latest) == 0 || d.RolledOut {
 		return nil
 	}
 	for _, pod := range d.Pods {
-		if pod.DeletionTimestamp != nil && pod.Revision != d.LatestRevision && pod.onLostNode() {
+		waiter := "its group, whose pods keep their names,"
+		if podstate.Group(pod.Pod) == "" {
+			waiter = "the strategy Recreate"
+		}
+		isAwaited := podstate.Group(pod.Pod) != "" || d.Latest[0].Strategy.Recreate && pod.Revision != d.LatestRevision
+		if isAwaited && pod.DeletionTimestamp != nil && pod.onLostNode() {
 			causes = append(causes, pod.attribute([]cause.Cause{cause.New(v1alpha1.ReasonNodeNotReady,
-				"the strategy Recreate waits for an old pod to stop, but node %q is not ready or has stopped reporting; "+
-					"repair the node or, if it is shut down for good, delete the Node", pod.Spec.NodeName)})...)
+				"%s waits for an old pod to stop, but node %q is not ready or has stopped reporting; "+
+					"repair the node or, if it is shut down for good, delete the Node", waiter, pod.Spec.NodeName)})...)
 		}
 	}
 	return causes

@@ -6,13 +6,19 @@ import (
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
 // placements gives each placement its own top blocker or, if it does not serve, the whole server's.
 func (d *Diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 	var placements []v1alpha1.PlacementStatus
 	for _, w := range d.Workloads {
-		counts := d.countReplicas(w)
+		// While a server gains or loses groups, a placement has a workload of each kind.
+		both := slices.DeleteFunc(slices.Clone(d.Workloads), func(other *workload.Workload) bool { return other.Placement != w.Placement })
+		if len(both) > 1 && w.HasGroups() != d.Latest.HasGroups() {
+			continue
+		}
+		counts := d.countReplicas(both...)
 		p := v1alpha1.PlacementStatus{Name: w.Placement, Replicas: w.Replicas, ReadyReplicas: counts.ready, Available: counts.available > 0}
 		p.FallbackFor, p.StandsInSince = w.FallbackFor, d.standsInSince(w)
 		top := slices.IndexFunc(blockers, func(b blocker) bool {

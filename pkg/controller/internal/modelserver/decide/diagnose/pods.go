@@ -18,6 +18,9 @@ func (d *Diagnosis) podCauses(pod Pod) []cause.Cause {
 	if causes := slices.Concat(d.schedulingCauses(pod), d.sandboxCauses(pod)); len(causes) > 0 {
 		return causes // No container runs, so their statuses add nothing.
 	}
+	if d.hasCrashed(pod) {
+		return slices.DeleteFunc(d.agentCauses(pod), func(c cause.Cause) bool { return c.Priority() <= cause.Waiting })
+	}
 	causes := slices.Concat(d.agentCauses(pod), d.proxyCauses(pod), d.containerCauses(pod))
 	if len(causes) == 0 && !podstate.Ready(pod.Pod) {
 		return []cause.Cause{d.waitingCause(pod)}

@@ -19,7 +19,7 @@ func (p Pod) hasOnlyProxy() bool {
 		return false
 	}
 	config := podstate.AgentConfig(&p.Spec)
-	return config.Proxy != nil && len(config.Models) == 0
+	return (config.Proxy != nil || config.Group != nil) && len(config.Models) == 0
 }
 
 // proxyCauses returns why the proxy keeps its pod from serving.
@@ -47,8 +47,7 @@ func (d *Diagnosis) suspending() []cause.Cause {
 }
 
 func drains(pod *corev1.PodSpec) bool {
-	proxy := podstate.AgentConfig(pod).Proxy
-	return proxy != nil && proxy.DrainTimeout > 0
+	return podstate.AgentConfig(pod).DrainTimeout() > 0
 }
 
 // anyDrains reports whether one of a placement's pods is draining and matches.

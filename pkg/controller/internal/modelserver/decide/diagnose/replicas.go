@@ -20,7 +20,7 @@ func (d *Diagnosis) countReplicas(workloads ...*workload.Workload) (counts repli
 	for _, w := range workloads {
 		var serving int32
 		for _, pod := range d.live {
-			if pod.placement() == w.Placement && pod.serves() && !podstate.IsCanary(pod.Pod) {
+			if w.Runs(pod.Pod) && pod.serves() && !podstate.IsWorker(pod.Pod) {
 				serving++
 			}
 		}

@@ -77,7 +77,8 @@ func (d *Diagnosis) verificationFailures() (failures []cause.Cause) {
 			causes = append(causes, d.failedChecks(pod)...)
 		}
 		causes = slices.DeleteFunc(causes, func(c cause.Cause) bool {
-			return c.Reason == v1alpha1.ReasonModelVerifying || c.Reason == v1alpha1.ReasonModelFetching || c.Reason == v1alpha1.ReasonModelFetchFailed
+			return c.Reason == v1alpha1.ReasonModelVerifying || c.Reason == v1alpha1.ReasonModelFetching ||
+				c.Reason == v1alpha1.ReasonModelFetchFailed || c.Reason == v1alpha1.ReasonInstancesProvisioning
 		})
 		failures = append(failures, pod.attribute(causes)...)
 	}

@@ -4,12 +4,14 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/modelvolume"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
@@ -31,11 +33,13 @@ func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	// The pods of earlier revisions count too, since they may serve for long after the spec was corrected.
 	var specs []*corev1.PodSpec
 	for _, w := range d.Latest {
-		specs = append(specs, &w.Template.Spec)
+		for _, template := range w.Templates() {
+			specs = append(specs, &template.Spec)
+		}
 	}
 	seen := sets.New[string]()
 	for _, pod := range d.live {
-		if hash := podstate.TemplateHash(pod.Pod); pod.Revision != d.LatestRevision && !seen.Has(hash) {
+		if hash := podstate.TemplateHash(pod.Pod) + manifest.Role(pod); pod.Revision != d.LatestRevision && !seen.Has(hash) {
 			specs, seen = append(specs, &pod.Spec), seen.Insert(hash)
 		}
 	}
@@ -53,6 +57,11 @@ func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	for _, w := range slices.SortedFunc(slices.Values(d.Workloads), func(a, b *workload.Workload) int { return cmp.Compare(a.Placement, b.Placement) }) {
 		if message := d.fallbackWarning(w); message != "" {
 			add(v1alpha1.WarningFallbackInUse, message)
+		}
+	}
+	for _, crash := range d.crashList {
+		if d.hasRecovered(crash) {
+			add(v1alpha1.WarningGroupCrashed, fmt.Sprintf("group %s was recreated after %s, when %s", crash.Group, crash.Time.UTC().Format(time.RFC3339), crash.Message))
 		}
 	}
 	if message := d.unreachableAgent(); message != "" {

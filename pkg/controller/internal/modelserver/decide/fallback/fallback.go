@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
@@ -61,11 +60,16 @@ func (p *Plan) decideChain(in Input, chain workload.List) {
 	for i, fallback := range chain[1:] {
 		wanted, before := p.Counts[chain[i].Placement], pods[i]
 		overdue := p.overdue(in, before, wanted, fallback.FallbackAfter)
+		if pods[i+1].availableOld > 0 { // The fallback's own rollout comes first, and may need its spare room.
+			overdue = min(overdue, wanted-before.availableNew-before.availableOld)
+		}
 		p.Counts[fallback.Placement] = min(max(overdue, pods[i+1].replicas), before.missing(wanted, chain[i].Strategy))
 	}
-	var available int32
+	var available, availableOld int32
 	for i := len(chain) - 1; i >= 0; i-- {
-		p.StandIns[chain[i].Placement] = available
+		// An old stand-in lets an old pod go that does not serve, and may hold the only room.
+		p.StandIns[chain[i].Placement] = available + min(availableOld, pods[i].unreadyOld)
+		availableOld += pods[i].availableOld
 		available = min(available+pods[i].availableNew, p.Counts[chain[i].Placement])
 	}
 	if available == p.Counts[chain[0].Placement] {
@@ -101,9 +105,9 @@ func (p *Plan) overdue(in Input, pods census, wanted int32, after time.Duration)
 
 // census describes the pods of one workload. New pods have its present template.
 type census struct {
-	workload                                 string
-	replicas                                 int32
-	availableNew, availableOld, scheduledNew int32
+	workload                                             string
+	replicas                                             int32
+	availableNew, availableOld, scheduledNew, unreadyOld int32
 	// unschedulable has a time for each pod that finds no node.
 	unschedulable []time.Time
 }
@@ -116,7 +120,7 @@ func count(in Input, w *workload.Workload) (c census) {
 	c.workload, c.replicas = w.Name, w.Replicas
 	for i := range in.Pods {
 		pod := &in.Pods[i]
-		if !podstate.Live(pod) || manifest.Placement(pod) != w.Placement || podstate.IsCanary(pod) != (w.Role == v1alpha1.RoleCanary) {
+		if !podstate.Live(pod) || !w.Runs(pod) {
 			continue
 		}
 		isNew := podstate.TemplateHash(pod) == w.TemplateHash()
@@ -130,6 +134,8 @@ func count(in Input, w *workload.Workload) (c census) {
 			c.availableNew++
 		case podstate.Ready(pod):
 			c.availableOld++
+		case !isNew:
+			c.unreadyOld++
 		}
 	}
 	// Only the workload's status knows which ready pods have passed minReadySeconds.

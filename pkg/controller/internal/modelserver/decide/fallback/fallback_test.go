@@ -118,6 +118,7 @@ func TestCounts(t *testing.T) {
 		"an old and a new pod wait for one place":     {chain(1, "Oo", ""), "11"},
 		"a stand-in for the surge on full nodes":      {chain(2, "RRo", ""), "21"},
 		"no more than the surge beside old pods":      {chain(3, "RRRs", "rrr"), "31"},
+		"the fallback's own rollout gets its surge":   {chain(2, "ROo", "R"), "21"},
 		"old stand-ins stay through their rollout":    {chain(2, "oo", "RR"), "22"},
 	} {
 		assert.Equal(t, c.want, counts(fallback.Decide(c.in)), name)

@@ -27,14 +27,18 @@ const (
 // Replacement says why a pod is to be deleted. Why is empty if it is not.
 type Replacement struct {
 	Why string
-	// Hung is true if the server is at fault, and not a model.
-	Hung bool
+	// ForModel is true if a model is at fault, and Hung is if the server is.
+	ForModel, Hung bool
 	// Recheck is true if a cache has bad files, which the next pod must find even if their sizes and times look right.
 	Recheck bool
 	// Urgent is true if the pod goes on answering its open connections from bad files. It gets the least grace, and no back-off delays it.
 	Urgent bool
 	// PassesOn is true if the pod carries the replies of other pods, which it drains.
 	PassesOn bool
+	// NotBefore is set for the leader of a group that has crashed.
+	NotBefore time.Time
+	// Draining is true for a leader whose worker is stopping. That is nobody's fault, so no back-off applies.
+	Draining bool
 }
 
 // GraceSeconds returns the grace period of a replaced pod, which does not drain its own replies.
@@ -42,7 +46,7 @@ func (r Replacement) GraceSeconds(pod *corev1.Pod) int64 {
 	if r.Urgent {
 		return 1 // With 0 the API server would forget the pod before it has stopped.
 	}
-	if r.PassesOn {
+	if r.PassesOn || r.Draining {
 		return ptr.Deref(pod.Spec.TerminationGracePeriodSeconds, 0)
 	}
 	return podstate.OwnGracePeriod(&pod.Spec)
@@ -51,10 +55,13 @@ func (r Replacement) GraceSeconds(pod *corev1.Pod) int64 {
 // Delayed returns the cause for a replacement that the back-off puts off.
 func (r Replacement) Delayed(until time.Time) cause.Cause {
 	due := until.UTC().Format(time.RFC3339)
-	if r.Hung {
+	switch {
+	case r.Hung:
 		return cause.New(v1alpha1.ReasonServerHung, "new pods keep hanging, so they are not replaced before %s; see the server's log", due)
+	case r.ForModel:
+		return cause.New(v1alpha1.ReasonModelTampered, "the model's files keep changing, so pods are not replaced before %s; stop whatever writes to the model", due)
 	}
-	return cause.New(v1alpha1.ReasonModelTampered, "the model's files keep changing, so pods are not replaced before %s; stop whatever writes to the model", due)
+	return cause.New(v1alpha1.ReasonInstancesProvisioning, "groups keep failing, so they are not recreated before %s", due)
 }
 
 // NeedsReplacing decides by the pod's verdict, which may be nil.
@@ -70,7 +77,7 @@ func NeedsReplacing(pod *corev1.Pod, verdict *agentapi.Verdict) Replacement {
 	case verdict.Hung && !verdict.NeedsReplacement:
 		return Replacement{Why: "its server has left its requests unanswered for proxy.hangTimeout", Hung: true, PassesOn: verdict.PassesOn}
 	}
-	r := Replacement{PassesOn: verdict.PassesOn}
+	r := Replacement{ForModel: true, PassesOn: verdict.PassesOn}
 	var failure string
 	config := podstate.AgentConfig(&pod.Spec)
 	newPodRepairs := config.Replace

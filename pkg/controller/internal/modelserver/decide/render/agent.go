@@ -53,7 +53,7 @@ func (r *renderer) addAgent(routes []route) {
 			r.invalid("the container name %q is reserved; rename that container", c.Name)
 		}
 	}
-	if len(r.server.Spec.Models) == 0 && !r.switches.Proxy {
+	if len(r.server.Spec.Models) == 0 && !r.switches.Proxy && r.leader == nil {
 		return
 	}
 	for _, v := range pod.Volumes {
@@ -64,7 +64,7 @@ func (r *renderer) addAgent(routes []route) {
 	fetched := r.addSources()
 	m, port := r.mountsForModels(fetched), r.agentPort()
 	config := r.agentConfig(m, port)
-	config.Proxy = r.addProxy(routes, port)
+	config.Proxy, config.Group = r.addProxy(routes, port), r.groupConfig()
 	config.Gates = r.addGates(routes, port, config.Proxy)
 	base := corev1.Container{
 		Image: r.agentImage, Command: []string{agentProgram},
@@ -90,7 +90,11 @@ func (r *renderer) addAgent(routes []route) {
 	agent.VolumeMounts = append(agent.VolumeMounts, pinMounts...)
 	agent.Env = slices.Concat(agent.Env, m.subPathEnv, configEnv(r, config))
 	if config.Proxy != nil {
-		r.equipForProxy(&agent, config)
+		r.equipForProxy(&agent)
+	}
+	if config.Proxy != nil || config.Group != nil {
+		allowBesideActivator(pod.Affinity)
+		r.addDrainHooks(&agent, config)
 	}
 	agent.Env = append(agent.Env, resourceEnv(agentapi.EnvMemoryLimit, "", "limits.memory"))
 	pod.InitContainers = append(pod.InitContainers, agent)

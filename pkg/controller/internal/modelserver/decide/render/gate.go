@@ -44,7 +44,8 @@ func (r *renderer) cutsConnections() bool {
 func (r *renderer) leadThroughAgent(target corev1.ContainerPort, port int32) {
 	for _, c := range r.regularContainers() {
 		if i := slices.IndexFunc(c.Ports, func(p corev1.ContainerPort) bool { return samePort(p, target) && p.Name == target.Name }); i >= 0 {
-			movePortName(c, i, port)
+			unnamePort(c, i)
+			c.Ports = append(c.Ports, corev1.ContainerPort{Name: target.Name, ContainerPort: port, Protocol: corev1.ProtocolTCP})
 			// A client of the node's port must not bypass the agent either. On the host's network the two numbers must be equal.
 			if !r.template.Spec.HostNetwork {
 				own, moved := &c.Ports[i], &c.Ports[len(c.Ports)-1]
@@ -54,11 +55,10 @@ func (r *renderer) leadThroughAgent(target corev1.ContainerPort, port int32) {
 	}
 }
 
-// movePortName keeps probes and hooks on the container's own port: they must reach it while the gate is closed.
-func movePortName(c *corev1.Container, index int, gate int32) {
+// unnamePort takes the name of a port away. It keeps probes and hooks on the container's own port: they must reach it while the gate is closed.
+func unnamePort(c *corev1.Container, index int) {
 	own := c.Ports[index]
 	c.Ports[index].Name = ""
-	c.Ports = append(c.Ports, corev1.ContainerPort{Name: own.Name, ContainerPort: gate, Protocol: corev1.ProtocolTCP})
 
 	keep := func(get *corev1.HTTPGetAction, tcp *corev1.TCPSocketAction) {
 		if get != nil && get.Port.StrVal == own.Name {

@@ -29,9 +29,9 @@ func KeepingPods(in Input, rendered Output, running workload.List, madeFrom *v1a
 		w = w.Copy()
 		switch {
 		case old != nil && same.TemplateHash() == old.TemplateHash():
-			*w.Template = *same.Template // The running one may have the API server's defaults.
-		case old != nil && before != nil && before.TemplateHash() == w.TemplateHash():
-			*w.Template = *old.Template.DeepCopy()
+			keepTemplates(w, same) // The running one may have the API server's defaults.
+		case old != nil && before != nil && old.HasGroups() == w.HasGroups() && before.TemplateHash() == w.TemplateHash():
+			keepTemplates(w, old)
 		default:
 			keptAll = false
 		}
@@ -46,6 +46,12 @@ func KeepingPods(in Input, rendered Output, running workload.List, madeFrom *v1a
 		return rendered
 	}
 	return out
+}
+
+func keepTemplates(w, from *workload.Workload) {
+	for i, template := range w.Templates() {
+		from.Templates()[i].DeepCopyInto(template)
+	}
 }
 
 // renderEarlier renders the spec that a running workload was made from, as this release would.

@@ -109,7 +109,7 @@ func describePorts(routes []route) string {
 }
 
 // equipForProxy gives the agent and its pod what the proxy needs beside its port.
-func (r *renderer) equipForProxy(agent *corev1.Container, config agentapi.Config) {
+func (r *renderer) equipForProxy(agent *corev1.Container) {
 	pod := &r.template.Spec
 	r.template.Labels = merged(r.template.Labels, map[string]string{v1alpha1.LabelRole: v1alpha1.RoleStable, v1alpha1.LabelServiceBackend: "true"})
 	delete(r.template.Annotations, v1alpha1.AnnotationProxySettings)
@@ -118,13 +118,6 @@ func (r *renderer) equipForProxy(agent *corev1.Container, config agentapi.Config
 	agent.Env = append(agent.Env, corev1.EnvVar{Name: agentapi.EnvPodIP, ValueFrom: &corev1.EnvVarSource{
 		FieldRef: &corev1.ObjectFieldSelector{APIVersion: "v1", FieldPath: "status.podIP"},
 	}})
-	allowBesideActivator(pod.Affinity)
-	if r.drains {
-		agent.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{
-			Exec: &corev1.ExecAction{Command: []string{agentProgram, agentapi.ArgStopping, config.StateDir}},
-		}}
-		r.addDrainHooks(config.Port, config.Proxy.DrainTimeout)
-	}
 }
 
 // proxySettingsVolume shows an annotation of the pod as a file, so that the controller can tell the proxy something without a credential.
@@ -137,8 +130,17 @@ func proxySettingsVolume() corev1.Volume {
 }
 
 // addDrainHooks delays SIGTERM for every regular container, as a request may need any of them. Native sidecars stop after those.
-func (r *renderer) addDrainHooks(agentPort int32, timeout time.Duration) {
-	pod := &r.template.Spec
+func (r *renderer) addDrainHooks(agent *corev1.Container, config agentapi.Config) {
+	// A worker that does not drain must still tell its leader that it stops.
+	if r.drains || r.leader != nil {
+		agent.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{
+			Exec: &corev1.ExecAction{Command: []string{agentProgram, agentapi.ArgStopping, config.StateDir}},
+		}}
+	}
+	if !r.drains {
+		return
+	}
+	pod, agentPort, timeout := &r.template.Spec, config.Port, config.DrainTimeout()
 	ownGrace := ptr.Deref(pod.TerminationGracePeriodSeconds, corev1.DefaultTerminationGracePeriodSeconds)
 	pod.TerminationGracePeriodSeconds = new(ownGrace + int64(timeout/time.Second))
 	for _, c := range r.regularContainers() {

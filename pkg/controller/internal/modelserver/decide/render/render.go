@@ -13,6 +13,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
@@ -71,6 +72,8 @@ type renderer struct {
 	drains bool
 	// stopDelay is how long a stopping pod with a proxy takes new requests.
 	stopDelay time.Duration
+	// leader is the rendered proxy of a group's leader. It is set only for the template of the workers.
+	leader *agentapi.Proxy
 	// faults and unsafe become [Output.Invalid] and [Output.Unsafe].
 	faults, unsafe []cause.Cause
 }
@@ -89,14 +92,18 @@ func Render(in Input) (out Output) {
 	for _, placement := range placements {
 		r := &renderer{server: in.Server, switches: switches, agentImage: in.AgentImage, pins: pins, template: *in.Server.Spec.Template.DeepCopy()}
 		out.Service = r.completePod(placement)
-		if len(r.faults) > 0 {
-			return Output{Invalid: append(r.faults, r.unsafe...)}
-		}
 		deployment := r.deployment(placement)
 		if in.FollowsDefaults && !switches.Proxy {
 			deployment.Annotations[v1alpha1.AnnotationFollowsDefaults] = "true"
 		}
-		out.Workloads, out.Unsafe = append(out.Workloads, workload.Of(deployment)), r.unsafe
+		w := workload.Of(deployment)
+		if in.Server.Spec.Group != nil && len(r.faults) == 0 {
+			w = r.groupSet(placement, deployment)
+		}
+		if len(r.faults) > 0 {
+			return Output{Invalid: append(r.faults, r.unsafe...)}
+		}
+		out.Workloads, out.Unsafe = append(out.Workloads, w), r.unsafe
 	}
 	return out
 }

@@ -66,11 +66,11 @@ func (s Switches) Set(server *v1alpha1.ModelServer) *v1alpha1.ModelServer {
 
 // Check refuses what needs the proxy in a server that has none by default. The schema refuses it in the other cases.
 func (s Switches) Check(server *v1alpha1.ModelServer) []cause.Cause {
-	if s.Proxy || server.Spec.Rollout.Canary == nil && !server.Spec.Proxy.Activator.Enabled {
+	if s.Proxy || server.Spec.Rollout.Canary == nil && !server.Spec.Proxy.Activator.Enabled && server.Spec.Group == nil {
 		return nil
 	}
 	return []cause.Cause{cause.New(v1alpha1.ReasonInvalidSpec,
-		"a canary and the activator need the proxy, which this server does not have by default; set spec.proxy.enabled to true")}
+		"a canary, the activator and a group need the proxy, which this server does not have by default; set spec.proxy.enabled to true")}
 }
 
 func canProxyFirstPort(server *v1alpha1.ModelServer) bool {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/fallback"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
@@ -16,25 +17,32 @@ import (
 // schedulerBackoff is how long the scheduler may take to try a pod again, once an old pod has made room for it.
 const schedulerBackoff = 10 * time.Second
 
-// excuse notes the covered placements that the server does not wait for.
+// excuse notes the placements whose missing pods the server does not wait for.
 //
-// Until the latest revision has succeeded, a placement is excused only for pods that have no room.
+// Until the latest revision has succeeded, a covered placement is excused only for pods that have no room.
 // A pod that has a node, or is about to get an old pod's, must prove the revision as any other does.
-func (a *Actions) excuse(in Input, live workload.List, covered sets.Set[string]) {
+func (a *Actions) excuse(in Input, live workload.List, final fallback.Plan) {
 	latest := in.Revisions.Latest()
 	if in.Canary.Holds || latest == nil || latest.Succeeded {
-		a.Excused = covered
+		a.Excused = final.Covered
 		return
 	}
 	a.Excused = sets.New[string]()
 	for _, w := range live {
+		if w.Revision != latest.Spec.Revision || !w.HasOnlyNewPods() {
+			continue
+		}
+		// Pods that are kept only until the revision has succeeded may have no room, which is why it moves them.
+		if count := final.Counts[w.Placement]; a.Counts[w.Placement] > count && w.Status.Available >= count {
+			a.Excused.Insert(w.Placement)
+		}
 		starts := func(pod corev1.Pod) bool {
-			return manifest.Placement(&pod) == w.Placement && pod.Spec.NodeName != "" && podstate.MayRun(&pod, in.Now) && !podstate.Ready(&pod)
+			return manifest.Placement(&pod) == w.Placement && podstate.MayRun(&pod, in.Now) && podstate.HasRoomAndIsNotReady(&pod)
 		}
 		i := slices.IndexFunc(in.Server.Status.Blockers, func(b v1alpha1.Blocker) bool {
 			return b.Placement == w.Placement && b.Revision == w.Revision && (b.Reason == v1alpha1.ReasonUnschedulable || b.Reason == v1alpha1.ReasonQuotaNotGranted)
 		})
-		if !covered.Has(w.Placement) || w.Revision != latest.Spec.Revision || !w.HasOnlyNewPods() || i < 0 || slices.ContainsFunc(in.Pods, starts) {
+		if !final.Covered.Has(w.Placement) || i < 0 || slices.ContainsFunc(in.Pods, starts) {
 			continue
 		}
 		if due := in.Server.Status.Blockers[i].Since.Add(schedulerBackoff); due.After(in.Now) {

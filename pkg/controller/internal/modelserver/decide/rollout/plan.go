@@ -47,9 +47,11 @@ type Actions struct {
 	Phases []Phase
 	// Counts has the replica count of every placement, including those that Phases do not update.
 	Counts map[string]int32
+	// MakeRoom are workloads that go to zero whatever Counts says, since their placement has changed its kind and has no room to surge.
+	MakeRoom workload.List
 	// Transitional is true while a count differs from what the latest revision gives its placement in the end.
 	Transitional bool
-	// Excused are the placements that count as rolled out, since fallbacks serve in place of the pods that they lack.
+	// Excused are the placements that count as rolled out, since other placements serve in place of the pods that they lack.
 	Excused sets.Set[string]
 	// Due has the times at which the plan may change by itself.
 	Due []time.Time
@@ -89,7 +91,7 @@ func Plan(in Input, standby activator.Plan) Actions {
 	counts, final := replicaCounts(in, live)
 	actions := Actions{Held: in.Canary.Holds || standby.HoldsLastPod, Counts: counts, Due: []time.Time{final.Due, in.Canary.Fallbacks.Due}}
 	actions.Transitional = actions.Held || in.Revisions.Latest() == nil || !maps.Equal(counts, final.Counts)
-	actions.excuse(in, live, final.Covered)
+	actions.excuse(in, live, final)
 	if standby.HoldsLastPod {
 		keepLastPods(actions.Counts, live)
 	}
@@ -120,6 +122,13 @@ func Plan(in Input, standby activator.Plan) Actions {
 		actions.Phases = append(actions.Phases, phase)
 	}
 	actions.DeleteAfterSuccess = obsolete(in.Objects, latest)
+	for _, old := range workload.In(actions.DeleteAfterSuccess) {
+		next := latest.Workloads().InPlacement(old.Placement)
+		// The successor must exist, and data that is only unknown starts no pod again.
+		if next != nil && live.Named(next.Name) != nil && !next.Strategy.AllowsSurge() && !actions.Held && !in.DataMissing && (!in.DataUnknown || old.Replicas == 0) {
+			actions.MakeRoom = append(actions.MakeRoom, old)
+		}
+	}
 	return actions
 }
 

@@ -1,0 +1,147 @@
+package diagnose
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
+)
+
+const (
+	// crashMemory is how long a recreated group must have served before its crash is forgotten.
+	crashMemory = time.Hour
+	// maxTiedCrashes is how many containers of a group are kept that ended in the same second. Their order is not known.
+	maxTiedCrashes = 3
+)
+
+// GroupOf returns a pod and, if it is a leader, its live workers.
+func (d *Diagnosis) GroupOf(pod Pod) []Pod {
+	group := []Pod{pod}
+	if podstate.Group(pod.Pod) != pod.Name {
+		return group
+	}
+	for _, other := range d.live {
+		if podstate.IsWorker(other.Pod) && podstate.Leads(pod.Pod, other.Pod) {
+			group = append(group, other)
+		}
+	}
+	return group
+}
+
+// groupCause is what the other pods of its group keep a pod from.
+func groupCause(v agentapi.GroupVerdict) cause.Cause {
+	switch message := cause.SingleLine(v.Message); {
+	case v.Broken:
+		return cause.New(v1alpha1.ReasonInstancesProvisioning, "%s, so the group is recreated", message)
+	case v.Failed:
+		return cause.New(v1alpha1.ReasonModelVerificationFailed, "%s", message)
+	default:
+		return cause.New(v1alpha1.ReasonModelVerifying, "%s", message)
+	}
+}
+
+// crashes returns status.crashes. A group's entries stay while it is recreated, until it crashes again, gets another revision, or has served for long.
+func (d *Diagnosis) crashes() (all []v1alpha1.Crash) {
+	stored := d.Server.Status.Crashes
+	for _, leader := range d.live {
+		if podstate.Group(leader.Pod) != leader.Name {
+			continue
+		}
+		ofGroup := slices.DeleteFunc(slices.Clone(stored), func(c v1alpha1.Crash) bool { return c.Group != leader.Name })
+		stored = slices.DeleteFunc(slices.Clone(stored), func(c v1alpha1.Crash) bool { return c.Group == leader.Name })
+		if first := d.firstCrashes(leader, ofGroup); len(first) > 0 {
+			all = append(all, first...)
+		} else if len(ofGroup) > 0 && slices.Contains(leader.SameTemplate, ofGroup[0].Revision) && (!leader.serves() || !d.elapsed(leader.readySince(), crashMemory)) {
+			all = append(all, ofGroup...)
+		}
+	}
+	// The other groups are between two leaders, or have been scaled away.
+	for _, c := range stored {
+		if slices.ContainsFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(c.Group) }) {
+			all = append(all, c)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b v1alpha1.Crash) int { return cmp.Compare(a.Group, b.Group) })
+	return all[:min(len(all), cause.MaxBlockers)]
+}
+
+// firstCrashes returns the containers that ended first in a leader's group. A pod's status has only the last end, so those that are stored count too.
+func (d *Diagnosis) firstCrashes(leader Pod, stored []v1alpha1.Crash) []v1alpha1.Crash {
+	found := slices.DeleteFunc(slices.Clone(stored), func(c v1alpha1.Crash) bool { return c.LeaderUID != leader.UID })
+	for _, pod := range d.GroupOf(leader) {
+		for _, c := range pod.containers() {
+			isRegular := slices.ContainsFunc(pod.Spec.Containers, func(spec corev1.Container) bool { return spec.Name == c.Name })
+			if !isRegular || c.RestartCount == 0 && c.State.Terminated == nil {
+				continue
+			}
+			crash := d.crashOf(c)
+			crash.Group, crash.LeaderUID, crash.Revision = leader.Name, leader.UID, leader.Revision
+			crash.Container = pod.Name + "/" + c.Name
+			if !slices.ContainsFunc(found, func(known v1alpha1.Crash) bool { return known.Container == crash.Container }) {
+				found = append(found, crash)
+			}
+		}
+	}
+	slices.SortStableFunc(found, func(a, b v1alpha1.Crash) int { return a.Time.Compare(b.Time.Time) })
+	found = found[:min(len(found), maxTiedCrashes)]
+	return slices.DeleteFunc(slices.Clone(found), func(c v1alpha1.Crash) bool { return c.Time.After(found[0].Time.Time) })
+}
+
+// crashOf describes the earliest end of a container that its pod's status still has.
+func (d *Diagnosis) crashOf(c container) v1alpha1.Crash {
+	subject := fmt.Sprintf("container %q of %s ended", c.Name, podstate.Member(c.pod.Pod))
+	crash := v1alpha1.Crash{Reason: v1alpha1.ReasonInstanceCrashing, Message: subject + ", and its node does not know how", Time: d.timestamp()}
+	end := cmp.Or(c.LastTerminationState.Terminated, c.State.Terminated)
+	if end == nil || endIsUnknown(end) {
+		return crash
+	}
+	crash.Message = fmt.Sprintf("%s with exit code %d", subject, end.ExitCode)
+	if end.Reason == oomKilled {
+		crash.Reason, crash.Message = v1alpha1.ReasonOutOfMemory, crash.Message+": "+c.outOfMemory().Message
+	} else if killed := d.killedByProbe(c); killed != nil {
+		crash.Message += ": " + killed.Message
+	}
+	if tail := d.logTail(end.Message); tail != "" {
+		crash.Message += ". Its log ends: " + tail
+	}
+	if crash.Message = cause.Cut(crash.Message); end.FinishedAt.After(c.pod.CreationTimestamp.Time) && end.FinishedAt.Time.Before(d.Now) {
+		crash.Time = end.FinishedAt
+	}
+	return crash
+}
+
+// crashCauses blocks the server on each crash whose group does not serve again yet.
+func (d *Diagnosis) crashCauses() (causes []cause.Cause) {
+	for _, crash := range d.crashList {
+		if !d.hasRecovered(crash) {
+			c := cause.New(crash.Reason, "%s", crash.Message).About("group " + crash.Group)
+			c.Revision, c.Pod = crash.Revision, crash.Group
+			if i := slices.IndexFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(crash.Group) }); i >= 0 {
+				c.Placement = d.Workloads[i].Placement
+			}
+			causes = append(causes, c)
+		}
+	}
+	return causes
+}
+
+func (d *Diagnosis) hasRecovered(crash v1alpha1.Crash) bool {
+	return slices.ContainsFunc(d.live, func(p Pod) bool {
+		return p.Name == crash.Group && p.UID != crash.LeaderUID && !slices.ContainsFunc(d.GroupOf(p), func(member Pod) bool { return !member.serves() })
+	})
+}
+
+// hasCrashed reports whether a pod's group awaits its replacement. What its containers show then are only symptoms.
+func (d *Diagnosis) hasCrashed(pod Pod) bool {
+	return slices.ContainsFunc(d.crashList, func(c v1alpha1.Crash) bool {
+		return c.Group == podstate.Group(pod.Pod) && slices.ContainsFunc(d.live, func(leader Pod) bool { return leader.UID == c.LeaderUID })
+	})
+}

@@ -1,0 +1,32 @@
+package podstate
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
+
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+// IsWorker reports whether the pod is in a group, and not its leader. Such a pod is no replica, and gets no request.
+func IsWorker(pod *corev1.Pod) bool { return pod.Labels[v1alpha1.LabelRole] == v1alpha1.RoleWorker }
+
+// Group returns the name of the leader of the pod's group, or "" if the pod is in none.
+func Group(pod *corev1.Pod) string {
+	if set := pod.Labels[lwsv1.SetNameLabelKey]; set != "" {
+		return set + "-" + pod.Labels[lwsv1.GroupIndexLabelKey]
+	}
+	return ""
+}
+
+// Member returns "the leader" or "worker <index>" for a pod of a group.
+func Member(pod *corev1.Pod) string {
+	if IsWorker(pod) {
+		return "worker " + pod.Labels[lwsv1.WorkerIndexLabelKey]
+	}
+	return "the leader"
+}
+
+// Leads reports whether a pod is in the group of a leader, or is that leader. A recreated group has the same names, while old workers may still exist.
+func Leads(leader, pod *corev1.Pod) bool {
+	return Group(pod) == leader.Name && !pod.CreationTimestamp.Before(&leader.CreationTimestamp)
+}
