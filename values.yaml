@@ -164,6 +164,9 @@ addons:
       # If given, it takes the place of maxUnavailable.
       minAvailable: {pattern: '[0-9]{1,6}|([0-9]{1,2}|100)%', default: ""}
     template: |
+      {{- if and .Groups .Params.minAvailable }}
+      {{- fail "minAvailable counts pods, so it could let a drain break every group; use maxUnavailable" }}
+      {{- end }}
       {{- $amount := .Params.minAvailable | default .Params.maxUnavailable }}
       apiVersion: policy/v1
       kind: PodDisruptionBudget

@@ -49,7 +49,7 @@ func BenchmarkRouter(b *testing.B) {
 	server := s.Server("llm", s.NewModel())
 	server.Spec.ServedModels = []string{"llm"}
 	service := s.Serve(server, model.Answer)
-	router, traefikURL := s.NewRouter(server.Name), traefikInPod(s, service)
+	router, traefikURL := s.NewRouter(), traefikInPod(s, service)
 	s.Await("the router", func(c *assert.CollectT) {
 		_, err := node.Send(b.Context(), http.MethodGet, router+"/v1/models/llm", "", node.RouterKey)
 		assert.NoError(c, err)

@@ -50,7 +50,7 @@ func TestTheOpenAISDKUsesTwoModelsThroughOneAddress(t *testing.T) {
 	s.Create(llama, plain)
 	s.AwaitReady(llama)
 	s.AwaitReady(plain)
-	router := s.NewRouter(llama.Name, plain.Name)
+	router := s.NewRouter()
 	s.Create(s.Waker(llama, "1s", "5s"))
 	sdk := func(key, what string) (result sdkResult) {
 		out := inPipeline(s, nil, source.Program(s, "python", "python"), "-I", repo.Path("tests/e2e/testdata/router.py"), router, key, what)
@@ -100,7 +100,7 @@ func TestAnUpgradeOfTheRouterCutsNoStream(t *testing.T) {
 	server.Spec.ServedModels = []string{"llm"}
 	node.Main(server).Args = append(node.Main(server).Args, "--stream-until", "/models/ended")
 	s.Serve(server, model.Answer)
-	router := s.NewRouter(server.Name)
+	router := s.NewRouter()
 	awaitRouted(s, router, "llm")
 	var streams []io.ReadCloser
 	for range 200 {
@@ -131,7 +131,7 @@ func TestTheRouterGoesOnWithoutTheControllerAndTheAPIServer(t *testing.T) {
 	server := s.Server("llm", s.NewModel())
 	server.Spec.ServedModels = []string{"llm"}
 	s.Serve(server, model.Answer)
-	router := s.NewRouter(server.Name)
+	router := s.NewRouter()
 	t.Log("a new pod starts although it may not read one of its namespaces, as after that was deleted")
 	s.Kubectl("patch", "deployment", "modelkeel-router-main", "--type=json", "--patch",
 		fmt.Sprintf(`[{"op": "replace", "path": "/spec/template/spec/containers/0/args/0", "value": "--namespaces={\"gone\": [\"x\"], \"%s\": [\"*\"]}"}]`, s.Namespace))

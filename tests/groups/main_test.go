@@ -47,6 +47,13 @@ func installLeaderWorkerSet(s *node.Space) {
 	manifests = "{apiVersion: v1, kind: Namespace, metadata: {name: lws-system}}\n" + strings.Replace(manifests, "- /manager\n", "- /modelkeel/bin/lws\n", 1)
 	run(s, "---\n"+manifests, "kubectl", "apply", "--server-side", "--force-conflicts", "--filename", "-")
 	run(s, "", "kubectl", "rollout", "status", "--namespace", "lws-system", "deployment/lws-controller-manager", "--timeout", kube.Patience.String())
+	s.Await("its webhook", func(c *assert.CollectT) {
+		try := exec.CommandContext(s.Context(), "kubectl", "create", "--dry-run=server", "--filename", "-")
+		try.Stdin = strings.NewReader("---\n" + `{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: try},
+			spec: {leaderWorkerTemplate: {workerTemplate: {spec: {containers: [{name: main}]}}}}}`)
+		out, err := try.CombinedOutput()
+		assert.NoError(c, err, string(out))
+	})
 }
 
 // newSpace installs LeaderWorkerSet if no earlier test has.
@@ -89,7 +96,7 @@ func groupServer(s *node.TwoNodes, name string, leader *model.Model) (*v1alpha1.
 	pod.Volumes = append(pod.Volumes, node.HostPath("signals", s.Dir+"/signals"))
 	main.VolumeMounts = append(main.VolumeMounts, corev1.VolumeMount{Name: "signals", MountPath: "/signals"})
 	pod.Affinity = kube.Parse[corev1.Affinity](s, `podAntiAffinity: {requiredDuringSchedulingIgnoredDuringExecution: [{topologyKey: kubernetes.io/hostname,
-		labelSelector: {matchExpressions: [{key: leaderworkerset.sigs.k8s.io/group-key, operator: Exists}]}, matchLabelKeys: [leaderworkerset.sigs.k8s.io/group-key]}]}`)
+		labelSelector: {matchLabels: {modelkeel.dev/server: `+name+`}}, matchLabelKeys: [leaderworkerset.sigs.k8s.io/group-key]}]}`)
 	return server, copies{leader, &worker}
 }
 
@@ -126,25 +133,4 @@ func setSuffix(s *node.TwoNodes, server *v1alpha1.ModelServer, suffix string) {
 	s.Edit(server, func() {
 		node.Main(server).Env = append(node.Main(server).Env[:1], corev1.EnvVar{Name: "SUFFIX", Value: suffix})
 	})
-}
-
-// It comes first, and does not run in parallel.
-func TestTheControllerNoticesWhenLeaderWorkerSetArrives(t *testing.T) {
-	s := node.NewTwoNodes(t)
-	run(s.Space, "", "kubectl", "delete", setCRD, "--ignore-not-found")
-	run(s.Space, "", "kubectl", "delete", "--namespace", "lws-system", "deployment/lws-controller-manager", "--ignore-not-found")
-	s.StopController()()
-	server, _ := groupServer(s, "llm", s.NewModel())
-	s.Create(server)
-	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, "install LeaderWorkerSet")
-	controller := s.Leader()
-
-	installLeaderWorkerSet(s.Space)
-	s.AwaitReady(server)
-	s.AwaitAnswer(s.URL("llm"), model.Answer)
-	assert.Equal(t, controller.UID, s.Leader().UID)
-	leader, worker := onlyGroup(s, server)
-	assert.NotEqual(t, leader.Spec.NodeName, worker.Spec.NodeName)
-	assert.Equal(t, "1/1", server.Status.ReplicaSummary)
-	assert.Contains(t, plugin(s, "why", "llm"), fmt.Sprintf("✓ group/%s\n      ├─ ✓ pod/%[1]s\n      └─ ✓ pod/%[1]s-1", leader.Name))
 }

@@ -53,7 +53,7 @@ func TestARolloutAndARollbackOfTwoGroupsCutNoStream(t *testing.T) {
 	setSuffix(s, server, "?")
 	awaitCurrent(s, server, 2)
 	s.AwaitAnswer(url, model.Answer+"?")
-	assert.Contains(t, plugin(s, "rollback", "llm"), "revision 1")
+	assert.Contains(t, plugin(s, "rollback", "llm"), "from revision 2 to 1")
 	awaitCurrent(s, server, 3)
 	s.AwaitDrained()
 	stop()
@@ -67,8 +67,8 @@ func TestGoingFromPlainPodsToAGroupAndBackFailsNoRequest(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newParallelSpace(t)
 			server, _ := groupServer(s, "llm", s.NewModel())
-			group := server.Spec.Group
-			server.Spec.Group, node.Main(server).VolumeMounts[0].SubPathExpr = nil, "llm-0"
+			group, affinity := server.Spec.Group, server.Spec.Template.Spec.Affinity
+			server.Spec.Group, server.Spec.Template.Spec.Affinity, node.Main(server).VolumeMounts[0].SubPathExpr = nil, nil, "llm-0"
 			server.Spec.Strategy = *kube.Parse[appsv1.DeploymentStrategy](t, strategy)
 			if server.Spec.Strategy.RollingUpdate != nil {
 				// The nodes have room for a plain pod or for a group, and not for both.
@@ -76,10 +76,10 @@ func TestGoingFromPlainPodsToAGroupAndBackFailsNoRequest(t *testing.T) {
 			}
 			url := s.Serve(server, model.Answer)
 			stop := steadyStreams(s, url)
-			s.Edit(server, func() { server.Spec.Group = group })
+			s.Edit(server, func() { server.Spec.Group, server.Spec.Template.Spec.Affinity = group, affinity })
 			s.AwaitReady(server)
 			onlyGroup(s, server)
-			s.Edit(server, func() { server.Spec.Group = nil })
+			s.Edit(server, func() { server.Spec.Group, server.Spec.Template.Spec.Affinity = nil, nil })
 			s.AwaitReady(server)
 			s.Pod(server)
 			s.AwaitDrained()

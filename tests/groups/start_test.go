@@ -92,3 +92,15 @@ func TestAGroupThatCannotFetchIsNotRecreated(t *testing.T) {
 	now, _ := onlyGroup(s, server)
 	assert.Equal(t, leader.UID, now.UID)
 }
+
+func TestAPodThatIsInvalidOnlyWithTheLabelsOfItsGroupIsNamed(t *testing.T) {
+	s := newParallelSpace(t)
+	server, _ := groupServer(s, "llm", s.NewModel())
+	term := &server.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0]
+	term.LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: term.MatchLabelKeys[0], Operator: metav1.LabelSelectorOpExists}}
+	s.Create(server)
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		require.NotEmpty(c, server.Status.Blockers)
+		assert.Contains(c, server.Status.Blockers[0].Message, "exists in both matchLabelKeys and labelSelector")
+	})
+}

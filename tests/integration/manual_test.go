@@ -24,6 +24,7 @@ import (
 
 func TestEveryExampleRollsOut(t *testing.T) {
 	s := newSpace(t)
+	installGroupSetCRD(s)
 	examples, err := filepath.Glob(repo.Path("examples/*.yaml"))
 	require.NoError(t, err)
 	require.NotEmpty(t, examples)
@@ -31,7 +32,11 @@ func TestEveryExampleRollsOut(t *testing.T) {
 	for _, example := range examples {
 		object := fromYAML(s, model.Read(t, example))
 		s.Create(object)
-		s.AwaitReady(&v1alpha1.ModelServer{ObjectMeta: kube.Named(object.GetName())})
+		if server := kube.Parse[v1alpha1.ModelServer](t, model.Read(t, example)); server.Spec.Group != nil {
+			awaitGroupSet(s, server)
+		} else {
+			s.AwaitReady(server)
+		}
 	}
 }
 

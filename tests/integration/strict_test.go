@@ -123,7 +123,8 @@ func TestEachExamplePassesStrictAndASlipInItsPathIsWarnedOf(t *testing.T) {
 	makeStrict(strict)
 	examples, err := filepath.Glob(repo.Path("examples/*.yaml"))
 	require.NoError(t, err)
-	require.Len(t, examples, 5)
+	require.Len(t, examples, 6)
+	installGroupSetCRD(s)
 	for _, example := range examples {
 		server := kube.Parse[v1alpha1.ModelServer](t, model.Read(t, example))
 		server.Spec.Replicas, server.Spec.Models[0].Signer = new(int32(0)), v1alpha1.Signer{Name: "release"}

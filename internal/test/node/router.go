@@ -1,9 +1,7 @@
 package node
 
 import (
-	"encoding/json"
 	"fmt"
-	"net/url"
 	"os"
 	"os/exec"
 
@@ -23,19 +21,8 @@ const (
 )
 
 // NewRouter deploys the chart's router in the test's namespace, which may claim any name, and returns its URL.
-// The cluster has no DNS, so the router's pod is told the addresses of the given Services.
-func (s *Space) NewRouter(services ...string) (address string) {
+func (s *Space) NewRouter() (address string) {
 	s.Helper()
-	var aliases []corev1.HostAlias
-	for _, service := range services {
-		parsed, err := url.Parse(s.URL(service))
-		require.NoError(s, err)
-		aliases = append(aliases, corev1.HostAlias{IP: parsed.Hostname(), Hostnames: []string{service + "." + s.Namespace + ".svc"}})
-	}
-	text, err := json.Marshal(aliases)
-	require.NoError(s, err)
-	s.ApplyRouter("--set=routers.main.replicas=0")
-	s.Kubectl("patch", "deployment", routerName, "--patch", fmt.Sprintf(`{"spec": {"template": {"spec": {"hostAliases": %s}}}}`, text))
 	s.Create(&corev1.Secret{ObjectMeta: kube.Named("router-keys"), StringData: map[string]string{"app": RouterKey + "\n"}})
 	s.ApplyRouter()
 	return s.URL(routerName)

@@ -110,8 +110,8 @@ func (p *pass) dryRunPods(ctx context.Context, starting workload.List) map[strin
 			}
 		}
 		p.requeueIn(retryPeriod)
-		pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: *template.Spec.DeepCopy()}
-		pod.Namespace, pod.GenerateName = p.server.Namespace, w.Name+"-"
+		pod := w.SamplePod(template)
+		pod.Namespace = p.server.Namespace
 		err := p.client.Create(ctx, pod, client.DryRunAll)
 		if errors.As(err, new(*apierrors.StatusError)) && !isOutage(err) {
 			refusals[w.Placement] = err.Error()

@@ -93,6 +93,7 @@ func (p *pass) renderInput(server *v1alpha1.ModelServer) render.Input {
 // addonView is what the add-ons' templates see of a rendered server.
 func (p *pass) addonView(switches render.Switches, out render.Output) addon.View {
 	view := addon.View{Name: p.server.Name, Namespace: p.server.Namespace, Selector: render.Selector(p.server), ControllerNamespace: p.Namespace, Proxy: switches.Proxy}
+	view.Groups = p.server.Spec.Group != nil
 	for _, port := range podstate.Agent(&out.Workloads[0].Template.Spec).Ports {
 		view.AgentPort = port.ContainerPort
 	}

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
@@ -90,4 +91,16 @@ func (w *Workload) LackedTemplate(pods []corev1.Pod) *corev1.PodTemplateSpec {
 		return w.Template
 	}
 	return nil
+}
+
+// SamplePod returns a pod of one of the workload's templates, as admission would see it.
+func (w *Workload) SamplePod(template *corev1.PodTemplateSpec) *corev1.Pod {
+	pod := &corev1.Pod{ObjectMeta: *template.ObjectMeta.DeepCopy(), Spec: *template.Spec.DeepCopy()}
+	pod.GenerateName = w.Name + "-"
+	if w.HasGroups() {
+		// These make LeaderWorkerSet's webhook add its other labels and its variables.
+		pod.Labels = labels.Merge(pod.Labels, labels.Set{lwsv1.SetNameLabelKey: w.Name, lwsv1.GroupIndexLabelKey: "0", lwsv1.WorkerIndexLabelKey: "0"})
+		metav1.SetMetaDataAnnotation(&pod.ObjectMeta, lwsv1.SizeAnnotationKey, strconv.Itoa(int(w.GroupSize)))
+	}
+	return pod
 }

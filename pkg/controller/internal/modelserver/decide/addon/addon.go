@@ -51,6 +51,8 @@ type View struct {
 	ControllerNamespace string
 	// Proxy is true if the pods have a proxy. Selector then also selects those of a canary and of the activator.
 	Proxy bool
+	// Groups is true if a replica is a group of pods. Selector then also selects the workers.
+	Groups bool
 	// ProxyPort is the number of the proxy's port on the pods, or 0. ServiceSelector selects the pods that take clients' requests.
 	ProxyPort       int32
 	ServiceSelector map[string]string

@@ -22,7 +22,7 @@ var (
 
 func noRoomToSurge(detail string) cause.Cause {
 	return cause.New(v1alpha1.ReasonNoRoomToSurge, "the new pod fits only once an old one goes; "+
-		"set strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}, or the strategy to Recreate").With(detail)
+		"set strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}").With(detail)
 }
 
 // makesRoom reports whether the old pod uses everything that the scheduler says the new one lacks.

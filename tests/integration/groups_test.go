@@ -1,0 +1,51 @@
+//go:build integration
+
+package integration
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/modelkeel/modelkeel/internal/test/kube"
+	"github.com/modelkeel/modelkeel/internal/test/model"
+	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+)
+
+const kindGroupSet = "leaderworkerset.x-k8s.io/v1 LeaderWorkerSet"
+
+// installGroupSetCRD installs LeaderWorkerSet's own CRD. Its controller runs only in tests/groups.
+func installGroupSetCRD(s *kube.Space) {
+	s.Helper()
+	module, err := exec.CommandContext(s.Context(), "go", "list", "-m", "-f", "{{.Dir}}", "sigs.k8s.io/lws").Output()
+	require.NoError(s, err)
+	crd := model.Read(s, strings.TrimSpace(string(module))+"/config/crd/bases/leaderworkerset.x-k8s.io_leaderworkersets.yaml")
+	require.NoError(s, client.IgnoreAlreadyExists(admin.Create(s.Context(), fromYAML(s, crd))))
+}
+
+// awaitGroupSet waits until the API server has admitted the server's LeaderWorkerSet.
+func awaitGroupSet(s *kube.Space, server *v1alpha1.ModelServer) {
+	s.Helper()
+	s.AwaitBlocked(server, v1alpha1.ReasonInstancesProvisioning)
+	require.Len(s, listKind(s, kindGroupSet, client.MatchingLabels{v1alpha1.LabelServer: server.Name}), 1)
+}
+
+func TestAGroupsBudgetRefusesMinAvailableAndItsSetIsAtRest(t *testing.T) {
+	s := newSpace(t)
+	installGroupSetCRD(s)
+	server := newServer(s)
+	addModel(s, server)
+	server.Spec.Group = &v1alpha1.Group{Size: 3}
+	server.Spec.Addons = []v1alpha1.Addon{{Name: "pdb", Params: map[string]string{"minAvailable": "1"}}}
+	s.Create(server)
+	s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, "use maxUnavailable")
+
+	setAddons(s, server, "[{name: pdb}]")
+	awaitGroupSet(s, server)
+	assert.Len(t, listKind(s, kindBudget), 1)
+	assertAtRest(s, server)
+}
