@@ -99,11 +99,14 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 		proxy.setOpen(open)
 	}}
 	tracker = monitor.NewTracker(config, podUID, log, open.setModels)
+	group := startGroup(ctx, config, groupPod{tracker: tracker, proxy: proxy, open: open, ownHold: ownHold, trafficHold: hold}, log)
 	monitor.Start(ctx, config, tracker, func(held bool) {
 		ownHold.Set(held)
+		if !held {
+			group.Reconsider(ctx) // The hash may have given another digest than the workers have.
+		}
 		hold.Set(held)
 	}, registry)
-	group := startGroup(ctx, config, groupPod{tracker: tracker, proxy: proxy, open: open, ownHold: ownHold, trafficHold: hold}, log)
 	defer context.AfterFunc(stopping, func() {
 		proxy.drainActivator(ctx)
 		fail(nil)

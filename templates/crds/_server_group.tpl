@@ -34,6 +34,9 @@ items:
     container: {description: The pod and its container., type: string}
     reason: {description: As in a blocker., type: string}
     message: {description: What ended and the end of its log., type: string}
+    inARow:
+      description: How often the group has crashed since it last served.
+      {{- include "schemas.int32" (dict "min" 0) | nindent 6 }}
     time:
       description: When it ended.
       {{- include "schemas.time" . | nindent 6 }}

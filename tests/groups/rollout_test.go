@@ -5,6 +5,7 @@ package groups
 import (
 	"context"
 	"net/http"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -60,6 +61,28 @@ func TestARolloutAndARollbackOfTwoGroupsCutNoStream(t *testing.T) {
 	s.AwaitAnswer(url, model.Answer)
 	assert.Len(t, s.Pods(server), 4)
 	assert.Empty(t, server.Status.Crashes)
+}
+
+func TestGroupsOfTheOldSizeAreStillRecreatedWhileTheNewOnesCannotStart(t *testing.T) {
+	s := newParallelSpace(t)
+	server, copies := groupServer(s, "llm", s.NewModel())
+	server.Spec.Template.Spec.Affinity = nil
+	require.NoError(t, os.Mkdir(s.Dir+"/llm-2", 0o755))
+	url := s.Serve(server, model.Answer)
+	leader, _ := onlyGroup(s, server)
+	s.Edit(server, func() { server.Spec.Group.Size = 3 })
+	s.AwaitBlocked(server, v1alpha1.ReasonModelNotFound, "worker 2: ")
+	old := leader.UID
+	s.Delete(leader)
+	s.AwaitObject(leader, func(c *assert.CollectT) { assert.True(c, leader.UID != old && kube.IsReady(leader)) })
+	s.AwaitAnswer(url, model.Answer)
+
+	stop := steadyStreams(s, url)
+	require.NoError(t, os.CopyFS(s.Dir+"/llm-2/llm", os.DirFS(copies.leader.Dir)))
+	s.AwaitReady(server)
+	s.AwaitDrained()
+	stop()
+	assert.Len(t, s.Pods(server), 3)
 }
 
 func TestGoingFromPlainPodsToAGroupAndBackFailsNoRequest(t *testing.T) {

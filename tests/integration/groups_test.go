@@ -34,7 +34,7 @@ func awaitGroupSet(s *kube.Space, server *v1alpha1.ModelServer) {
 	require.Len(s, listKind(s, kindGroupSet, client.MatchingLabels{v1alpha1.LabelServer: server.Name}), 1)
 }
 
-func TestAGroupsBudgetRefusesMinAvailableAndItsSetIsAtRest(t *testing.T) {
+func TestAGroupsBudgetRefusesToCountPodsAndItsSetIsAtRest(t *testing.T) {
 	s := newSpace(t)
 	installGroupSetCRD(s)
 	server := newServer(s)
@@ -42,7 +42,9 @@ func TestAGroupsBudgetRefusesMinAvailableAndItsSetIsAtRest(t *testing.T) {
 	server.Spec.Group = &v1alpha1.Group{Size: 3}
 	server.Spec.Addons = []v1alpha1.Addon{{Name: "pdb", Params: map[string]string{"minAvailable": "1"}}}
 	s.Create(server)
-	s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, "use maxUnavailable")
+	s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, "give maxUnavailable a number")
+	setAddons(s, server, "[{name: pdb, params: {maxUnavailable: 25%}}]")
+	s.AwaitBlocked(server, v1alpha1.ReasonInvalidSpec, "give maxUnavailable a number")
 
 	setAddons(s, server, "[{name: pdb}]")
 	awaitGroupSet(s, server)

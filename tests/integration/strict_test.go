@@ -144,8 +144,8 @@ func TestEachExamplePassesStrictAndASlipInItsPathIsWarnedOf(t *testing.T) {
 			mount.MountPath, mount.SubPath, server.Spec.Models[0].Path = "/models", "", "/models/next"
 		})
 		s.AwaitEvent(v1alpha1.WarningUnverifiedPath, `name "`+old)
-		require.NoError(t, s.Refresh(server))
-		require.Len(t, server.Status.Warnings, 1, example)
+		s.AwaitObject(server, func(c *assert.CollectT) { assert.Len(c, server.Status.Warnings, 1, example) })
+		assert.Contains(t, server.Status.Warnings[0].Message, `name "`+old)
 		assert.Equal(t, v1alpha1.WarningUnverifiedPath, server.Status.Warnings[0].Reason)
 		slipped := &v1alpha1.ModelServer{ObjectMeta: kube.Named("slipped"), Spec: server.Spec}
 		assert.ErrorContains(t, strict.Client.Create(t.Context(), slipped, client.DryRunAll), "shows more than the listed models")

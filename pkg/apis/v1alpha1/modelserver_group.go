@@ -36,4 +36,6 @@ type Crash struct {
 	Reason  string      `json:"reason"`
 	Message string      `json:"message"`
 	Time    metav1.Time `json:"time"`
+	// InARow is how often the group has crashed since it last served. It is 0 once it serves again.
+	InARow int32 `json:"inARow,omitempty"`
 }

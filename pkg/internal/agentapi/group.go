@@ -23,4 +23,6 @@ type GroupVerdict struct {
 	// Broken is true, in a leader, if its group will never serve again. Draining is true if it may still finish its requests.
 	Broken   bool `json:"broken,omitempty"`
 	Draining bool `json:"draining,omitempty"`
+	// Revoked is true if it is broken because a worker's files have changed.
+	Revoked bool `json:"revoked,omitempty"`
 }

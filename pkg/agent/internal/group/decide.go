@@ -32,8 +32,9 @@ type agreement struct {
 	Leader string `json:"leader,omitempty"`
 	// Workers has the UIDs of the pods whose servers may start, in a leader. In a worker, it is set once that is one of them.
 	Workers []string `json:"workers,omitempty"`
-	// Broken says why a leader's group will never serve again.
-	Broken string `json:"broken,omitempty"`
+	// Broken says why a leader's group will never serve again. Revoked is true if a worker's files are the cause.
+	Broken  string `json:"broken,omitempty"`
+	Revoked bool   `json:"revoked,omitempty"`
 }
 
 // heard is the last that is known of another pod.
@@ -85,7 +86,7 @@ func lead(self report, workers []heard, now time.Time) decision {
 		case !isOurs:
 			d.Broken = name + " has been replaced"
 		case worker.Spoiled:
-			d.Broken = name + " has been revoked for changed files"
+			d.Broken, d.Revoked = name+" has been revoked for changed files", true
 		case worker.Stopping:
 			d.Broken = name + " is stopping"
 		}
@@ -104,7 +105,7 @@ func lead(self report, workers []heard, now time.Time) decision {
 	}
 	d.open = d.open && d.Workers != nil && (d.Broken == "" || draining)
 	if d.Broken != "" {
-		d.verdict = agentapi.GroupVerdict{Message: d.Broken, Broken: true, Draining: d.open}
+		d.verdict = agentapi.GroupVerdict{Message: d.Broken, Broken: true, Draining: d.open, Revoked: d.Revoked}
 	}
 	return d
 }

@@ -76,7 +76,7 @@ func Start(ctx context.Context, opts Options) *Group {
 	}
 	go func() { // A question may hang, and silence must count all the same.
 		for tick := time.Tick(askPeriod); ctx.Err() == nil; <-tick {
-			g.update(ctx, func() {})
+			g.Reconsider(ctx)
 		}
 	}()
 	return g
@@ -117,6 +117,13 @@ func (g *Group) keepAsking(ctx context.Context, i int, a *asker) {
 		case <-ctx.Done():
 		case <-time.After(pause):
 		}
+	}
+}
+
+// Reconsider acts at once on a change in the pod's own state. The Group may be nil.
+func (g *Group) Reconsider(ctx context.Context) {
+	if g != nil {
+		g.update(ctx, func() {})
 	}
 }
 

@@ -182,7 +182,18 @@ func TestALeaderFollowsItsWorkersHoldAndRevocation(t *testing.T) {
 
 	worker.own.Store(&Own{Spoiled: true, Digests: []string{""}})
 	n.awaitMessage(leader, "worker 1 has been revoked")
-	assert.Equal(t, agentapi.GroupVerdict{Message: "worker 1 has been revoked for changed files", Broken: true}, leader.decision().verdict)
+	assert.Equal(t, agentapi.GroupVerdict{Message: "worker 1 has been revoked for changed files", Broken: true, Revoked: true}, leader.decision().verdict)
+	assert.False(t, leader.open.Load())
+}
+
+func TestALeaderThatHasHashedAnotherModelIsClosedBeforeItsHoldEnds(t *testing.T) {
+	n := newNetwork(t)
+	leader, _ := n.serving()
+	leader.own.Store(&Own{Ready: true, Digests: []string{"a"}, Held: true})
+	leader.Reconsider(t.Context())
+	assert.True(t, leader.open.Load())
+	leader.own.Store(verified("b"))
+	leader.Reconsider(t.Context())
 	assert.False(t, leader.open.Load())
 }
 

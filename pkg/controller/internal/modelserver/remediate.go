@@ -94,13 +94,15 @@ func (p *pass) replacementOf(pod diagnose.Pod) remedy.Replacement {
 	if podstate.IsWorker(pod.Pod) || !podstate.Live(pod.Pod) {
 		return remedy.Replacement{}
 	}
+	var members []*corev1.Pod
 	for _, member := range p.diagnosis.GroupOf(pod) {
+		members = append(members, member.Pod)
 		if replacement := remedy.NeedsReplacing(member.Pod, member.Agent.Verdict); replacement.Why != "" {
 			replacement.PassesOn = pod.Agent.Verdict != nil && pod.Agent.Verdict.PassesOn
 			return replacement
 		}
 	}
-	return remedy.GroupNeedsReplacing(p.server, pod.Pod, pod.Agent.Verdict)
+	return remedy.GroupNeedsReplacing(p.server, pod.Pod, members, pod.Agent.Verdict)
 }
 
 // replaceLostActivators deletes the activator's pods on lost nodes. A new pod that gets such a node is never ready, so it is not deleted in turn.

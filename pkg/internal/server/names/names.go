@@ -23,8 +23,9 @@ func Deployment(server, placement string) string {
 const maxGroupSetLength = 45
 
 // GroupSet returns the name of a placement's LeaderWorkerSet. It is also that of a Service, so it begins with a letter.
-func GroupSet(server, placement string) string {
-	identity := server + "/" + placement + " groups"
+// Each size has its own, since LeaderWorkerSet would recreate a group of an earlier template with the new size.
+func GroupSet(server, placement string, size int32) string {
+	identity := fmt.Sprintf("%s/%s groups of %d", server, placement, size)
 	if server[0] < 'a' {
 		server = "g" + server
 	}

@@ -118,7 +118,10 @@ func (w *Workload) Templates() []*corev1.PodTemplateSpec {
 
 // Runs reports whether a pod is one of the workload's. A placement has two stable workloads while its server gains or loses groups.
 func (w *Workload) Runs(pod *corev1.Pod) bool {
-	return manifest.Placement(pod) == w.Placement && podstate.IsCanary(pod) == (w.Role == v1alpha1.RoleCanary) && (podstate.Group(pod) != "") == w.HasGroups()
+	if set := pod.Labels[lwsv1.SetNameLabelKey]; set != "" || w.HasGroups() {
+		return set == w.Name
+	}
+	return manifest.Placement(pod) == w.Placement && podstate.IsCanary(pod) == (w.Role == v1alpha1.RoleCanary)
 }
 
 // TemplateHash identifies the pod template that the workload was rendered with.

@@ -60,6 +60,11 @@ func (d *Diagnosis) crashes() (all []v1alpha1.Crash) {
 		if first := d.firstCrashes(leader, ofGroup); len(first) > 0 {
 			all = append(all, first...)
 		} else if len(ofGroup) > 0 && slices.Contains(leader.SameTemplate, ofGroup[0].Revision) && (!leader.serves() || !d.elapsed(leader.readySince(), crashMemory)) {
+			if !slices.ContainsFunc(d.GroupOf(leader), func(member Pod) bool { return !member.serves() }) {
+				for i := range ofGroup {
+					ofGroup[i].InARow = 0
+				}
+			}
 			all = append(all, ofGroup...)
 		}
 	}
@@ -70,12 +75,21 @@ func (d *Diagnosis) crashes() (all []v1alpha1.Crash) {
 		}
 	}
 	slices.SortStableFunc(all, func(a, b v1alpha1.Crash) int { return cmp.Compare(a.Group, b.Group) })
+	// A group is replaced only once its crash is in the list, so those go first.
+	all = slices.Concat(
+		slices.DeleteFunc(slices.Clone(all), func(c v1alpha1.Crash) bool { return !d.awaitsReplacement(c) }), slices.DeleteFunc(all, d.awaitsReplacement))
 	return all[:min(len(all), cause.MaxBlockers)]
 }
 
 // firstCrashes returns the containers that ended first in a leader's group. A pod's status has only the last end, so those that are stored count too.
 func (d *Diagnosis) firstCrashes(leader Pod, stored []v1alpha1.Crash) []v1alpha1.Crash {
 	found := slices.DeleteFunc(slices.Clone(stored), func(c v1alpha1.Crash) bool { return c.LeaderUID != leader.UID })
+	inARow := int32(1)
+	if len(found) > 0 {
+		inARow = found[0].InARow
+	} else if len(stored) > 0 && slices.Contains(leader.SameTemplate, stored[0].Revision) {
+		inARow += stored[0].InARow
+	}
 	for _, pod := range d.GroupOf(leader) {
 		for _, c := range pod.containers() {
 			isRegular := slices.ContainsFunc(pod.Spec.Containers, func(spec corev1.Container) bool { return spec.Name == c.Name })
@@ -84,7 +98,7 @@ func (d *Diagnosis) firstCrashes(leader Pod, stored []v1alpha1.Crash) []v1alpha1
 			}
 			crash := d.crashOf(c)
 			crash.Group, crash.LeaderUID, crash.Revision = leader.Name, leader.UID, leader.Revision
-			crash.Container = pod.Name + "/" + c.Name
+			crash.Container, crash.InARow = pod.Name+"/"+c.Name, inARow
 			if !slices.ContainsFunc(found, func(known v1alpha1.Crash) bool { return known.Container == crash.Container }) {
 				found = append(found, crash)
 			}
@@ -118,10 +132,9 @@ func (d *Diagnosis) crashOf(c container) v1alpha1.Crash {
 	return crash
 }
 
-// crashCauses blocks the server on each crash whose group does not serve again yet.
 func (d *Diagnosis) crashCauses() (causes []cause.Cause) {
 	for _, crash := range d.crashList {
-		if !d.hasRecovered(crash) {
+		if d.blocks(crash) {
 			c := cause.New(crash.Reason, "%s", crash.Message).About("group " + crash.Group)
 			c.Revision, c.Pod = crash.Revision, crash.Group
 			if i := slices.IndexFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(crash.Group) }); i >= 0 {
@@ -133,15 +146,16 @@ func (d *Diagnosis) crashCauses() (causes []cause.Cause) {
 	return causes
 }
 
-func (d *Diagnosis) hasRecovered(crash v1alpha1.Crash) bool {
-	return slices.ContainsFunc(d.live, func(p Pod) bool {
-		return p.Name == crash.Group && p.UID != crash.LeaderUID && !slices.ContainsFunc(d.GroupOf(p), func(member Pod) bool { return !member.serves() })
-	})
+// blocks reports whether a crash is a blocker, and not only a warning. After one crash, the next group may take as long as it needs to load.
+func (d *Diagnosis) blocks(crash v1alpha1.Crash) bool {
+	return crash.InARow > 1 || d.awaitsReplacement(crash)
+}
+
+func (d *Diagnosis) awaitsReplacement(crash v1alpha1.Crash) bool {
+	return slices.ContainsFunc(d.live, func(leader Pod) bool { return leader.UID == crash.LeaderUID })
 }
 
 // hasCrashed reports whether a pod's group awaits its replacement. What its containers show then are only symptoms.
 func (d *Diagnosis) hasCrashed(pod Pod) bool {
-	return slices.ContainsFunc(d.crashList, func(c v1alpha1.Crash) bool {
-		return c.Group == podstate.Group(pod.Pod) && slices.ContainsFunc(d.live, func(leader Pod) bool { return leader.UID == c.LeaderUID })
-	})
+	return slices.ContainsFunc(d.crashList, func(c v1alpha1.Crash) bool { return c.Group == podstate.Group(pod.Pod) && d.awaitsReplacement(c) })
 }

@@ -40,7 +40,8 @@ func Sightings(in Input, known record.Record, away time.Time) (seen []record.Ent
 		return seen
 	}
 	pods = slices.DeleteFunc(pods, func(p Pod) bool { return !p.CreationTimestamp.Time.Before(in.WatchedSince.Truncate(time.Second)) })
-	if len(pods) < int(in.Server.Status.Replicas) || slices.ContainsFunc(pods, func(p Pod) bool { return !p.accountsForTimeSince(away) }) {
+	replicas := slices.DeleteFunc(slices.Clone(pods), func(p Pod) bool { return podstate.IsWorker(p.Pod) })
+	if len(replicas) < int(in.Server.Status.Replicas) || slices.ContainsFunc(pods, func(p Pod) bool { return !p.accountsForTimeSince(away) }) {
 		for _, model := range in.Server.Spec.Models {
 			seen = append(seen, record.Entry{Path: path.Clean(model.Path), Unverified: true, From: record.Start(away), Until: record.End(in.Now)})
 		}
@@ -126,8 +127,9 @@ func (s sightings) unreportedModels(pod Pod, config agentapi.Config) (seen []rec
 }
 
 // whileInService lets only a ready pod begin an entry. A pod that is not ready may still have connections, so it keeps an entry open.
+// A worker is in service only through its leader, which has the same models.
 func (s sightings) whileInService(pod Pod, entry record.Entry) []record.Entry {
-	if pod.readySince().IsZero() && !s.known.HasOpen(entry) {
+	if (pod.readySince().IsZero() || podstate.IsWorker(pod.Pod)) && !s.known.HasOpen(entry) {
 		return nil
 	}
 	return []record.Entry{entry}

@@ -60,7 +60,7 @@ func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 		}
 	}
 	for _, crash := range d.crashList {
-		if d.hasRecovered(crash) {
+		if !d.blocks(crash) {
 			add(v1alpha1.WarningGroupCrashed, fmt.Sprintf("group %s was recreated after %s, when %s", crash.Group, crash.Time.UTC().Format(time.RFC3339), crash.Message))
 		}
 	}

@@ -36,7 +36,7 @@ func (r *renderer) groupSet(placement v1alpha1.Placement, d *appsv1.Deployment) 
 			RollingUpdateConfiguration: &lwsv1.RollingUpdateConfiguration{MaxSurge: *rolling.MaxSurge, MaxUnavailable: *rolling.MaxUnavailable},
 		},
 	}}
-	set.Name = names.GroupSet(r.server.Name, placement.Name)
+	set.Name = names.GroupSet(r.server.Name, placement.Name, r.server.Spec.Group.Size)
 	return workload.Of(set)
 }
 
@@ -53,6 +53,11 @@ func (r *renderer) workerTemplate(placement v1alpha1.Placement) corev1.PodTempla
 	}
 	w.main.ReadinessProbe, w.main.LivenessProbe, w.main.StartupProbe = worker.ReadinessProbe, worker.LivenessProbe, worker.StartupProbe
 	routes := w.routes()
+	for _, route := range routes {
+		if c := route.container; c != w.main { // It stands in front of the server, so its probes may reach that too.
+			c.ReadinessProbe, c.LivenessProbe, c.StartupProbe = nil, nil, nil
+		}
+	}
 	w.completeProbes()
 	w.planStop(routes)
 	w.switches = Switches{}

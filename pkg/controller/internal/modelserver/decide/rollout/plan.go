@@ -47,7 +47,7 @@ type Actions struct {
 	Phases []Phase
 	// Counts has the replica count of every placement, including those that Phases do not update.
 	Counts map[string]int32
-	// MakeRoom are workloads that go to zero whatever Counts says, since their placement has changed its kind and has no room to surge.
+	// MakeRoom are workloads that go to zero whatever Counts says, since their placement has changed its kind or its groups' size, and has no room to surge.
 	MakeRoom workload.List
 	// Transitional is true while a count differs from what the latest revision gives its placement in the end.
 	Transitional bool

@@ -117,7 +117,7 @@ func ActivatorInput(in Input) activator.Input {
 		wanted := in.Revisions.Latest().Workloads().InPlacement(placement)
 		stays := in.Canary.Holds || wanted == nil || wanted.TemplateHash() == podstate.TemplateHash(&pod) ||
 			waitsForData(in, live.Named(wanted.Name), wanted)
-		makesRoom := !stays && wanted.HasGroups() != (podstate.Group(&pod) != "") && !wanted.Strategy.AllowsSurge()
+		makesRoom := !stays && !wanted.Runs(&pod) && !wanted.Strategy.AllowsSurge()
 		if stays || !makesRoom && wanted.Strategy.Unavailable(counts[placement]) < int(counts[placement]) {
 			out.WillServe = append(out.WillServe, placement)
 		}
