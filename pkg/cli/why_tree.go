@@ -190,7 +190,8 @@ func (r serverReport) groups(placement string) (nodes []treeNode) {
 		}
 	}
 	for _, leader := range sets.List(leaders) {
-		serves := slices.ContainsFunc(r.Pods, func(pod podReport) bool { return pod.Name == leader && pod.Ready })
+		serves := slices.ContainsFunc(r.Pods, func(pod podReport) bool { return pod.Name == leader }) &&
+			!slices.ContainsFunc(r.Pods, func(pod podReport) bool { return pod.Group == leader && !pod.Ready })
 		nodes = append(nodes, treeNode{style: styleOf(serves), title: "group/" + leader, children: r.pods(func(pod podReport) bool { return pod.Group == leader })})
 	}
 	return nodes

@@ -77,9 +77,9 @@ x-kubernetes-validations:
     fieldPath: .rollout.canary
     message: needs proxy.enabled, because the stable pods' proxies forward the canary's requests
   {{- range $rule, $message := dict
-    $proxied "needs proxy.enabled, which stops a leader's answers when a worker is revoked"
+    $proxied "needs proxy.enabled and a Service with a cluster IP, since the proxy stops a leader's answers when a worker fails"
     "!has(self.rollout.canary)" "cannot have a canary, which runs as a Deployment"
-    "self.?strategy.?type.orValue('') != 'Recreate'" "LeaderWorkerSet has no strategy Recreate; set maxSurge to 0"
+    "self.?strategy.?type.orValue('') != 'Recreate'" "LeaderWorkerSet has no strategy Recreate; set strategy.rollingUpdate.maxSurge to 0"
     "self.minReadySeconds == 0" "LeaderWorkerSet has no minReadySeconds"
     "!has(self.placements) || self.placements.all(p, !has(p.fallbackFor))" "cannot have a fallback, since a half-placed group would keep its GPUs"
   }}

@@ -19,7 +19,7 @@ func TestTheControllerNoticesWhenLeaderWorkerSetArrives(t *testing.T) {
 	run(s.Space, "", "kubectl", "delete", "--ignore-not-found", "--namespace", "lws-system", setCRD, "deployment/lws-controller-manager",
 		"mutatingwebhookconfiguration/lws-mutating-webhook-configuration", "validatingwebhookconfiguration/lws-validating-webhook-configuration")
 	s.StopController()()
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	s.Create(server)
 	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, "install LeaderWorkerSet")
 	controller := s.Leader()

@@ -3,6 +3,7 @@
 package groups
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"syscall"
@@ -33,7 +34,7 @@ func awaitRecreated(s *node.TwoNodes, server *v1alpha1.ModelServer, pods ...*cor
 // It stops the controller, so it does not run in parallel.
 func TestARevokedOrSilentWorkerStopsItsLeaderWithoutTheController(t *testing.T) {
 	s := newSpace(t)
-	server, copies := groupServer(s, "llm", s.NewModel())
+	server, copies := groupServer(s, s.NewModel())
 	url := s.Serve(server, model.Answer)
 	leader, worker := onlyGroup(s, server)
 	resume := s.StopController()
@@ -72,7 +73,7 @@ func freezeAgent(s *node.TwoNodes, pod *corev1.Pod) (thaw func()) {
 
 func TestARestartOfAnAgentRecreatesNothing(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	url := s.Serve(server, model.Answer)
 	leader, worker := onlyGroup(s, server)
 	for _, pod := range []*corev1.Pod{worker, leader} {
@@ -91,12 +92,15 @@ func TestARestartOfAnAgentRecreatesNothing(t *testing.T) {
 
 func TestAnEvictedWorkerOutlivesItsLeadersDrain(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	url := s.Serve(server, model.Answer)
 	leader, worker := onlyGroup(s, server)
 	stream, fromWorker := s.Stream(url+"/stream", ""), s.Stream("http://"+worker.Status.PodIP+":8000/stream", "")
 	s.Delete(worker)
 	s.AwaitObject(leader.DeepCopy(), func(c *assert.CollectT) { assert.Empty(c, s.PodsWithRole(server, v1alpha1.RoleStable)) })
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		assert.Contains(c, fmt.Sprint(server.Status.Blockers), "once its old pods have stopped")
+	})
 	s.AwaitRefusal(url) // The leader's stop delay is over, and so only the stream keeps the worker.
 	signal(s, "end")
 	stream.AssertEndsWith("[DONE]")
@@ -108,7 +112,7 @@ func TestAnEvictedWorkerOutlivesItsLeadersDrain(t *testing.T) {
 
 func TestAGroupThatKeepsCrashingShowsItsFirstCause(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	server.Spec.Group.Worker.Args = []string{"--weights", "/signals/weights"}
 	node.Main(server).Args = []string{"--ends-after", "2s"}
 	s.Create(server)
@@ -134,7 +138,7 @@ func TestAGroupThatKeepsCrashingShowsItsFirstCause(t *testing.T) {
 
 func TestACrashIsStillShownOnceTheGroupServesAgain(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	server.Spec.Group.Worker.Args = []string{"--weights", "/signals/weights"}
 	s.Create(server)
 	s.AwaitBlocked(server, v1alpha1.ReasonInstanceCrashing)
@@ -148,7 +152,7 @@ func TestACrashIsStillShownOnceTheGroupServesAgain(t *testing.T) {
 func BenchmarkGroupRevocation(b *testing.B) {
 	const trials = 7
 	s := newSpace(b)
-	server, copies := groupServer(s, "llm", s.NewModel())
+	server, copies := groupServer(s, s.NewModel())
 	server.Spec.ContinuousValidation.Recovery = v1alpha1.RecoveryResume
 	url := s.Serve(server, model.Answer)
 	_, worker := onlyGroup(s, server)

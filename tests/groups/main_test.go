@@ -77,8 +77,9 @@ func newParallelSpace(t *testing.T) *node.TwoNodes {
 type copies struct{ leader, worker *model.Model }
 
 // groupServer returns a server with groups of two, whose pods run on different nodes and mount different copies.
-func groupServer(s *node.TwoNodes, name string, leader *model.Model) (*v1alpha1.ModelServer, copies) {
+func groupServer(s *node.TwoNodes, leader *model.Model) (*v1alpha1.ModelServer, copies) {
 	s.Helper()
+	const name = "llm"
 	for _, index := range []string{"0", "1"} {
 		require.NoError(s, os.CopyFS(fmt.Sprintf("%s/%s-%s/llm", s.Dir, name, index), os.DirFS(leader.Dir)))
 	}

@@ -47,7 +47,7 @@ func awaitCurrent(s *node.TwoNodes, server *v1alpha1.ModelServer, revision int64
 
 func TestARolloutAndARollbackOfTwoGroupsCutNoStream(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	server.Spec.Replicas = new(int32(2))
 	url := s.Serve(server, model.Answer)
 	stop := steadyStreams(s, url)
@@ -65,7 +65,7 @@ func TestARolloutAndARollbackOfTwoGroupsCutNoStream(t *testing.T) {
 
 func TestGroupsOfTheOldSizeAreStillRecreatedWhileTheNewOnesCannotStart(t *testing.T) {
 	s := newParallelSpace(t)
-	server, copies := groupServer(s, "llm", s.NewModel())
+	server, copies := groupServer(s, s.NewModel())
 	server.Spec.Template.Spec.Affinity = nil
 	require.NoError(t, os.Mkdir(s.Dir+"/llm-2", 0o755))
 	url := s.Serve(server, model.Answer)
@@ -89,7 +89,7 @@ func TestGoingFromPlainPodsToAGroupAndBackFailsNoRequest(t *testing.T) {
 	for name, strategy := range map[string]string{"with a surge": "{}", "without, behind the activator": "rollingUpdate: {maxSurge: 0}"} {
 		t.Run(name, func(t *testing.T) {
 			s := newParallelSpace(t)
-			server, _ := groupServer(s, "llm", s.NewModel())
+			server, _ := groupServer(s, s.NewModel())
 			group, affinity := server.Spec.Group, server.Spec.Template.Spec.Affinity
 			server.Spec.Group, server.Spec.Template.Spec.Affinity, node.Main(server).VolumeMounts[0].SubPathExpr = nil, nil, "llm-0"
 			server.Spec.Strategy = *kube.Parse[appsv1.DeploymentStrategy](t, strategy)
@@ -114,7 +114,7 @@ func TestGoingFromPlainPodsToAGroupAndBackFailsNoRequest(t *testing.T) {
 
 func TestARequestWakesAGroupAndItsAutoscalerAddsAnother(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	node.WithActivator(server).Spec.Replicas = new(int32(0))
 	autoscaler := s.Waker(server, "1s", "1h")
 	autoscaler.Spec.MaxReplicas, autoscaler.Spec.Load.CapacityPerReplica = 2, 3

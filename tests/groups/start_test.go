@@ -26,7 +26,7 @@ func awaitBlocker(s *node.TwoNodes, server *v1alpha1.ModelServer, reason, pod st
 
 func TestNoServerStartsWhileAWorkerHasAnotherModelOrNone(t *testing.T) {
 	s := newParallelSpace(t)
-	server, copies := groupServer(s, "llm", s.NewModel())
+	server, copies := groupServer(s, s.NewModel())
 	require.NoError(t, os.Rename(copies.worker.Dir, s.Dir+"/away"))
 	s.Create(server)
 	leader, worker := onlyGroup(s, server)
@@ -54,7 +54,7 @@ func TestNoServerStartsWhileAWorkerHasAnotherModelOrNone(t *testing.T) {
 
 func TestAWorkerWithoutRoomIsNamedAndStallsTheRollout(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	server.Spec.ProgressDeadlineSeconds = new(int32(5))
 	server.Spec.Group.Worker.Resources.Limits = corev1.ResourceList{"example.com/absent": resource.MustParse("1")}
 	s.Create(server)
@@ -69,7 +69,7 @@ func TestAQuotaThatRefusesAWorkerIsNamed(t *testing.T) {
 	quota := kube.Parse[corev1.ResourceQuota](t, "{metadata: {name: pods}, spec: {hard: {pods: 1}}}")
 	s.Create(quota)
 	s.AwaitObject(quota, func(c *assert.CollectT) { assert.NotEmpty(c, quota.Status.Used) })
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	s.Create(server)
 	s.AwaitBlocked(server, v1alpha1.ReasonQuotaNotGranted, "exceeded quota")
 	assertNoServerHasStarted(s, server)
@@ -79,7 +79,7 @@ func TestAQuotaThatRefusesAWorkerIsNamed(t *testing.T) {
 
 func TestAGroupThatCannotFetchIsNotRecreated(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	node.Main(server).VolumeMounts = node.Main(server).VolumeMounts[1:]
 	server.Spec.Models[0].Source = &v1alpha1.Source{URI: "https://127.0.0.1:1/llm/"}
 	s.Create(server)
@@ -95,7 +95,7 @@ func TestAGroupThatCannotFetchIsNotRecreated(t *testing.T) {
 
 func TestAPodThatIsInvalidOnlyWithTheLabelsOfItsGroupIsNamed(t *testing.T) {
 	s := newParallelSpace(t)
-	server, _ := groupServer(s, "llm", s.NewModel())
+	server, _ := groupServer(s, s.NewModel())
 	term := &server.Spec.Template.Spec.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0]
 	term.LabelSelector.MatchExpressions = []metav1.LabelSelectorRequirement{{Key: term.MatchLabelKeys[0], Operator: metav1.LabelSelectorOpExists}}
 	s.Create(server)
@@ -103,4 +103,33 @@ func TestAPodThatIsInvalidOnlyWithTheLabelsOfItsGroupIsNamed(t *testing.T) {
 		require.NotEmpty(c, server.Status.Blockers)
 		assert.Contains(c, server.Status.Blockers[0].Message, "exists in both matchLabelKeys and labelSelector")
 	})
+}
+
+func TestAGroupTakesNoRequestWhileAWorkerFailsItsProbe(t *testing.T) {
+	s := newParallelSpace(t)
+	server, _ := groupServer(s, s.NewModel())
+	server.Spec.Group.Worker.ReadinessProbe = kube.Parse[corev1.Probe](t, "{tcpSocket: {port: 1}, periodSeconds: 1}")
+	s.Create(server)
+	leader, _ := onlyGroup(s, server)
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		assert.Contains(c, plugin(s, "why", "llm"), "the leader waits for a worker to pass its probes")
+	})
+	s.AwaitObject(leader, func(c *assert.CollectT) { assert.True(c, leader.Status.ContainerStatuses[0].Ready) })
+	assert.False(t, kube.IsReady(leader))
+	s.AwaitRefusal(s.URL("llm"))
+	assert.Contains(t, plugin(s, "why", "llm"), "✗ group/")
+
+	s.Edit(server, func() { server.Spec.Group.Worker.ReadinessProbe.TCPSocket.Port.IntVal = 8000 })
+	s.AwaitReady(server)
+	s.AwaitAnswer(s.URL("llm"), model.Answer)
+}
+
+func TestAWorkerThatCannotBeStartedIsNamed(t *testing.T) {
+	s := newParallelSpace(t)
+	server, _ := groupServer(s, s.NewModel())
+	server.Spec.Group.Worker.Command = []string{"/absent"}
+	s.Create(server)
+	s.AwaitObject(server, func(c *assert.CollectT) { assert.NotEmpty(c, server.Status.Crashes) })
+	assert.Equal(t, v1alpha1.ReasonConfigurationError, server.Status.Crashes[0].Reason)
+	assert.Regexp(t, `of worker 1 could not be started: .*"/absent".*no such file or directory`, server.Status.Crashes[0].Message)
 }

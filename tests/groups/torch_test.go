@@ -35,7 +35,7 @@ func TestAPretrainedModelSplitOverTwoNodesAnswersAsInOneProcess(t *testing.T) {
 	alone := run(s.Space, "", *torch+"/python", "-I", "-B", script, m.Dir, "--alone", prompt, "--max-tokens", "20")
 	require.Contains(t, alone, "Paris")
 
-	server, copies := groupServer(s, "llm", m)
+	server, copies := groupServer(s, m)
 	code, err := os.ReadFile(script)
 	require.NoError(t, err)
 	require.NoError(t, os.WriteFile(s.Dir+"/signals/split.py", code, 0o644))

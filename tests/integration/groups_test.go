@@ -3,12 +3,14 @@
 package integration
 
 import (
+	"fmt"
 	"os/exec"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -49,5 +51,32 @@ func TestAGroupsBudgetRefusesToCountPodsAndItsSetIsAtRest(t *testing.T) {
 	setAddons(s, server, "[{name: pdb}]")
 	awaitGroupSet(s, server)
 	assert.Len(t, listKind(s, kindBudget), 1)
+	assertAtRest(s, server)
+}
+
+func TestAGroupCanLoseTheLastFieldOfAnObject(t *testing.T) {
+	s := newSpace(t)
+	installGroupSetCRD(s)
+	server := newServer(s)
+	addModel(s, server)
+	s.Create(server)
+	for _, step := range []struct{ worker, volume string }{
+		{"{resources: {limits: {example.com/gpu: 1}}}", "{medium: Memory}"}, {"{args: [--headless]}", "{}"}, {"{}", "{}"},
+	} {
+		s.Edit(server, func() {
+			server.Spec.Group = kube.Parse[v1alpha1.Group](t, "{size: 2, worker: "+step.worker+"}")
+			pod := &server.Spec.Template.Spec
+			pod.Volumes = append(pod.Volumes[:1], *kube.Parse[corev1.Volume](t, "{name: shm, emptyDir: "+step.volume+"}"))
+		})
+		s.Await(step.worker, func(c *assert.CollectT) {
+			sets := listKind(s, kindGroupSet)
+			require.Len(c, sets, 1)
+			for _, part := range []string{"example.com/gpu", "--headless", "Memory"} {
+				assert.Equal(c, strings.Contains(step.worker+step.volume, part), strings.Contains(fmt.Sprint(sets[0].Object["spec"]), part), part)
+			}
+			assert.Len(c, sets[0].GetOwnerReferences(), 1)
+		})
+	}
+	awaitGroupSet(s, server)
 	assertAtRest(s, server)
 }

@@ -88,8 +88,10 @@ type Settings struct {
 	Stalled   bool `json:"stalled,omitempty"`
 	Suspended bool `json:"suspended,omitempty"`
 
-	// Crashed takes a leader out of service, because a container of its group has ended.
-	Crashed bool `json:"crashed,omitempty"`
+	// Crashed takes a leader out of service, because a container of its group has ended. WorkerUnready does because a worker's probe fails.
+	Crashed       bool `json:"crashed,omitempty"`
+	WorkerUnready bool `json:"workerUnready,omitempty"`
+
 	// Tally is set during a canary, and makes the verdict include [Verdict.Tally]. Each new value starts the tally again, except [KeepTally].
 	Tally string `json:"tally,omitempty"`
 

@@ -81,14 +81,8 @@ func lead(self report, workers []heard, now time.Time) decision {
 			continue
 		}
 		isOurs := worker.UID == self.Workers[i]
-		switch {
-		case d.Broken != "" || worker.at.IsZero():
-		case !isOurs:
-			d.Broken = name + " has been replaced"
-		case worker.Spoiled:
-			d.Broken, d.Revoked = name+" has been revoked for changed files", true
-		case worker.Stopping:
-			d.Broken = name + " is stopping"
+		if d.Broken == "" && !worker.at.IsZero() {
+			d.breakFor(name, worker, isOurs)
 		}
 		draining = draining || worker.Stopping
 		d.open, d.held = d.open && isOurs && objection.Message == "", d.held || worker.Held
@@ -96,18 +90,35 @@ func lead(self report, workers []heard, now time.Time) decision {
 			d.retire = name + ": " + worker.Retire
 		}
 	}
-	d.mayStart = d.verdict.Message == "" && d.Broken == "" && self.MayStart && !self.Held &&
-		!slices.ContainsFunc(workers, func(w heard) bool { return !w.MayStart || w.Held || w.Stopping })
-	if !started && d.mayStart {
-		for _, worker := range workers {
-			d.Workers = append(d.Workers, worker.UID)
-		}
-	}
+	d.startIfAllMay(self, workers)
 	d.open = d.open && d.Workers != nil && (d.Broken == "" || draining)
 	if d.Broken != "" {
 		d.verdict = agentapi.GroupVerdict{Message: d.Broken, Broken: true, Draining: d.open, Revoked: d.Revoked}
 	}
 	return d
+}
+
+// breakFor notes if a worker of a started group will never serve again.
+func (a *agreement) breakFor(name string, worker heard, isOurs bool) {
+	switch {
+	case !isOurs:
+		a.Broken = name + " has been replaced"
+	case worker.Spoiled:
+		a.Broken, a.Revoked = name+" has been revoked for changed files", true
+	case worker.Stopping:
+		a.Broken = name + " is stopping"
+	}
+}
+
+// startIfAllMay lets the servers start. The first time, that commits the leader to these workers.
+func (d *decision) startIfAllMay(self report, workers []heard) {
+	d.mayStart = d.verdict.Message == "" && d.Broken == "" && self.MayStart && !self.Held &&
+		!slices.ContainsFunc(workers, func(w heard) bool { return !w.MayStart || w.Held || w.Stopping })
+	if d.Workers == nil && d.mayStart {
+		for _, worker := range workers {
+			d.Workers = append(d.Workers, worker.UID)
+		}
+	}
 }
 
 // objectionTo returns why a worker keeps its group from starting or serving, or the zero value.

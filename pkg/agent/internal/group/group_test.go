@@ -2,7 +2,6 @@ package group
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"net"
 	"net/http"
@@ -116,7 +115,7 @@ func (n *network) serving() (leader, worker *pod) {
 func TestNoServerStartsUntilAllHaveTheSameDigests(t *testing.T) {
 	n := newNetwork(t)
 	leader := n.start(leaderName, "leader", verified("a"))
-	n.awaitMessage(leader, "waits for worker 1: its name does not resolve")
+	n.awaitMessage(leader, "waits for worker 1: it is not running yet")
 	worker := n.start(workerName, "worker", &Own{Digests: []string{""}})
 	n.awaitMessage(leader, "whose models have not verified")
 	worker.own.Store(verified("b"))
@@ -155,7 +154,7 @@ func TestARecordedAnswerIsNotBelieved(t *testing.T) {
 		_, _ = w.Write(recorded.Body.Bytes())
 	}))
 	_, err := (&asker{transport: &http.Transport{}, key: "key", group: leaderName, index: 1}).askAt(t.Context(), replay.Listener.Addr().String())
-	assert.True(t, errors.Is(err, errStranger), err)
+	assert.ErrorIs(t, err, errStranger)
 }
 
 func TestTheNextLeaderDoesNotGetTheLastOnesWorker(t *testing.T) {

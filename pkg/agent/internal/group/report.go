@@ -107,7 +107,7 @@ func (a *asker) askAt(ctx context.Context, address string) (answer report, _ err
 // explain leaves out ports and addresses, so that the same failure always has the same message.
 func explain(err error) error {
 	if _, isDNS := errors.AsType[*net.DNSError](err); isDNS {
-		return errors.New("its name does not resolve")
+		return errors.New("it is not running yet, or DNS does not know its name")
 	}
 	return errors.New("its agent's port cannot be reached")
 }

@@ -68,7 +68,7 @@ func (p *pass) configureProxies(ctx context.Context) {
 		if !planned {
 			continue
 		}
-		settings.Crashed = remedy.CrashOf(p.server, &pod) != nil
+		settings.Crashed, settings.WorkerUnready = remedy.CrashOf(p.server, &pod) != nil, podstate.HasUnreadyWorker(&pod, p.observed.Pods)
 		data, _ := json.Marshal(settings) // It cannot fail for this type.
 		text := strings.TrimPrefix(string(data), "{}")
 		if text == pod.Annotations[v1alpha1.AnnotationProxySettings] {

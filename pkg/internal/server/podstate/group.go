@@ -1,6 +1,8 @@
 package podstate
 
 import (
+	"slices"
+
 	corev1 "k8s.io/api/core/v1"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
@@ -29,4 +31,14 @@ func Member(pod *corev1.Pod) string {
 // Leads reports whether a pod is in the group of a leader, or is that leader. A recreated group has the same names, while old workers may still exist.
 func Leads(leader, pod *corev1.Pod) bool {
 	return Group(pod) == leader.Name && !pod.CreationTimestamp.Before(&leader.CreationTimestamp)
+}
+
+// HasUnreadyWorker reports whether a pod leads a worker that has not passed a probe of its own. Kubernetes would keep that leader in the Service.
+func HasUnreadyWorker(leader *corev1.Pod, pods []corev1.Pod) bool {
+	return Group(leader) == leader.Name && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+		return IsWorker(&pod) && Leads(leader, &pod) && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+			passed := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name && s.Ready })
+			return (c.ReadinessProbe != nil || c.StartupProbe != nil) && !passed
+		})
+	})
 }

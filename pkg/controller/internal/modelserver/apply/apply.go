@@ -13,9 +13,11 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 	autoscalingv1 "k8s.io/api/autoscaling/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
@@ -97,6 +99,18 @@ func (a *Applier) write(ctx context.Context, server *v1alpha1.ModelServer, wante
 			return nil, err
 		}
 	}
+	result, err := a.patch(ctx, wanted, live)
+	// Server-side apply turns an object that loses its last field, such as `resources`, into null. A CRD's schema refuses that.
+	if _, isGroupSet := wanted.(*lwsv1.LeaderWorkerSet); isGroupSet && live != nil && apierrors.IsInvalid(err) {
+		if err := a.adopt(ctx, server, wanted, live); err != nil {
+			return nil, err
+		}
+		return a.patch(ctx, wanted, live)
+	}
+	return result, err
+}
+
+func (a *Applier) patch(ctx context.Context, wanted, live manifest.Object) (manifest.Object, error) {
 	// Either precondition turns an object that has appeared since the read into a conflict.
 	if live != nil {
 		wanted.SetUID(live.GetUID())

@@ -117,7 +117,7 @@ func Diagnose(in Input) *Diagnosis {
 	// The caller goes by the workloads' statuses, which may still count a pod that has stopped serving.
 	d.RolledOut = in.RolledOut && d.replicas.available >= d.desiredReplicas()
 	d.modelStatus, d.crashList = d.models(), d.crashes()
-	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.awaitedLostPods(), d.activatorCauses(), d.suspending(), d.crashCauses())
+	d.found = slices.Concat(in.Causes, d.refusals(), d.evictions(), d.awaitedLostPods(), d.activatorCauses(), d.suspending(), d.crashCauses(), d.stoppingGroups())
 	for _, pod := range d.live {
 		d.found = append(d.found, pod.attribute(d.podCauses(pod))...)
 	}

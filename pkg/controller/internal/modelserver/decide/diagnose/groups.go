@@ -3,6 +3,7 @@ package diagnose
 import (
 	"cmp"
 	"fmt"
+	"path"
 	"slices"
 	"time"
 
@@ -41,6 +42,8 @@ func groupCause(v agentapi.GroupVerdict) cause.Cause {
 	switch message := cause.SingleLine(v.Message); {
 	case v.Broken:
 		return cause.New(v1alpha1.ReasonInstancesProvisioning, "%s, so the group is recreated", message)
+	case v.Unready:
+		return cause.New(v1alpha1.ReasonInstancesProvisioning, "%s", message)
 	case v.Failed:
 		return cause.New(v1alpha1.ReasonModelVerificationFailed, "%s", message)
 	default:
@@ -118,12 +121,16 @@ func (d *Diagnosis) crashOf(c container) v1alpha1.Crash {
 		return crash
 	}
 	crash.Message = fmt.Sprintf("%s with exit code %d", subject, end.ExitCode)
-	if end.Reason == oomKilled {
+	log := end.Message
+	if slices.Contains(startErrorReasons, end.Reason) {
+		crash.Reason, log = v1alpha1.ReasonConfigurationError, ""
+		crash.Message = fmt.Sprintf("container %q of %s could not be started: %s", c.Name, podstate.Member(c.pod.Pod), d.quote(end.Message))
+	} else if end.Reason == oomKilled {
 		crash.Reason, crash.Message = v1alpha1.ReasonOutOfMemory, crash.Message+": "+c.outOfMemory().Message
 	} else if killed := d.killedByProbe(c); killed != nil {
 		crash.Message += ": " + killed.Message
 	}
-	if tail := d.logTail(end.Message); tail != "" {
+	if tail := d.logTail(log); tail != "" {
 		crash.Message += ". Its log ends: " + tail
 	}
 	if crash.Message = cause.Cut(crash.Message); end.FinishedAt.After(c.pod.CreationTimestamp.Time) && end.FinishedAt.Time.Before(d.Now) {
@@ -136,7 +143,7 @@ func (d *Diagnosis) crashCauses() (causes []cause.Cause) {
 	for _, crash := range d.crashList {
 		if d.blocks(crash) {
 			c := cause.New(crash.Reason, "%s", crash.Message).About("group " + crash.Group)
-			c.Revision, c.Pod = crash.Revision, crash.Group
+			c.Revision, c.Pod = crash.Revision, path.Dir(crash.Container)
 			if i := slices.IndexFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(crash.Group) }); i >= 0 {
 				c.Placement = d.Workloads[i].Placement
 			}
@@ -158,4 +165,15 @@ func (d *Diagnosis) awaitsReplacement(crash v1alpha1.Crash) bool {
 // hasCrashed reports whether a pod's group awaits its replacement. What its containers show then are only symptoms.
 func (d *Diagnosis) hasCrashed(pod Pod) bool {
 	return slices.ContainsFunc(d.crashList, func(c v1alpha1.Crash) bool { return c.Group == podstate.Group(pod.Pod) && d.awaitsReplacement(c) })
+}
+
+// stoppingGroups explains the wait for a group that is being recreated. Its new pods need the old ones' names.
+func (d *Diagnosis) stoppingGroups() (causes []cause.Cause) {
+	for _, pod := range d.Pods {
+		group := podstate.Group(pod.Pod)
+		if !d.RolledOut && pod.DeletionTimestamp != nil && !pod.onLostNode() && slices.ContainsFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(group) }) {
+			causes = append(causes, cause.New(v1alpha1.ReasonInstancesProvisioning, "group %s is recreated once its old pods have stopped", group))
+		}
+	}
+	return causes
 }

@@ -58,7 +58,7 @@ func restart(p diagnose.Pod) {
 func TestOnlyAGroupThatKeepsCrashingStallsWhileItLoads(t *testing.T) {
 	for inARow, stalled := range []bool{false, false, true} {
 		in := groupsOfTwo(t, 1, "verifying")
-		in.LatestSince, in.Pods[0].CreationTimestamp.Time, in.Pods[1].CreationTimestamp.Time = now, now, now
+		in.LatestSince, in.Server.Spec.ProgressDeadlineSeconds = now, new(int32(1800))
 		in.Server.Status.Crashes = []v1alpha1.Crash{earlierCrash(0, int32(inARow))}
 		in.Server.Status, in.Now = diagnosed(in).Status, now.Add(90*time.Second)
 		later := diagnosed(in)

@@ -30,20 +30,7 @@ func (d *Diagnosis) warnings() (warnings []v1alpha1.Warning) {
 	if len(d.Latest) > 0 {
 		latest = d.Latest[0] // Placements have the same agent, ports and probes.
 	}
-	// The pods of earlier revisions count too, since they may serve for long after the spec was corrected.
-	var specs []*corev1.PodSpec
-	for _, w := range d.Latest {
-		for _, template := range w.Templates() {
-			specs = append(specs, &template.Spec)
-		}
-	}
-	seen := sets.New[string]()
-	for _, pod := range d.live {
-		if hash := podstate.TemplateHash(pod.Pod) + manifest.Role(pod); pod.Revision != d.LatestRevision && !seen.Has(hash) {
-			specs, seen = append(specs, &pod.Spec), seen.Insert(hash)
-		}
-	}
-	for _, spec := range specs {
+	for _, spec := range d.podSpecs() {
 		view := modelvolume.Of(spec, podstate.AgentConfig(spec).Models, d.Server.Spec.Container)
 		for _, file := range view.UnverifiedPaths() {
 			add(v1alpha1.WarningUnverifiedPath, fmt.Sprintf("the server's command, arguments or environment name %.300q, which is on a model's volume "+
@@ -102,4 +89,20 @@ func (d *Diagnosis) unreachableAgent() string {
 		return fmt.Sprintf("the controller cannot ask a serving pod's agent which models it has (%s), "+
 			"so status.models and the record may be incomplete or outdated; let the controller reach the port %s", d.live[i].Agent.Unreachable, v1alpha1.AgentName)
 	}
+}
+
+// podSpecs includes those of earlier revisions' pods, since they may serve for long after the spec was corrected.
+func (d *Diagnosis) podSpecs() (specs []*corev1.PodSpec) {
+	for _, w := range d.Latest {
+		for _, template := range w.Templates() {
+			specs = append(specs, &template.Spec)
+		}
+	}
+	seen := sets.New[string]()
+	for _, pod := range d.live {
+		if hash := podstate.TemplateHash(pod.Pod) + manifest.Role(pod); pod.Revision != d.LatestRevision && !seen.Has(hash) {
+			specs, seen = append(specs, &pod.Spec), seen.Insert(hash)
+		}
+	}
+	return specs
 }

@@ -4,6 +4,7 @@
 package fallback
 
 import (
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -66,11 +67,11 @@ func (p *Plan) decideChain(in Input, chain workload.List) {
 		p.Counts[fallback.Placement] = min(max(overdue, pods[i+1].replicas), before.missing(wanted, chain[i].Strategy))
 	}
 	var available, availableOld int32
-	for i := len(chain) - 1; i >= 0; i-- {
+	for i, w := range slices.Backward(chain) {
 		// An old stand-in lets an old pod go that does not serve, and may hold the only room.
-		p.StandIns[chain[i].Placement] = available + min(availableOld, pods[i].unreadyOld)
+		p.StandIns[w.Placement] = available + min(availableOld, pods[i].unreadyOld)
 		availableOld += pods[i].availableOld
-		available = min(available+pods[i].availableNew, p.Counts[chain[i].Placement])
+		available = min(available+pods[i].availableNew, p.Counts[w.Placement])
 	}
 	if available == p.Counts[chain[0].Placement] {
 		for _, w := range chain {

@@ -122,14 +122,22 @@ func Plan(in Input, standby activator.Plan) Actions {
 		actions.Phases = append(actions.Phases, phase)
 	}
 	actions.DeleteAfterSuccess = obsolete(in.Objects, latest)
-	for _, old := range workload.In(actions.DeleteAfterSuccess) {
-		next := latest.Workloads().InPlacement(old.Placement)
-		// The successor must exist, and data that is only unknown starts no pod again.
-		if next != nil && live.Named(next.Name) != nil && !next.Strategy.AllowsSurge() && !actions.Held && !in.DataMissing && (!in.DataUnknown || old.Replicas == 0) {
-			actions.MakeRoom = append(actions.MakeRoom, old)
-		}
+	if !actions.Held && !in.DataMissing {
+		actions.MakeRoom = inTheWay(in, workload.In(actions.DeleteAfterSuccess), live)
 	}
 	return actions
+}
+
+// inTheWay returns the obsolete workloads whose successors may not surge.
+func inTheWay(in Input, obsolete, live workload.List) (found workload.List) {
+	for _, old := range obsolete {
+		next := in.Revisions.Latest().Workloads().InPlacement(old.Placement)
+		// The successor must exist, and data that is only unknown starts no pod again.
+		if next != nil && live.Named(next.Name) != nil && !next.Strategy.AllowsSurge() && (!in.DataUnknown || old.Replicas == 0) {
+			found = append(found, old)
+		}
+	}
+	return found
 }
 
 // planWorkload completes the update of one of the latest revision's workloads.
