@@ -165,6 +165,9 @@ addons:
       # If given, it takes the place of maxUnavailable.
       minAvailable: {pattern: '[0-9]{1,6}|([0-9]{1,2}|100)%', default: ""}
     template: |
+      {{- if and .Groups (or .Params.minAvailable (hasSuffix "%" .Params.maxUnavailable)) }}
+      {{- fail "minAvailable and percentages count pods, so they could let a drain break every group; give maxUnavailable a number" }}
+      {{- end }}
       {{- $amount := .Params.minAvailable | default .Params.maxUnavailable }}
       apiVersion: policy/v1
       kind: PodDisruptionBudget

@@ -61,7 +61,7 @@ func TestAGroupCanLoseTheLastFieldOfAnObject(t *testing.T) {
 	addModel(s, server)
 	s.Create(server)
 	for _, step := range []struct{ worker, volume string }{
-		{"{resources: {limits: {example.com/gpu: 1}}}", "{medium: Memory}"}, {"{args: [--headless]}", "{}"}, {"{}", "{}"},
+		{"{resources: {limits: {example.com/gpu: 1}}}", "{sizeLimit: 777Gi}"}, {"{args: [--headless]}", "{}"}, {"{}", "{}"},
 	} {
 		s.Edit(server, func() {
 			server.Spec.Group = kube.Parse[v1alpha1.Group](t, "{size: 2, worker: "+step.worker+"}")
@@ -71,7 +71,7 @@ func TestAGroupCanLoseTheLastFieldOfAnObject(t *testing.T) {
 		s.Await(step.worker, func(c *assert.CollectT) {
 			sets := listKind(s, kindGroupSet)
 			require.Len(c, sets, 1)
-			for _, part := range []string{"example.com/gpu", "--headless", "Memory"} {
+			for _, part := range []string{"example.com/gpu", "--headless", "777Gi"} {
 				assert.Equal(c, strings.Contains(step.worker+step.volume, part), strings.Contains(fmt.Sprint(sets[0].Object["spec"]), part), part)
 			}
 			assert.Len(c, sets[0].GetOwnerReferences(), 1)

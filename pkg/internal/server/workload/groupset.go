@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
@@ -41,6 +42,7 @@ func ofGroupSet(set *lwsv1.LeaderWorkerSet) *Workload {
 		Status: Status{
 			Current: status.ObservedGeneration >= set.Generation,
 			Pods:    status.Replicas, Updated: status.UpdatedReplicas, Ready: status.ReadyReplicas, Available: status.ReadyReplicas,
+			Updating: meta.IsStatusConditionTrue(status.Conditions, string(lwsv1.LeaderWorkerSetUpdateInProgress)),
 		},
 	}
 	if rolling := set.Spec.RolloutStrategy.RollingUpdateConfiguration; rolling != nil {

@@ -46,6 +46,8 @@ type Status struct {
 	// Pods counts all pods. Updated counts those with the present template.
 	Pods, Updated, Ready, Available int32
 	Paused, PastDeadline            bool
+	// Updating is true while a LeaderWorkerSet rolls out. Its counts look complete when its last old group has gone and the surge stands in for that.
+	Updating bool
 	// Refused is true if the last attempt to create a pod was refused, and Refusal is the API server's message.
 	Refused bool
 	Refusal string
@@ -131,7 +133,7 @@ func (w *Workload) TemplateHash() string {
 
 // RolledOut reports whether the workload has exactly the pods that it wants, all of them new and available.
 func (w *Workload) RolledOut() bool {
-	return w.HasOnlyNewPods() && w.Status.Pods == w.Replicas && w.Status.Available == w.Replicas
+	return w.HasOnlyNewPods() && w.Status.Pods == w.Replicas && w.Status.Available == w.Replicas && !w.Status.Updating
 }
 
 // HasOnlyNewPods reports whether all of the workload's pods have its present template.
