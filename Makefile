@@ -80,7 +80,7 @@ lint: ## Lint the Go code, the chart and the workflows
 	tools=$$(hack/tools actionlint) && "$$tools/actionlint" .github/workflows/* && \
 		awk '/^# A GitHub workflow/ { shown = 1 } /^```/ { shown = 0 } shown' docs/guides/signing-in-ci.md | "$$tools/actionlint" -
 
-test: preflight test-unit test-integration test-install test-e2e test-docs ## Run all tests
+test: preflight test-unit test-integration test-install test-e2e test-docs ## Run the tests, except those of groups, Karmada and Sigstore
 
 preflight:
 	@hack/preflight

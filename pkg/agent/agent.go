@@ -112,7 +112,8 @@ func serve(stopping context.Context, listener net.Listener, config agentapi.Conf
 		fail(nil)
 	})()
 
-	handler := endpoints(tracker, proxy, group, metricsHandler(registry, tracker, gate))
+	verdict := func() agentapi.Verdict { return proxy.addTo(group.AddTo(tracker.Verdict())) }
+	handler := endpoints(tracker, proxy, group, verdict, metricsHandler(registry, verdict, gate))
 	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: time.Minute}
 	stop := context.AfterFunc(ctx, func() { _ = server.Close() })
 	defer stop()

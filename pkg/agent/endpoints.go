@@ -17,7 +17,7 @@ import (
 // startupHold ends just before the probe's own timeout, so that the kubelet sees a refusal and not a hang.
 const startupHold = (agentapi.StartupWaitSeconds - 2) * time.Second
 
-func endpoints(tracker *monitor.Tracker, proxy *podProxy, group *group.Group, metrics http.Handler) http.Handler {
+func endpoints(tracker *monitor.Tracker, proxy *podProxy, group *group.Group, verdict func() agentapi.Verdict, metrics http.Handler) http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("GET "+agentapi.PathStartup, func(w http.ResponseWriter, r *http.Request) {
 		ctx, cancel := context.WithTimeout(r.Context(), startupHold)
@@ -25,10 +25,10 @@ func endpoints(tracker *monitor.Tracker, proxy *podProxy, group *group.Group, me
 		answerProbe(w, tracker.AwaitStart(ctx) && group.AwaitStart(ctx))
 	})
 	mux.HandleFunc("GET "+agentapi.PathReady, func(w http.ResponseWriter, _ *http.Request) {
-		answerProbe(w, proxy.addTo(group.AddTo(tracker.Verdict())).Ready)
+		answerProbe(w, verdict().Ready)
 	})
 	mux.HandleFunc("GET "+agentapi.PathVerdict, func(w http.ResponseWriter, _ *http.Request) {
-		answerJSON(w, proxy.addTo(group.AddTo(tracker.Verdict())))
+		answerJSON(w, verdict())
 	})
 	mux.Handle("GET "+agentapi.PathMetrics, metrics)
 	if group != nil {

@@ -9,18 +9,18 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/modelkeel/modelkeel/pkg/agent/internal/gate"
-	"github.com/modelkeel/modelkeel/pkg/agent/internal/monitor"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/gauge"
 )
 
 // metricsHandler adds the metrics of the agent as a whole and of its gate, and serves all that the registry has.
-func metricsHandler(registry *prometheus.Registry, tracker *monitor.Tracker, gate *gate.Gate) http.Handler {
+func metricsHandler(registry *prometheus.Registry, verdict func() agentapi.Verdict, gate *gate.Gate) http.Handler {
 	registry.MustRegister(collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	add := promauto.With(registry)
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_ready",
 		Help: "1 if the agent lets its pod serve, else 0.",
-	}, func() float64 { return gauge.OneIf(tracker.Verdict().Ready) })
+	}, func() float64 { return gauge.OneIf(verdict().Ready) })
 	add.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "modelkeel_agent_gate_connections",
 		Help: "Connections that are open through the gate.",

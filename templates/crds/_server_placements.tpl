@@ -1,5 +1,5 @@
 {{- define "modelkeel.server.placements" -}}
-description: Groups of nodes to divide the replicas among, each with a Deployment of its own.
+description: Sets of nodes to divide the replicas among, each with a workload of its own.
 type: array
 maxItems: 16
 x-kubernetes-list-type: map

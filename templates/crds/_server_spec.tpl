@@ -14,7 +14,7 @@ properties:
         fieldPath: .spec.containers
         message: needs at least one container
   replicas:
-    description: How many pods to run. Changing it makes no revision.
+    description: How many pods or groups to run. Changing it makes no revision.
     default: 1
     {{- include "schemas.int32" (dict "min" 0) | nindent 4 }}
   suspend:
@@ -124,7 +124,7 @@ properties:
     enum: [Halt, Rollback]
     default: Halt
   collisionProtection:
-    description: Whether to adopt a Service or Deployment of the same name. Prevent never does, IfNoController unless another controller owns it, None always.
+    description: Whether to adopt a Service or workload of the same name. Prevent never does, IfNoController unless another controller owns it, None always.
     type: string
     enum: [Prevent, IfNoController, None]
     default: Prevent
@@ -147,7 +147,7 @@ items:
   required: [name]
   properties:
     name:
-      description: The add-on's name. The chart comes with pdb, networkpolicy, httproute and podmonitor.
+      description: The add-on's name. The chart comes with pdb, networkpolicy, httproute, inferencepool and podmonitor.
       {{- include "schemas.dnsLabel" . | nindent 6 }}
     params:
       description: Values for the add-on's template, as text.

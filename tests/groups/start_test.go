@@ -3,6 +3,7 @@
 package groups
 
 import (
+	"net/http"
 	"os"
 	"testing"
 
@@ -118,6 +119,9 @@ func TestAGroupTakesNoRequestWhileAWorkerFailsItsProbe(t *testing.T) {
 	assert.False(t, kube.IsReady(leader))
 	s.AwaitRefusal(s.URL("llm"))
 	assert.Contains(t, plugin(s, "why", "llm"), "✗ group/")
+	metrics, err := node.RequestWith(node.Patient, http.MethodGet, "http://"+leader.Status.PodIP+":9913/metrics", "")
+	require.NoError(t, err)
+	assert.Contains(t, metrics, "modelkeel_agent_ready 0")
 
 	s.Edit(server, func() { server.Spec.Group.Worker.ReadinessProbe.TCPSocket.Port.IntVal = 8000 })
 	s.AwaitReady(server)

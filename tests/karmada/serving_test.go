@@ -70,6 +70,21 @@ func TestReplicasAreDividedAndTheHubIsReadyOnlyWhenBothMembersAre(t *testing.T) 
 	s.awaitClusters("member1 2/2 RolledOut", "member2 1/1 RolledOut")
 }
 
+func TestASuspendedServerKeepsItsCopiesAndStopsTheirPods(t *testing.T) {
+	t.Parallel()
+	s := newTeam(t)
+	s.serve()
+	s.Edit(s.server, func() { s.server.Spec.Suspend = true })
+	s.AwaitCondition(s.server, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSuspended)
+	s.awaitClusters("member1 0/0 Suspended", "member2 0/0 Suspended")
+	s.one.awaitRefusal()
+	s.two.awaitRefusal()
+
+	s.Edit(s.server, func() { s.server.Spec.Suspend = false })
+	s.awaitClusters("member1 2/2 RolledOut", "member2 1/1 RolledOut")
+	s.two.awaitAnswer(model.Answer)
+}
+
 func TestTamperingInOneMemberShowsOnTheHubWhileTheOtherServes(t *testing.T) {
 	t.Parallel()
 	s := newTeam(t)
