@@ -32,6 +32,7 @@ func fallbackStandsInForALostNode(t *testing.T) {
 	url := s.Serve(server, model.Answer)
 
 	resume := s.StopSecondKubelet()
+	s.AwaitSecondLost()
 	s.AwaitAnswer(url, node.FallbackAnswer)
 	s.AwaitReady(server)
 	out, _ := plugin(s.Space, "why", "llm")

@@ -239,7 +239,8 @@ func (s *Space) Devices(count int) corev1.ResourceName {
 	name := "example.com/" + s.Namespace
 	var nodes corev1.NodeList
 	require.NoError(s, s.Cluster.List(s.Context(), &nodes))
-	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"capacity": {%q: "%d"}}}`, name, count))
+	// The kubelet would take up to 10 s to make them allocatable, and a fallback would stand in meanwhile.
+	patch := client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"status": {"capacity": {%[1]q: "%[2]d"}, "allocatable": {%[1]q: "%[2]d"}}}`, name, count))
 	for i := range nodes.Items {
 		require.NoError(s, s.Cluster.Status().Patch(s.Context(), &nodes.Items[i], patch))
 	}

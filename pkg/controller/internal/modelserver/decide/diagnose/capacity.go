@@ -20,9 +20,12 @@ var (
 	noDevices = regexp.MustCompile(`cannot allocate all claims|resourceclaim in use`)
 )
 
-func noRoomToSurge(detail string) cause.Cause {
-	return cause.New(v1alpha1.ReasonNoRoomToSurge, "the new pod fits only once an old one goes; "+
-		"set strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}").With(detail)
+func (d *Diagnosis) noRoomToSurge(detail string) cause.Cause {
+	remedy := "set strategy.rollingUpdate to {maxSurge: 0, maxUnavailable: 1}"
+	if d.Server.Spec.Group == nil {
+		remedy += ", or the strategy to Recreate"
+	}
+	return cause.New(v1alpha1.ReasonNoRoomToSurge, "the new pod fits only once an old one goes; %s", remedy).With(detail)
 }
 
 // makesRoom reports whether the old pod uses everything that the scheduler says the new one lacks.

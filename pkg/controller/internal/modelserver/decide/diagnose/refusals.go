@@ -51,7 +51,7 @@ func (d *Diagnosis) refusals() []cause.Cause {
 		case d.anyDrains(placement, func(old Pod) bool { return freesQuota(old, text) }):
 			c = draining().With(text)
 		case d.waitsForSurge(placement, func(old Pod) bool { return freesQuota(old, text) }):
-			c = noRoomToSurge(text)
+			c = d.noRoomToSurge(text)
 		default:
 			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses the pod; raise it, or ask for less").With(text)
 		}

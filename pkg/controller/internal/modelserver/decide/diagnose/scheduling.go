@@ -43,7 +43,7 @@ func (d *Diagnosis) schedulingCauses(pod Pod) []cause.Cause {
 	}):
 		c = cause.New(v1alpha1.ReasonInstancesProvisioning, "the pod waits for an old pod to stop, which has the room that it needs").With(text)
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return makesRoom(old, pod, text) }):
-		c = noRoomToSurge(text)
+		c = d.noRoomToSurge(text)
 	case podstate.IsCanary(pod.Pod):
 		c = cause.New(v1alpha1.ReasonUnschedulable, "no node can take the canary's pod, which runs beside all of the stable pods; "+
 			"add a node that fits, or go without the canary by `kubectl modelkeel promote --full`").With(text)
@@ -86,7 +86,7 @@ func (d *Diagnosis) claimNotCreated(pod Pod, text string) cause.Cause {
 	case !strings.Contains(text, quotaExceeded):
 		return cause.New(v1alpha1.ReasonDeviceUnavailable, "Kubernetes could not create the pod's ResourceClaim; check the claim's template").With(text)
 	case pod.Revision == d.LatestRevision && d.waitsForSurge(pod.placement(), func(old Pod) bool { return hasDevicesOf(old, pod) }):
-		return noRoomToSurge(text)
+		return d.noRoomToSurge(text)
 	}
 	return cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses the pod's ResourceClaim; raise it, or ask for fewer devices").With(text)
 }
