@@ -77,8 +77,12 @@ func TestASuspendedServerKeepsItsCopiesAndStopsTheirPods(t *testing.T) {
 	s.Edit(s.server, func() { s.server.Spec.Suspend = true })
 	s.AwaitCondition(s.server, v1alpha1.ConditionReady, metav1.ConditionTrue, v1alpha1.ReasonSuspended)
 	s.awaitClusters("member1 0/0 Suspended", "member2 0/0 Suspended")
-	s.one.awaitRefusal()
-	s.two.awaitRefusal()
+	for _, member := range []memberSpace{s.one, s.two} {
+		s.Await("a 503", func(c *assert.CollectT) {
+			_, err := member.ask(c)
+			assert.ErrorContains(c, err, "returned error: 503")
+		})
+	}
 
 	s.Edit(s.server, func() { s.server.Spec.Suspend = false })
 	s.awaitClusters("member1 2/2 RolledOut", "member2 1/1 RolledOut")
