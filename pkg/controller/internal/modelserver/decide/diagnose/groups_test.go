@@ -103,3 +103,14 @@ func TestTheRecordTakesNoWorkerForAReplica(t *testing.T) {
 	in.Server.Status.Replicas = 2
 	assert.Contains(t, recorded(in, away), "!")
 }
+
+func TestAPlacementHasOneStatusWhileItsGroupsChangeSize(t *testing.T) {
+	in := groupsOfTwo(t, 1, "serving")
+	larger := *in.Workloads[0]
+	larger.Name, larger.GroupSize, larger.Replicas = "larger", 3, 2
+	in.Workloads, in.Latest = append(in.Workloads, &larger), workload.List{&larger}
+	placements := diagnosed(in).Status.Placements
+	require.Len(t, placements, 1)
+	assert.EqualValues(t, 2, placements[0].Replicas)
+	assert.EqualValues(t, 1, placements[0].ReadyReplicas)
+}

@@ -13,12 +13,13 @@ import (
 func (d *Diagnosis) placements(blockers []blocker) []v1alpha1.PlacementStatus {
 	var placements []v1alpha1.PlacementStatus
 	for _, w := range d.Workloads {
-		// While a server gains or loses groups, a placement has a workload of each kind.
-		both := slices.DeleteFunc(slices.Clone(d.Workloads), func(other *workload.Workload) bool { return other.Placement != w.Placement })
-		if len(both) > 1 && w.HasGroups() != d.Latest.HasGroups() {
+		// While its kind of workload or its groups' size changes, a placement has several workloads. The latest revision's speaks for all.
+		all := slices.DeleteFunc(slices.Clone(d.Workloads), func(other *workload.Workload) bool { return other.Placement != w.Placement })
+		wanted := slices.IndexFunc(all, func(other *workload.Workload) bool { return d.Latest.Named(other.Name) != nil })
+		if w != all[max(wanted, 0)] {
 			continue
 		}
-		counts := d.countReplicas(both...)
+		counts := d.countReplicas(all...)
 		p := v1alpha1.PlacementStatus{Name: w.Placement, Replicas: w.Replicas, ReadyReplicas: counts.ready, Available: counts.available > 0}
 		p.FallbackFor, p.StandsInSince = w.FallbackFor, d.standsInSince(w)
 		top := slices.IndexFunc(blockers, func(b blocker) bool {
