@@ -20,6 +20,9 @@ func Group(pod *corev1.Pod) string {
 	return ""
 }
 
+// IsLeader reports whether the pod leads a group.
+func IsLeader(pod *corev1.Pod) bool { return Group(pod) == pod.Name }
+
 // Member returns "the leader" or "worker <index>" for a pod of a group.
 func Member(pod *corev1.Pod) string {
 	if IsWorker(pod) {
@@ -35,7 +38,7 @@ func Leads(leader, pod *corev1.Pod) bool {
 
 // HasUnreadyWorker reports whether a pod leads a worker that has not passed a probe of its own. Kubernetes would keep that leader in the Service.
 func HasUnreadyWorker(leader *corev1.Pod, pods []corev1.Pod) bool {
-	return Group(leader) == leader.Name && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
+	return IsLeader(leader) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
 		return IsWorker(&pod) && Leads(leader, &pod) && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
 			passed := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name && s.Ready })
 			return (c.ReadinessProbe != nil || c.StartupProbe != nil) && !passed

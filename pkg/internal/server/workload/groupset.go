@@ -74,6 +74,9 @@ func (w *Workload) WantsGroup(leader string) bool {
 
 // LackedTemplate returns the template of a pod that a LeaderWorkerSet should have made and has not, or nil.
 func (w *Workload) LackedTemplate(pods []corev1.Pod) *corev1.PodTemplateSpec {
+	if !w.HasGroups() || !w.Status.Current {
+		return nil
+	}
 	var leaders, workers int32
 	for i := range pods {
 		switch pod := &pods[i]; {
@@ -85,8 +88,6 @@ func (w *Workload) LackedTemplate(pods []corev1.Pod) *corev1.PodTemplateSpec {
 		}
 	}
 	switch {
-	case !w.HasGroups() || !w.Status.Current:
-		return nil
 	case workers < leaders*(w.GroupSize-1):
 		return w.WorkerTemplate
 	case leaders < w.Replicas, leaders == w.Replicas && w.Status.Updated == 0 && w.Replicas > 0 && w.Strategy.AllowsSurge():

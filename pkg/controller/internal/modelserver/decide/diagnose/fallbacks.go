@@ -26,6 +26,9 @@ func (d *Diagnosis) isExcused(placement string, ofCanary bool) bool {
 // blocking drops the causes that fallbacks make up for: those of pods that have no room, or that start again once they have.
 // A serious cause stays, and so do all until the latest revision has succeeded or is tried on a canary.
 func (d *Diagnosis) blocking(causes []cause.Cause) []cause.Cause {
+	if len(d.Excused)+len(d.CanaryExcused) == 0 {
+		return causes
+	}
 	return slices.DeleteFunc(slices.Clone(causes), func(c cause.Cause) bool {
 		i := slices.IndexFunc(d.Pods, func(pod Pod) bool { return pod.Name == c.Pod })
 		ofCanary := i >= 0 && podstate.IsCanary(d.Pods[i].Pod) || i < 0 && d.CanaryRuns

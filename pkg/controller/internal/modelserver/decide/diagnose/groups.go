@@ -26,7 +26,7 @@ const (
 // GroupOf returns a pod and, if it is a leader, its live workers.
 func (d *Diagnosis) GroupOf(pod Pod) []Pod {
 	group := []Pod{pod}
-	if podstate.Group(pod.Pod) != pod.Name {
+	if !podstate.IsLeader(pod.Pod) {
 		return group
 	}
 	for _, other := range d.live {
@@ -35,6 +35,16 @@ func (d *Diagnosis) GroupOf(pod Pod) []Pod {
 		}
 	}
 	return group
+}
+
+// workloadOf returns the workload that has, or is to have, a group of that name, or nil.
+func (d *Diagnosis) workloadOf(group string) *workload.Workload {
+	for _, w := range d.Workloads {
+		if w.WantsGroup(group) {
+			return w
+		}
+	}
+	return nil
 }
 
 // groupCause is what the other pods of its group keep a pod from.
@@ -55,7 +65,7 @@ func groupCause(v agentapi.GroupVerdict) cause.Cause {
 func (d *Diagnosis) crashes() (all []v1alpha1.Crash) {
 	stored := d.Server.Status.Crashes
 	for _, leader := range d.live {
-		if podstate.Group(leader.Pod) != leader.Name {
+		if !podstate.IsLeader(leader.Pod) {
 			continue
 		}
 		ofGroup := slices.DeleteFunc(slices.Clone(stored), func(c v1alpha1.Crash) bool { return c.Group != leader.Name })
@@ -73,7 +83,7 @@ func (d *Diagnosis) crashes() (all []v1alpha1.Crash) {
 	}
 	// The other groups are between two leaders, or have been scaled away.
 	for _, c := range stored {
-		if slices.ContainsFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(c.Group) }) {
+		if d.workloadOf(c.Group) != nil {
 			all = append(all, c)
 		}
 	}
@@ -144,8 +154,8 @@ func (d *Diagnosis) crashCauses() (causes []cause.Cause) {
 		if d.blocks(crash) {
 			c := cause.New(crash.Reason, "%s", crash.Message).About("group " + crash.Group)
 			c.Revision, c.Pod = crash.Revision, path.Dir(crash.Container)
-			if i := slices.IndexFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(crash.Group) }); i >= 0 {
-				c.Placement = d.Workloads[i].Placement
+			if w := d.workloadOf(crash.Group); w != nil {
+				c.Placement = w.Placement
 			}
 			causes = append(causes, c)
 		}
@@ -171,7 +181,7 @@ func (d *Diagnosis) hasCrashed(pod Pod) bool {
 func (d *Diagnosis) stoppingGroups() (causes []cause.Cause) {
 	for _, pod := range d.Pods {
 		group := podstate.Group(pod.Pod)
-		if !d.RolledOut && pod.DeletionTimestamp != nil && !pod.onLostNode() && slices.ContainsFunc(d.Workloads, func(w *workload.Workload) bool { return w.WantsGroup(group) }) {
+		if !d.RolledOut && pod.DeletionTimestamp != nil && !pod.onLostNode() && d.workloadOf(group) != nil {
 			causes = append(causes, cause.New(v1alpha1.ReasonInstancesProvisioning, "group %s is recreated once its old pods have stopped", group))
 		}
 	}
