@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
@@ -27,6 +28,9 @@ func installGroupSetCRD(s *kube.Space) {
 	require.NoError(s, err)
 	crd := model.Read(s, strings.TrimSpace(string(module))+"/config/crd/bases/leaderworkerset.x-k8s.io_leaderworkersets.yaml")
 	require.NoError(s, client.IgnoreAlreadyExists(admin.Create(s.Context(), fromYAML(s, crd))))
+	s.Await("the kind to be served", func(c *assert.CollectT) {
+		assert.NoError(c, admin.List(s.Context(), kube.Parse[unstructured.UnstructuredList](s, "{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSetList}")))
+	})
 }
 
 // awaitGroupSet waits until the API server has admitted the server's LeaderWorkerSet.

@@ -159,7 +159,7 @@ func otherOwners(object manifest.Object) []metav1.OwnerReference {
 	})
 }
 
-// finishAdoption drops the managed fields that adopt's update has left. They count as
+// finishAdoption drops the managed fields that adopt or replaceContent has left. They count as
 // another manager's, and would keep a field that a later revision leaves out.
 func (a *Applier) finishAdoption(ctx context.Context, object manifest.Object) error {
 	all := object.GetManagedFields()
@@ -167,8 +167,9 @@ func (a *Applier) finishAdoption(ctx context.Context, object manifest.Object) er
 	if len(kept) == len(all) {
 		return nil
 	}
+	patch := client.MergeFromWithOptions(object.DeepCopyObject().(manifest.Object), client.MergeFromWithOptimisticLock{})
 	object.SetManagedFields(kept)
-	return a.client.Update(ctx, object)
+	return a.client.Patch(ctx, object, patch)
 }
 
 func isLeftByAdoption(entry metav1.ManagedFieldsEntry) bool {

@@ -17,7 +17,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/fingerprint"
@@ -101,8 +100,8 @@ func (a *Applier) write(ctx context.Context, server *v1alpha1.ModelServer, wante
 	}
 	result, err := a.patch(ctx, wanted, live)
 	// Server-side apply turns an object that loses its last field, such as `resources`, into null. A CRD's schema refuses that.
-	if _, isGroupSet := wanted.(*lwsv1.LeaderWorkerSet); isGroupSet && live != nil && apierrors.IsInvalid(err) {
-		if err := a.adopt(ctx, server, wanted, live); err != nil {
+	if live != nil && apierrors.HasStatusCause(err, metav1.CauseTypeTypeInvalid) {
+		if err := a.replaceContent(ctx, wanted, live); err != nil {
 			return nil, err
 		}
 		return a.patch(ctx, wanted, live)
@@ -122,8 +121,8 @@ func (a *Applier) patch(ctx context.Context, wanted, live manifest.Object) (mani
 		return nil, err
 	}
 	result := emptyLike(wanted)
-	if err := a.client.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, patch), client.ForceOwnership); err != nil || manifest.IsAddon(result) {
-		return result, err
+	if err := a.client.Patch(ctx, result, client.RawPatch(types.ApplyPatchType, patch), client.ForceOwnership); err != nil {
+		return nil, err
 	}
 	return result, a.finishAdoption(ctx, result)
 }

@@ -193,6 +193,55 @@ func TestAnObjectIsWrittenOnlyIfItOrItsRevisionHasChanged(t *testing.T) {
 	}
 }
 
+// installWidgets makes a kind whose schema, like that of most custom resources, allows no null.
+func (f *fixture) installWidgets() {
+	f.Helper()
+	require.NoError(f, client.IgnoreAlreadyExists(cluster.Create(f.Context(), kube.Parse[unstructured.Unstructured](f, `
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: widgets.example.com}
+spec:
+  group: example.com
+  scope: Namespaced
+  names: {kind: Widget, plural: widgets}
+  versions:
+    - {name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object, properties: {
+        size: {type: integer}, limits: {type: object, additionalProperties: {type: string}}}}}}}}`))))
+	f.Await("the kind", func(c *assert.CollectT) {
+		assert.NoError(c, cluster.Create(f.Context(), f.widget("{}"), client.DryRunAll))
+	})
+}
+
+func (f *fixture) widget(spec string) *unstructured.Unstructured {
+	return kube.Parse[unstructured.Unstructured](f, `
+apiVersion: example.com/v1
+kind: Widget
+metadata: {namespace: `+f.Namespace+`, name: llm, labels: {modelkeel.dev/server: llm, modelkeel.dev/addon: widget}}
+spec: `+spec)
+}
+
+func TestACustomResourceCanLoseTheLastFieldOfAnObject(t *testing.T) {
+	f := newFixture(t)
+	f.installWidgets()
+	live := f.widget("{}")
+	f.apply(1, f.widget("{limits: {gpu: a}}"))
+	f.patch(live, `{"metadata": {"annotations": {"theirs": "x"}}}`)
+	for i, spec := range []string{"{size: 1, limits: {}}", "{limits: {gpu: b}}", "{size: 2}", "{}"} {
+		wanted := f.widget(spec)
+		f.apply(int64(i+2), wanted)
+		require.NoError(t, cluster.Get(t.Context(), client.ObjectKeyFromObject(live), live))
+		assert.Equal(t, wanted.Object["spec"], live.Object["spec"])
+		assert.Equal(t, "x", live.GetAnnotations()["theirs"])
+		assert.True(t, metav1.IsControlledBy(live, f.server))
+		f.restart()
+		assert.Zero(t, f.apply(int64(i+2), wanted), "after a restart: "+spec)
+	}
+
+	_, err := f.Apply(t.Context(), f.server, 9, f.widget("{size: large}"), f.read(live))
+	require.ErrorContains(t, err, ".spec.size")
+	assert.Equal(t, live.GetResourceVersion(), f.read(live).GetResourceVersion())
+}
+
 func TestASelectorIsWidenedWithinARevisionAfterARestart(t *testing.T) {
 	f := newFixture(t)
 	wide := f.service(onePort)
