@@ -75,6 +75,7 @@ func TestAnAutoscalerStandsBackForAnHPAOrAnOlderOne(t *testing.T) {
 	s.Delete(first)
 	s.AwaitAutoscaler(second, "Ready=False TargetConflict", `HorizontalPodAutoscaler "cpu"`)
 	assertCount(s, workload, 2)
+	assert.EqualValues(t, 2, second.Status.DesiredReplicas, "the count that another has set")
 
 	s.Delete(hpa)
 	s.AwaitPolicies(second, 5, "0=Applied")

@@ -34,6 +34,10 @@ func TestASuspendedServerHasNoPodAndItsAutoscalerStandsBy(t *testing.T) {
 	s.Edit(autoscaler, func() { autoscaler.Spec.Policy.Fixed.Replicas = 3 })
 	s.AwaitAutoscaler(autoscaler, "Ready=True Suspended")
 	assert.Len(t, autoscaler.Status.Conditions, 1)
+	s.AwaitObject(autoscaler, func(c *assert.CollectT) {
+		assert.Zero(c, autoscaler.Status.CurrentReplicas)
+		assert.EqualValues(c, 2, autoscaler.Status.DesiredReplicas)
+	})
 	assertAtRest(s, server)
 	require.NoError(t, s.Refresh(server))
 	assert.EqualValues(t, 2, *server.Spec.Replicas)

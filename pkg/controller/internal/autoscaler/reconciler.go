@@ -82,7 +82,7 @@ func (r *reconciler) startRound(ctx context.Context, a *v1alpha1.Autoscaler, s s
 		return s, err
 	}
 	if blocker != nil {
-		return r.report(ctx, a, s, scaleResult{blocker: blocker})
+		return r.report(ctx, a, s, blocked(ctx, a, t, blocker))
 	}
 	started, previous := &round{}, s.history
 	started.cancel = r.inBackground(func(ctx context.Context) {
@@ -101,7 +101,7 @@ func (r *reconciler) finishRound(ctx context.Context, a *v1alpha1.Autoscaler, s 
 		return s, err
 	}
 	if blocker != nil {
-		return r.report(ctx, a, s, scaleResult{blocker: blocker})
+		return r.report(ctx, a, s, blocked(ctx, a, t, blocker))
 	}
 	result := scaleTarget(ctx, r.client, a, t, observed, s.window, r.clock.Now())
 	if result.scaled() {
