@@ -56,7 +56,9 @@ items:
       message: needs fallbackFor
 x-kubernetes-validations:
   - rule: self.all(p, !has(p.fallbackFor) || self.exists(q, q.name == p.fallbackFor))
-    message: fallbackFor must name one of the placements
+    messageExpression: >-
+      'the placement "%s" falls back for "%s", which is not among the placements'.format(
+      self.filter(p, has(p.fallbackFor) && !self.exists(q, q.name == p.fallbackFor)).map(p, [p.name, p.fallbackFor])[0])
   - rule: self.all(p, !has(p.fallbackFor) || self.exists_one(q, has(q.fallbackFor) && q.fallbackFor == p.fallbackFor))
     message: a placement can have only one fallback; make the second a fallback for the first
   {{- /* CEL has no loop that could follow a chain. So a[i] is the number of the placement that number i falls back for, or 0, and 16 steps must reach 0. */}}

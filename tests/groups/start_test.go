@@ -72,7 +72,7 @@ func TestAQuotaThatRefusesAWorkerIsNamed(t *testing.T) {
 	s.AwaitObject(quota, func(c *assert.CollectT) { assert.NotEmpty(c, quota.Status.Used) })
 	server, _ := groupServer(s, s.NewModel())
 	s.Create(server)
-	s.AwaitBlocked(server, v1alpha1.ReasonQuotaNotGranted, "exceeded quota")
+	s.AwaitBlocked(server, v1alpha1.ReasonQuotaNotGranted, "a quota refuses a worker's pod", "exceeded quota")
 	assertNoServerHasStarted(s, server)
 	s.Delete(quota)
 	s.AwaitReady(server)

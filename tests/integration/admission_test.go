@@ -76,7 +76,7 @@ func TestTheAPIServerRefusesABadSpecAndNamesTheField(t *testing.T) {
 		canary + "steps: [{weight: -1}]}}":                                              "spec.rollout.canary.steps[0].weight",
 		canary + "steps: [{weight: 1}], checks: [{name: a, path: '@example.com/'}]}}":   "spec.rollout.canary.checks[0].path",
 		canary + "steps: [{weight: 1}], analysis: {maxLatencyRatio: 0.5}}}":             "must be 1 or more",
-		"placements: [{name: a}, {name: b, fallbackFor: c}]":                            "fallbackFor must name one of the placements",
+		"placements: [{name: a}, {name: b, fallbackFor: c}]":                            `the placement "b" falls back for "c", which is not among the placements`,
 		"placements: [{name: a, fallbackFor: a}]":                                       "in a circle",
 		"placements: [{name: a}, {name: b, fallbackFor: c}, {name: c, fallbackFor: b}]": "in a circle",
 		"placements: [" + chainOf(16, "fallbackFor: p15") + "]":                         "in a circle",

@@ -18,6 +18,7 @@ import (
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
+	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
@@ -99,8 +100,8 @@ func (p *pass) startingWorkloads() (starting workload.List) {
 // dryRunPods asks the API server whether it would admit the pods of each workload that does not exist yet, or may have had a pod refused.
 // A ReplicaSet's own message is not enough, since it stays the same after the cause has changed.
 // The result has the refusals by placement, and the activator has none. An outage is no refusal, since it says nothing about the pod.
-func (p *pass) dryRunPods(ctx context.Context, starting workload.List) map[string]string {
-	refusals, running := map[string]string{}, slices.Concat(p.applied.workloads, workload.In(p.applied.extras))
+func (p *pass) dryRunPods(ctx context.Context, starting workload.List) map[string]diagnose.Refusal {
+	refusals, running := map[string]diagnose.Refusal{}, slices.Concat(p.applied.workloads, workload.In(p.applied.extras))
 	for _, w := range starting {
 		live := running.Named(w.Name)
 		template := w.Template
@@ -114,7 +115,7 @@ func (p *pass) dryRunPods(ctx context.Context, starting workload.List) map[strin
 		pod.Namespace = p.server.Namespace
 		err := p.client.Create(ctx, pod, client.DryRunAll)
 		if errors.As(err, new(*apierrors.StatusError)) && !isOutage(err) {
-			refusals[w.Placement] = err.Error()
+			refusals[w.Placement] = diagnose.Refusal{Message: err.Error(), OfWorker: podstate.IsWorker(pod)}
 		} else if p.check(err, "creating a pod as a dry run") && live != nil && live.Status.Refused {
 			p.admissible = append(p.admissible, live)
 		}

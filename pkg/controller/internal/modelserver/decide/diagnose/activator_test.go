@@ -11,6 +11,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
+	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
 	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
@@ -45,7 +46,7 @@ func TestARefusalOfTheActivatorNamesMaxWaitingOnlyIfThatIsTheCause(t *testing.T)
 		"exceeded quota: q, requested: pods=1, used: pods=1, limited: pods=1":                                          "raise it, or ask for less",
 	} {
 		in := rollingOut(t)
-		in.Refusals, in.Starting = map[string]string{"": refusal}, workload.List{activator}
+		in.Refusals, in.Starting = map[string]diagnose.Refusal{"": {Message: refusal}}, workload.List{activator}
 		assert.Contains(t, diagnosed(in).Status.Blockers[0].Message, says, refusal)
 	}
 }

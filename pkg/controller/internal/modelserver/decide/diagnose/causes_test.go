@@ -163,7 +163,7 @@ func TestOverAllSignalsOrderNeverMattersAndConditionsNeverContradict(t *testing.
 		}
 		in := rollingOut(t, pods...)
 		in.RolledOut = rapid.Bool().Draw(r, "rolled out")
-		in.Refusals = rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]string{"exceeded quota: q", "violates"})).Draw(r, "refusals")
+		in.Refusals = rapid.MapOf(rapid.SampledFrom([]string{"a", "b"}), rapid.SampledFrom([]diagnose.Refusal{{Message: "exceeded quota: q"}, {Message: "violates"}})).Draw(r, "refusals")
 		if rapid.Bool().Draw(r, "held") {
 			in.Rollback = &v1alpha1.Rollback{To: 1, From: 1}
 		}

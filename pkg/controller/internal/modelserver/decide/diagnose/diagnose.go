@@ -31,7 +31,7 @@ type Input struct {
 	// Causes are those that the reconciler's steps have met.
 	Causes []cause.Cause
 	// Refusals says, by placement, why the API server would not admit a pod.
-	Refusals map[string]string
+	Refusals map[string]Refusal
 	// Starting are the workloads whose pods the refusals are about. They need not exist yet.
 	Starting workload.List
 	// AbsentPullSecrets are named by the template and do not exist.

@@ -85,7 +85,7 @@ func (d *Diagnosis) refusedForQuota(w *workload.Workload) (pods int32) {
 	}
 	refusal := w.Status.Refusal
 	if d.Starting.Named(w.Name) != nil {
-		refusal = cmp.Or(d.Refusals[w.Placement], refusal)
+		refusal = cmp.Or(d.Refusals[w.Placement].Message, refusal)
 	}
 	if w.Status.Refused && strings.Contains(refusal, quotaExceeded) {
 		beyondSurge := max(int(w.Status.Pods-w.Status.Updated)-w.Strategy.Surge(w.Replicas), 0)

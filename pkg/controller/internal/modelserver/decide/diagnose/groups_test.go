@@ -55,6 +55,19 @@ func restart(p diagnose.Pod) {
 	c.RestartCount, c.LastTerminationState.Terminated = 1, &corev1.ContainerStateTerminated{ExitCode: 1, FinishedAt: metav1.NewTime(now.Add(-15 * time.Minute))}
 }
 
+func TestARefusalSaysIfItIsAWorkers(t *testing.T) {
+	for refusal, want := range map[diagnose.Refusal]string{
+		{Message: "violates"}:                                          "the API server refuses the pod;",
+		{Message: "violates", OfWorker: true}:                          "the API server refuses a worker's pod;",
+		{Message: "exceeded quota: q", OfWorker: true}:                 "a quota refuses a worker's pod;",
+		{Message: "failed quota: q: must specify cpu", OfWorker: true}: "what a worker's pod does not declare",
+	} {
+		in := groupsOfTwo(t, 1, "verifying")
+		in.Refusals = map[string]diagnose.Refusal{"default": refusal}
+		assert.Contains(t, diagnosed(in).Status.Blockers[0].Message, want)
+	}
+}
+
 func TestOnlyAGroupThatKeepsCrashingStallsWhileItLoads(t *testing.T) {
 	for inARow, stalled := range []bool{false, false, true} {
 		in := groupsOfTwo(t, 1, "verifying")

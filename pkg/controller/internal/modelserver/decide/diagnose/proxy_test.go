@@ -117,7 +117,7 @@ func TestRequestsFailingGoesByAllStablePodsTogether(t *testing.T) {
 
 func TestAFaultOfTheActivatorIsNamedAsItsOwnAndFailsNoRevision(t *testing.T) {
 	in := input(t)
-	in.AwaitsActivator, in.Refusals = true, map[string]string{"": "exceeded quota: pods"}
+	in.AwaitsActivator, in.Refusals = true, map[string]diagnose.Refusal{"": {Message: "exceeded quota: pods"}}
 	status, _ := statusOf(in)
 	require.Len(t, status.Blockers, 1)
 	assert.Equal(t, "QuotaNotGranted 0 the activator: a quota refuses the pod; raise it, or ask for less. exceeded quota: pods",

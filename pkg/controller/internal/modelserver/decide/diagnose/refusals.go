@@ -21,22 +21,32 @@ var (
 	quotaUse  = regexp.MustCompile(`requested: (\S+), used: (\S+), limited: (\S+)`)
 )
 
+// Refusal is why the API server would not admit a pod.
+type Refusal struct {
+	Message string
+	// OfWorker is true if the pod is a group's worker.
+	OfWorker bool
+}
+
 // refusals classifies why pods were not admitted. Only the API server's message distinguishes a quota from other refusals.
 func (d *Diagnosis) refusals() []cause.Cause {
 	var causes []cause.Cause
-	for placement, text := range d.Refusals {
+	for placement, refusal := range d.Refusals {
 		var c cause.Cause
-		malformed := strings.HasSuffix(forbidden.FindString(text), "invalid: ")
-		text = forbidden.ReplaceAllString(text, "")
+		malformed := strings.HasSuffix(forbidden.FindString(refusal.Message), "invalid: ")
+		text, pod := forbidden.ReplaceAllString(refusal.Message, ""), "the pod"
+		if refusal.OfWorker {
+			pod = "a worker's pod"
+		}
 		tooManyWaiting := d.maxWaitingAdvice(placement, text)
 		switch {
 		case malformed && slices.ContainsFunc(d.Causes, func(c cause.Cause) bool { return c.Reason == v1alpha1.ReasonApplyFailed }):
 			continue // Its Deployment was refused for the same reason.
 		case quota.MatchString(text) && strings.Contains(text, "must specify") && strings.Contains(text, v1alpha1.AgentName):
 			c = cause.New(v1alpha1.ReasonQuotaNotGranted,
-				"a quota counts what the pod does not declare; set it for each container, and for the agent in spec.agent.resources").With(text)
+				"a quota counts what %s does not declare; set it for each container, and for the agent in spec.agent.resources", pod).With(text)
 		case quota.MatchString(text) && strings.Contains(text, "must specify"):
-			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota counts what the pod does not declare; set it for each container").With(text)
+			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota counts what %s does not declare; set it for each container", pod).With(text)
 		case strings.HasPrefix(text, "error looking up service account"):
 			continue // The check of the references names it.
 		case tooManyWaiting != "" && quota.MatchString(text):
@@ -47,13 +57,13 @@ func (d *Diagnosis) refusals() []cause.Cause {
 			c = cause.New(v1alpha1.ReasonPodRejected, "a LimitRange refuses the resources of the agent, which Modelkeel adds to the pod as the container %q; "+
 				"set spec.agent.resources to figures that it allows", v1alpha1.AgentName).With(text)
 		case !quota.MatchString(text):
-			c = cause.New(v1alpha1.ReasonPodRejected, "the API server refuses the pod; change the template, or the policy").With(text)
+			c = cause.New(v1alpha1.ReasonPodRejected, "the API server refuses %s; change the template, or the policy", pod).With(text)
 		case d.anyDrains(placement, func(old Pod) bool { return freesQuota(old, text) }):
 			c = draining().With(text)
 		case d.waitsForSurge(placement, func(old Pod) bool { return freesQuota(old, text) }):
 			c = d.noRoomToSurge(text)
 		default:
-			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses the pod; raise it, or ask for less").With(text)
+			c = cause.New(v1alpha1.ReasonQuotaNotGranted, "a quota refuses %s; raise it, or ask for less", pod).With(text)
 		}
 		c.Placement, c.Revision = placement, d.LatestRevision
 		if placement == "" {

@@ -380,7 +380,7 @@ func TestARefusalNamesTheAgentOnlyIfTheAgentIsAtFault(t *testing.T) {
 		"minimum cpu usage per Container is 1e999999999, but request is 10m":                                                          false,
 	} {
 		in := rollingOut(t)
-		in.Refusals, in.Starting = map[string]string{"a": `pods "llm-x" is forbidden: ` + refusal}, in.Workloads
+		in.Refusals, in.Starting = map[string]diagnose.Refusal{"a": {Message: `pods "llm-x" is forbidden: ` + refusal}}, in.Workloads
 		for _, d := range in.Starting {
 			d.Template.Spec = *kube.Parse[corev1.PodSpec](t,
 				"initContainers: [{name: modelkeel-agent, resources: {requests: {cpu: 10m, memory: 32Mi}, limits: {memory: 256Mi}}}]")
