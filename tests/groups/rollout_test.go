@@ -80,9 +80,10 @@ func TestGroupsOfTheOldSizeAreStillRecreatedWhileTheNewOnesCannotStart(t *testin
 	stop := steadyStreams(s, url)
 	require.NoError(t, os.CopyFS(s.Dir+"/llm-2/llm", os.DirFS(copies.leader.Dir)))
 	s.AwaitReady(server)
+	// A worker is deleted only once its leader is gone, so for a moment no pod is stopping.
+	s.Await("the old group to be gone", func(c *assert.CollectT) { assert.Len(c, s.Pods(server), 3) })
 	s.AwaitDrained()
 	stop()
-	assert.Len(t, s.Pods(server), 3)
 }
 
 func TestGoingFromPlainPodsToAGroupAndBackFailsNoRequest(t *testing.T) {
