@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -24,17 +25,22 @@ var errClusterScoped = errors.New("its kind is cluster-scoped, but an add-on mus
 
 // findAddon returns the existing object with the name of an add-on that is not in the cache, or nil.
 // It first checks the add-on's kind, and starts to watch that kind.
-func (r *reconciler) findAddon(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
-	switch namespaced, err := r.client.IsObjectNamespaced(wanted); {
+func (p *pass) findAddon(ctx context.Context, wanted manifest.Object) (manifest.Object, error) {
+	switch namespaced, err := p.client.IsObjectNamespaced(wanted); {
 	case err != nil:
 		return nil, err
 	case !namespaced:
 		return nil, errClusterScoped
 	}
-	if err := r.addons.ensure(ctx, wanted.GetObjectKind().GroupVersionKind()); err != nil {
+	kind := wanted.GetObjectKind().GroupVersionKind()
+	if err := p.addons.ensure(ctx, kind); err != nil {
 		return nil, err
 	}
-	return r.applier.Read(ctx, wanted)
+	// An object that is deleted before the watch has synced raises no event.
+	if !slices.Contains(p.addons.syncedKinds(ctx), kind) {
+		p.requeueIn(retryPeriod)
+	}
+	return p.applier.Read(ctx, wanted)
 }
 
 // explainAddon names the add-on in an error about its object.
