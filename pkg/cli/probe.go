@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"gomodules.xyz/jsonpatch/v2"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -68,13 +69,6 @@ func probeSubcommand(out *output, verb, short string, build func() (*corev1.Prob
 	})
 }
 
-// patchStep is one operation of a JSON patch.
-type patchStep struct {
-	Op    string          `json:"op"`
-	Path  string          `json:"path"`
-	Value json.RawMessage `json:"value,omitempty"`
-}
-
 // putProbe sets a probe, or deletes it if probe is nil. It patches only that field, so fields that this plugin does not know are kept.
 func (s *session) putProbe(ctx context.Context, container, kind string, probe *corev1.Probe) (probeResult, error) {
 	path, c, err := findContainer(&s.server.Spec.Template.Spec, container)
@@ -82,20 +76,16 @@ func (s *session) putProbe(ctx context.Context, container, kind string, probe *c
 		return probeResult{}, err
 	}
 	result := probeResult{Name: s.server.Name, Container: c.Name, Type: kind}
-	change := patchStep{Op: "remove", Path: path + "/" + kind + "Probe"}
+	change := jsonpatch.NewOperation("remove", path+"/"+kind+"Probe", nil)
 	if probe != nil {
 		if result.Probe, err = marshalProbe(probe); err != nil {
 			return result, err
 		}
-		change.Op, change.Value = "add", result.Probe
+		change.Operation, change.Value = "add", result.Probe
 	} else if map[string]*corev1.Probe{"readiness": c.ReadinessProbe, "liveness": c.LivenessProbe, "startup": c.StartupProbe}[kind] == nil {
 		return result, nil
 	}
-	name, err := json.Marshal(c.Name)
-	if err != nil {
-		return result, err
-	}
-	patch, err := json.Marshal([]patchStep{{Op: "test", Path: path + "/name", Value: name}, change})
+	patch, err := json.Marshal([]jsonpatch.Operation{jsonpatch.NewOperation("test", path+"/name", c.Name), change})
 	if err != nil {
 		return result, err
 	}
