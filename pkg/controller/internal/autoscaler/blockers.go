@@ -36,15 +36,6 @@ func (r *reconciler) findTarget(ctx context.Context, a *v1alpha1.Autoscaler) (ta
 	return t, nil, err
 }
 
-// blocked is the result of a round that findTarget has blocked. It has the scale of a valid target, since others may change its counts.
-func blocked(ctx context.Context, a *v1alpha1.Autoscaler, t target.Target, blocker *cause.Cause) scaleResult {
-	result := scaleResult{blocker: blocker}
-	if t != (target.Target{}) {
-		result.scale, _ = readScale(ctx, a, t)
-	}
-	return result
-}
-
 // conflictingScaler names the object that has precedence in scaling the target: any HPA, or else
 // the oldest Autoscaler. It returns "" if there is none.
 func conflictingScaler(ctx context.Context, cache client.Reader, a *v1alpha1.Autoscaler) (string, error) {

@@ -31,10 +31,10 @@ type observation struct {
 }
 
 // observe reads the target's scale, and then gets each input that the policy asks for, until the policy can answer.
-// It waits for pods and webhooks, and writes nothing.
-func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Target, previous history, now time.Time) observation {
-	scale, blocker := readScale(ctx, a, t)
-	if blocker != nil {
+// It waits for pods and webhooks, and writes nothing. With a blocker it reads only the scale, whose counts others may change.
+func observe(ctx context.Context, c *caller, a *v1alpha1.Autoscaler, t target.Target, blocker *cause.Cause, previous history, now time.Time) observation {
+	scale, ofScale := readScale(ctx, a, t)
+	if blocker = cmp.Or(blocker, ofScale); blocker != nil {
 		return observation{scale: scale, blocker: blocker, history: previous}
 	}
 	next := history{webhookFailures: map[string]int32{}, loadBaseline: previous.loadBaseline, pods: previous.pods}

@@ -73,7 +73,7 @@ func (r *reconciler) Reconcile(ctx context.Context, request reconcile.Request) (
 	return reconcile.Result{RequeueAfter: max(s.nextRound.Sub(r.clock.Now()), time.Millisecond)}, nil
 }
 
-// startRound starts observing, or reports why the Autoscaler may not act.
+// startRound starts observing, or reports why the Autoscaler has no target.
 func (r *reconciler) startRound(ctx context.Context, a *v1alpha1.Autoscaler, s state) (state, error) {
 	now := r.clock.Now()
 	s.nextRound = now.Add(jittered(a.Spec.Interval.Duration))
@@ -81,12 +81,12 @@ func (r *reconciler) startRound(ctx context.Context, a *v1alpha1.Autoscaler, s s
 	if err != nil {
 		return s, err
 	}
-	if blocker != nil {
-		return r.report(ctx, a, s, blocked(ctx, a, t, blocker))
+	if t == (target.Target{}) {
+		return r.report(ctx, a, s, scaleResult{blocker: blocker})
 	}
 	started, previous := &round{}, s.history
 	started.cancel = r.inBackground(func(ctx context.Context) {
-		started.result.Store(new(observe(ctx, r.caller, a, t, previous, now)))
+		started.result.Store(new(observe(ctx, r.caller, a, t, blocker, previous, now)))
 		r.enqueue(client.ObjectKeyFromObject(a))
 	})
 	s.round = started
@@ -101,7 +101,7 @@ func (r *reconciler) finishRound(ctx context.Context, a *v1alpha1.Autoscaler, s 
 		return s, err
 	}
 	if blocker != nil {
-		return r.report(ctx, a, s, blocked(ctx, a, t, blocker))
+		return r.report(ctx, a, s, scaleResult{scale: observed.scale, blocker: blocker})
 	}
 	result := scaleTarget(ctx, r.client, a, t, observed, s.window, r.clock.Now())
 	if result.scaled() {
