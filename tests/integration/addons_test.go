@@ -63,6 +63,7 @@ func TestTheShippedAddonsRollOutInPhasesOnceTheirCRDsArriveAndGoInReverse(t *tes
 
 	require.NoError(t, setPodStatus(t.Context(), s.Pod(server), running(true)))
 	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, `add-on "httproute": the CRD of HTTPRoute in gateway.networking.k8s.io/v1 is not installed`)
+	release := operator.holdWatch(t, "/apis/gateway.networking.k8s.io/v1/httproutes")
 	installCRD(s, "gateway.networking.k8s.io", "HTTPRoute", "httproutes")
 	installCRD(s, "monitoring.coreos.com", "PodMonitor", "podmonitors")
 	s.AwaitReady(server)
@@ -86,8 +87,12 @@ rules: [{matches: [{path: {type: PathPrefix, value: /}}], backendRefs: [{name: l
 selector: `+selector+`
 podMetricsEndpoints: [{port: modelkeel, path: /metrics, interval: 30s}, {port: modelkeel-agent, interval: 30s}]`)
 
-	s.Delete(&listKind(s, "gateway.networking.k8s.io/v1 HTTPRoute")[0])
-	s.Await("the route to return", func(c *assert.CollectT) { assert.Len(c, listKind(s, "gateway.networking.k8s.io/v1 HTTPRoute"), 1) })
+	for _, when := range []string{"before its watch has synced", "afterwards"} {
+		assertAtRest(s, server)
+		s.Delete(&listKind(s, "gateway.networking.k8s.io/v1 HTTPRoute")[0])
+		s.Await("the route to return "+when, func(c *assert.CollectT) { assert.Len(c, listKind(s, "gateway.networking.k8s.io/v1 HTTPRoute"), 1) })
+		release()
+	}
 	assertAtRest(s, server)
 
 	pods := s.PodNames(server)

@@ -42,7 +42,7 @@ type controller struct {
 	process *process
 
 	mu sync.Mutex
-	// writes and hooks are by namespace.
+	// writes and hooks are by namespace. The hook for a request in none is by its path.
 	writes map[string][]string
 	hooks  map[string]hook
 }
@@ -103,15 +103,15 @@ func flagsFromChart(ctx context.Context) ([]string, error) {
 }
 
 func (c *controller) intercept(r *http.Request) (status int) {
-	match := namespaceInPath.FindStringSubmatch(r.URL.Path)
-	if match == nil {
-		return 0
+	key := r.URL.Path
+	if match := namespaceInPath.FindStringSubmatch(key); match != nil {
+		key = match[1]
 	}
 	c.mu.Lock()
 	if isWrite(r) {
-		c.writes[match[1]] = append(c.writes[match[1]], r.Method+" "+r.URL.Path)
+		c.writes[key] = append(c.writes[key], r.Method+" "+r.URL.Path)
 	}
-	hook := c.hooks[match[1]]
+	hook := c.hooks[key]
 	c.mu.Unlock()
 	if hook == nil {
 		return 0
@@ -162,6 +162,18 @@ func (c *controller) setHook(s *kube.Space, h hook) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.hooks[s.Namespace] = h
+}
+
+// holdWatch keeps a new watch of all namespaces from syncing, until release is called or the test ends.
+func (c *controller) holdWatch(tb testing.TB, path string) (release func()) {
+	held, release := context.WithCancel(tb.Context())
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.hooks[path] = func(*http.Request) int {
+		<-held.Done()
+		return 0
+	}
+	return release
 }
 
 // takeWrites returns the writes to the namespace since it was last asked.

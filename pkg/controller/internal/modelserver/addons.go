@@ -4,20 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/addon"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/manifest"
 )
 
@@ -32,13 +25,11 @@ func (p *pass) findAddon(ctx context.Context, wanted manifest.Object) (manifest.
 	case !namespaced:
 		return nil, errClusterScoped
 	}
-	kind := wanted.GetObjectKind().GroupVersionKind()
-	if err := p.addons.ensure(ctx, kind); err != nil {
-		return nil, err
-	}
-	// An object that is deleted before the watch has synced raises no event.
-	if !slices.Contains(p.addons.syncedKinds(ctx), kind) {
-		p.requeueIn(retryPeriod)
+	if watch := p.addons.byKind[wanted.GetObjectKind().GroupVersionKind()]; watch != nil && !watch.hasSynced() {
+		if err := watch.start(ctx); err != nil {
+			return nil, err
+		}
+		p.requeueIn(retryPeriod) // An object that is deleted before the watch has synced raises no event.
 	}
 	return p.applier.Read(ctx, wanted)
 }
@@ -56,49 +47,22 @@ func explainAddon(object manifest.Object, err error) error {
 	return fmt.Errorf("add-on %q: %w", name, err)
 }
 
-// addonWatches watches the metadata of our add-on objects, starting with each kind once
-// its CRD exists. Nothing waits for such a watch: until it has synced, objects
-// of the kind are read from the API server, and obsolete ones are not deleted.
+// addonWatches has a watch on the metadata of each kind that the chart grants the rights for.
+// Until a watch has synced, objects of its kind are read from the API server, and obsolete ones are not deleted.
 type addonWatches struct {
-	cache      cache.Cache
-	controller controller.Controller
-	catalog    addon.Catalog
-
-	mu        sync.Mutex
-	informers map[schema.GroupVersionKind]cache.Informer
-	startup   sync.Once
-}
-
-// ensure starts the watch of a kind that the chart grants the rights for.
-func (w *addonWatches) ensure(ctx context.Context, kind schema.GroupVersionKind) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.informers[kind] != nil || !w.catalog.Has(kind) {
-		return nil
-	}
-	object := &metav1.PartialObjectMetadata{}
-	object.SetGroupVersionKind(kind)
-	informer, err := w.cache.GetInformer(ctx, object, cache.BlockUntilSynced(false))
-	if err != nil {
-		return err
-	}
-	w.informers[kind] = informer
-	return w.controller.Watch(&source.Informer{Informer: informer, Handler: handler.EnqueueRequestsFromMapFunc(labelledServer)})
+	byKind  map[schema.GroupVersionKind]*lazyWatch
+	startup sync.Once
 }
 
 // syncedKinds returns the kinds that the cache can list.
-func (w *addonWatches) syncedKinds(ctx context.Context) []schema.GroupVersionKind {
+func (w *addonWatches) syncedKinds(ctx context.Context) (kinds []schema.GroupVersionKind) {
 	w.startup.Do(func() {
-		for _, definition := range w.catalog {
-			// A server that uses the add-on tries again, and reports the error.
-			_ = w.ensure(ctx, definition.GroupVersionKind())
+		for _, watch := range w.byKind {
+			_ = watch.start(ctx) // A server that uses the add-on tries again, and reports the error.
 		}
 	})
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	var kinds []schema.GroupVersionKind
-	for kind, informer := range w.informers {
-		if informer.HasSynced() {
+	for kind, watch := range w.byKind {
+		if watch.hasSynced() {
 			kinds = append(kinds, kind)
 		}
 	}

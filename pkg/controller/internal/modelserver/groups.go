@@ -5,49 +5,16 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
-	"sigs.k8s.io/controller-runtime/pkg/controller"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/kube"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/revision"
-	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
-
-// groupWatch watches our LeaderWorkerSets, from the first time that a server has or wants groups and the CRD exists.
-type groupWatch struct {
-	cache      cache.Cache
-	controller controller.Controller
-
-	mu       sync.Mutex
-	informer cache.Informer
-}
-
-func (w *groupWatch) hasSynced() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	return w.informer != nil && w.informer.HasSynced()
-}
-
-func (w *groupWatch) start(ctx context.Context) (err error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if w.informer != nil {
-		return nil
-	}
-	if w.informer, err = w.cache.GetInformer(ctx, workload.EmptyGroupSet(), cache.BlockUntilSynced(false)); err != nil {
-		return err
-	}
-	return w.controller.Watch(&source.Informer{Informer: w.informer, Handler: handler.EnqueueRequestsFromMapFunc(labelledServer)})
-}
 
 // awaitGroups is for a pass that has observed no LeaderWorkerSets, since they are not watched yet. If the server may have any, it starts the watch
 // and returns [kube.ErrStale]. If their CRD is missing, it returns that as the cause for which the spec can have no revision.

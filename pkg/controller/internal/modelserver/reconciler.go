@@ -44,7 +44,7 @@ type reconciler struct {
 	sources   *kube.ReferenceReader
 	applier   *apply.Applier
 	addons    *addonWatches
-	groups    *groupWatch
+	groups    *lazyWatch
 	podEvents *observe.Events
 	// agents is [agentpoll.Agents.Reports].
 	agents   func(server types.NamespacedName, pods []corev1.Pod) (_ map[types.UID]agentapi.Report, settled bool)

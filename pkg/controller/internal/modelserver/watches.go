@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	typedcorev1 "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/utils/clock"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -109,16 +109,23 @@ func Setup(ctx context.Context, mgr manager.Manager, opts Options) error {
 		applier:   apply.New(mgr.GetClient(), mgr.GetAPIReader()),
 		podEvents: podEvents,
 		agents:    agentpoll.NewAgents(ctx, queue.Enqueue).Reports,
-		addons:    &addonWatches{cache: mgr.GetCache(), catalog: opts.Catalog, informers: map[schema.GroupVersionKind]cache.Informer{}},
-		groups:    &groupWatch{cache: mgr.GetCache()},
+		addons:    &addonWatches{byKind: map[schema.GroupVersionKind]*lazyWatch{}},
 		events:    kube.NewRecorder(mgr, "Reconcile"),
 		clock:     clock.RealClock{},
 		downtime:  downtimeBeforeFirstCall(clock.RealClock{}, opts.LastLed),
 	}
 	watches = watches.Watches(&v1alpha1.ModelServer{}, handler.Funcs{DeleteFunc: r.retireModelsOfDeleted})
-	r.addons.controller, err = watches.Build(r)
-	r.groups.controller = r.addons.controller
-	return err
+	built, err := watches.Build(r)
+	if err != nil {
+		return err
+	}
+	r.groups = &lazyWatch{cache: mgr.GetCache(), controller: built, kind: workload.EmptyGroupSet()}
+	for _, definition := range opts.Catalog {
+		kind := &metav1.PartialObjectMetadata{}
+		kind.SetGroupVersionKind(definition.GroupVersionKind())
+		r.addons.byKind[definition.GroupVersionKind()] = &lazyWatch{cache: mgr.GetCache(), controller: built, kind: kind}
+	}
+	return nil
 }
 
 func labelledServer(_ context.Context, object client.Object) (requests []reconcile.Request) {

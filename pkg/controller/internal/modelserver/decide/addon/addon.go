@@ -70,11 +70,6 @@ type Port struct {
 // dataKinds lists the kinds that an add-on may not be, so that removing an add-on loses no data.
 var dataKinds = []schema.GroupKind{{Kind: "ConfigMap"}, {Kind: "Secret"}, {Kind: "PersistentVolumeClaim"}}
 
-// Has reports whether an add-on is of this kind.
-func (c Catalog) Has(kind schema.GroupVersionKind) bool {
-	return slices.ContainsFunc(slices.Collect(maps.Values(c)), func(d Definition) bool { return d.GroupVersionKind() == kind })
-}
-
 // Render returns one object for each add-on that is wanted, or what is wrong with it.
 // The names in taken are those of the server's other objects, as [manifest.ID] gives them.
 func (c Catalog) Render(wanted []v1alpha1.Addon, view View, taken []string) (objects []manifest.Object, invalid []cause.Cause) {
