@@ -121,7 +121,7 @@ func (p *podProxy) addTo(v agentapi.Verdict) agentapi.Verdict {
 	hasLeft := !stopping.IsZero() && time.Since(stopping) >= p.config.StopDelayOrDefault()
 	v.Ready = v.Ready && !v.Hung && !v.AwaitsChecks && !lacksDestination && !hasLeft && !p.settings.Crashed
 	if v.Ready && p.settings.WorkerUnready {
-		v.Ready, v.Group = false, agentapi.GroupVerdict{Message: "the leader waits for a worker to pass its probes", Unready: true}
+		v.Ready, v.Group = false, agentapi.GroupVerdict{Message: "the leader waits for a worker to be ready", Unready: true}
 	}
 	v.PeerKey, v.Isolated = p.Membership()
 	v.PassesOn = !v.Ready && p.PassesOn()

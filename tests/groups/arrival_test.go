@@ -4,6 +4,7 @@ package groups
 
 import (
 	"fmt"
+	"os"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,7 +17,7 @@ import (
 // It removes LeaderWorkerSet, so it does not run in parallel, and its file comes first.
 func TestTheControllerNoticesWhenLeaderWorkerSetArrives(t *testing.T) {
 	s := node.NewTwoNodes(t)
-	run(s.Space, "", "kubectl", "delete", "--ignore-not-found", "--namespace", "lws-system", setCRD, "deployment/lws-controller-manager",
+	run(s.Space, "kubectl", "delete", "--ignore-not-found", "--namespace", "lws-system", setCRD, "deployment/lws-controller-manager",
 		"mutatingwebhookconfiguration/lws-mutating-webhook-configuration", "validatingwebhookconfiguration/lws-validating-webhook-configuration")
 	s.StopController()()
 	server, _ := groupServer(s, s.NewModel())
@@ -24,7 +25,7 @@ func TestTheControllerNoticesWhenLeaderWorkerSetArrives(t *testing.T) {
 	s.AwaitBlocked(server, v1alpha1.ReasonApplyFailed, "install LeaderWorkerSet")
 	controller := s.Leader()
 
-	installLeaderWorkerSet(s.Space)
+	s.InstallLeaderWorkerSet(*helm, os.Getenv("KUBECONFIG"))
 	s.AwaitReady(server)
 	s.AwaitAnswer(s.URL("llm"), model.Answer)
 	assert.Equal(t, controller.UID, s.Leader().UID)

@@ -61,6 +61,33 @@ func TestARevokedOrSilentWorkerStopsItsLeaderWithoutTheController(t *testing.T) 
 	s.AwaitAnswer(url, model.Answer)
 }
 
+func TestTheLastOfEightPodsHoldsUpItsGroupAndStopsItsLeader(t *testing.T) {
+	const size = 8
+	s := newParallelSpace(t)
+	server, copies := groupServer(s, s.NewModel())
+	server.Spec.Group.Size, server.Spec.Template.Spec.Affinity = size, nil
+	for index := 2; index < size; index++ {
+		require.NoError(t, os.CopyFS(fmt.Sprintf("%s/llm-%d/llm", s.Dir, index), os.DirFS(copies.leader.Dir)))
+	}
+	last := fmt.Sprintf("%s/llm-%d/llm/%s", s.Dir, size-1, model.Weights)
+	model.Flip(t, last)
+	s.Create(server)
+	s.AwaitObject(server, func(c *assert.CollectT) {
+		assert.Contains(c, fmt.Sprint(server.Status.Blockers), "the group waits for worker 7, whose models have not verified")
+	})
+	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "worker 7: ")
+	assertNoServerHasStarted(s, server)
+
+	model.Flip(t, last)
+	s.AwaitReady(server)
+	s.AwaitAnswer(s.URL("llm"), model.Answer)
+	stream := s.Stream(s.URL("llm")+"/stream", "")
+	model.Flip(t, last)
+	_, err := stream.Rest()
+	assert.ErrorIs(t, err, syscall.ECONNRESET)
+	s.AwaitBlocked(server, v1alpha1.ReasonModelTampered, "worker 7: ")
+}
+
 // freezeAgent stops the process of a pod's agent until thaw is called.
 func freezeAgent(s *node.TwoNodes, pod *corev1.Pod) (thaw func()) {
 	s.Helper()

@@ -29,39 +29,22 @@ var (
 
 const setCRD = "crd/leaderworkersets.leaderworkerset.x-k8s.io"
 
-func run(s *node.Space, input, program string, args ...string) string {
+func run(s *node.Space, program string, args ...string) string {
 	s.Helper()
 	var failure strings.Builder
 	command := exec.CommandContext(s.Context(), program, args...)
-	command.Stdin, command.Stderr = strings.NewReader(input), &failure
+	command.Stderr = &failure
 	out, err := command.Output()
 	require.NoError(s, err, failure.String())
 	return string(out)
-}
-
-// installLeaderWorkerSet applies its own chart. Only the program's path differs in our image.
-func installLeaderWorkerSet(s *node.Space) {
-	s.Helper()
-	manifests := run(s, "", *helm, "template", "lws", "dist/lws", "--namespace", "lws-system", "--include-crds",
-		"--set", "image.manager.repository=localhost/lws,image.manager.tag=test,image.manager.pullPolicy=Never,resources.requests.cpu=10m")
-	manifests = "{apiVersion: v1, kind: Namespace, metadata: {name: lws-system}}\n" + strings.Replace(manifests, "- /manager\n", "- /modelkeel/bin/lws\n", 1)
-	run(s, "---\n"+manifests, "kubectl", "apply", "--server-side", "--force-conflicts", "--filename", "-")
-	run(s, "", "kubectl", "rollout", "status", "--namespace", "lws-system", "deployment/lws-controller-manager", "--timeout", kube.Patience.String())
-	s.Await("its webhook", func(c *assert.CollectT) {
-		try := exec.CommandContext(s.Context(), "kubectl", "create", "--dry-run=server", "--filename", "-")
-		try.Stdin = strings.NewReader("---\n" + `{apiVersion: leaderworkerset.x-k8s.io/v1, kind: LeaderWorkerSet, metadata: {name: try},
-			spec: {leaderWorkerTemplate: {workerTemplate: {spec: {containers: [{name: main}]}}}}}`)
-		out, err := try.CombinedOutput()
-		assert.NoError(c, err, string(out))
-	})
 }
 
 // newSpace installs LeaderWorkerSet if no earlier test has.
 func newSpace(tb testing.TB) *node.TwoNodes {
 	tb.Helper()
 	s := node.NewTwoNodes(tb)
-	if run(s.Space, "", "kubectl", "get", setCRD, "--ignore-not-found") == "" {
-		installLeaderWorkerSet(s.Space)
+	if run(s.Space, "kubectl", "get", setCRD, "--ignore-not-found") == "" {
+		s.InstallLeaderWorkerSet(*helm, os.Getenv("KUBECONFIG"))
 	}
 	return s
 }

@@ -113,7 +113,7 @@ func TestAGroupTakesNoRequestWhileAWorkerFailsItsProbe(t *testing.T) {
 	s.Create(server)
 	leader, _ := onlyGroup(s, server)
 	s.AwaitObject(server, func(c *assert.CollectT) {
-		assert.Contains(c, plugin(s, "why", "llm"), "the leader waits for a worker to pass its probes")
+		assert.Contains(c, plugin(s, "why", "llm"), "the leader waits for a worker to be ready")
 	})
 	s.AwaitObject(leader, func(c *assert.CollectT) { assert.True(c, leader.Status.ContainerStatuses[0].Ready) })
 	assert.False(t, kube.IsReady(leader))

@@ -32,7 +32,7 @@ func TestAPretrainedModelSplitOverTwoNodesAnswersAsInOneProcess(t *testing.T) {
 		files[name] = string(content)
 	}
 	m := model.Of(t, s.Dir+"/llm", files)
-	alone := run(s.Space, "", *torch+"/python", "-I", "-B", script, m.Dir, "--alone", prompt, "--max-tokens", "20")
+	alone := run(s.Space, *torch+"/python", "-I", "-B", script, m.Dir, "--alone", prompt, "--max-tokens", "20")
 	require.Contains(t, alone, "Paris")
 
 	server, copies := groupServer(s, m)

@@ -20,7 +20,9 @@ type GroupVerdict struct {
 	Message string `json:"message,omitempty"`
 	// Failed is true if the pods disagree or have lost each other, and false if one merely waits for another.
 	Failed bool `json:"failed,omitempty"`
-	// Unready is true, in a leader, if only a worker's probe keeps it from serving.
+	// Silent is true, in a leader, if it has failed because a worker does not answer.
+	Silent bool `json:"silent,omitempty"`
+	// Unready is true, in a leader, if only a worker's probe or node keeps it from serving.
 	Unready bool `json:"unready,omitempty"`
 	// Broken is true, in a leader, if its group will never serve again. Draining is true if it may still finish its requests.
 	Broken   bool `json:"broken,omitempty"`

@@ -88,7 +88,7 @@ type Settings struct {
 	Stalled   bool `json:"stalled,omitempty"`
 	Suspended bool `json:"suspended,omitempty"`
 
-	// Crashed takes a leader out of service, because a container of its group has ended. WorkerUnready does because a worker's probe fails.
+	// Crashed takes a leader out of service, because a container of its group has ended. WorkerUnready does because a worker's probe fails or its node is lost.
 	Crashed       bool `json:"crashed,omitempty"`
 	WorkerUnready bool `json:"workerUnready,omitempty"`
 

@@ -125,7 +125,7 @@ func (d *decision) startIfAllMay(self report, workers []heard) {
 func objectionTo(name string, worker heard, leader report, now time.Time) agentapi.GroupVerdict {
 	switch {
 	case worker.isSilent(now) && leader.Workers != nil && worker.failure != "":
-		return failed("%s does not answer its leader: %s", name, worker.failure)
+		return agentapi.GroupVerdict{Message: name + " does not answer its leader: " + worker.failure, Failed: true, Silent: true}
 	case worker.isSilent(now):
 		return waiting("the group waits for %s: %s", name, cmp.Or(worker.failure, "it has not been asked yet"))
 	case !worker.Ready:

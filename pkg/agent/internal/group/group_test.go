@@ -225,7 +225,7 @@ func TestASilentWorkerTakesItsLeaderOutUntilItAnswersAgain(t *testing.T) {
 	assert.True(t, lead(self, []heard{worker}, now.Add(silenceLimit)).open)
 	late := lead(self, []heard{worker}, now.Add(silenceLimit+time.Millisecond))
 	assert.False(t, late.open)
-	assert.Equal(t, failed("worker 1 does not answer its leader: refused"), late.verdict)
+	assert.Equal(t, agentapi.GroupVerdict{Message: "worker 1 does not answer its leader: refused", Failed: true, Silent: true}, late.verdict)
 	assert.Empty(t, late.Broken)
 }
 

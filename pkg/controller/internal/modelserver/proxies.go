@@ -62,13 +62,14 @@ func (p *pass) configureProxies(ctx context.Context) {
 	byPod := maps.Clone(p.planned.canary.Settings)
 	roster.AddTo(byPod, roster.Input{Pods: p.observed.Pods, Agents: p.reports.withStopping, Objects: p.observed.Objects, Now: p.clock.Now()})
 	maps.Copy(byPod, p.planned.activator.Settings)
+	unreadyWorkers := podstate.FindUnreadyWorkers(p.observed.Pods)
 	var errs []error
 	for _, pod := range p.observed.AllPods() {
 		settings, planned := byPod[pod.UID]
 		if !planned {
 			continue
 		}
-		settings.Crashed, settings.WorkerUnready = remedy.CrashOf(p.server, &pod) != nil, podstate.HasUnreadyWorker(&pod, p.observed.Pods)
+		settings.Crashed, settings.WorkerUnready = remedy.CrashOf(p.server, &pod) != nil, unreadyWorkers.AnyLedBy(&pod)
 		data, _ := json.Marshal(settings) // It cannot fail for this type.
 		text := strings.TrimPrefix(string(data), "{}")
 		if text == pod.Annotations[v1alpha1.AnnotationProxySettings] {

@@ -36,12 +36,29 @@ func Leads(leader, pod *corev1.Pod) bool {
 	return Group(pod) == leader.Name && !pod.CreationTimestamp.Before(&leader.CreationTimestamp)
 }
 
-// HasUnreadyWorker reports whether a pod leads a worker that has not passed a probe of its own. Kubernetes would keep that leader in the Service.
-func HasUnreadyWorker(leader *corev1.Pod, pods []corev1.Pod) bool {
-	return IsLeader(leader) && slices.ContainsFunc(pods, func(pod corev1.Pod) bool {
-		return IsWorker(&pod) && Leads(leader, &pod) && slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
-			passed := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name && s.Ready })
-			return (c.ReadinessProbe != nil || c.StartupProbe != nil) && !passed
-		})
+// UnreadyWorkers has, by group, the workers that are on a lost node or have not passed a probe of their own.
+// Kubernetes would keep their leaders in the Service.
+type UnreadyWorkers map[string][]*corev1.Pod
+
+// FindUnreadyWorkers returns those among the pods.
+func FindUnreadyWorkers(pods []corev1.Pod) UnreadyWorkers {
+	found := UnreadyWorkers{}
+	for i := range pods {
+		if pod := &pods[i]; IsWorker(pod) && (OnLostNode(pod) || awaitsProbe(pod)) {
+			found[Group(pod)] = append(found[Group(pod)], pod)
+		}
+	}
+	return found
+}
+
+// AnyLedBy reports whether a pod is the leader of one of them.
+func (u UnreadyWorkers) AnyLedBy(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(u[pod.Name], func(worker *corev1.Pod) bool { return Leads(pod, worker) })
+}
+
+func awaitsProbe(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool {
+		passed := slices.ContainsFunc(pod.Status.ContainerStatuses, func(s corev1.ContainerStatus) bool { return s.Name == c.Name && s.Ready })
+		return (c.ReadinessProbe != nil || c.StartupProbe != nil) && !passed
 	})
 }

@@ -32,7 +32,7 @@ func (d *Diagnosis) agentCauses(pod Pod) []cause.Cause {
 	v := pod.Agent.Verdict
 	switch {
 	case v != nil && v.Group.Message != "" && (pod.hasOnlyProxy() || v.Verified() && !v.NeedsReplacement):
-		return []cause.Cause{groupCause(v.Group)}
+		return []cause.Cause{d.groupCause(pod)}
 	case pod.hasOnlyProxy():
 		return nil
 	case podstate.FetcherStatus(pod.Pod).State.Running != nil && (v == nil || v.FromFetcher()):

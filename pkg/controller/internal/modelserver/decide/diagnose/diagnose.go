@@ -96,8 +96,9 @@ type Diagnosis struct {
 	// Recheck is how soon the passing of time alone would change the diagnosis, or 0 if it would not. [Diagnosis.Status] may bring it forward.
 	Recheck time.Duration
 
-	// live are the pods that are meant to serve.
+	// live are the pods that are meant to serve. workers has the workers among them, by group.
 	live        []Pod
+	workers     map[string][]Pod
 	replicas    replicaCounts
 	modelStatus []v1alpha1.ModelStatus
 	crashList   []v1alpha1.Crash
@@ -106,11 +107,15 @@ type Diagnosis struct {
 
 // Diagnose finds every cause.
 func Diagnose(in Input) *Diagnosis {
-	d := &Diagnosis{Input: in}
+	d := &Diagnosis{Input: in, workers: map[string][]Pod{}}
 	d.Pods = slices.SortedFunc(slices.Values(in.Pods), func(a, b Pod) int { return cmp.Compare(a.Name, b.Name) })
 	for _, pod := range d.Pods {
-		if podstate.Live(pod.Pod) {
-			d.live = append(d.live, pod)
+		if !podstate.Live(pod.Pod) {
+			continue
+		}
+		d.live = append(d.live, pod)
+		if group := podstate.Group(pod.Pod); podstate.IsWorker(pod.Pod) {
+			d.workers[group] = append(d.workers[group], pod)
 		}
 	}
 	d.replicas = d.countReplicas(in.Workloads...)

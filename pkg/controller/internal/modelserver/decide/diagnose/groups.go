@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
-	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
@@ -26,12 +25,9 @@ const (
 // GroupOf returns a pod and, if it is a leader, its live workers.
 func (d *Diagnosis) GroupOf(pod Pod) []Pod {
 	group := []Pod{pod}
-	if !podstate.IsLeader(pod.Pod) {
-		return group
-	}
-	for _, other := range d.live {
-		if podstate.IsWorker(other.Pod) && podstate.Leads(pod.Pod, other.Pod) {
-			group = append(group, other)
+	for _, worker := range d.workers[pod.Name] {
+		if podstate.Leads(pod.Pod, worker.Pod) {
+			group = append(group, worker)
 		}
 	}
 	return group
@@ -48,17 +44,27 @@ func (d *Diagnosis) workloadOf(group string) *workload.Workload {
 }
 
 // groupCause is what the other pods of its group keep a pod from.
-func groupCause(v agentapi.GroupVerdict) cause.Cause {
+func (d *Diagnosis) groupCause(pod Pod) cause.Cause {
+	v := pod.Agent.Verdict.Group
 	switch message := cause.SingleLine(v.Message); {
 	case v.Broken:
 		return cause.New(v1alpha1.ReasonInstancesProvisioning, "%s, so the group is recreated", message)
-	case v.Unready:
+	case v.Unready, v.Silent && d.lacksWorker(pod):
 		return cause.New(v1alpha1.ReasonInstancesProvisioning, "%s", message)
 	case v.Failed:
 		return cause.New(v1alpha1.ReasonModelVerificationFailed, "%s", message)
 	default:
 		return cause.New(v1alpha1.ReasonModelVerifying, "%s", message)
 	}
+}
+
+// lacksWorker reports whether a worker of a leader is gone, is on a lost node, or has been replaced.
+// Its silence then says nothing about the models.
+func (d *Diagnosis) lacksWorker(leader Pod) bool {
+	workers, group := d.GroupOf(leader)[1:], podstate.AgentConfig(&leader.Spec).Group
+	return group != nil && len(workers) < int(group.Size)-1 || slices.ContainsFunc(workers, func(worker Pod) bool {
+		return worker.onLostNode() || podstate.Condition(worker.Pod, corev1.PodInitialized).Status != corev1.ConditionTrue
+	})
 }
 
 // crashes returns status.crashes. A group's entries stay while it is recreated, until it crashes again, gets another revision, or has served for long.

@@ -12,9 +12,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	lwsv1 "sigs.k8s.io/lws/api/leaderworkerset/v1"
 
+	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/diagnose"
 	"github.com/modelkeel/modelkeel/pkg/controller/internal/modelserver/decide/record"
+	"github.com/modelkeel/modelkeel/pkg/internal/agentapi"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/workload"
 )
 
@@ -65,6 +67,35 @@ func TestARefusalSaysIfItIsAWorkers(t *testing.T) {
 		in := groupsOfTwo(t, 1, "verifying")
 		in.Refusals = map[string]diagnose.Refusal{"default": refusal}
 		assert.Contains(t, diagnosed(in).Status.Blockers[0].Message, want)
+	}
+}
+
+func TestASilentWorkerFailsVerificationOnlyWhileItsPodRuns(t *testing.T) {
+	for name, c := range map[string]struct {
+		change func(*diagnose.Input)
+		ready  string
+		fails  bool
+	}{
+		"it runs":    {func(*diagnose.Input) {}, "F:ModelVerificationFailed", true},
+		"it is gone": {func(in *diagnose.Input) { in.Pods = in.Pods[:1] }, "F:InstancesProvisioning", false},
+		"it is new":  {func(in *diagnose.Input) { in.Pods[1].Status.Conditions = nil }, "F:InstancesProvisioning", false},
+		"a lost node": {func(in *diagnose.Input) {
+			in.Pods[1].Status.Conditions = *kube.Parse[[]corev1.PodCondition](t, markedNotReady)
+		}, "F:NodeNotReady", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			in := groupsOfTwo(t, 1, "serving")
+			leader := in.Pods[0]
+			leader.Spec.InitContainers[0].Env[0].Value, leader.Status.Conditions[0].Status = `{"group": {"size": 2}, `+cut+"}", corev1.ConditionFalse
+			leader.Agent.Verdict.Ready, leader.Agent.Verdict.Group = false, agentapi.GroupVerdict{Message: "no answer", Failed: true, Silent: true}
+			in.LatestHasServed = true
+			c.change(&in)
+			result := after(in, 2*time.Minute)
+			assert.Equal(t, c.ready, condition(result.Status, "Ready"))
+			assert.Equal(t, c.fails, condition(result.Status, "ModelVerified") == "F:ModelVerificationFailed")
+			assert.Equal(t, c.fails, len(result.Failures) > 0, result.Failures)
+			assert.NotContains(t, result.Status.Blockers[0].Message, "delete the pod", "its StatefulSet would wait for the kubelet")
+		})
 	}
 }
 

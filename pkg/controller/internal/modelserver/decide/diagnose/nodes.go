@@ -3,22 +3,12 @@ package diagnose
 import (
 	"slices"
 
-	corev1 "k8s.io/api/core/v1"
-
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/cause"
 	"github.com/modelkeel/modelkeel/pkg/internal/server/podstate"
 )
 
-// onLostNode reports whether Kubernetes has taken the pod out of service because its node is not ready.
-// The node lifecycle controller then sets Ready to false and leaves the rest of the status as the kubelet last wrote it.
-// The kubelet itself lets Ready differ from ContainersReady only for a readiness gate.
-// A pod that was not ready when its node was lost shows no change, and is not detected.
-func (p Pod) onLostNode() bool {
-	ready := podstate.Condition(p.Pod, corev1.PodReady)
-	return !podstate.Dead(p.Pod) && ready.Status == corev1.ConditionFalse && ready.Reason != "ReadinessGatesNotReady" &&
-		podstate.Condition(p.Pod, corev1.ContainersReady).Status == corev1.ConditionTrue
-}
+func (p Pod) onLostNode() bool { return podstate.OnLostNode(p.Pod) }
 
 // LostActivators returns the activator's pods that are to be replaced because their node is lost.
 // Kubernetes would evict them only after five minutes, and until then a sleeping server would refuse every request.
@@ -26,9 +16,15 @@ func (d *Diagnosis) LostActivators() []Pod {
 	return slices.DeleteFunc(slices.Clone(d.Activators), func(pod Pod) bool { return !podstate.Live(pod.Pod) || !pod.onLostNode() })
 }
 
+// repairOrDeleteNode is the advice where a new pod must wait until the old one is gone.
+const repairOrDeleteNode = "repair the node or, if it is shut down for good, delete the Node"
+
 func lostNode(pod Pod) cause.Cause {
-	return cause.New(v1alpha1.ReasonNodeNotReady, "node %q is not ready or has stopped reporting, so the pod is out of service; "+
-		"repair the node, or delete the pod to have it replaced sooner", pod.Spec.NodeName)
+	subject, advice := "the pod", "repair the node, or delete the pod to have it replaced sooner"
+	if podstate.Group(pod.Pod) != "" {
+		subject, advice = "the group", repairOrDeleteNode
+	}
+	return cause.New(v1alpha1.ReasonNodeNotReady, "node %q is not ready or has stopped reporting, so %s is out of service; %s", pod.Spec.NodeName, subject, advice)
 }
 
 // awaitedLostPods finds the deleted pods that a group or the strategy Recreate waits for in vain. Only a pod's
@@ -45,8 +41,7 @@ func (d *Diagnosis) awaitedLostPods() (causes []cause.Cause) {
 		isAwaited := podstate.Group(pod.Pod) != "" || d.Latest[0].Strategy.Recreate && pod.Revision != d.LatestRevision
 		if isAwaited && pod.DeletionTimestamp != nil && pod.onLostNode() {
 			causes = append(causes, pod.attribute([]cause.Cause{cause.New(v1alpha1.ReasonNodeNotReady,
-				"%s waits for an old pod to stop, but node %q is not ready or has stopped reporting; "+
-					"repair the node or, if it is shut down for good, delete the Node", waiter, pod.Spec.NodeName)})...)
+				"%s waits for an old pod to stop, but node %q is not ready or has stopped reporting; %s", waiter, pod.Spec.NodeName, repairOrDeleteNode)})...)
 		}
 	}
 	return causes

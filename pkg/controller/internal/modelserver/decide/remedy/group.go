@@ -36,7 +36,7 @@ func GroupNeedsReplacing(server *v1alpha1.ModelServer, leader *corev1.Pod, membe
 		return Replacement{Why: "a container of its group has ended", NotBefore: crash.Time.Add(crashPatience), PassesOn: verdict != nil && verdict.PassesOn}
 	case verdict != nil && verdict.Group.Broken:
 		return Replacement{Why: "its group will not serve again: " + verdict.Group.Message, Draining: verdict.Group.Draining, PassesOn: verdict.PassesOn}
-	case verdict == nil && slices.ContainsFunc(members, func(pod *corev1.Pod) bool { return cameTooLate(pod, leader) }):
+	case (verdict == nil || verdict.Group.Silent) && slices.ContainsFunc(members, func(pod *corev1.Pod) bool { return cameTooLate(pod, leader) }):
 		return Replacement{Why: "its group will not serve again: a worker has been replaced"}
 	}
 	return Replacement{}

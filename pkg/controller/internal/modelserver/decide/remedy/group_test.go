@@ -21,6 +21,9 @@ func TestAGroupIsReplacedByWhatItsLeaderSaysOrElseByItsPods(t *testing.T) {
 	}
 	assert.Zero(t, decide("10", nil))
 	assert.Contains(t, decide("11", nil).Why, "a worker has been replaced")
+	silent := &agentapi.Verdict{Group: agentapi.GroupVerdict{Failed: true, Silent: true}}
+	assert.Zero(t, decide("10", silent))
+	assert.Contains(t, decide("11", silent).Why, "a worker has been replaced", "the new worker answers only once it has fetched")
 	assert.Zero(t, decide("11", &agentapi.Verdict{}), "the agent knows better than the nodes' clocks")
 	assert.Equal(t, remedy.Replacement{Why: "revoked", ForModel: true, Urgent: true, Recheck: true},
 		decide("00", &agentapi.Verdict{Group: agentapi.GroupVerdict{Message: "revoked", Broken: true, Revoked: true}}))
