@@ -128,7 +128,7 @@ test-sigstore: test-images ## Sign without a key at a real Fulcio, Rekor and tim
 
 test-karmada: ## Run the tests and the benchmark on real Karmada, from the folder KARMADA_HOME
 	@tests/cluster/karmada check
-	$(MAKE) test-images
+	$(MAKE) test-images dist/lws.tar
 	hack/released images >/dev/null
 	$(TEST) -tags e2e -c -o $(LINUX)/karmada.test ./tests/karmada
 	helm=$$(hack/tools helm) && tests/cluster/karmada with $(LINUX)/karmada.test -test.v -test.timeout 30m -test.parallel 4 \

@@ -89,6 +89,28 @@ func TestASuspendedServerKeepsItsCopiesAndStopsTheirPods(t *testing.T) {
 	s.two.awaitAnswer(model.Answer)
 }
 
+func TestGroupsAreDividedAndAMemberWithoutLeaderWorkerSetIsNamed(t *testing.T) {
+	t.Parallel()
+	s := newTeam(t)
+	s.server.Spec.Group = &v1alpha1.Group{Size: 2}
+	s.one.InstallLeaderWorkerSet(*helmPath, member1.kubeconfig)
+	s.Create(s.policy(), s.server)
+	s.awaitClusters("member1 2/2 RolledOut", "member2 0/1 ApplyFailed")
+	s.AwaitBlocked(s.server, v1alpha1.ReasonApplyFailed, `cluster "member2"`, "install LeaderWorkerSet")
+
+	s.two.InstallLeaderWorkerSet(*helmPath, member2.kubeconfig)
+	s.awaitClusters("member1 2/2 RolledOut", "member2 1/1 RolledOut")
+	assert.Equal(t, "3/3", s.server.Status.ReplicaSummary)
+	assert.Len(t, s.one.Pods(s.server), 4)
+	assert.Len(t, s.two.Pods(s.server), 2)
+	s.two.awaitAnswer(model.Answer)
+
+	s.two.flipWeights()
+	s.awaitClusters("member1 2/2 RolledOut", "member2 0/1 ModelTampered")
+	s.two.awaitRefusal()
+	s.one.awaitAnswer(model.Answer)
+}
+
 func TestTamperingInOneMemberShowsOnTheHubWhileTheOtherServes(t *testing.T) {
 	t.Parallel()
 	s := newTeam(t)
