@@ -92,7 +92,9 @@ func (s *TwoNodes) StopSecondKubelet() (resume func()) {
 // TakeSecondOutOfService gives the second node the taint at which Kubernetes removes a lost node's pods, until putBack is called or the test ends.
 func (s *TwoNodes) TakeSecondOutOfService() (putBack func()) {
 	s.Helper()
-	putBack = func() { s.patch(s.Second, `{"spec": {"taints": [{"key": "`+secondNodeKey+`", "effect": "NoSchedule"}]}}`) }
+	putBack = func() {
+		s.patch(s.Second, `{"spec": {"taints": [{"key": "`+secondNodeKey+`", "effect": "NoSchedule"}]}}`)
+	}
 	s.Cleanup(putBack)
 	s.Kubectl("taint", "node", s.Second, corev1.TaintNodeOutOfService+":NoExecute")
 	return putBack
