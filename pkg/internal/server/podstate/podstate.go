@@ -43,6 +43,11 @@ func Ready(pod *corev1.Pod) bool {
 	return Live(pod) && Condition(pod, corev1.PodReady).Status == corev1.ConditionTrue
 }
 
+// Initialized reports whether the pod's init containers have let its containers start.
+func Initialized(pod *corev1.Pod) bool {
+	return Condition(pod, corev1.PodInitialized).Status == corev1.ConditionTrue
+}
+
 // Condition returns one of the pod's conditions, or the zero value.
 func Condition(pod *corev1.Pod, kind corev1.PodConditionType) corev1.PodCondition {
 	return find(pod.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == kind })

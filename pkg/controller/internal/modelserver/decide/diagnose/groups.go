@@ -63,7 +63,7 @@ func (d *Diagnosis) groupCause(pod Pod) cause.Cause {
 func (d *Diagnosis) lacksWorker(leader Pod) bool {
 	workers, group := d.GroupOf(leader)[1:], podstate.AgentConfig(&leader.Spec).Group
 	return group != nil && len(workers) < int(group.Size)-1 || slices.ContainsFunc(workers, func(worker Pod) bool {
-		return worker.onLostNode() || podstate.Condition(worker.Pod, corev1.PodInitialized).Status != corev1.ConditionTrue
+		return worker.onLostNode() || !podstate.Initialized(worker.Pod)
 	})
 }
 

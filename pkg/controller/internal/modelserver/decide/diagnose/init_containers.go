@@ -18,7 +18,7 @@ import (
 // The agent cannot tell this, since it does not know the pod's other containers.
 func (p Pod) modelNotFetched(model agentapi.ModelVerdict) *cause.Cause {
 	// A pod is initialized once its models have verified, so a model that is missing later has been removed.
-	if model.Fault != agentapi.FaultNotFound || p.hasFetched(model.Path) || podstate.Condition(p.Pod, corev1.PodInitialized).Status == corev1.ConditionTrue {
+	if model.Fault != agentapi.FaultNotFound || p.hasFetched(model.Path) || podstate.Initialized(p.Pod) {
 		return nil
 	}
 	agent := podstate.Agent(&p.Spec)

@@ -231,7 +231,7 @@ func (p Pod) accountsForTimeSince(t time.Time) bool {
 	switch {
 	case record.End(p.CreationTimestamp.Time).After(t): // A timestamp is rounded down to the second.
 		return false
-	case neverAnswersUnverified(config) || podstate.Condition(p.Pod, corev1.PodInitialized).Status != corev1.ConditionTrue:
+	case neverAnswersUnverified(config) || !podstate.Initialized(p.Pod):
 		return true
 	case config.Version >= agentapi.Version2 && v != nil && agent != nil && !agent.StartedAt.After(t):
 		return v.FailedAt <= t.Unix() // The agent knows only its latest run of failures, so there may have been another before it.

@@ -46,5 +46,5 @@ func GroupNeedsReplacing(server *v1alpha1.ModelServer, leader *corev1.Pod, membe
 func cameTooLate(worker, leader *corev1.Pod) bool {
 	started := podstate.Condition(leader, corev1.PodInitialized)
 	return started.Status == corev1.ConditionTrue && started.LastTransitionTime.Before(&worker.CreationTimestamp) &&
-		podstate.Condition(worker, corev1.PodInitialized).Status != corev1.ConditionTrue
+		!podstate.Initialized(worker)
 }
