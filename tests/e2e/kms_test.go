@@ -15,6 +15,7 @@ import (
 
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
 	"github.com/modelkeel/modelkeel/internal/test/signing"
 	"github.com/modelkeel/modelkeel/internal/test/source"
 )
@@ -29,13 +30,11 @@ func pluginProgram(s *node.Space) string {
 func inPipeline(s *node.Space, env map[string]string, program string, args ...string) string {
 	s.Helper()
 	cmd := exec.CommandContext(s.Context(), program, args...)
-	cmd.Env, cmd.Stderr = []string{"HOME=" + s.Dir}, s.Output()
+	cmd.Env = []string{"HOME=" + s.Dir}
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}
-	out, err := cmd.Output()
-	require.NoError(s, err, "%s %s", args, out)
-	return strings.TrimSpace(string(out))
+	return strings.TrimSpace(repo.Output(s, cmd))
 }
 
 func TestAKeyInVaultSignsAnArtifactThatAPodServesAndThePythonToolVerifies(t *testing.T) {

@@ -78,10 +78,8 @@ func signWithBothTools(s *node.Space, dir string) (publicKey, digest string) {
 	work, python := s.TempDir(), source.Program(s, "python", "model_signing")
 	run := func(program string, args ...string) string {
 		cmd := exec.CommandContext(s.Context(), program, args...)
-		cmd.Dir, cmd.Env, cmd.Stderr = work, []string{"HOME=" + work}, s.Output()
-		out, err := cmd.Output()
-		require.NoError(s, err, "%s %s", args, out)
-		return strings.TrimSpace(string(out))
+		cmd.Dir, cmd.Env = work, []string{"HOME=" + work}
+		return strings.TrimSpace(repo.Output(s, cmd))
 	}
 	run(plugin, "keygen")
 	digest = run(plugin, "sign", dir, "--private-key", "modelkeel.key", "--signature", "plugin.sig")

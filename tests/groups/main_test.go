@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -18,6 +17,7 @@ import (
 	"github.com/modelkeel/modelkeel/internal/test/kube"
 	"github.com/modelkeel/modelkeel/internal/test/model"
 	"github.com/modelkeel/modelkeel/internal/test/node"
+	"github.com/modelkeel/modelkeel/internal/test/repo"
 	"github.com/modelkeel/modelkeel/pkg/apis/v1alpha1"
 )
 
@@ -31,12 +31,7 @@ const setCRD = "crd/leaderworkersets.leaderworkerset.x-k8s.io"
 
 func run(s *node.Space, program string, args ...string) string {
 	s.Helper()
-	var failure strings.Builder
-	command := exec.CommandContext(s.Context(), program, args...)
-	command.Stderr = &failure
-	out, err := command.Output()
-	require.NoError(s, err, failure.String())
-	return string(out)
+	return repo.Output(s, exec.CommandContext(s.Context(), program, args...))
 }
 
 // newSpace installs LeaderWorkerSet if no earlier test has.

@@ -15,12 +15,9 @@ import (
 func (s *Space) InstallLeaderWorkerSet(helm, kubeconfig string) {
 	s.Helper()
 	run := func(t require.TestingT, input, program string, args ...string) string {
-		var failure strings.Builder
 		command := exec.CommandContext(s.Context(), program, args...)
-		command.Stdin, command.Stderr, command.Env = strings.NewReader("---\n"+input), &failure, append(os.Environ(), "KUBECONFIG="+kubeconfig)
-		out, err := command.Output()
-		require.NoError(t, err, failure.String())
-		return string(out)
+		command.Stdin, command.Env = strings.NewReader("---\n"+input), append(os.Environ(), "KUBECONFIG="+kubeconfig)
+		return repo.Output(t, command)
 	}
 	manifests := run(s, "", helm, "template", "lws", repo.Path("dist/lws"), "--namespace", "lws-system", "--include-crds",
 		"--set", "image.manager.repository=localhost/lws,image.manager.tag=test,image.manager.pullPolicy=Never,resources.requests.cpu=10m")

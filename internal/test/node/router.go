@@ -33,11 +33,8 @@ func (s *Space) ApplyRouter(flags ...string) {
 	s.Helper()
 	values := fmt.Sprintf(`--set-json=routers={"main": {"replicas": 1, "keysSecret": "router-keys", "namespaces": {%q: ["*"]}, "resources": {"requests": {"cpu": "10m"}}}}`, s.Namespace)
 	args := append([]string{"template", "modelkeel", repo.Path("."), "--namespace", s.Namespace, "--show-only=templates/routers.yaml", values}, flags...)
-	helm := exec.CommandContext(s.Context(), source.Program(s, "helm", "helm"), args...)
-	helm.Stderr = s.Output()
-	manifests, err := helm.Output()
-	require.NoError(s, err)
-	require.NoError(s, os.WriteFile(s.Dir+"/router.yaml", manifests, 0o600))
+	manifests := repo.Output(s, exec.CommandContext(s.Context(), source.Program(s, "helm", "helm"), args...))
+	require.NoError(s, os.WriteFile(s.Dir+"/router.yaml", []byte(manifests), 0o600))
 	s.Kubectl("apply", "--filename", s.Dir+"/router.yaml")
 	s.Kubectl("rollout", "status", "deployment", routerName, "--timeout=3m")
 }

@@ -73,3 +73,12 @@ func Run(ctx context.Context, program string, args ...string) (string, error) {
 	}
 	return string(out), err
 }
+
+// Output runs a command that must succeed, and returns its standard output. A failure shows all that it printed.
+func Output(t require.TestingT, cmd *exec.Cmd) string {
+	var stderr strings.Builder
+	cmd.Stderr = &stderr
+	out, err := cmd.Output()
+	require.NoError(t, err, "%s\n%s%s", cmd, out, &stderr)
+	return string(out)
+}
